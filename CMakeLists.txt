@@ -1,0 +1,75 @@
+cmake_minimum_required(VERSION 3.20)
+project(gpuhost VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GPUHOST_WERROR "Treat warnings as errors" OFF)
+option(GPUHOST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Dependencies.cmake)
+
+add_compile_definitions(_GNU_SOURCE)
+# Function tables fix their entries' parameters, so unused ones are no fault.
+add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/host")
+if(GPUHOST_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(GPUHOST_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# What the binary carries: the FFI declarations, the Lua library, the ready experiments and the SQL.
+file(GLOB binding_headers CONFIGURE_DEPENDS bindings/*.h)
+set(declarations "${PROJECT_BINARY_DIR}/declarations.h")
+add_custom_command(OUTPUT "${declarations}"
+  COMMAND "${CMAKE_COMMAND}" "-DSOURCE_DIR=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${declarations}"
+          -P "${PROJECT_SOURCE_DIR}/cmake/Declarations.cmake"
+  DEPENDS ${binding_headers} cmake/Declarations.cmake VERBATIM)
+
+file(GLOB_RECURSE embedded_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
+  lua/*.lua scripts/*.lua host/store/sql/*.sql)
+set(manifest "declarations.h|${declarations}\nlua/argparse.lua|${ARGPARSE_FILE}\n")
+foreach(source IN LISTS embedded_sources)
+  string(REPLACE "host/store/" "" path "${source}")
+  string(APPEND manifest "${path}|${PROJECT_SOURCE_DIR}/${source}\n")
+endforeach()
+file(GENERATE OUTPUT embedded.txt CONTENT "${manifest}")
+add_custom_command(OUTPUT embedded_files.c
+  COMMAND "${CMAKE_COMMAND}" -DMANIFEST=embedded.txt -DOUTPUT=embedded_files.c
+          -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
+  DEPENDS ${embedded_sources} "${declarations}" "${ARGPARSE_FILE}" "${PROJECT_BINARY_DIR}/embedded.txt"
+          cmake/Embed.cmake VERBATIM)
+
+# Object libraries, because the linker would drop from an archive whatever only the FFI calls.
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS host/*.c)
+list(FILTER host_sources EXCLUDE REGEX "/host/vm/main\\.c$")
+add_library(host OBJECT ${host_sources} embedded_files.c)
+target_compile_definitions(host PRIVATE GH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(host PUBLIC LuaJIT SQLite oneDNN yajl OpenMP::OpenMP_C Threads::Threads mvec m)
+
+# The CPU kernels, once for each instruction set. Integer tensors wrap on overflow.
+file(GLOB kernel_sources CONFIGURE_DEPENDS host/device/cpu/kernels/*.cpp)
+set_source_files_properties(host/device/cpu/kernels/generate.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set(baseline_flags "")
+set(avx2_flags -mavx2 -mfma -mf16c)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+foreach(isa baseline avx2 avx512)
+  add_library(kernels_${isa} OBJECT ${kernel_sources})
+  target_compile_definitions(kernels_${isa} PRIVATE GH_ISA=gh_${isa} GH_ISA_ENTRY=gh_cpu_run_${isa})
+  target_compile_options(kernels_${isa} PRIVATE
+    ${${isa}_flags} -fno-exceptions -fno-rtti -fno-math-errno -fno-trapping-math -fwrapv)
+  target_link_libraries(kernels_${isa} PRIVATE OpenMP::OpenMP_CXX)
+  target_sources(host INTERFACE $<TARGET_OBJECTS:kernels_${isa}>)
+endforeach()
+
+add_executable(gpuhost host/vm/main.c)
+target_link_libraries(gpuhost PRIVATE host)
+set_target_properties(gpuhost PROPERTIES ENABLE_EXPORTS ON)
+install(TARGETS gpuhost)

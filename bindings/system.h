@@ -1,0 +1,28 @@
+/* What the command line needs from the operating system and plain Lua lacks. */
+#pragma once
+#include "bindings/base.h"
+
+enum { GH_PATH_MISSING, GH_PATH_FILE, GH_PATH_FOLDER, GH_PATH_OTHER };
+
+int32_t gh_path_kind(const char *path);
+
+/* Creates the folder and any missing parents. */
+gh_status gh_folder_create(const char *path);
+/* Finds out, by trying, whether a file can be created in the folder. Leaves nothing behind. */
+gh_status gh_folder_check_writable(const char *path);
+
+typedef struct gh_folder gh_folder;
+/* NULL if the folder cannot be read. */
+gh_folder *gh_folder_open(const char *path);
+/* The next entry's name, valid until the next call, or NULL. */
+const char *gh_folder_next(gh_folder *folder);
+void gh_folder_close(gh_folder *folder);
+
+/* The width of the terminal on standard output; 0 if that is no terminal. */
+int32_t gh_terminal_columns(void);
+
+/* While diverted, whatever the process or its children write to standard output goes to standard error. */
+void gh_stdout_divert(bool diverted);
+
+/* "gpuhost", "sqlite" or "system"; NULL for any other name. */
+const char *gh_version_of(const char *component);

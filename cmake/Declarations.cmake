@@ -1,0 +1,25 @@
+# cmake -DSOURCE_DIR=folder -DOUTPUT=file -P Declarations.cmake
+# Joins bindings/*.h into the text for ffi.cdef: each header after those that it includes, without its
+# preprocessor lines.
+function(add_header header)
+  get_property(seen GLOBAL PROPERTY seen)
+  list(FIND seen "${header}" position)
+  if(position GREATER -1)
+    return()
+  endif()
+  set_property(GLOBAL APPEND PROPERTY seen "${header}")
+  file(READ "${SOURCE_DIR}/${header}" text)
+  string(REGEX MATCHALL "#include \"bindings/[a-z_]+\\.h" includes "${text}")
+  foreach(include IN LISTS includes)
+    string(REPLACE "#include \"" "" included "${include}")
+    add_header("${included}")
+  endforeach()
+  string(REGEX REPLACE "\n#[^\n]*" "" text "\n${text}")
+  file(APPEND "${OUTPUT}" "${text}")
+endfunction()
+
+file(WRITE "${OUTPUT}" "")
+file(GLOB headers RELATIVE "${SOURCE_DIR}" "${SOURCE_DIR}/bindings/*.h")
+foreach(header IN LISTS headers)
+  add_header("${header}")
+endforeach()

@@ -1,0 +1,30 @@
+# Finds the libraries, and names the Debian package of any that is missing.
+function(gpuhost_find_library target header library package)
+  find_path(${target}_INCLUDE_DIR ${header} PATH_SUFFIXES luajit-2.1)
+  find_library(${target}_LIBRARY ${library})
+  if(NOT ${target}_INCLUDE_DIR OR NOT ${target}_LIBRARY)
+    message(FATAL_ERROR "${target} was not found. Install ${package}, or run scripts/setup.sh build.")
+  endif()
+  add_library(${target} INTERFACE)
+  target_include_directories(${target} SYSTEM INTERFACE "${${target}_INCLUDE_DIR}")
+  target_link_libraries(${target} INTERFACE "${${target}_LIBRARY}")
+endfunction()
+
+gpuhost_find_library(LuaJIT luajit.h luajit-5.1 libluajit-5.1-dev)
+gpuhost_find_library(SQLite sqlite3.h sqlite3 libsqlite3-dev)
+gpuhost_find_library(oneDNN dnnl.h dnnl libdnnl-dev)
+gpuhost_find_library(yajl yajl/yajl_parse.h yajl libyajl-dev)
+
+find_file(ARGPARSE_FILE argparse.lua PATH_SUFFIXES share/lua/5.1)
+if(NOT ARGPARSE_FILE)
+  message(FATAL_ERROR "argparse.lua was not found. Install lua-argparse, or run scripts/setup.sh build.")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED)
+
+include(CheckLibraryExists)
+check_library_exists(mvec _ZGVbN4v_tanhf "" HAS_VECTOR_TANH)
+if(NOT HAS_VECTOR_TANH)
+  message(FATAL_ERROR "gpuhost needs x86-64 Linux with glibc 2.35 or later, for libmvec.")
+endif()

@@ -1,0 +1,9 @@
+/* The flag by which a signal handler asks running work to stop. */
+#pragma once
+#include "bindings/base.h"
+
+/* Safe in a signal handler. The first signal is the one kept. */
+void gh_interrupt_request(int32_t signal_number);
+
+/* Fails with GH_ERR_INTERRUPTED once a stop has been requested. */
+gh_status gh_interrupt_check(void);

@@ -1,0 +1,20 @@
+/* The CPU device. */
+#pragma once
+#include "device/backend.h"
+
+extern const gh_backend gh_cpu_backend;
+
+typedef struct gh_gemm_cache gh_gemm_cache;
+
+/* What a kernel may use besides its launch record. */
+typedef struct gh_cpu_context {
+    int32_t threads;
+    gh_scratch *scratch;
+    gh_fault *fault;
+    gh_gemm_cache **gemm_caches; /* one for each thread */
+    bool has_bf16_gemm;
+} gh_cpu_context;
+
+/* The folder kernels/ is compiled once for each instruction set, and each copy has one entry point. */
+typedef gh_status gh_cpu_run(const gh_launch *launch, const gh_cpu_context *context);
+gh_cpu_run gh_cpu_run_baseline, gh_cpu_run_avx2, gh_cpu_run_avx512;

@@ -1,0 +1,173 @@
+/* Batched matrix products: brings the operands into a form that oneDNN takes, and shares out the work. */
+#include "device/cpu/kernels/kernel.hpp"
+
+extern "C" {
+#include "device/cpu/gemm.h"
+}
+
+namespace GH_ISA {
+namespace {
+
+/* oneDNN's f32 code loses a fifth of its speed on results whose rows are far longer than this. */
+constexpr int64_t strip_columns = 512, wide_columns = 8 * strip_columns;
+constexpr int64_t symmetric_band_rows = 80;
+
+void swap_matrix_axes(gh_array &array)
+{
+    gh_array before = array;
+    for (int32_t i = 1; i <= 2; i++) {
+        array.shape[array.rank - i] = before.shape[array.rank - 3 + i];
+        array.stride[array.rank - i] = before.stride[array.rank - 3 + i];
+    }
+}
+
+/* Whether the matrices are row-major or column-major. The stride of an axis of size 1 is free to set. */
+bool settle_strides(gh_array &array)
+{
+    int64_t rows = array.shape[array.rank - 2], columns = array.shape[array.rank - 1];
+    int64_t &row_stride = array.stride[array.rank - 2], &column_stride = array.stride[array.rank - 1];
+    if (columns == 1)
+        column_stride = 1;
+    if (rows == 1)
+        row_stride = column_stride == 1 ? columns : 1;
+    return (column_stride == 1 && row_stride >= columns) || (row_stride == 1 && column_stride >= rows);
+}
+
+/* Replaces the array by an uninitialised row-major one in scratch memory. */
+bool move_to_scratch(gh_array &array, gh_dtype dtype, const Context &context)
+{
+    int64_t count = 1;
+    for (int32_t axis = array.rank - 1; axis >= 0; axis--) {
+        array.stride[axis] = count;
+        count *= array.shape[axis];
+    }
+    array.dtype = dtype;
+    array.data = take_scratch<char>(context, count * size_of(dtype));
+    return array.data;
+}
+
+/* Copies an operand that oneDNN cannot read as it is; a broadcast matrix is copied once. */
+bool make_readable(gh_array &operand, gh_dtype dtype, const Context &context)
+{
+    if (settle_strides(operand) && operand.dtype == dtype)
+        return true;
+    gh_array source = operand;
+    for (int32_t axis = 0; axis < operand.rank - 2; axis++)
+        if (operand.stride[axis] == 0)
+            source.shape[axis] = 1;
+    bool is_by_columns = source.stride[source.rank - 2] == 1 && source.stride[source.rank - 1] > 1;
+    if (is_by_columns)
+        swap_matrix_axes(source);
+    gh_array packed = source;
+    if (!move_to_scratch(packed, dtype, context))
+        return false;
+    copy_floats(packed, source, context);
+    if (is_by_columns)
+        swap_matrix_axes(packed);
+    for (int32_t axis = 0; axis < operand.rank - 2; axis++) {
+        packed.shape[axis] = operand.shape[axis];
+        packed.stride[axis] = operand.stride[axis] == 0 ? 0 : packed.stride[axis];
+    }
+    operand = packed;
+    return settle_strides(operand);
+}
+
+struct Product {
+    gh_array a, b, c;
+    float alpha, beta;
+    int64_t m = c.shape[c.rank - 2], n = c.shape[c.rank - 1], k = a.shape[a.rank - 1];
+
+    static gh_matrix part(const gh_array &array, int64_t batch, int64_t row, int64_t column)
+    {
+        int64_t row_stride = array.stride[array.rank - 2], column_stride = array.stride[array.rank - 1];
+        int64_t offset =
+            offset_of(array, 0, array.rank - 2, batch) + row * row_stride + column * column_stride;
+        return {line_at(array, offset, 1).data, row_stride, column_stride};
+    }
+
+    gh_status run_block(gh_gemm_cache **cache, int64_t batch, int64_t row, int64_t rows, int64_t column,
+                        int64_t columns) const
+    {
+        gh_gemm gemm{c.dtype,
+                     rows,
+                     columns,
+                     k,
+                     part(a, batch, row, 0),
+                     part(b, batch, 0, column),
+                     part(c, batch, row, column),
+                     alpha,
+                     beta};
+        return gh_gemm_run(cache, &gemm);
+    }
+
+    template <class Element>
+    void mirror(int64_t batch, int64_t first_row, int64_t end_row) const
+    {
+        gh_matrix matrix = part(c, batch, 0, 0);
+        auto *elements = static_cast<Element *>(matrix.data);
+        for (int64_t column = 0; column < first_row; column++)
+            for (int64_t row = first_row; row < end_row; row++)
+                elements[column * matrix.row_stride + row] = elements[row * matrix.row_stride + column];
+    }
+
+    /* Computes bands of rows up to the diagonal, and mirrors them. */
+    gh_status run_symmetric(gh_gemm_cache **cache, int64_t batch) const
+    {
+        for (int64_t row = 0; row < m; row += symmetric_band_rows) {
+            int64_t end = smaller(row + symmetric_band_rows, m);
+            GH_TRY(run_block(cache, batch, row, end - row, 0, end));
+            if (c.dtype == GH_F32)
+                mirror<float>(batch, row, end);
+            else
+                mirror<uint16_t>(batch, row, end);
+        }
+        return GH_OK;
+    }
+
+    /* Threads that have a matrix or a strip each beat threads that share one. */
+    gh_status run(bool is_symmetric, const Context &context) const
+    {
+        int64_t batches = gh_array_count(&c, 0, c.rank - 2);
+        int64_t width = n >= wide_columns && m >= 64 && !is_symmetric ? strip_columns : n;
+        int64_t strips = divide_up(n, width), tasks = batches * strips;
+        int32_t threads = threads_for(context, tasks * context.threads, m * width * k / 16 / context.threads);
+        if (tasks < threads || (tasks % threads != 0 && tasks < 4 * int64_t{threads})) {
+            for (int64_t batch = 0; batch < batches; batch++)
+                GH_TRY(run_block(context.gemm_caches, batch, 0, m, 0, n));
+            return GH_OK;
+        }
+        return run_tasks(threads, tasks, [&](int64_t task, int32_t thread) {
+            gh_gemm_cache **cache = &context.gemm_caches[thread];
+            int64_t batch = task / strips, column = task % strips * width;
+            return is_symmetric ? run_symmetric(cache, batch)
+                                : run_block(cache, batch, 0, m, column, smaller(width, n - column));
+        });
+    }
+};
+
+} // namespace
+
+gh_status run_matmul(const gh_launch &launch, const Context &context)
+{
+    const gh_array &addend = launch.inputs[2], &result = launch.outputs[0];
+    gh_dtype dtype = result.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
+    Product product{launch.inputs[0], launch.inputs[1], result, float(launch.attrs.alpha),
+                    addend.data ? float(launch.attrs.beta) : 0};
+    if (product.k == 0) { /* A sum of nothing. Only a bias, whose beta is 1, comes with such a product. */
+        copy_floats(result, addend, context);
+        return GH_OK;
+    }
+    if (!make_readable(product.a, dtype, context) || !make_readable(product.b, dtype, context) ||
+        (dtype != result.dtype && !move_to_scratch(product.c, dtype, context)))
+        return GH_ERR_DEVICE_MEMORY;
+    settle_strides(product.c);
+
+    if (addend.data)
+        copy_floats(product.c, addend, context);
+    GH_TRY(product.run(launch.attrs.symmetric, context));
+    if (dtype != result.dtype)
+        copy_floats(result, product.c, context);
+    return GH_OK;
+}
+
+} // namespace GH_ISA

@@ -1,0 +1,88 @@
+/* The launch record: everything a device needs to run one kernel, checked and in plain data. */
+#pragma once
+#include "bindings/dispatch.h"
+#include "device/formulas.h"
+
+/* The kernels besides the formulas: X(name, rule). The rule (host/tensor/rules_*.c) checks a call, makes
+ * its outputs, counts its cost and leaves the operands as described here. Operands may have any strides
+ * unless a line says otherwise. "Rows" run along the last axis; "?" marks an operand that may be absent.
+ *
+ * formulas        a, b, c -> result. One shape for all, with as few axes as the strides allow.
+ * sum ... argmin  x -> result (contiguous). x's first attrs.axis axes are kept, the others reduced.
+ * index_select    x, index -> result. The indexed axis comes first; rank >= 2; index is contiguous.
+ * index_add       base?, index, source -> base with source's slices added. Laid out as index_select.
+ * matmul          a, b, c? -> alpha * a @ b + beta * c, with one rank and the same batch axes.
+ * softmax ...     x -> result; backward: grad, result -> x's gradient. By rows.
+ * layer_norm ...  x, weight?, bias? -> result; backward: grad, x, weight? -> x's gradient. By rows.
+ * rotary          x, cos, sin -> result. By rows; the tables' rows are half as long.
+ * attention       q, k, v -> result, logsumexp (f32, contiguous). Axes: batch, head, position, channel.
+ *                 backward: grad, q, k, v, result, logsumexp -> the gradients of q, k and v.
+ * cross_entropy   logits, targets (contiguous) -> loss, logsumexp of each row, divisor of the sum; all f32.
+ *                 backward: grad (contiguous), logits, targets, logsumexp, divisor -> logits' gradient,
+ *                 which may be written over the logits.
+ * arange          -> result (contiguous).
+ * uniform ...     state (i64 seed and counter; the kernel advances it) -> result (contiguous).
+ * sgd, adam       grad, lr, step? -> parameter, state... in place. Laid out as formulas; lr and step are
+ *                 single f32 and i64 values.
+ * muon_momentum   grad -> momentum in place, normalised Nesterov direction. Matrices.
+ * muon_update     direction, lr -> parameter and the lines' second moment (contiguous f32), in place. */
+/* clang-format off */
+#define GH_KERNELS(X) \
+    X(sum, reduce) X(mean, reduce) X(max, reduce) X(min, reduce) X(argmax, reduce) X(argmin, reduce) \
+    X(index_select, index_select) X(index_add, index_add) \
+    X(matmul, matmul) \
+    X(softmax, softmax) X(log_softmax, softmax) X(softmax_backward, softmax) \
+    X(layer_norm, norm) X(layer_norm_backward, norm_backward) \
+    X(rms_norm, norm) X(rms_norm_backward, norm_backward) \
+    X(rotary, rotary) \
+    X(attention, attention) X(attention_backward, attention_backward) \
+    X(cross_entropy, cross_entropy) X(cross_entropy_backward, cross_entropy_backward) \
+    X(arange, generate) X(uniform, generate) X(normal, generate) X(randint, generate) \
+    X(sgd, optimizer) X(adam, optimizer) X(muon_momentum, muon_momentum) X(muon_update, muon_update)
+
+#define GH_KERNEL_ID(name, ...) GH_KERNEL_##name,
+typedef enum gh_kernel { GH_FORMULAS(GH_KERNEL_ID) GH_KERNELS(GH_KERNEL_ID) GH_KERNEL_COUNT } gh_kernel;
+#undef GH_KERNEL_ID
+/* clang-format on */
+
+/* Who is to blame for a launch. */
+typedef struct gh_origin {
+    gh_name op, source;
+} gh_origin;
+
+typedef struct gh_launch {
+    gh_kernel kernel;
+    bool on_integers; /* compute in int64_t rather than float */
+    gh_origin origin;
+    gh_array inputs[GH_MAX_INPUTS]; /* NULL data: absent, or attrs.scalars[i] in its place */
+    gh_array outputs[GH_MAX_OUTPUTS];
+    gh_attrs attrs;
+} gh_launch;
+
+static inline bool gh_dtype_is_float(gh_dtype dtype)
+{
+    return dtype >= GH_F16;
+}
+
+/* The product of the sizes of the axes from `first` up to, but not including, `end`. */
+static inline int64_t gh_array_count(const gh_array *array, int32_t first, int32_t end)
+{
+    int64_t count = 1;
+    for (int32_t axis = first; axis < end; axis++)
+        count *= array->shape[axis];
+    return count;
+}
+
+static inline int64_t gh_array_numel(const gh_array *array)
+{
+    return gh_array_count(array, 0, array->rank);
+}
+
+/* The keys, from *first to *last inclusive, that one query sees. The queries are the last of the keys'
+ * positions. */
+static inline void gh_attention_span(const gh_attrs *attrs, int64_t query, int64_t queries, int64_t keys,
+                                     int64_t *first, int64_t *last)
+{
+    *last = attrs->causal ? query + keys - queries : keys - 1;
+    *first = attrs->has_window && *last > attrs->window ? *last - attrs->window : 0;
+}

@@ -1,0 +1,23 @@
+/* What the writer and the reader of run files share. */
+#pragma once
+#include <sqlite3.h>
+#include <stddef.h>
+
+enum {
+    GH_RUN_APPLICATION_ID = 0x47505548, /* "GPUH" */
+    GH_RUN_FORMAT = 1,                  /* user_version */
+};
+
+/* sqlite3_open_v2, except that the path is always a file's name, never a URI or ":memory:". */
+static inline int gh_sqlite_open(const char *path, int flags, sqlite3 **db)
+{
+    sqlite3_str *uri = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : "file:./");
+    for (const char *at = path; *at; at++)
+        sqlite3_str_appendf(uri, *at == '%' || *at == '?' || *at == '#' ? "%%%02x" : "%c", *at);
+    char *text = sqlite3_str_finish(uri);
+    *db = NULL;
+    int result = text ? sqlite3_open_v2(text, db, flags | SQLITE_OPEN_URI, NULL) : SQLITE_NOMEM;
+    sqlite3_free(text);
+    return result;
+}

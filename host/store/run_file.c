@@ -1,0 +1,228 @@
+#include "store/run_file.h"
+
+#include "base/status.h"
+#include "store/format.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { NAME = GH_ROW_KIND_COUNT, METRIC, SOURCE, FACT, STATEMENT_COUNT };
+
+/* Spans and captures are written again at each commit while they are open, hence OR REPLACE. */
+static const char *const statement_text[STATEMENT_COUNT] = {
+    [GH_ROW_SITE] = "INSERT INTO sites(id, parent_id, kind, name_id, shapes_id, source_id) "
+                    "VALUES (?,?,?,?,?,?)",
+    [GH_ROW_CAPTURE] = "INSERT OR REPLACE INTO capture_events(id, start_ns, end_ns, is_open, peak_bytes, "
+                       "dropped, stall_ns) VALUES (?,?,?,?,?,?,?)",
+    [GH_ROW_RANGE] = "INSERT OR REPLACE INTO range_events(id, parent_id, site_id, process, thread, start_ns, "
+                     "end_ns, is_open, self_ns, peak_bytes, first_op_id, last_op_id) "
+                     "VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_OP] =
+        "INSERT OR REPLACE INTO op_events(id, parent_id, site_id, process, thread, start_ns, end_ns, "
+        "is_open, self_ns, peak_bytes, range_id, forward_id, flops, bytes, allocated_bytes) "
+        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_KERNEL] = "INSERT INTO kernel_events(op_id, range_id, site_id, name_id, process, device, stream, "
+                      "flops, bytes, start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_ALLOCATION] = "INSERT OR IGNORE INTO allocation_events(id, op_id, range_id, device_name_id, "
+                          "address, bytes, start_ns) VALUES (?,?,?,?,?,?,?)",
+    [GH_ROW_FREE] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",
+    [GH_ROW_MARK] = "INSERT INTO mark_events(range_id, name_id, process, thread, time_ns) VALUES (?,?,?,?,?)",
+    [NAME] = "INSERT INTO names(id, text) VALUES (?,?)",
+    [METRIC] = "INSERT INTO metric_events(name_id, step, time_ns, value) VALUES (?,?,?,?)",
+    [SOURCE] = "INSERT OR REPLACE INTO source_files(path, role, text) VALUES (?,?,?)",
+    [FACT] = "INSERT OR REPLACE INTO facts(key, value) VALUES (?,?)",
+};
+
+struct gh_run_file {
+    sqlite3 *db;
+    sqlite3_stmt *statements[STATEMENT_COUNT];
+    uint8_t *name_is_stored; /* indexed by name */
+    size_t name_capacity;
+    char failure[256]; /* empty while all is well */
+    char path[];
+};
+
+static void note_failure(gh_run_file *file, const char *cause)
+{
+    if (!file->failure[0])
+        snprintf(file->failure, sizeof file->failure, "%s", cause);
+}
+
+static void check(gh_run_file *file, int result)
+{
+    if (result == SQLITE_OK || result == SQLITE_DONE)
+        return;
+    int system_error = file->db && (result & 0xff) == SQLITE_IOERR ? sqlite3_system_errno(file->db) : 0;
+    note_failure(file, system_error ? strerror(system_error) : sqlite3_errstr(result));
+}
+
+static void execute(gh_run_file *file, const char *sql)
+{
+    if (!file->failure[0])
+        check(file, sqlite3_exec(file->db, sql, NULL, NULL, NULL));
+}
+
+static void run_statement(gh_run_file *file, sqlite3_stmt *statement)
+{
+    if (sqlite3_get_autocommit(file->db))
+        execute(file, "BEGIN");
+    if (!file->failure[0])
+        check(file, sqlite3_step(statement));
+    sqlite3_reset(statement);
+}
+
+static void bind_integers(sqlite3_stmt *statement, const int64_t *values, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (values[i] == GH_NULL)
+            sqlite3_bind_null(statement, i + 1);
+        else
+            sqlite3_bind_int64(statement, i + 1, values[i]);
+    }
+}
+
+void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *values)
+{
+    sqlite3_stmt *statement = file->statements[kind];
+    bind_integers(statement, values, sqlite3_bind_parameter_count(statement));
+    run_statement(file, statement);
+}
+
+int64_t gh_run_file_name(gh_run_file *file, gh_name name)
+{
+    if (name == 0)
+        return GH_NULL;
+    if (name >= file->name_capacity) {
+        size_t capacity = 2 * (size_t)name;
+        uint8_t *grown = realloc(file->name_is_stored, capacity);
+        if (!grown) {
+            check(file, SQLITE_NOMEM);
+            return GH_NULL;
+        }
+        memset(grown + file->name_capacity, 0, capacity - file->name_capacity);
+        file->name_is_stored = grown;
+        file->name_capacity = capacity;
+    }
+    if (!file->name_is_stored[name]) {
+        file->name_is_stored[name] = true;
+        sqlite3_bind_int64(file->statements[NAME], 1, name);
+        check(file, sqlite3_bind_text(file->statements[NAME], 2, gh_name_text(name), -1, SQLITE_STATIC));
+        run_statement(file, file->statements[NAME]);
+    }
+    return name;
+}
+
+void gh_run_file_add_metric(gh_run_file *file, gh_name name, double value, int64_t step, int64_t time_ns)
+{
+    bind_integers(file->statements[METRIC], (int64_t[]){gh_run_file_name(file, name), step, time_ns}, 3);
+    sqlite3_bind_double(file->statements[METRIC], 4, value);
+    run_statement(file, file->statements[METRIC]);
+}
+
+void gh_run_file_add_source(gh_run_file *file, const char *path, const char *role, const char *text,
+                            int32_t size_bytes)
+{
+    sqlite3_stmt *statement = file->statements[SOURCE];
+    check(file, sqlite3_bind_text(statement, 1, path, -1, SQLITE_STATIC));
+    check(file, sqlite3_bind_text(statement, 2, role, -1, SQLITE_STATIC));
+    check(file, sqlite3_bind_text(statement, 3, text, size_bytes, SQLITE_STATIC));
+    run_statement(file, statement);
+}
+
+void gh_run_file_set(gh_run_file *file, const char *key, const char *value)
+{
+    check(file, sqlite3_bind_text(file->statements[FACT], 1, key, -1, SQLITE_STATIC));
+    check(file, sqlite3_bind_text(file->statements[FACT], 2, value, -1, SQLITE_STATIC));
+    run_statement(file, file->statements[FACT]);
+}
+
+gh_status gh_run_file_status(const gh_run_file *file)
+{
+    return file->failure[0] ? gh_fail(GH_ERR_IO, "cannot write '%s': %s", file->path, file->failure) : GH_OK;
+}
+
+gh_status gh_run_file_commit(gh_run_file *file)
+{
+    if (file->db && !sqlite3_get_autocommit(file->db))
+        execute(file, "COMMIT");
+    return gh_run_file_status(file);
+}
+
+gh_status gh_run_file_close(gh_run_file *file)
+{
+    gh_status status = gh_run_file_commit(file);
+    for (int i = 0; i < STATEMENT_COUNT; i++)
+        sqlite3_finalize(file->statements[i]);
+    /* A write-ahead log needs a writable folder even to be read. If a reader keeps us from leaving that
+     * mode, the file is still whole. */
+    if (status == GH_OK)
+        sqlite3_exec(file->db, "PRAGMA journal_mode = DELETE", NULL, NULL, NULL);
+    sqlite3_close(file->db);
+    free(file->name_is_stored);
+    free(file);
+    return status;
+}
+
+/* SQLite would replay a log left by an earlier file of the same name into the new one. */
+static void remove_logs(const char *path)
+{
+    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
+    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++) {
+        char log_path[PATH_MAX + 16];
+        snprintf(log_path, sizeof log_path, "%s%s", path, suffixes[i]);
+        unlink(log_path);
+    }
+}
+
+static void write_schema(gh_run_file *file)
+{
+    char identity[128];
+    snprintf(identity, sizeof identity, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+             GH_RUN_APPLICATION_ID, GH_RUN_FORMAT);
+    check(file, gh_sqlite_open(file->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, &file->db));
+    if (file->failure[0])
+        return;
+    sqlite3_busy_timeout(file->db, 2000);
+    execute(file, "PRAGMA synchronous = NORMAL; BEGIN");
+    execute(file, identity);
+    execute(file, gh_embedded_find("sql/schema.sql")->text);
+    execute(file, "INSERT INTO facts VALUES ('status', 'unfinished'); COMMIT; PRAGMA journal_mode = WAL");
+    for (int i = 0; i < STATEMENT_COUNT && !file->failure[0]; i++)
+        check(file, sqlite3_prepare_v2(file->db, statement_text[i], -1, &file->statements[i], NULL));
+}
+
+gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out)
+{
+    *out = NULL;
+    gh_run_file *file = calloc(1, sizeof *file + strlen(path) + 1);
+    if (!file)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run file");
+    memcpy(file->path, path, strlen(path) + 1);
+
+    if (replace)
+        unlink(path);
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0) {
+        int error = errno;
+        free(file);
+        return gh_fail(error == EEXIST ? GH_ERR_STATE : GH_ERR_IO, "cannot create '%s': %s", path,
+                       strerror(error));
+    }
+    close(descriptor);
+    remove_logs(path);
+
+    write_schema(file);
+    if (file->failure[0]) {
+        gh_status status = gh_run_file_close(file);
+        unlink(path);
+        remove_logs(path);
+        return status;
+    }
+    *out = file;
+    return GH_OK;
+}

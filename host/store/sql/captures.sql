@@ -1,0 +1,4 @@
+-- All captures added up.
+SELECT count(*) AS count, sum(end_ns - start_ns) AS wall_ns, max(peak_bytes) AS peak_bytes,
+       coalesce(sum(dropped), 0) AS dropped, coalesce(sum(stall_ns), 0) AS overhead_ns
+FROM capture_events

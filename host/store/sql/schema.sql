@@ -1,0 +1,131 @@
+-- The run file. Tables are private; the views at the end are public (docs/run-file.md).
+-- Times are nanoseconds from the start of the run.
+
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
+CREATE TABLE source_files (path TEXT PRIMARY KEY, role TEXT NOT NULL, text TEXT NOT NULL);
+CREATE TABLE names (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
+
+-- The call tree: one site for each distinct chain of ranges and operators. Reports add events up by site
+-- and do the rest on this small tree. A parent's id is lower than its children's.
+-- kind: 0 pushed range, 1 operator, 2 start/end range.
+CREATE TABLE sites (
+  id INTEGER PRIMARY KEY, parent_id INTEGER, kind INTEGER NOT NULL,
+  name_id INTEGER, shapes_id INTEGER, source_id INTEGER
+);
+
+-- A capture or span that was still running at the last commit has is_open set, and ends at that commit.
+CREATE TABLE capture_events (
+  id INTEGER PRIMARY KEY, start_ns INTEGER, end_ns INTEGER, is_open INTEGER,
+  peak_bytes INTEGER, dropped INTEGER, stall_ns INTEGER
+);
+
+-- self_ns leaves out the spans directly inside. A start/end range owns nothing, so it has no self_ns; the
+-- operators that began on its thread while it ran have ids from first_op_id to last_op_id.
+CREATE TABLE range_events (
+  id INTEGER PRIMARY KEY, parent_id INTEGER, site_id INTEGER, process INTEGER, thread INTEGER,
+  start_ns INTEGER, end_ns INTEGER, is_open INTEGER, self_ns INTEGER, peak_bytes INTEGER,
+  first_op_id INTEGER, last_op_id INTEGER
+);
+
+-- flops, bytes and peak_bytes include the operators inside; allocated_bytes does not.
+CREATE TABLE op_events (
+  id INTEGER PRIMARY KEY, parent_id INTEGER, site_id INTEGER, process INTEGER, thread INTEGER,
+  start_ns INTEGER, end_ns INTEGER, is_open INTEGER, self_ns INTEGER, peak_bytes INTEGER,
+  range_id INTEGER, forward_id INTEGER, flops INTEGER, bytes INTEGER, allocated_bytes INTEGER
+);
+
+CREATE TABLE kernel_events (
+  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, api_call_id INTEGER,
+  name_id INTEGER, process INTEGER, device INTEGER, stream INTEGER,
+  grid TEXT, block TEXT, registers INTEGER, graph_node INTEGER,
+  flops INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
+);
+
+CREATE TABLE transfer_events (
+  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, api_call_id INTEGER, name_id INTEGER,
+  process INTEGER, device INTEGER, stream INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
+);
+
+CREATE TABLE api_call_events (
+  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, name_id INTEGER,
+  process INTEGER, thread INTEGER, start_ns INTEGER, end_ns INTEGER
+);
+
+CREATE TABLE allocation_events (
+  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, device_name_id INTEGER,
+  address INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
+);
+
+CREATE TABLE mark_events (
+  id INTEGER PRIMARY KEY, range_id INTEGER, name_id INTEGER, process INTEGER, thread INTEGER, time_ns INTEGER
+);
+
+CREATE TABLE metric_events (id INTEGER PRIMARY KEY, name_id INTEGER, value REAL, step INTEGER, time_ns INTEGER);
+
+CREATE TABLE sample_values (
+  id INTEGER PRIMARY KEY, name_id INTEGER, variant_id INTEGER, params_id INTEGER, duration_ns REAL
+);
+
+CREATE TABLE counter_values (kernel_id INTEGER, name_id INTEGER, value REAL, unit_id INTEGER);
+
+CREATE VIEW run AS SELECT key, value FROM facts;
+
+CREATE VIEW sources AS SELECT path, role, text FROM source_files;
+
+CREATE VIEW captures AS
+SELECT id, start_ns, iif(is_open, NULL, end_ns) AS end_ns, peak_bytes, dropped FROM capture_events;
+
+CREATE VIEW ranges AS
+SELECT e.id, e.parent_id, name.text AS name, e.process, e.thread,
+       e.start_ns, iif(e.is_open, NULL, e.end_ns) AS end_ns, e.peak_bytes
+FROM range_events AS e
+LEFT JOIN sites ON sites.id = e.site_id
+LEFT JOIN names AS name ON name.id = sites.name_id;
+
+CREATE VIEW ops AS
+SELECT e.id, e.parent_id, e.range_id, name.text AS name, shapes.text AS shapes, source.text AS source,
+       e.forward_id, e.flops, e.bytes, e.process, e.thread, e.start_ns, iif(e.is_open, NULL, e.end_ns) AS end_ns
+FROM op_events AS e
+LEFT JOIN sites ON sites.id = e.site_id
+LEFT JOIN names AS name ON name.id = sites.name_id
+LEFT JOIN names AS shapes ON shapes.id = sites.shapes_id
+LEFT JOIN names AS source ON source.id = sites.source_id;
+
+CREATE VIEW kernels AS
+SELECT e.id, e.op_id, e.range_id, e.api_call_id, name.text AS name, e.process, e.device, e.stream,
+       e.grid, e.block, e.registers, e.graph_node, e.flops, e.bytes, e.start_ns, e.end_ns
+FROM kernel_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW transfers AS
+SELECT e.id, e.op_id, e.range_id, e.api_call_id, name.text AS name, e.process, e.device, e.stream,
+       e.bytes, e.start_ns, e.end_ns
+FROM transfer_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW api_calls AS
+SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns
+FROM api_call_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW allocations AS
+SELECT e.id, e.op_id, e.range_id, device.text AS device, e.address, e.bytes, e.start_ns, e.end_ns
+FROM allocation_events AS e LEFT JOIN names AS device ON device.id = e.device_name_id;
+
+CREATE VIEW marks AS
+SELECT e.id, e.range_id, name.text AS name, e.process, e.thread, e.time_ns
+FROM mark_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW metrics AS
+SELECT e.id, name.text AS name, e.value, e.step, e.time_ns
+FROM metric_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW samples AS
+SELECT e.id, name.text AS name, variant.text AS variant, params.text AS params, e.duration_ns
+FROM sample_values AS e
+LEFT JOIN names AS name ON name.id = e.name_id
+LEFT JOIN names AS variant ON variant.id = e.variant_id
+LEFT JOIN names AS params ON params.id = e.params_id;
+
+CREATE VIEW counters AS
+SELECT e.kernel_id, name.text AS name, e.value, unit.text AS unit
+FROM counter_values AS e
+LEFT JOIN names AS name ON name.id = e.name_id
+LEFT JOIN names AS unit ON unit.id = e.unit_id;

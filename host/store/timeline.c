@@ -1,0 +1,337 @@
+#include "store/timeline.h"
+
+#include "base/intern.h"
+#include "base/status.h"
+
+/* The values of sites.kind. */
+typedef enum span_kind { SPAN_RANGE, SPAN_OP, SPAN_INTERVAL } span_kind;
+
+/* The innermost operator, range and site around something; GH_NULL for none. */
+typedef struct owner {
+    int64_t op_id, range_id, site_id;
+} owner;
+
+typedef struct span {
+    span_kind kind;
+    int32_t thread;
+    owner outer; /* what encloses the span */
+    owner inner; /* what encloses its contents; includes the span itself */
+    int64_t start_ns, children_ns;
+    int64_t peak_bytes, allocated_bytes;
+    int64_t forward_id;          /* operators */
+    int64_t handle, first_op_id; /* start/end ranges */
+} span;
+
+typedef struct thread_stack {
+    int32_t thread;
+    GH_LIST(span) spans;
+} thread_stack;
+
+struct gh_timeline {
+    gh_run_file *file;
+    int32_t process;
+    int64_t origin_ns;
+    bool out_of_memory;
+    gh_intern_table sites;
+    GH_LIST(thread_stack) threads;
+    GH_LIST(span) intervals; /* open start/end ranges, which any thread may end */
+    int64_t last_range_id, last_op_id, live_bytes;
+    struct {
+        bool is_open;
+        int64_t id, start_ns, latest_ns, peak_bytes;
+    } capture;
+};
+
+static const gh_cost unknown_cost = {GH_UNKNOWN, GH_UNKNOWN};
+
+static int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static int64_t known_or_null(int64_t value)
+{
+    return value < 0 ? GH_NULL : value;
+}
+
+static span *innermost(const thread_stack *stack)
+{
+    return stack->spans.count ? &stack->spans.items[stack->spans.count - 1] : NULL;
+}
+
+static owner owner_on(const thread_stack *stack)
+{
+    return stack->spans.count ? innermost(stack)->inner : (owner){GH_NULL, GH_NULL, GH_NULL};
+}
+
+static int64_t find_site(gh_timeline *timeline, int64_t parent_id, span_kind kind, const gh_event *event)
+{
+    gh_name shapes = kind == SPAN_OP ? event->op.shapes : 0, source = kind == SPAN_OP ? event->op.source : 0;
+    uint32_t key[] = {parent_id == GH_NULL ? 0 : (uint32_t)parent_id, kind, event->name, shapes, source};
+    size_t known = timeline->sites.entries.count;
+    uint32_t id = gh_intern(&timeline->sites, key, sizeof key);
+    timeline->out_of_memory |= id == 0;
+    if (id > known) {
+        gh_run_file *file = timeline->file;
+        gh_run_file_add_row(file, GH_ROW_SITE,
+                            (int64_t[]){id, parent_id, kind, gh_run_file_name(file, event->name),
+                                        gh_run_file_name(file, shapes), gh_run_file_name(file, source)});
+    }
+    return id;
+}
+
+static span make_span(gh_timeline *timeline, const thread_stack *stack, span_kind kind, const gh_event *event)
+{
+    span made = {.kind = kind, .thread = stack->thread, .start_ns = event->time_ns};
+    made.peak_bytes = timeline->live_bytes;
+    made.inner = made.outer = owner_on(stack);
+    made.inner.site_id = find_site(timeline, made.outer.site_id, kind, event);
+    if (kind == SPAN_OP) {
+        made.inner.op_id = event->op.id;
+        made.forward_id = event->op.forward_id ? event->op.forward_id : GH_NULL;
+        timeline->last_op_id = larger(timeline->last_op_id, event->op.id);
+    } else {
+        made.inner.range_id = ++timeline->last_range_id;
+        made.handle = event->range_id;
+        made.first_op_id = timeline->last_op_id + 1;
+    }
+    return made;
+}
+
+static void write_span(gh_timeline *timeline, const span *s, int64_t end_ns, bool is_open, gh_cost cost)
+{
+    int64_t self_ns = end_ns - s->start_ns - s->children_ns;
+    bool is_op = s->kind == SPAN_OP;
+    int64_t row[15] = {is_op ? s->inner.op_id : s->inner.range_id,
+                       is_op ? s->outer.op_id : s->outer.range_id,
+                       s->inner.site_id,
+                       timeline->process,
+                       s->thread,
+                       s->start_ns - timeline->origin_ns,
+                       end_ns - timeline->origin_ns,
+                       is_open};
+    int64_t *rest = row + 8;
+    if (is_op) {
+        int64_t columns[] = {self_ns,
+                             s->peak_bytes,
+                             s->outer.range_id,
+                             s->forward_id,
+                             known_or_null(cost.flops),
+                             known_or_null(cost.bytes),
+                             s->allocated_bytes};
+        memcpy(rest, columns, sizeof columns);
+    } else if (s->kind == SPAN_RANGE) {
+        memcpy(rest, (int64_t[]){self_ns, s->peak_bytes, GH_NULL, GH_NULL}, 4 * sizeof *rest);
+    } else {
+        memcpy(rest, (int64_t[]){GH_NULL, GH_NULL, s->first_op_id, timeline->last_op_id}, 4 * sizeof *rest);
+    }
+    gh_run_file_add_row(timeline->file, is_op ? GH_ROW_OP : GH_ROW_RANGE, row);
+}
+
+static void charge_parent(span *parent, const span *child, int64_t end_ns)
+{
+    parent->children_ns += end_ns - child->start_ns;
+    parent->peak_bytes = larger(parent->peak_bytes, child->peak_bytes);
+}
+
+/* Ends the innermost span if it is of this kind. Otherwise its beginning lay outside the capture. */
+static void end_span(gh_timeline *timeline, thread_stack *stack, span_kind kind, int64_t end_ns, gh_cost cost)
+{
+    span *ended = innermost(stack);
+    if (!ended || ended->kind != kind)
+        return;
+    write_span(timeline, ended, end_ns, false, cost);
+    if (--stack->spans.count)
+        charge_parent(innermost(stack), ended, end_ns);
+}
+
+static void end_interval(gh_timeline *timeline, const gh_event *event)
+{
+    for (size_t i = timeline->intervals.count; i-- > 0;) {
+        span *interval = &timeline->intervals.items[i];
+        if (interval->handle == event->range_id) {
+            write_span(timeline, interval, event->time_ns, false, unknown_cost);
+            *interval = timeline->intervals.items[--timeline->intervals.count];
+            return;
+        }
+    }
+}
+
+/* Writes the capture and all that is open in it as if it ended now, and changes none of them. */
+static void write_open_work(gh_timeline *timeline, int64_t now_ns, const gh_event *capture_end)
+{
+    int64_t end_ns = larger(now_ns, timeline->capture.latest_ns);
+    bool is_open = !capture_end;
+    for (size_t t = 0; t < timeline->threads.count; t++) {
+        const thread_stack *stack = &timeline->threads.items[t];
+        span child = {.start_ns = end_ns};
+        for (size_t i = stack->spans.count; i-- > 0;) {
+            span parent = stack->spans.items[i];
+            charge_parent(&parent, &child, end_ns);
+            write_span(timeline, &parent, end_ns, is_open, unknown_cost);
+            child = parent;
+        }
+    }
+    for (size_t i = 0; i < timeline->intervals.count; i++)
+        write_span(timeline, &timeline->intervals.items[i], end_ns, is_open, unknown_cost);
+    gh_run_file_add_row(timeline->file, GH_ROW_CAPTURE,
+                        (int64_t[]){timeline->capture.id, timeline->capture.start_ns - timeline->origin_ns,
+                                    end_ns - timeline->origin_ns, is_open, timeline->capture.peak_bytes,
+                                    is_open ? 0 : capture_end->capture_end.dropped,
+                                    is_open ? 0 : capture_end->capture_end.stall_ns});
+}
+
+static void begin_capture(gh_timeline *timeline, const gh_event *event)
+{
+    timeline->capture.is_open = true;
+    timeline->capture.id++;
+    timeline->capture.start_ns = timeline->capture.latest_ns = event->time_ns;
+    timeline->capture.peak_bytes = timeline->live_bytes;
+}
+
+static void end_capture(gh_timeline *timeline, const gh_event *event)
+{
+    write_open_work(timeline, event->time_ns, event);
+    for (size_t t = 0; t < timeline->threads.count; t++)
+        timeline->threads.items[t].spans.count = 0;
+    timeline->intervals.count = 0;
+    timeline->capture.is_open = false;
+    timeline->live_bytes = 0;
+}
+
+static void add_allocation(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
+{
+    owner made_in = owner_on(stack);
+    int64_t start_ns = event->kind == GH_EVENT_LIVE ? GH_NULL : event->time_ns - timeline->origin_ns;
+    gh_run_file_add_row(timeline->file, GH_ROW_ALLOCATION,
+                        (int64_t[]){event->memory.id, made_in.op_id, made_in.range_id,
+                                    gh_run_file_name(timeline->file, event->name), event->memory.address,
+                                    event->memory.size_bytes, start_ns});
+    timeline->live_bytes = event->memory.live_bytes;
+    timeline->capture.peak_bytes = larger(timeline->capture.peak_bytes, timeline->live_bytes);
+    span *maker = innermost(stack);
+    if (maker) {
+        maker->allocated_bytes += event->memory.size_bytes;
+        maker->peak_bytes = larger(maker->peak_bytes, timeline->live_bytes);
+    }
+}
+
+static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
+{
+    owner launched_in = owner_on(stack);
+    timeline->capture.latest_ns = larger(timeline->capture.latest_ns, event->kernel.end_ns);
+    gh_run_file_add_row(
+        timeline->file, GH_ROW_KERNEL,
+        (int64_t[]){launched_in.op_id, launched_in.range_id, launched_in.site_id,
+                    gh_run_file_name(timeline->file, event->name), timeline->process, event->kernel.device,
+                    event->kernel.stream, known_or_null(event->kernel.cost.flops),
+                    known_or_null(event->kernel.cost.bytes), event->time_ns - timeline->origin_ns,
+                    event->kernel.end_ns - timeline->origin_ns});
+}
+
+static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
+{
+    int64_t time_ns = event->time_ns - timeline->origin_ns;
+    timeline->capture.latest_ns = larger(timeline->capture.latest_ns, event->time_ns);
+    switch (event->kind) {
+    case GH_EVENT_RANGE_PUSH:
+    case GH_EVENT_OP_BEGIN: {
+        span begun =
+            make_span(timeline, stack, event->kind == GH_EVENT_OP_BEGIN ? SPAN_OP : SPAN_RANGE, event);
+        timeline->out_of_memory |= !GH_LIST_APPEND(stack->spans, begun);
+        break;
+    }
+    case GH_EVENT_RANGE_POP:
+        end_span(timeline, stack, SPAN_RANGE, event->time_ns, unknown_cost);
+        break;
+    case GH_EVENT_OP_END:
+        end_span(timeline, stack, SPAN_OP, event->time_ns, event->op_cost);
+        break;
+    case GH_EVENT_RANGE_START:
+        timeline->out_of_memory |=
+            !GH_LIST_APPEND(timeline->intervals, make_span(timeline, stack, SPAN_INTERVAL, event));
+        break;
+    case GH_EVENT_RANGE_END:
+        end_interval(timeline, event);
+        break;
+    case GH_EVENT_MARK:
+        gh_run_file_add_row(timeline->file, GH_ROW_MARK,
+                            (int64_t[]){owner_on(stack).range_id,
+                                        gh_run_file_name(timeline->file, event->name), timeline->process,
+                                        stack->thread, time_ns});
+        break;
+    case GH_EVENT_KERNEL:
+        add_kernel(timeline, stack, event);
+        break;
+    case GH_EVENT_ALLOCATE:
+        add_allocation(timeline, stack, event);
+        break;
+    case GH_EVENT_FREE:
+        timeline->live_bytes = event->memory.live_bytes;
+        gh_run_file_add_row(timeline->file, GH_ROW_FREE, (int64_t[]){event->memory.id, time_ns});
+        break;
+    case GH_EVENT_CAPTURE_END:
+        end_capture(timeline, event);
+        break;
+    default:
+        break;
+    }
+}
+
+static thread_stack *find_stack(gh_timeline *timeline, int32_t thread)
+{
+    for (size_t t = 0; t < timeline->threads.count; t++)
+        if (timeline->threads.items[t].thread == thread)
+            return &timeline->threads.items[t];
+    if (!GH_LIST_APPEND(timeline->threads, (thread_stack){.thread = thread}))
+        return NULL;
+    return &timeline->threads.items[timeline->threads.count - 1];
+}
+
+gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_event *events, size_t count)
+{
+    thread_stack *stack = find_stack(timeline, thread);
+    timeline->out_of_memory |= !stack;
+    for (const gh_event *event = events; stack && event < events + count; event++) {
+        if (event->kind == GH_EVENT_METRIC)
+            gh_run_file_add_metric(timeline->file, event->name, event->metric.value,
+                                   known_or_null(event->metric.step), event->time_ns - timeline->origin_ns);
+        else if (event->kind == GH_EVENT_LIVE)
+            add_allocation(timeline, stack, event);
+        else if (event->kind == GH_EVENT_CAPTURE_BEGIN)
+            begin_capture(timeline, event);
+        else if (timeline->capture.is_open && event->time_ns >= timeline->capture.start_ns)
+            add_captured(timeline, stack, event);
+    }
+    if (timeline->out_of_memory)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run's timeline");
+    return gh_run_file_status(timeline->file);
+}
+
+gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns)
+{
+    if (timeline->capture.is_open)
+        write_open_work(timeline, now_ns, NULL);
+    return gh_run_file_commit(timeline->file);
+}
+
+gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_ns, gh_timeline **out)
+{
+    *out = malloc(sizeof **out);
+    if (!*out)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run's timeline");
+    **out = (gh_timeline){.file = file, .process = process, .origin_ns = origin_ns};
+    return GH_OK;
+}
+
+void gh_timeline_destroy(gh_timeline *timeline)
+{
+    if (!timeline)
+        return;
+    for (size_t t = 0; t < timeline->threads.count; t++)
+        free(timeline->threads.items[t].spans.items);
+    free(timeline->threads.items);
+    free(timeline->intervals.items);
+    gh_intern_clear(&timeline->sites);
+    free(timeline);
+}

@@ -1,0 +1,14 @@
+/* The stack pass: turns each thread's events into rows, with parents, owners and self times. */
+#pragma once
+#include "base/event.h"
+#include "store/run_file.h"
+
+typedef struct gh_timeline gh_timeline;
+
+/* Times are stored relative to origin_ns. The file must outlive the timeline. */
+gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_ns, gh_timeline **out);
+void gh_timeline_destroy(gh_timeline *timeline);
+
+/* These two have the contract of gh_sink's functions. */
+gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_event *events, size_t count);
+gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns);

@@ -1,0 +1,177 @@
+#include "base/interrupt.h"
+#include "tensor/allocator.h"
+#include "tensor/op_span.h"
+#include "tensor/plan.h"
+#include "trace/recorder.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_SCRATCH_BLOCKS = 8 };
+
+typedef struct launch_scratch {
+    gh_scratch interface;
+    gh_device *device;
+    gh_block *blocks[MAX_SCRATCH_BLOCKS];
+    int count;
+} launch_scratch;
+
+int32_t gh_kernel_find(const char *name)
+{
+    for (int32_t kernel = 0; kernel < GH_KERNEL_COUNT; kernel++)
+        if (strcmp(gh_kernel_table[kernel].name, name) == 0)
+            return kernel;
+    return -1;
+}
+
+/* Such as "matmul_f32". */
+static gh_name kernel_name(gh_kernel kernel, gh_dtype dtype)
+{
+    static _Atomic gh_name names[GH_KERNEL_COUNT][GH_DTYPE_COUNT];
+    if (!names[kernel][dtype]) {
+        char text[64];
+        snprintf(text, sizeof text, "%s_%s", gh_kernel_table[kernel].name, gh_dtype_name(dtype));
+        names[kernel][dtype] = gh_name_intern(text);
+    }
+    return names[kernel][dtype];
+}
+
+static void *take_scratch(gh_scratch *interface, int64_t size_bytes)
+{
+    launch_scratch *scratch = (launch_scratch *)interface;
+    if (scratch->count == MAX_SCRATCH_BLOCKS) {
+        gh_set_error("a kernel asked for more than %d scratch buffers", MAX_SCRATCH_BLOCKS);
+        return NULL;
+    }
+    if (gh_block_allocate(scratch->device, size_bytes, &scratch->blocks[scratch->count]) != GH_OK)
+        return NULL;
+    return scratch->blocks[scratch->count++]->memory;
+}
+
+static gh_status add_operand(gh_plan *plan, const gh_tensor *tensor, gh_array *slot)
+{
+    if (!tensor) {
+        slot->data = NULL;
+        slot->rank = 0;
+        slot->dtype = GH_F32;
+        return GH_OK;
+    }
+    gh_device *device = tensor->storage->device;
+    if (!plan->device) {
+        plan->device = device;
+        plan->dtype = tensor->array.dtype;
+    } else if (plan->device != device) {
+        return gh_fail(GH_ERR_ARGUMENT, "the tensors are on different devices, %s and %s",
+                       gh_name_text(plan->device->name), gh_name_text(device->name));
+    }
+    *slot = tensor->array;
+    return GH_OK;
+}
+
+static gh_status begin_plan(gh_plan *plan, gh_tensor *const *inputs, gh_tensor *const *outputs)
+{
+    for (int i = 0; i < GH_MAX_INPUTS; i++)
+        GH_TRY(add_operand(plan, inputs[i], &plan->launch.inputs[i]));
+    for (int i = 0; i < GH_MAX_OUTPUTS; i++) {
+        GH_TRY(add_operand(plan, outputs[i], &plan->launch.outputs[i]));
+        if (outputs[i] && gh_array_is_broadcast(&outputs[i]->array))
+            return gh_fail(GH_ERR_ARGUMENT,
+                           "cannot write into an expanded tensor of shape %s; clone it first",
+                           gh_shape_text(&outputs[i]->array).text);
+    }
+    return plan->device ? GH_OK : gh_fail(GH_ERR_ARGUMENT, "at least one operand must be a tensor");
+}
+
+static int64_t total_bytes(const gh_array *arrays, int count)
+{
+    int64_t size_bytes = 0;
+    for (int i = 0; i < count; i++)
+        size_bytes += gh_array_bytes(&arrays[i]);
+    return size_bytes;
+}
+
+static bool writes_anything(const gh_plan *plan)
+{
+    for (int i = 0; i < GH_MAX_OUTPUTS; i++)
+        if (plan->outputs[i] && plan->outputs[i]->numel > 0)
+            return true;
+    return false;
+}
+
+static gh_status launch(gh_plan *plan)
+{
+    gh_device *device = plan->device;
+    bool is_traced = gh_recorder_is_capturing(), is_timed_here = is_traced && device->backend->runs_on_host;
+    launch_scratch scratch = {.interface = {take_scratch}, .device = device};
+
+    int64_t start_ns = is_timed_here ? gh_clock_ns() : 0;
+    gh_status status =
+        device->backend->launch(device->state, device->stream->handle, &plan->launch, &scratch.interface);
+    int64_t end_ns = is_timed_here ? gh_clock_ns() : 0;
+
+    if (status == GH_OK && is_traced) {
+        if (plan->cost.bytes == GH_UNKNOWN)
+            plan->cost.bytes = total_bytes(plan->launch.inputs, GH_MAX_INPUTS) +
+                               total_bytes(plan->launch.outputs, GH_MAX_OUTPUTS);
+        gh_op_charge(plan->cost, plan->is_product);
+    }
+    if (status == GH_OK && is_timed_here)
+        gh_record(&(gh_event){.time_ns = start_ns,
+                              .kind = GH_EVENT_KERNEL,
+                              .name = kernel_name(plan->launch.kernel, plan->dtype),
+                              .kernel = {end_ns, plan->cost, device->info.index, 0}});
+    while (scratch.count > 0)
+        gh_block_free(device, scratch.blocks[--scratch.count]);
+    return status == GH_OK && device->backend->runs_on_host ? gh_device_synchronize(device) : status;
+}
+
+static void begin_own_span(int32_t kernel, gh_tensor *const *inputs, gh_name source)
+{
+    gh_tensor *present[GH_MAX_INPUTS];
+    int32_t count = 0;
+    for (int i = 0; i < GH_MAX_INPUTS; i++)
+        if (inputs[i])
+            present[count++] = inputs[i];
+    gh_op_begin(gh_name_intern(gh_kernel_table[kernel].name), gh_op_shapes(present, count), source, 0);
+}
+
+gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
+                      gh_tensor **outputs)
+{
+    GH_TRY(gh_interrupt_check());
+    if (kernel < 0 || kernel >= GH_KERNEL_COUNT)
+        return gh_fail(GH_ERR_ARGUMENT, "there is no kernel number %d", kernel);
+    bool has_own_span = gh_recorder_is_capturing() && !gh_op_current();
+    if (has_own_span)
+        begin_own_span(kernel, inputs, source);
+
+    gh_plan plan; /* Its arrays are large, so only what is read gets initialised. */
+    plan.device = NULL;
+    plan.cost = (gh_cost){0, GH_UNKNOWN};
+    plan.is_product = false;
+    memcpy(plan.outputs, outputs, sizeof plan.outputs);
+    plan.launch.kernel = kernel;
+    plan.launch.on_integers = false;
+    plan.launch.attrs = *attrs;
+
+    gh_status status = begin_plan(&plan, inputs, outputs);
+    if (status == GH_OK)
+        status = gh_kernel_table[kernel].rule(&plan);
+    if (status == GH_OK && writes_anything(&plan)) {
+        plan.launch.origin =
+            (gh_origin){gh_op_current() ? gh_op_current() : kernel_name(kernel, plan.dtype), source};
+        status = launch(&plan);
+    }
+
+    for (int i = 0; i < GH_MAX_OUTPUTS; i++) {
+        if (outputs[i])
+            outputs[i]->storage->version += status == GH_OK;
+        else if (status == GH_OK)
+            outputs[i] = plan.outputs[i];
+        else
+            gh_tensor_release(plan.outputs[i]);
+    }
+    if (has_own_span)
+        gh_op_end(GH_UNKNOWN, GH_UNKNOWN, false);
+    return status;
+}

@@ -1,0 +1,30 @@
+/* The free blocks of a pool, ordered by age of segment and then address, for first fit in O(log n). */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct gh_segment gh_segment;
+
+/* A stretch of a segment, in use or free. */
+typedef struct gh_block {
+    char *memory;
+    int64_t size_bytes;
+    gh_segment *segment;
+    int64_t segment_serial;
+    struct gh_block *before, *after; /* neighbours in the segment */
+    bool is_free;
+
+    /* In use. */
+    int64_t allocation_id, requested_bytes;
+
+    /* Free: a node of a treap that knows the largest block below each node. */
+    struct gh_block *left, *right;
+    int64_t largest_bytes;
+} gh_block;
+
+/* A block's address and size must not change while it is in the tree. */
+void gh_free_tree_insert(gh_block **root, gh_block *block);
+void gh_free_tree_remove(gh_block **root, gh_block *block);
+
+/* The first block of at least this size, or NULL. */
+gh_block *gh_free_tree_first_fit(gh_block *root, int64_t size_bytes);

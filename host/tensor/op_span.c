@@ -1,0 +1,105 @@
+#include "tensor/op_span.h"
+
+#include "base/decimal.h"
+#include "bindings/dispatch.h"
+#include "trace/recorder.h"
+
+/* Operators nested deeper than MAX_DEPTH count as part of the one at that depth. */
+enum { MAX_DEPTH = 64, MAX_SHAPES = 16 };
+
+typedef struct open_op {
+    gh_name name;
+    unsigned capture; /* 0: not recorded */
+    int64_t start_ns;
+    int64_t product_flops, other_flops, bytes;
+    bool has_contents, flops_unknown, bytes_unknown;
+} open_op;
+
+static _Thread_local open_op open_ops[MAX_DEPTH];
+static _Thread_local int depth;
+static atomic_int_least64_t last_op_id;
+
+gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
+{
+    char text[MAX_SHAPES * (GH_MAX_RANK * (GH_DECIMAL_MAX_DIGITS + 1) + 3) + 3];
+    char *end = text;
+    *end++ = '[';
+    for (int32_t i = 0; i < count && i < MAX_SHAPES; i++) {
+        if (i)
+            *end++ = ',';
+        *end++ = '[';
+        for (int32_t axis = 0; axis < tensors[i]->array.rank; axis++) {
+            if (axis)
+                *end++ = ',';
+            end = gh_write_decimal(end, (uint64_t)tensors[i]->array.shape[axis]);
+        }
+        *end++ = ']';
+    }
+    *end++ = ']';
+    *end = '\0';
+    return gh_name_intern(text);
+}
+
+static open_op *innermost(void)
+{
+    return depth == 0 ? NULL : &open_ops[(depth < MAX_DEPTH ? depth : MAX_DEPTH) - 1];
+}
+
+gh_name gh_op_current(void)
+{
+    return depth ? innermost()->name : 0;
+}
+
+int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forward_id)
+{
+    if (depth++ >= MAX_DEPTH)
+        return 0;
+    open_op *op = innermost();
+    *op = (open_op){.name = name, .capture = atomic_load(&gh_recorder_capture)};
+    if (!op->capture)
+        return 0;
+    int64_t id = atomic_fetch_add_explicit(&last_op_id, 1, memory_order_relaxed) + 1;
+    op->start_ns = gh_clock_ns();
+    gh_record(&(gh_event){.time_ns = op->start_ns,
+                          .kind = GH_EVENT_OP_BEGIN,
+                          .name = name,
+                          .op = {id, forward_id, shapes, source}});
+    return id;
+}
+
+void gh_op_charge(gh_cost cost, bool is_product)
+{
+    open_op *op = innermost();
+    if (!op)
+        return;
+    op->has_contents = true;
+    op->flops_unknown |= cost.flops < 0;
+    op->bytes_unknown |= cost.bytes < 0;
+    *(is_product ? &op->product_flops : &op->other_flops) += cost.flops;
+    op->bytes += cost.bytes;
+}
+
+void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
+{
+    if (depth == 0 || depth-- > MAX_DEPTH)
+        return;
+    const open_op *op = &open_ops[depth];
+    bool is_kernel = computes_on_host && !op->has_contents;
+    gh_cost cost = {flops, bytes};
+    if (flops < 0 && !is_kernel && !op->flops_unknown)
+        cost.flops = op->product_flops ? op->product_flops : op->other_flops;
+    if (bytes < 0 && !is_kernel && !op->bytes_unknown)
+        cost.bytes = op->bytes;
+    if (op->has_contents || is_kernel)
+        gh_op_charge(cost, false);
+
+    if (!op->capture || op->capture != atomic_load(&gh_recorder_capture))
+        return;
+    int64_t end_ns = gh_clock_ns();
+    if (is_kernel)
+        gh_record(&(gh_event){.time_ns = op->start_ns,
+                              .kind = GH_EVENT_KERNEL,
+                              .name = op->name,
+                              .kernel = {end_ns, cost, 0, 0}});
+    gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .op_cost = cost});
+}

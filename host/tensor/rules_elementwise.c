@@ -1,0 +1,145 @@
+/* Rules for the formulas and for the kernels that generate values. */
+#include "device/float16.h"
+#include "tensor/plan.h"
+
+#include <math.h>
+
+/* 0 bool, 1 integer, 2 floating. */
+static int category(gh_dtype dtype)
+{
+    return dtype == GH_BOOL ? 0 : gh_dtype_is_float(dtype) ? 2 : 1;
+}
+
+static gh_dtype promote(gh_dtype a, gh_dtype b)
+{
+    if ((a == GH_F16 && b == GH_BF16) || (a == GH_BF16 && b == GH_F16))
+        return GH_F32;
+    return a > b ? a : b;
+}
+
+static bool is_whole(double number)
+{
+    return number == floor(number) && fabs(number) <= 0x1p53;
+}
+
+/* PyTorch's rule: tensors with axes outrank those without, which outrank plain numbers, and a lower rank
+ * has a say only if it is of a higher category. A whole number counts as an integer. */
+static gh_dtype promoted_type(const gh_launch *launch, int32_t first, int32_t end)
+{
+    gh_dtype by_rank[3] = {-1, -1, -1};
+    for (int32_t i = first; i < end; i++) {
+        const gh_array *input = &launch->inputs[i];
+        int rank = !input->data ? 2 : input->rank == 0;
+        gh_dtype dtype = input->data ? input->dtype : is_whole(launch->attrs.scalars[i]) ? GH_I64 : GH_F32;
+        by_rank[rank] = promote(by_rank[rank], dtype);
+    }
+    gh_dtype result = -1;
+    for (int rank = 0; rank < 3; rank++)
+        if (by_rank[rank] >= 0 && (result < 0 || category(by_rank[rank]) > category(result)))
+            result = by_rank[rank];
+    return result;
+}
+
+static gh_status check_fits(double number, gh_dtype dtype)
+{
+    double limit = dtype == GH_I32 ? 0x1p31 : 0x1p63;
+    if (category(dtype) == 1 && !(number >= -limit && number < limit))
+        return gh_fail(GH_ERR_ARGUMENT, "%.17g does not fit in %s", number, gh_dtype_name(dtype));
+    return GH_OK;
+}
+
+static gh_status choose_types(gh_plan *plan, const gh_kernel_info *formula, gh_dtype *result)
+{
+    gh_launch *launch = &plan->launch;
+    const gh_array *first = &launch->inputs[0], *target = plan->outputs[0] ? &launch->outputs[0] : NULL;
+    bool selects = formula->kind == GH_FORMULA_SELECTION;
+    if (selects && (!first->data || first->dtype != GH_BOOL))
+        return gh_fail(GH_ERR_ARGUMENT, "the condition must be a bool tensor, got %s",
+                       first->data ? gh_dtype_name(first->dtype) : "a number");
+
+    gh_dtype compute = promoted_type(launch, selects, formula->input_count);
+    if (formula->kind == GH_FORMULA_FLOATING && !gh_dtype_is_float(compute))
+        compute = GH_F32;
+    launch->on_integers = !gh_dtype_is_float(compute);
+    *result = formula->kind == GH_FORMULA_COMPARISON ? GH_BOOL : compute;
+    plan->dtype = compute;
+
+    if (formula->kind == GH_FORMULA_CONVERSION) {
+        plan->dtype = *result = target                    ? target->dtype
+                                : launch->attrs.has_dtype ? launch->attrs.dtype
+                                                          : compute;
+        if (!first->data) {
+            GH_TRY(check_fits(launch->attrs.scalars[0], *result));
+            launch->on_integers = category(*result) == 1;
+        }
+        launch->on_integers &= !gh_dtype_is_float(*result);
+    } else if (target) {
+        if (category(*result) > category(target->dtype))
+            return gh_fail(GH_ERR_ARGUMENT, "the result is %s and cannot be written into a tensor of %s",
+                           gh_dtype_name(*result), gh_dtype_name(target->dtype));
+        *result = target->dtype;
+    }
+    return GH_OK;
+}
+
+static gh_status broadcast_inputs(const gh_plan *plan, int32_t input_count, gh_array *result)
+{
+    result->rank = 0;
+    for (int32_t i = 0; i < input_count; i++) {
+        const gh_array *input = &plan->launch.inputs[i];
+        gh_array so_far = *result;
+        if (input->data && !gh_array_broadcast_shape(result, input))
+            return gh_fail(GH_ERR_ARGUMENT, "shapes %s and %s do not broadcast", gh_shape_text(&so_far).text,
+                           gh_shape_text(input).text);
+    }
+    const gh_array *target = &plan->launch.outputs[0];
+    if (target->data && !gh_array_expand(result, target->rank, target->shape))
+        return gh_fail(GH_ERR_ARGUMENT, "shape %s does not broadcast to %s", gh_shape_text(result).text,
+                       gh_shape_text(target).text);
+    return GH_OK;
+}
+
+/* A number is compared as the tensor's type would store it, so that full(0.1, bf16) equals 0.1. */
+static void round_scalars(gh_launch *launch, gh_dtype dtype)
+{
+    for (int i = 0; i < 2; i++)
+        launch->attrs.scalars[i] = gh_round_to_dtype((float)launch->attrs.scalars[i], dtype);
+}
+
+gh_status gh_rule_formula(gh_plan *plan)
+{
+    const gh_kernel_info *formula = &gh_kernel_table[plan->launch.kernel];
+    gh_array result = {0};
+    GH_TRY(choose_types(plan, formula, &result.dtype));
+    GH_TRY(broadcast_inputs(plan, formula->input_count, &result));
+    GH_TRY(gh_plan_output(plan, 0, result.dtype, result.rank, result.shape));
+    if (formula->kind == GH_FORMULA_COMPARISON && !plan->launch.on_integers)
+        round_scalars(&plan->launch, plan->dtype);
+    plan->cost.flops = plan->launch.on_integers ? 0 : formula->flops_per_element * plan->outputs[0]->numel;
+    gh_plan_flatten(plan, formula->input_count);
+    return GH_OK;
+}
+
+gh_status gh_rule_generate(gh_plan *plan)
+{
+    gh_launch *launch = &plan->launch;
+    const gh_array *result = &launch->outputs[0];
+    double span = launch->attrs.alpha, first = launch->attrs.beta;
+    GH_TRY(gh_require_dense(result, "the result", result->dtype, gh_array_numel(result)));
+    plan->dtype = result->dtype;
+    launch->on_integers = !gh_dtype_is_float(result->dtype);
+    if (launch->kernel != GH_KERNEL_arange)
+        GH_TRY(gh_require_dense(&launch->inputs[0], "the generator's state", GH_I64, 2));
+    if (launch->kernel == GH_KERNEL_uniform || launch->kernel == GH_KERNEL_normal)
+        return gh_require_float(result, "the result");
+
+    bool is_random = launch->kernel == GH_KERNEL_randint;
+    if ((is_random || launch->on_integers) && !(is_whole(first) && is_whole(span)))
+        return gh_fail(GH_ERR_ARGUMENT, "%s values need whole numbers, got %g and %g",
+                       is_random ? "random integer" : gh_dtype_name(result->dtype), first, span);
+    if (is_random && span < 1)
+        return gh_fail(GH_ERR_ARGUMENT, "there is no integer from %.0f to below %.0f", first, first + span);
+    GH_TRY(check_fits(first, result->dtype));
+    int64_t steps = gh_array_numel(result) > 0 ? gh_array_numel(result) - 1 : 0;
+    return check_fits(first + (is_random ? span - 1 : span * (double)steps), result->dtype);
+}

@@ -1,0 +1,132 @@
+#include "tensor/tensor.h"
+
+#include "base/interrupt.h"
+#include "tensor/allocator.h"
+#include "tensor/layout.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+gh_status gh_tensor_create_as(gh_device *device, const gh_array *layout, gh_tensor **out)
+{
+    *out = NULL;
+    int64_t numel = gh_array_numel(layout);
+    gh_tensor *tensor = malloc(sizeof *tensor);
+    gh_storage *storage = malloc(sizeof *storage);
+    gh_block *block;
+    gh_status status = tensor && storage
+                           ? gh_block_allocate(device, numel * gh_dtype_size(layout->dtype), &block)
+                           : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a tensor handle");
+    if (status != GH_OK) {
+        free(tensor);
+        free(storage);
+        return status;
+    }
+    *storage = (gh_storage){.device = gh_device_retain(device), .block = block, .references = 1};
+    *tensor = (gh_tensor){*layout, numel, storage};
+    tensor->array.data = block->memory;
+    *out = tensor;
+    return GH_OK;
+}
+
+gh_status gh_tensor_create(gh_device *device, gh_dtype dtype, int32_t rank, const int64_t *shape,
+                           gh_tensor **out)
+{
+    *out = NULL;
+    GH_TRY(gh_shape_check(rank, shape));
+    gh_array layout = gh_array_row_major(dtype, rank, shape);
+    return gh_tensor_create_as(device, &layout, out);
+}
+
+gh_status gh_tensor_derive(const gh_tensor *base, const gh_array *array, gh_tensor **out)
+{
+    *out = malloc(sizeof **out);
+    if (!*out)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a tensor handle");
+    **out = (gh_tensor){*array, gh_array_numel(array), base->storage};
+    base->storage->references++;
+    return GH_OK;
+}
+
+void gh_tensor_release(gh_tensor *tensor)
+{
+    if (!tensor)
+        return;
+    gh_storage *storage = tensor->storage;
+    free(tensor);
+    if (--storage->references > 0)
+        return;
+    gh_block_free(storage->device, storage->block);
+    gh_device_release(storage->device);
+    free(storage);
+}
+
+bool gh_tensor_is_contiguous(const gh_tensor *tensor)
+{
+    return gh_array_is_contiguous(&tensor->array);
+}
+
+bool gh_tensor_is_exclusive(const gh_tensor *tensor)
+{
+    return tensor->storage->references == 1 && gh_tensor_is_contiguous(tensor) &&
+           gh_array_bytes(&tensor->array) == tensor->storage->block->requested_bytes;
+}
+
+static const char *end_of(const gh_array *array)
+{
+    int64_t last = 0;
+    for (int32_t axis = 0; axis < array->rank; axis++)
+        last += (array->shape[axis] - 1) * array->stride[axis];
+    return (const char *)array->data + (last + 1) * gh_dtype_size(array->dtype);
+}
+
+bool gh_tensor_write_may_clobber(const gh_tensor *target, const gh_tensor *source)
+{
+    const gh_array *a = &target->array, *b = &source->array;
+    if (target->storage != source->storage || target->numel == 0 || source->numel == 0)
+        return false;
+    bool same_elements = a->data == b->data && gh_array_same_shape(a, b) &&
+                         !memcmp(a->stride, b->stride, (size_t)a->rank * sizeof *a->stride);
+    return !same_elements && (const char *)a->data < end_of(b) && (const char *)b->data < end_of(a);
+}
+
+uint32_t gh_tensor_version(const gh_tensor *tensor)
+{
+    return tensor->storage->version;
+}
+
+static gh_status check_transfer(const gh_tensor *tensor, int64_t offset_bytes, int64_t size_bytes)
+{
+    int64_t total_bytes = gh_array_bytes(&tensor->array);
+    if (!gh_tensor_is_contiguous(tensor))
+        return gh_fail(GH_ERR_ARGUMENT, "only a contiguous tensor can be copied to or from the host");
+    if (offset_bytes < 0 || size_bytes < 0 || size_bytes > total_bytes - offset_bytes)
+        return gh_fail(GH_ERR_ARGUMENT,
+                       "%" PRId64 " bytes at offset %" PRId64 " lie outside a tensor of %" PRId64, size_bytes,
+                       offset_bytes, total_bytes);
+    return gh_interrupt_check();
+}
+
+gh_status gh_tensor_upload(gh_tensor *tensor, int64_t offset_bytes, const void *source, int64_t size_bytes)
+{
+    GH_TRY(check_transfer(tensor, offset_bytes, size_bytes));
+    gh_device *device = tensor->storage->device;
+    tensor->storage->version++;
+    if (size_bytes > 0)
+        GH_TRY(device->backend->upload(device->state, device->stream->handle,
+                                       (char *)tensor->array.data + offset_bytes, source,
+                                       (size_t)size_bytes));
+    return gh_device_synchronize(device);
+}
+
+gh_status gh_tensor_download(const gh_tensor *tensor, int64_t offset_bytes, void *target, int64_t size_bytes)
+{
+    GH_TRY(check_transfer(tensor, offset_bytes, size_bytes));
+    gh_device *device = tensor->storage->device;
+    if (size_bytes > 0)
+        GH_TRY(device->backend->download(device->state, device->stream->handle, target,
+                                         (const char *)tensor->array.data + offset_bytes,
+                                         (size_t)size_bytes));
+    return gh_device_synchronize(device);
+}

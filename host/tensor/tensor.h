@@ -1,0 +1,16 @@
+/* What the rest of host/tensor knows of storage. */
+#pragma once
+#include "tensor/device.h"
+
+struct gh_storage {
+    gh_device *device;
+    gh_block *block;
+    int64_t references;
+    uint32_t version;
+};
+
+/* Allocates storage for a dense array, whose axes may lie in any order. */
+gh_status gh_tensor_create_as(gh_device *device, const gh_array *layout, gh_tensor **out);
+
+/* A new handle to `array`, which lies in the storage of `base`. */
+gh_status gh_tensor_derive(const gh_tensor *base, const gh_array *array, gh_tensor **out);

@@ -1,0 +1,58 @@
+/* Ranges, marks and metrics: what a program says about itself. */
+#include "base/status.h"
+#include "bindings/trace.h"
+#include "trace/recorder.h"
+#include "trace/thread_log.h"
+
+static atomic_int_least64_t last_range_id;
+
+static void record_if_capturing(gh_event_kind kind, gh_name name, int64_t range_id)
+{
+    if (gh_recorder_is_capturing())
+        gh_record(&(gh_event){.time_ns = gh_clock_ns(), .kind = kind, .name = name, .range_id = range_id});
+}
+
+/* Push and pop record first and change the stack after: recording may announce the stack as it was. */
+
+gh_status gh_range_push(gh_name name)
+{
+    gh_thread_log *log = gh_thread_log_current();
+    if (!log || !GH_LIST_GROW(log->open_ranges))
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for range '%s'", gh_name_text(name));
+    record_if_capturing(GH_EVENT_RANGE_PUSH, name, 0);
+    log->open_ranges.items[log->open_ranges.count++] = name;
+    return GH_OK;
+}
+
+gh_status gh_range_pop(void)
+{
+    gh_thread_log *log = gh_thread_log_current();
+    if (!log || log->open_ranges.count == 0)
+        return gh_fail(GH_ERR_STATE, "pop without a matching push");
+    record_if_capturing(GH_EVENT_RANGE_POP, 0, 0);
+    log->open_ranges.count--;
+    return GH_OK;
+}
+
+int64_t gh_range_start(gh_name name)
+{
+    int64_t id = atomic_fetch_add(&last_range_id, 1) + 1;
+    record_if_capturing(GH_EVENT_RANGE_START, name, id);
+    return id;
+}
+
+void gh_range_end(int64_t id)
+{
+    record_if_capturing(GH_EVENT_RANGE_END, 0, id);
+}
+
+void gh_mark(gh_name name)
+{
+    record_if_capturing(GH_EVENT_MARK, name, 0);
+}
+
+void gh_metric(gh_name name, double value, int64_t step)
+{
+    gh_record(&(gh_event){
+        .time_ns = gh_clock_ns(), .kind = GH_EVENT_METRIC, .name = name, .metric = {value, step}});
+}

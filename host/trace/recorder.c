@@ -1,0 +1,285 @@
+#include "trace/recorder.h"
+
+#include "base/status.h"
+#include "bindings/trace.h"
+#include "trace/thread_log.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000 };
+
+atomic_uint gh_recorder_capture;
+
+static struct {
+    pthread_mutex_t lock; /* guards the sink, the list of logs and the fields below without a note */
+    gh_sink sink;
+    gh_thread_log *logs;
+    unsigned capture_count;
+    bool has_uncommitted;
+    gh_status failure;
+    char failure_message[GH_MESSAGE_BYTES];
+
+    atomic_bool attached;
+    atomic_int_least64_t capture_start_ns, dropped, stall_ns;
+    pthread_t writer;
+    sem_t wake_writer;
+    pthread_key_t log_key;
+} recorder = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static pthread_once_t initialised = PTHREAD_ONCE_INIT;
+static _Thread_local gh_thread_log *current_log;
+
+static void retire_log(void *log)
+{
+    current_log = NULL;
+    atomic_store(&((gh_thread_log *)log)->retired, true);
+}
+
+static void initialise(void)
+{
+    pthread_key_create(&recorder.log_key, retire_log);
+    sem_init(&recorder.wake_writer, 0, 0);
+}
+
+gh_thread_log *gh_thread_log_current(void)
+{
+    if (current_log)
+        return current_log;
+    gh_thread_log *log = calloc(1, sizeof *log);
+    if (!log)
+        return NULL;
+    log->thread = gettid();
+    pthread_once(&initialised, initialise);
+    pthread_setspecific(recorder.log_key, log);
+    pthread_mutex_lock(&recorder.lock);
+    log->next = recorder.logs;
+    recorder.logs = log;
+    pthread_mutex_unlock(&recorder.lock);
+    return current_log = log;
+}
+
+/* The functions from here to commit() need the lock. After a failure the sink is left alone. */
+
+static void note_result(gh_status status)
+{
+    recorder.failure = status;
+    if (status != GH_OK)
+        snprintf(recorder.failure_message, sizeof recorder.failure_message, "%s", gh_last_error());
+}
+
+static void deliver(int32_t thread, const gh_event *events, size_t count)
+{
+    recorder.has_uncommitted = true;
+    if (recorder.sink.write && recorder.failure == GH_OK)
+        note_result(recorder.sink.write(recorder.sink.context, thread, events, count));
+}
+
+static void drain(gh_thread_log *log)
+{
+    size_t written = atomic_load_explicit(&log->written, memory_order_acquire);
+    size_t read = atomic_load_explicit(&log->read, memory_order_relaxed);
+    while (read < written) {
+        size_t first = read % GH_RING_EVENTS;
+        size_t count = written - read < GH_RING_EVENTS - first ? written - read : GH_RING_EVENTS - first;
+        deliver(log->thread, log->ring + first, count);
+        read += count;
+        atomic_store_explicit(&log->read, read, memory_order_release);
+    }
+}
+
+static void drain_all(void)
+{
+    for (gh_thread_log **link = &recorder.logs; *link;) {
+        gh_thread_log *log = *link;
+        bool retired = atomic_load(&log->retired);
+        drain(log);
+        if (!retired) {
+            link = &log->next;
+            continue;
+        }
+        *link = log->next;
+        free(log->open_ranges.items);
+        free(log->ring);
+        free(log);
+    }
+}
+
+static void end_capture(void)
+{
+    atomic_store(&gh_recorder_capture, 0);
+    gh_event end = {.time_ns = gh_clock_ns(), .kind = GH_EVENT_CAPTURE_END};
+    drain_all();
+    end.capture_end.dropped = atomic_exchange(&recorder.dropped, 0);
+    end.capture_end.stall_ns = atomic_exchange(&recorder.stall_ns, 0);
+    deliver(gettid(), &end, 1);
+}
+
+static void commit(void)
+{
+    int64_t now_ns = gh_clock_ns();
+    drain_all();
+    if (recorder.failure == GH_OK && (recorder.has_uncommitted || gh_recorder_is_capturing()))
+        note_result(recorder.sink.commit(recorder.sink.context, now_ns));
+    recorder.has_uncommitted = false;
+}
+
+static gh_status sink_status(void)
+{
+    return recorder.failure == GH_OK ? GH_OK : gh_fail(recorder.failure, "%s", recorder.failure_message);
+}
+
+static void *run_writer(void *unused)
+{
+    for (;;) {
+        int64_t deadline_ns = gh_clock_ns() + COMMIT_PERIOD_NS;
+        struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
+        sem_clockwait(&recorder.wake_writer, CLOCK_MONOTONIC, &deadline);
+        if (!atomic_load(&recorder.attached))
+            return unused;
+        pthread_mutex_lock(&recorder.lock);
+        commit();
+        pthread_mutex_unlock(&recorder.lock);
+    }
+}
+
+/* The calling thread's log with its ring in place, or NULL. */
+static gh_thread_log *writable_log(void)
+{
+    gh_thread_log *log = gh_thread_log_current();
+    if (log && !log->ring) {
+        log->ring = malloc(GH_RING_EVENTS * sizeof *log->ring);
+        if (!log->ring)
+            return NULL;
+        explicit_bzero(log->ring, GH_RING_EVENTS * sizeof *log->ring); /* Take the page faults now. */
+    }
+    return log;
+}
+
+static void append(gh_thread_log *log, const gh_event *event)
+{
+    size_t written = atomic_load_explicit(&log->written, memory_order_relaxed);
+    size_t pending = written - atomic_load_explicit(&log->read, memory_order_acquire);
+    if (pending == GH_RING_EVENTS / 2) {
+        sem_post(&recorder.wake_writer);
+    } else if (pending == GH_RING_EVENTS) {
+        int64_t start_ns = gh_clock_ns();
+        pthread_mutex_lock(&recorder.lock);
+        drain(log);
+        pthread_mutex_unlock(&recorder.lock);
+        atomic_fetch_add(&recorder.stall_ns, gh_clock_ns() - start_ns);
+    }
+    log->ring[written % GH_RING_EVENTS] = *event;
+    atomic_store_explicit(&log->written, written + 1, memory_order_release);
+}
+
+/* A thread's first event in a capture is preceded by the ranges that it had open when the capture began. */
+static void announce_open_ranges(gh_thread_log *log)
+{
+    unsigned capture = atomic_load_explicit(&gh_recorder_capture, memory_order_acquire);
+    if (capture == 0 || capture == log->announced_capture)
+        return;
+    log->announced_capture = capture;
+    gh_event push = {.time_ns = atomic_load(&recorder.capture_start_ns), .kind = GH_EVENT_RANGE_PUSH};
+    for (size_t i = 0; i < log->open_ranges.count; i++) {
+        push.name = log->open_ranges.items[i];
+        append(log, &push);
+    }
+}
+
+void gh_record(const gh_event *event)
+{
+    if (!atomic_load_explicit(&recorder.attached, memory_order_acquire))
+        return;
+    gh_thread_log *log = writable_log();
+    if (!log) {
+        atomic_fetch_add(&recorder.dropped, 1);
+        return;
+    }
+    announce_open_ranges(log);
+    append(log, event);
+}
+
+gh_status gh_recorder_attach(gh_sink sink)
+{
+    if (atomic_load(&recorder.attached))
+        return gh_fail(GH_ERR_STATE, "a run is already being recorded");
+    if (!writable_log())
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the recorder's buffer");
+
+    pthread_mutex_lock(&recorder.lock);
+    drain_all(); /* Discards stragglers of an earlier run. */
+    recorder.sink = sink;
+    recorder.failure = GH_OK;
+    pthread_mutex_unlock(&recorder.lock);
+
+    atomic_store(&recorder.attached, true);
+    int error = pthread_create(&recorder.writer, NULL, run_writer, NULL);
+    if (error) {
+        atomic_store(&recorder.attached, false);
+        recorder.sink = (gh_sink){0};
+        return gh_fail(GH_ERR_HOST_MEMORY, "cannot start the writer thread: %s", strerror(error));
+    }
+    return GH_OK;
+}
+
+gh_status gh_recorder_detach(void)
+{
+    if (!atomic_exchange(&recorder.attached, false))
+        return GH_OK;
+    pthread_mutex_lock(&recorder.lock);
+    if (gh_recorder_is_capturing())
+        end_capture();
+    commit();
+    pthread_mutex_unlock(&recorder.lock);
+
+    sem_post(&recorder.wake_writer);
+    pthread_join(recorder.writer, NULL);
+
+    pthread_mutex_lock(&recorder.lock);
+    recorder.sink = (gh_sink){0};
+    gh_status status = sink_status();
+    pthread_mutex_unlock(&recorder.lock);
+    return status;
+}
+
+gh_status gh_capture_start(void)
+{
+    gh_thread_log *log = writable_log();
+    if (!log)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the recorder's buffer");
+
+    pthread_mutex_lock(&recorder.lock);
+    gh_status status;
+    if (!atomic_load(&recorder.attached)) {
+        status = gh_fail(GH_ERR_STATE, "tracing needs an open run");
+    } else if (gh_recorder_is_capturing()) {
+        status = gh_fail(GH_ERR_STATE, "tracing has already started");
+    } else {
+        drain_all();
+        status = sink_status();
+    }
+    if (status == GH_OK) {
+        gh_event begin = {.time_ns = gh_clock_ns(), .kind = GH_EVENT_CAPTURE_BEGIN};
+        deliver(log->thread, &begin, 1);
+        atomic_store(&recorder.capture_start_ns, begin.time_ns);
+        atomic_store(&gh_recorder_capture, ++recorder.capture_count);
+    }
+    pthread_mutex_unlock(&recorder.lock);
+    announce_open_ranges(log);
+    return status;
+}
+
+gh_status gh_capture_stop(void)
+{
+    pthread_mutex_lock(&recorder.lock);
+    bool was_capturing = gh_recorder_is_capturing();
+    if (was_capturing)
+        end_capture();
+    gh_status status = was_capturing ? sink_status() : gh_fail(GH_ERR_STATE, "tracing has not started");
+    pthread_mutex_unlock(&recorder.lock);
+    return status;
+}

@@ -1,0 +1,23 @@
+/* The recorder: each thread appends to a ring of its own, and a writer thread hands the events to a sink.
+ * Memory is bounded: a thread that finds its ring full empties it itself. */
+#pragma once
+#include "base/event.h"
+
+#include <stdatomic.h>
+
+/* Starts the writer. The sink must stay valid until gh_recorder_detach. */
+gh_status gh_recorder_attach(gh_sink sink);
+/* Ends any capture, delivers and commits everything, and stops the writer. Returns the sink's first
+ * failure, if it had one. */
+gh_status gh_recorder_detach(void);
+
+/* The running capture's number, counted from 1; 0 between captures. */
+extern atomic_uint gh_recorder_capture;
+
+static inline bool gh_recorder_is_capturing(void)
+{
+    return atomic_load_explicit(&gh_recorder_capture, memory_order_acquire) != 0;
+}
+
+/* Appends an event, with the caller's timestamp. Does nothing when no sink is attached. */
+void gh_record(const gh_event *event);

@@ -1,0 +1,56 @@
+/* Starts LuaJIT and hands the command line to gpuhost.cli. */
+#include "bindings/run.h"
+#include "vm/modules.h"
+#include "vm/signals.h"
+
+#include <lauxlib.h>
+#include <lualib.h>
+#include <malloc.h>
+#include <stdio.h>
+
+typedef struct command {
+    int count;
+    char **arguments;
+    int exit_code;
+} command;
+
+static int run_command(lua_State *lua)
+{
+    command *given = lua_touserdata(lua, 1);
+    luaL_openlibs(lua);
+    gh_modules_install(lua);
+    lua_getglobal(lua, "require");
+    lua_pushstring(lua, "gpuhost.cli");
+    lua_call(lua, 1, 1);
+    lua_getfield(lua, -1, "main");
+    lua_createtable(lua, given->count, 0);
+    for (int i = 1; i < given->count; i++) {
+        lua_pushstring(lua, given->arguments[i]);
+        lua_rawseti(lua, -2, i);
+    }
+    lua_call(lua, 1, 1);
+    given->exit_code = (int)lua_tointeger(lua, -1);
+    return 0;
+}
+
+int main(int count, char **arguments)
+{
+    /* oneDNN allocates its packing buffers at every call; these keep that from reaching the kernel. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+    /* What a script prints then keeps its place among the logs, and survives a kill. */
+    setvbuf(stdout, NULL, _IOLBF, 0);
+
+    lua_State *lua = luaL_newstate();
+    if (!lua || !gh_signals_install()) {
+        fputs("gpuhost: not enough memory to start\n", stderr);
+        return 1;
+    }
+    command given = {count, arguments, 1};
+    if (lua_cpcall(lua, run_command, &given) != 0) {
+        fprintf(stderr, "gpuhost: %s\n", lua_isstring(lua, -1) ? lua_tostring(lua, -1) : "unknown error");
+        gh_run_finish("failed");
+    }
+    lua_close(lua);
+    return given.exit_code;
+}

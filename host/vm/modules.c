@@ -1,0 +1,79 @@
+#include "vm/modules.h"
+
+#include "base/decimal.h"
+#include "bindings/base.h"
+
+#include <lauxlib.h>
+#include <string.h>
+
+/* Embedded modules have chunk names such as "=gpuhost/tensor.lua"; users' files start with "@". */
+static const char library_prefix[] = "=gpuhost/", model_prefix[] = "=gpuhost/models/";
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static int find_embedded_module(lua_State *lua)
+{
+    const char *module = luaL_gsub(lua, luaL_checkstring(lua, 1), ".", "/");
+    const gh_embedded_file *file = gh_embedded_find(lua_pushfstring(lua, "lua/%s.lua", module));
+    if (!file)
+        file = gh_embedded_find(lua_pushfstring(lua, "lua/%s/init.lua", module));
+    if (!file)
+        return 0;
+    const char *chunk_name = lua_pushfstring(lua, "=%s", file->path + strlen("lua/"));
+    return luaL_loadbufferx(lua, file->text, (size_t)file->size_bytes, chunk_name, "t") ? lua_error(lua) : 1;
+}
+
+/* source_line(include_models): the interned "file:line" of the innermost call from outside the library, or
+ * 0. A walk in C costs a third of one through debug.getinfo, and it is made for every recorded operator. */
+static int source_line(lua_State *lua)
+{
+    bool includes_models = lua_toboolean(lua, 1);
+    lua_Debug frame;
+    gh_name name = 0;
+    for (int level = 1; !name && lua_getstack(lua, level, &frame); level++) {
+        lua_getinfo(lua, "Sl", &frame);
+        if (frame.currentline <= 0 || (starts_with(frame.source, library_prefix) &&
+                                       !(includes_models && starts_with(frame.source, model_prefix))))
+            continue;
+        char text[1024];
+        const char *file = frame.source[0] == '@' ? frame.source + 1 : frame.short_src;
+        size_t length = strnlen(file, sizeof text - GH_DECIMAL_MAX_DIGITS - 2);
+        memcpy(text, file, length);
+        text[length] = ':';
+        *gh_write_decimal(text + length + 1, (uint64_t)frame.currentline) = '\0';
+        name = gh_name_intern(text);
+    }
+    lua_pushnumber(lua, name);
+    return 1;
+}
+
+static int open_native(lua_State *lua)
+{
+    lua_newtable(lua);
+    lua_pushcfunction(lua, source_line);
+    lua_setfield(lua, -2, "source_line");
+    lua_pushstring(lua, gh_embedded_find("declarations.h")->text);
+    lua_setfield(lua, -2, "declarations");
+    return 1;
+}
+
+void gh_modules_install(lua_State *lua)
+{
+    lua_getglobal(lua, "package");
+    lua_getfield(lua, -1, "preload");
+    lua_pushcfunction(lua, open_native);
+    lua_setfield(lua, -2, "gpuhost.native");
+
+    /* Second after package.preload, so that no file on the path can stand in for the library. */
+    lua_getfield(lua, -2, "loaders");
+    for (int i = (int)lua_objlen(lua, -1); i >= 2; i--) {
+        lua_rawgeti(lua, -1, i);
+        lua_rawseti(lua, -2, i + 1);
+    }
+    lua_pushcfunction(lua, find_embedded_module);
+    lua_rawseti(lua, -2, 2);
+    lua_pop(lua, 3);
+}

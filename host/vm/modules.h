@@ -1,0 +1,6 @@
+/* Makes the embedded Lua library, and gpuhost.native, available to `require`. */
+#pragma once
+#include <lua.h>
+
+/* May raise a Lua error. */
+void gh_modules_install(lua_State *lua);

@@ -1,0 +1,117 @@
+/* Joins the recorder to a run file. */
+#include "bindings/run.h"
+
+#include "base/status.h"
+#include "store/timeline.h"
+#include "trace/recorder.h"
+
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+
+static struct {
+    pthread_mutex_t lifecycle; /* held by each public function, so that any thread may finish the run */
+    pthread_mutex_t file_lock; /* between those functions and the recorder's writer */
+    int64_t origin_ns;
+    gh_run_file *file;
+    gh_timeline *timeline;
+} run = {.lifecycle = PTHREAD_MUTEX_INITIALIZER, .file_lock = PTHREAD_MUTEX_INITIALIZER};
+
+int64_t gh_run_start_clock(void)
+{
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    run.origin_ns = gh_clock_ns();
+    return (int64_t)wall.tv_sec * 1000000000 + wall.tv_nsec;
+}
+
+static gh_status write_events(void *timeline, int32_t thread, const gh_event *events, size_t count)
+{
+    pthread_mutex_lock(&run.file_lock);
+    gh_status status = gh_timeline_write(timeline, thread, events, count);
+    pthread_mutex_unlock(&run.file_lock);
+    return status;
+}
+
+static gh_status commit_events(void *timeline, int64_t now_ns)
+{
+    pthread_mutex_lock(&run.file_lock);
+    gh_status status = gh_timeline_commit(timeline, now_ns);
+    pthread_mutex_unlock(&run.file_lock);
+    return status;
+}
+
+static gh_status close_file(void)
+{
+    gh_timeline_destroy(run.timeline);
+    gh_status status = gh_run_file_close(run.file);
+    run.timeline = NULL;
+    run.file = NULL;
+    return status;
+}
+
+static gh_status open_run(const char *path, bool replace)
+{
+    if (run.file)
+        return gh_fail(GH_ERR_ARGUMENT, "a run is already open");
+    GH_TRY(gh_run_file_create(path, replace, &run.file));
+    gh_status status = gh_timeline_create(run.file, getpid(), run.origin_ns, &run.timeline);
+    if (status == GH_OK)
+        status = gh_recorder_attach((gh_sink){run.timeline, write_events, commit_events});
+    if (status != GH_OK)
+        close_file();
+    return status;
+}
+
+gh_status gh_run_open(const char *path, bool replace)
+{
+    pthread_mutex_lock(&run.lifecycle);
+    gh_status status = open_run(path, replace);
+    pthread_mutex_unlock(&run.lifecycle);
+    return status;
+}
+
+/* Whether there is a file to write to; end_writing must follow either way. */
+static bool begin_writing(void)
+{
+    pthread_mutex_lock(&run.lifecycle);
+    pthread_mutex_lock(&run.file_lock);
+    return run.file;
+}
+
+static gh_status end_writing(void)
+{
+    gh_status status =
+        run.file ? gh_timeline_commit(run.timeline, 0) : gh_fail(GH_ERR_STATE, "no run is open");
+    pthread_mutex_unlock(&run.file_lock);
+    pthread_mutex_unlock(&run.lifecycle);
+    return status;
+}
+
+gh_status gh_run_set(const char *key, const char *value)
+{
+    if (begin_writing())
+        gh_run_file_set(run.file, key, value);
+    return end_writing();
+}
+
+gh_status gh_run_add_source(const char *path, const char *role, const char *text, int32_t size_bytes)
+{
+    if (begin_writing())
+        gh_run_file_add_source(run.file, path, role, text, size_bytes);
+    return end_writing();
+}
+
+gh_status gh_run_finish(const char *status)
+{
+    pthread_mutex_lock(&run.lifecycle);
+    gh_status result = GH_OK;
+    if (run.file) {
+        result = gh_recorder_detach();
+        gh_run_file_set(run.file, "status", result == GH_OK ? status : "failed");
+        gh_status closed = close_file();
+        result = result == GH_OK ? closed : result;
+    }
+    pthread_mutex_unlock(&run.lifecycle);
+    return result;
+}

@@ -1,0 +1,50 @@
+#include "vm/signals.h"
+
+#include "base/interrupt.h"
+#include "bindings/run.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static sem_t signalled;
+
+static void on_signal(int number)
+{
+    int saved_errno = errno;
+    gh_interrupt_request(number);
+    sem_post(&signalled);
+    errno = saved_errno;
+}
+
+static void *watch(void *unused)
+{
+    while (sem_wait(&signalled) != 0)
+        continue;
+    for (struct timespec left = {1, 0}; nanosleep(&left, &left) != 0;)
+        continue;
+    gh_status status = gh_run_finish("interrupted");
+    if (gh_interrupt_signal() != SIGPIPE)
+        dprintf(STDERR_FILENO, "gpuhost: %s\n", status == GH_OK ? "interrupted" : gh_last_error());
+    _exit(128 + gh_interrupt_signal());
+}
+
+bool gh_signals_install(void)
+{
+    pthread_t watchdog;
+    if (sem_init(&signalled, 0, 0) != 0 || pthread_create(&watchdog, NULL, watch, NULL) != 0)
+        return false;
+    pthread_detach(watchdog);
+
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, hangup;
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGPIPE, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup stays in force. */
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGXFSZ, SIG_IGN); /* A write past the file size limit then fails like any other. */
+    return true;
+}

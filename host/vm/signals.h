@@ -1,0 +1,8 @@
+/* Stopping on a signal without losing the run. */
+#pragma once
+#include <stdbool.h>
+
+/* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE set the interrupt flag, so that the next operator raises
+ * an error and the run ends in order. Compiled Lua loops and long kernels never look at the flag: if the
+ * process is still there after a second, another thread closes the run file and exits with 128 + N. */
+bool gh_signals_install(void);

@@ -1,0 +1,104 @@
+#include "bindings/system.h"
+
+#include "base/status.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+int32_t gh_path_kind(const char *path)
+{
+    struct stat about;
+    if (stat(path, &about) != 0)
+        return GH_PATH_MISSING;
+    return S_ISREG(about.st_mode) ? GH_PATH_FILE : S_ISDIR(about.st_mode) ? GH_PATH_FOLDER : GH_PATH_OTHER;
+}
+
+gh_status gh_folder_create(const char *path)
+{
+    char prefix[PATH_MAX];
+    size_t length = strlen(path);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        snprintf(prefix, sizeof prefix, "%.*s", (int)end, path);
+        if (gh_path_kind(prefix) != GH_PATH_FOLDER && mkdir(prefix, 0777) != 0 && errno != EEXIST)
+            return gh_fail(GH_ERR_IO, "cannot create the folder '%s': %s", prefix, strerror(errno));
+    }
+    return GH_OK;
+}
+
+gh_status gh_folder_check_writable(const char *path)
+{
+    char probe[PATH_MAX + 32];
+    snprintf(probe, sizeof probe, "%s/.gpuhost-XXXXXX", path);
+    int descriptor = mkstemp(probe);
+    bool is_writable = descriptor >= 0 && write(descriptor, "", 1) == 1;
+    int error = errno;
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(probe);
+    }
+    return is_writable ? GH_OK : gh_fail(GH_ERR_IO, "%s", strerror(error));
+}
+
+gh_folder *gh_folder_open(const char *path)
+{
+    return (gh_folder *)opendir(path);
+}
+
+const char *gh_folder_next(gh_folder *folder)
+{
+    const struct dirent *entry = readdir((DIR *)folder);
+    return entry ? entry->d_name : NULL;
+}
+
+void gh_folder_close(gh_folder *folder)
+{
+    closedir((DIR *)folder);
+}
+
+int32_t gh_terminal_columns(void)
+{
+    struct winsize size;
+    if (!isatty(STDOUT_FILENO))
+        return 0;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+void gh_stdout_divert(bool diverted)
+{
+    static int original = -1;
+    fflush(stdout);
+    if (diverted && original < 0) {
+        original = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    } else if (!diverted && original >= 0) {
+        dup2(original, STDOUT_FILENO);
+        close(original);
+        original = -1;
+    }
+}
+
+const char *gh_version_of(const char *component)
+{
+    static char system[3 * sizeof(struct utsname)];
+    struct utsname names;
+    if (strcmp(component, "gpuhost") == 0)
+        return GH_VERSION;
+    if (strcmp(component, "sqlite") == 0)
+        return sqlite3_libversion();
+    if (strcmp(component, "system") != 0 || uname(&names) != 0)
+        return NULL;
+    snprintf(system, sizeof system, "%s %s %s", names.sysname, names.release, names.machine);
+    return system;
+}
