@@ -1,0 +1,38 @@
+-- Turns an error that reached the top into one line and an exit code.
+local errors = require("gpuhost.errors")
+local log = require("gpuhost.log")
+
+local failure = {}
+
+---@class gpuhost.Failure
+---@field message string
+---@field exit_code integer
+---@field traceback string?
+
+---@param value any what was raised, through errors.locate
+---@return gpuhost.Failure
+function failure.of(value)
+  if errors.is_usage(value) then
+    return { message = tostring(value), exit_code = 2 }
+  end
+  local origin = rawequal(errors.latest.value, value) and errors.latest or { location = "" }
+  local is_text = type(value) == "string" or type(value) == "number" or (getmetatable(value) or {}).__tostring
+  local message = is_text and tostring(value) or "the script raised " .. errors.describe(value)
+  message = message:gsub("(module '[^\n]*' not found):\n.*", "%1 beside the script or on package.path")
+  message = message:gsub("%s*\n%s*", " ")
+  -- Lua blames the innermost line, which may be the library's or, with error(text, 0), none.
+  if message:match("^gpuhost/") or not message:match("^.-:%d+: ") then
+    message = origin.location .. message
+  end
+  return { message = message, exit_code = 1, traceback = origin.traceback }
+end
+
+---@param failed gpuhost.Failure
+function failure.print(failed)
+  log.error("%s", failed.message)
+  if failed.traceback and log.shows("debug") then
+    io.stderr:write(failed.traceback:sub(2), "\n")
+  end
+end
+
+return failure

@@ -1,0 +1,138 @@
+-- The commands that read run files: report, sql and list.
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local host_options = require("gpuhost.cli.host_options")
+local log = require("gpuhost.log")
+local option = require("gpuhost.cli.option")
+local output = require("gpuhost.cli.output")
+local parser = require("gpuhost.cli.parser")
+local recording = require("gpuhost.recording")
+local render = require("gpuhost.report.render")
+local run_file = require("gpuhost.report.run_file")
+local scripts = require("gpuhost.cli.scripts")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local inspect = {}
+
+---@param usage string
+---@param description string
+---@param options gpuhost.CheckedOption[]
+---@param act fun(values: table<string, any>, positional: string[])
+---@return fun(words: string[]): integer
+local function command(usage, description, options, act)
+  local group = { title = "Options", options = tables.join(options, { host_options.log_level }) }
+  local grammar = { usage = usage, description = description, groups = { group } }
+  return function(words)
+    if parser.wants_help(grammar, words) then
+      output.write(parser.help(grammar))
+    else
+      local values, positional = parser.parse(grammar, words)
+      log.set_level(values.log_level)
+      act(values, positional)
+    end
+    return 0
+  end
+end
+
+---@param path string
+---@return table
+local function describe_run(path)
+  local file = run_file.open(path)
+  local facts, captures = file:facts(), run_file.query(file, "captures")[1]
+  file:close()
+  return {
+    file = path,
+    started_at = facts.started_at,
+    status = facts.status,
+    device = facts.device,
+    wall_ns = captures.wall_ns,
+    script = facts.script,
+    command = render.command(facts),
+    order = ("%020s"):format(facts.start_epoch_ns or "") .. path,
+  }
+end
+
+---The runs in the default folder, oldest first. Files that cannot be read are named and left out.
+---@return table[]
+local function kept_runs()
+  local folder, runs = recording.default_folder(), {}
+  for _, name in ipairs(files.list(folder)) do
+    if name:match("%.sqlite$") then
+      local ok, run = pcall(describe_run, folder .. "/" .. name)
+      runs[#runs + 1] = ok and run or log.warning("%s", tostring(run))
+    end
+  end
+  table.sort(runs, function(a, b)
+    return a.order < b.order
+  end)
+  return runs
+end
+
+inspect.report = command(
+  "gpuhost report [FILE...] [options]",
+  "Print tables from run files; by default, from the latest run.",
+  host_options.report.options,
+  function(values, paths)
+    local options = host_options.report_options(values)
+    if #paths > 1 and (values.format == "json" or values.format == "csv") then
+      errors.usage("--format %s takes one file at a time, got %d", values.format, #paths)
+    elseif #paths == 0 then
+      local latest = table.remove(kept_runs())
+      if not latest then
+        errors.raise("there is no run in '%s' yet; name a file, or start with gpuhost run", recording.default_folder())
+      end
+      paths = { latest.file }
+    end
+    for i, path in ipairs(paths) do
+      local file = run_file.open(path)
+      output.write((i > 1 and "\n" or "") .. render.report(file:report(options), values.format))
+      file:close()
+    end
+  end
+)
+
+inspect.sql = command(
+  "gpuhost sql FILE QUERY [options]",
+  "Run one read-only SQL statement on a run file. Its views are run, sources, captures, ranges, ops, kernels, "
+    .. "transfers, api_calls, allocations, marks, metrics, samples and counters.",
+  { host_options.format },
+  function(values, positional)
+    if #positional ~= 2 then
+      errors.usage("sql takes a file and a query in quotes, got %s", text.counted(#positional, "argument"))
+    end
+    local file = run_file.open(positional[1])
+    local rows, columns = file:sql(positional[2])
+    file:close()
+    output.write(render.rows(columns, rows, values.format))
+  end
+)
+
+inspect.list = command(
+  "gpuhost list [options]",
+  "List the runs in gpuhost-runs/, or in the folder that GPUHOST_RUNS names, oldest first.",
+  { option.declare("scripts", { default = false, help = "list the ready experiments instead" }), host_options.format },
+  function(values, positional)
+    if positional[1] then
+      errors.usage("unexpected argument '%s'; GPUHOST_RUNS names another folder to list", positional[1])
+    elseif values.scripts then
+      local rows = tables.map(scripts.ready(), function(name)
+        return { script = name, description = scripts.description(files.embedded("scripts/" .. name) or ""):match("[^\n]*") }
+      end)
+      return output.write(render.rows({ "script", "description" }, rows, values.format))
+    end
+    local runs, keys = kept_runs(), { "file", "started_at", "status", "device", "wall_ns", "script", "command" }
+    if values.format == "table" or values.format == "markdown" then
+      keys = { "file", "status", "device", "traced", "command" }
+      for _, run in ipairs(runs) do
+        run.traced = run.wall_ns and text.duration(run.wall_ns)
+      end
+      if #runs == 0 then
+        return log.info("there is no run in '%s' yet", recording.default_folder())
+      end
+    end
+    output.write(render.rows(keys, runs, values.format))
+  end
+)
+
+return inspect

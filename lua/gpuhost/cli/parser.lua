@@ -1,0 +1,139 @@
+-- Parses a command line against declared options, with argparse.
+local argparse = require("argparse")
+local errors = require("gpuhost.errors")
+local option = require("gpuhost.cli.option")
+local tables = require("gpuhost.tables")
+
+local parser = {}
+
+---@class gpuhost.OptionGroup
+---@field title string
+---@field options gpuhost.CheckedOption[]
+
+---@class gpuhost.Grammar
+---@field usage string
+---@field description string?
+---@field groups gpuhost.OptionGroup[]
+
+---The flags that name an option. A boolean also has --no-NAME.
+---@param declared gpuhost.CheckedOption
+---@return string[]
+function parser.flags(declared)
+  local flags = { declared.short and "-" .. declared.short or nil }
+  flags[#flags + 1] = declared.flag
+  return flags
+end
+
+---@param declared gpuhost.CheckedOption
+---@return string
+local function describe(declared)
+  local default = declared.is_list and table.concat(declared.default, ",") or declared.default
+  local note = declared.required and "required" or default and default ~= "" and "default: " .. tostring(default)
+  return (declared.help or "") .. (note and (declared.help and " (" or "(") .. note .. ")" or "")
+end
+
+---@param grammar gpuhost.Grammar
+---@param uses table<gpuhost.CheckedOption, any[]> filled in while parsing
+---@return any
+local function build(grammar, uses)
+  local built = argparse("gpuhost"):usage("Usage: " .. grammar.usage):description(grammar.description or "")
+  built:add_help(false):help_max_width(100):help_description_margin(28)
+  built:argument("positional"):args("*"):hidden(true)
+  for _, group in ipairs(grammar.groups) do
+    local elements = {}
+    for _, declared in ipairs(group.options) do
+      uses[declared] = {}
+      local function add(element, value)
+        elements[#elements + 1] = element:count("*"):action(function(_, _, given)
+          table.insert(uses[declared], value == nil and given or value or false)
+        end)
+        return element
+      end
+      local names = table.concat(parser.flags(declared), " ")
+      if declared.type == "boolean" then
+        add(built:flag(names), true):description(describe(declared))
+        add(built:flag("--no-" .. declared.flag:sub(3)), false):hidden(not declared.default)
+      else
+        local placeholder = declared.placeholder
+          or declared.choices and table.concat(declared.choices, "|")
+          or (declared.type == "string" and "TEXT" or "N") .. (declared.is_list and ",..." or "")
+        add(built:option(names)):argname(placeholder):description(describe(declared))
+      end
+    end
+    built:group(group.title, unpack(elements))
+  end
+  return built
+end
+
+---The option that a word such as "--top", "--top=3", "-d" or "-dcpu" names, and whether the next word is its
+---value.
+---@param options gpuhost.CheckedOption[]
+---@param word string
+---@return gpuhost.CheckedOption?
+---@return boolean takes_next
+function parser.find(options, word)
+  local flag = word:match("^%-%-[^=]+") or word:match("^%-%a")
+  for _, declared in ipairs(flag and options or {}) do
+    local is_boolean = declared.type == "boolean"
+    if tables.contains(parser.flags(declared), flag) or is_boolean and flag == "--no-" .. declared.flag:sub(3) then
+      return declared, not is_boolean and flag == word
+    end
+  end
+  return nil, false
+end
+
+---@param grammar gpuhost.Grammar
+---@return gpuhost.CheckedOption[]
+function parser.options_of(grammar)
+  return tables.join(unpack(tables.map(grammar.groups, function(group)
+    return group.options
+  end)))
+end
+
+---Whether the words ask for help, by a flag that no option has taken.
+---@param grammar gpuhost.Grammar
+---@param words string[]
+---@return boolean
+function parser.wants_help(grammar, words)
+  for _, word in ipairs(words) do
+    if (word == "-h" or word == "--help") and not parser.find(parser.options_of(grammar), word) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param grammar gpuhost.Grammar
+---@return string
+function parser.help(grammar)
+  return (build(grammar, {}):get_help():gsub("\n\n\n+", "\n\n")) .. "\n"
+end
+
+---Raises a usage error, in one line, for anything that the grammar does not allow.
+---@param grammar gpuhost.Grammar
+---@param words string[]
+---@return table<string, any> values by key
+---@return string[] positional
+function parser.parse(grammar, words)
+  local options, joined = parser.options_of(grammar), {}
+  for i, word in ipairs(words) do -- argparse would take a negative number for a flag.
+    local previous, takes_next = parser.find(options, words[i - 1] or "")
+    if previous and takes_next and word:match("^%-[%d.]") then
+      joined[#joined] = previous.flag .. "=" .. word
+    else
+      joined[#joined + 1] = word
+    end
+  end
+
+  local uses, values = {}, {}
+  local ok, result = build(grammar, uses):pparse(joined)
+  if not ok then
+    errors.usage("%s", (result:gsub("\nDid", "; did")))
+  end
+  for _, declared in ipairs(options) do
+    values[declared.key] = option.value(declared, uses[declared])
+  end
+  return values, result.positional
+end
+
+return parser

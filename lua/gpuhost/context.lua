@@ -1,0 +1,19 @@
+-- The state that decides what calling an operator does.
+
+---The chain of module calls that was running when an operator was called.
+---@class gpuhost.ModulePath
+---@field name integer interned
+---@field parent gpuhost.ModulePath?
+---@field depth integer
+
+---@class gpuhost.Context
+---@field grad_enabled boolean
+---@field tracing boolean
+---@field folded boolean inside a built-in operator, where other operators are only its kernels
+---@field operator string? the built-in operator being run, for messages
+---@field source integer the interned line of the innermost recorded operator, or 0
+---@field module_path gpuhost.ModulePath?
+---@field may_consume_saved boolean a gradient formula may overwrite saved tensors that nothing else uses
+local context = { grad_enabled = true, tracing = false, folded = false, source = 0, may_consume_saved = false }
+
+return context

@@ -1,0 +1,261 @@
+-- Users' own operators, and their replacements for built-in ones.
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local compare = require("gpuhost.compare")
+local context = require("gpuhost.context")
+local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
+local operator = require("gpuhost.operator")
+local recording = require("gpuhost.recording")
+local scope = require("gpuhost.scope")
+local span = require("gpuhost.span")
+local tables = require("gpuhost.tables")
+local tape = require("gpuhost.autograd.tape")
+local tensor = require("gpuhost.tensor")
+
+local custom = {}
+
+---@alias gpuhost.PerDevice function|{ cpu?: function, cuda?: function }
+
+---@class gpuhost.OpDefinition
+---@field forward? gpuhost.PerDevice takes the arguments; the gradient flows through its first result
+---@field backward? gpuhost.PerDevice takes that result's gradient, the arguments and the results; returns a
+---gradient, or nil, for each argument
+---@field cost? fun(...: any): { flops?: number, bytes?: number } takes the arguments; the cost of forward
+---@field tolerance? number override_op only: the relative L2 difference allowed from the built-in
+
+---@param value any
+---@param role string
+---@return table<string, function>
+local function per_device(value, role)
+  if check.is_plain_table(value) then
+    return check.options(value, { cpu = check.callable, cuda = check.callable })
+  end
+  return { cpu = check.callable(value, role), cuda = value }
+end
+
+local DEFINITION = { forward = per_device, backward = per_device, cost = check.callable }
+local OVERRIDE = tables.merge(DEFINITION, { tolerance = check.not_negative })
+
+---The kind of device that the first tensor is on.
+---@param values gpuhost.Pack
+---@return string
+local function device_kind(values)
+  local name
+  tape.each_tensor(values, function(found)
+    name = name or found.device
+  end)
+  return (name or devices.get().name):match("^%a+")
+end
+
+---Runs a user's forward as the operator that `about` describes.
+---@param about gpuhost.Span
+---@param forward function
+---@param cost function?
+---@param is_taped boolean whether the call becomes one node; if not, what runs inside may go on the tape
+---@param ... any
+---@return gpuhost.Pack
+local function run_forward(about, forward, cost, is_taped, ...)
+  if cost and context.tracing then
+    local declared = check.options(cost(...), { flops = check.not_negative, bytes = check.not_negative })
+    about.flops, about.bytes = declared.flops, declared.bytes
+  end
+  about.is_users, about.keeps_grad_mode = true, not is_taped
+  local results = tables.pack(span.run(about, forward, ...))
+  if is_taped and tensor.is_tensor(results[1]) then
+    results[1] = results[1]:detach() -- It may be an input, or a tensor that the user still holds.
+  end
+  return results
+end
+
+---@param grad gpuhost.Tensor
+---@param shape integer[]
+---@return boolean
+local function sums_to(grad, shape)
+  local own = grad:shape()
+  for i, size in ipairs(shape) do
+    if size ~= own[i + #own - #shape] and (size ~= 1 or #own < #shape) then
+      return false
+    end
+  end
+  return true
+end
+
+---Runs a user's backward as the operator that `about` describes.
+---@param about gpuhost.Span
+---@param backward function
+---@param node gpuhost.Node
+---@param grad gpuhost.Tensor
+---@return (gpuhost.Tensor|false)[]
+local function run_backward(about, backward, node, grad)
+  about.is_users = true
+  return span.run(about, function()
+    -- The incoming gradient may be shared or broadcast; the user's code gets one that it can index and change.
+    context.folded = true
+    local own = C.gh_tensor_is_exclusive(grad.handle) and grad or grad:clone()
+    context.folded = false
+    local grads = tables.pack(backward(own, tables.unpack(assert(node.values))))
+    context.folded, context.operator = true, about.name
+    for _, edge in ipairs(node.edges) do
+      local given = grads[edge.position]
+      given = given and edge.index and check.table(given, "the gradient of a list")[edge.index] or not edge.index and given
+      if given and not sums_to(tensor.check(given, "each gradient"), edge.shape) then
+        check.fail("argument %d has shape %s, but its gradient has shape %s", edge.position,
+          tensor.shape_text(edge.shape), tensor.shape_text(given:shape()))
+      end
+    end
+    return operator.fit_gradients(node, grads)
+  end)
+end
+
+---@param name string
+---@param half string
+---@param functions table<string, function>
+---@param values gpuhost.Pack
+---@return function
+local function required_for_device(name, half, functions, values)
+  local kind = device_kind(values)
+  if not functions[kind] then
+    errors.raise("%s has no %s for the %s device", name, half, kind)
+  end
+  return functions[kind]
+end
+
+---Adds an operator, as gh.ops.NAME and as a tensor method. Without a backward, gradients flow through the
+---operators that forward calls.
+---@param name string
+---@param definition gpuhost.OpDefinition
+---@return function
+function custom.define_op(name, definition)
+  check.that(type(name) == "string" and name:match("^[%a_][%w_]*$"), name, "an operator's name", "an identifier")
+  if rawget(operator.functions, name) then
+    errors.raise("there is already an operator '%s'; gh.override_op replaces a built-in one", name)
+  elseif tensor.Tensor[name] or tensor.FIELDS[name] then
+    errors.raise("an operator cannot be named '%s', which tensors already use", name)
+  end
+  local given = check.options(check.table(definition, "the definition"), DEFINITION)
+  check.that(given.forward, nil, "forward", "a function")
+
+  local op = { is_fixed = true } ---@type any
+  function op.users_forward(about, is_taped, ...)
+    local forward = required_for_device(name, "forward", given.forward, tables.pack(...))
+    return tables.unpack(run_forward(about, forward, given.cost, is_taped, ...))
+  end
+  op.users_backward = given.backward and function(about, node, grad)
+    return run_backward(about, required_for_device(name, "backward", given.backward, node.values), node, grad)
+  end
+  tensor.Tensor[name] = operator.define(name, op)
+  return tensor.Tensor[name]
+end
+
+---One half of a built-in operator, replaced.
+---@class gpuhost.Replacement
+---@field label string
+---@field location string where it was given
+---@field functions table<string, function>
+---@field tolerance number?
+---@field is_verified boolean?
+
+-- While a replacement runs, its operator's name means the built-in.
+local is_replacing = {}
+
+---@param op gpuhost.Operator
+---@param fn function
+---@param ... any
+---@return any
+local function with_builtin_visible(op, fn, ...)
+  is_replacing[op] = true
+  local ok, result = xpcall(fn, errors.locate, ...)
+  is_replacing[op] = nil
+  return errors.rethrow(ok, result)
+end
+
+---Runs the built-in half and then the replacement, and compares them. Results that are all zero prove
+---nothing (a fresh model has many), so the comparison goes on until it has seen others.
+---@param replacement gpuhost.Replacement
+---@param about gpuhost.Span
+---@param builtin fun(): table
+---@param users fun(): table
+---@return table results the replacement's
+local function verified(replacement, about, builtin, users)
+  if replacement.is_verified then
+    return users()
+  end
+  local overhead = { name = "(override check)", shapes = about.shapes, source = about.source }
+  context.may_consume_saved = false
+  local expected = span.run(overhead, builtin)
+  local results = users()
+  local problem, is_telling = span.run(overhead, compare.results, results, expected, replacement.tolerance)
+  if problem then
+    error(("%sthe %s differs from the built-in: %s"):format(replacement.location, replacement.label, problem), 0)
+  end
+  replacement.is_verified = is_telling
+  return results
+end
+
+---@param op gpuhost.Operator
+---@param replacement gpuhost.Replacement
+---@param cost function?
+local function replace_forward(op, replacement, cost)
+  op.users_forward = function(about, is_taped, ...)
+    local arguments = tables.pack(...)
+    local forward = not is_replacing[op] and replacement.functions[device_kind(arguments)]
+    if not forward then
+      return span.run(about, op.forward, ...)
+    end
+    local results = verified(replacement, about, function()
+      return { unpack({ op.forward(tables.unpack(arguments)) }, 1, op.result_count) }
+    end, function()
+      return with_builtin_visible(op, run_forward, about, forward, cost, is_taped, tables.unpack(arguments))
+    end)
+    return unpack(results, 1, op.result_count or results.n)
+  end
+end
+
+---@param op gpuhost.Operator
+---@param replacement gpuhost.Replacement
+local function replace_backward(op, replacement)
+  op.users_backward = function(about, node, grad)
+    local backward = replacement.functions[device_kind(tables.pack(grad))]
+    if not backward then
+      return span.run(about, operator.builtin_gradients, node, grad)
+    end
+    return verified(replacement, about, function()
+      return operator.builtin_gradients(node, grad:clone()) -- The replacement may change its gradient.
+    end, function()
+      return scope.run(run_backward, about, backward, node, grad)
+    end)
+  end
+end
+
+---Replaces the forward, the backward or both of a built-in operator, wherever scripts and models call it. Each
+---half is compared with the built-in at first use, and the run notes the replacement. Options reach the
+---replacement as a table with the defaults filled in.
+---@param name string
+---@param definition gpuhost.OpDefinition
+function custom.override_op(name, definition)
+  local op = operator.registry[check.text(name, "the operator's name")]
+  if not op and not rawget(operator.functions, name) then
+    errors.raise("there is no operator '%s' to override%s", name, operator.suggestion(name))
+  elseif not op or op.is_fixed then
+    errors.raise("'%s' cannot be overridden: only built-in operators that compute a new tensor can", name)
+  end
+  local given = check.options(check.table(definition, "the definition"), OVERRIDE)
+  if not given.forward and not given.backward then
+    errors.raise("to override '%s', give a forward, a backward or both", name)
+  elseif given.backward and not op.backward then
+    errors.raise("'%s' has no backward to override", name)
+  end
+  for half, replace in pairs({ forward = replace_forward, backward = replace_backward }) do
+    if given[half] then
+      if op["users_" .. half] then
+        errors.raise("the %s of '%s' is already overridden", half, name)
+      end
+      local label = ("%s given for '%s'"):format(half, name)
+      replace(op, { label = label, location = errors.location(), functions = given[half], tolerance = given.tolerance }, given.cost)
+      recording.note_override(half == "forward" and name or name .. "_backward")
+    end
+  end
+end
+
+return custom

@@ -1,0 +1,87 @@
+-- Devices by name, opened at first use.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local errors = require("gpuhost.errors")
+local host = require("gpuhost.host")
+
+local devices = {}
+
+---@class gpuhost.Device
+---@field name string "cpu" or "cuda:N"
+---@field handle ffi.cdata*
+---@field info any gh_device_info
+---@field memory any gh_memory_stats, always current
+---@field reason string? why `auto` chose it
+
+---@type table<string, gpuhost.Device>
+devices.opened = {}
+
+---@type gpuhost.Device?
+local default
+
+---A device's name in full, or nil if the text names none.
+---@param name any
+---@return string? full_name
+---@return string kind
+---@return integer index
+function devices.parse(name)
+  local index = type(name) == "string" and (name == "cuda" and "0" or name:match("^cuda:(%d%d?%d?)$"))
+  if index then
+    return "cuda:" .. tonumber(index), "cuda", math.floor(tonumber(index) or 0)
+  end
+  return name == "cpu" and name or nil, "cpu", 0
+end
+
+---@param name string
+---@return gpuhost.Device?
+local function open(name)
+  local full_name, kind, index = devices.parse(name)
+  check.that(full_name, name, "the device", "cpu, cuda or cuda:N")
+  ---@cast full_name string
+  local threads = host.settings().threads or 0
+  if not devices.opened[full_name] then
+    local out = ffi.new("gh_device *[1]")
+    if C.gh_device_open(kind, index, threads, out) ~= C.GH_OK then
+      return nil
+    end
+    local handle = ffi.gc(out[0], C.gh_device_release)
+    devices.opened[full_name] =
+      { name = full_name, handle = handle, info = C.gh_device_describe(handle), memory = C.gh_device_memory(handle) }
+  end
+  return devices.opened[full_name]
+end
+
+---The named device, or the default one.
+---@param name? string
+---@return gpuhost.Device
+function devices.get(name)
+  local device = name == nil and default or devices.opened[name]
+  if device then
+    return device
+  end
+  local wanted = name or host.settings().device
+  device = open(wanted == "auto" and not name and "cuda" or wanted)
+  if not device and wanted == "auto" then
+    local reason = errors.from_host()
+    device = open("cpu")
+    if device then
+      device.reason = reason
+    end
+  end
+  if not device then
+    errors.raise("cannot use the device '%s': %s", wanted, errors.from_host())
+  end
+  ---@cast device -nil
+  default = name == nil and device or default
+  return device
+end
+
+---Waits for all work on every open device.
+function devices.synchronize()
+  for _, device in pairs(devices.opened) do
+    errors.check(C.gh_device_synchronize(device.handle))
+  end
+end
+
+return devices

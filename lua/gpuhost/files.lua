@@ -1,0 +1,71 @@
+-- Files on disk and files built into the binary.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+
+local files = {}
+
+---@param path string
+---@return string? contents
+---@return string? problem without the path
+function files.read(path)
+  local file, problem = io.open(path, "rb")
+  if not file then
+    return nil, tostring(problem):match(".*: (.*)")
+  end
+  local contents, read_problem = file:read("*a")
+  file:close()
+  return contents, read_problem
+end
+
+---@param path string
+---@return string
+function files.folder_of(path)
+  local folder = path:match("^(.*)/[^/]*$")
+  return folder == "" and "/" or folder or "."
+end
+
+---The file's name without its folder.
+---@param path string
+---@return string
+function files.name_of(path)
+  return path:match("[^/]*$")
+end
+
+---The names in a folder, sorted; none if it cannot be read.
+---@param path string
+---@return string[]
+function files.list(path)
+  local names, folder = {}, C.gh_folder_open(path)
+  if folder == nil then
+    return names
+  end
+  local name = C.gh_folder_next(folder)
+  while name ~= nil do
+    names[#names + 1] = ffi.string(name)
+    name = C.gh_folder_next(folder)
+  end
+  C.gh_folder_close(folder)
+  table.sort(names)
+  return names
+end
+
+---@param path string
+---@return string?
+function files.embedded(path)
+  local file = C.gh_embedded_find(path)
+  return file ~= nil and ffi.string(file.text, file.size_bytes) or nil
+end
+
+---The names of the embedded files under a folder.
+---@param folder string
+---@return string[]
+function files.list_embedded(folder)
+  local names, index = {}, 0
+  while C.gh_embedded_at(index) ~= nil do
+    names[#names + 1] = ffi.string(C.gh_embedded_at(index).path):match("^" .. folder .. "/(.*)")
+    index = index + 1
+  end
+  return names
+end
+
+return files

@@ -1,0 +1,176 @@
+-- The library that scripts use: local gh = require("gpuhost")
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local context = require("gpuhost.context")
+local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
+local host = require("gpuhost.host")
+local operator = require("gpuhost.operator")
+local scope = require("gpuhost.scope")
+local tensor = require("gpuhost.tensor")
+local trace = require("gpuhost.trace")
+
+-- These add the methods of tensors.
+require("gpuhost.ops.elementwise")
+require("gpuhost.ops.transfer")
+require("gpuhost.ops.views")
+require("gpuhost.ops.join")
+require("gpuhost.ops.reduce")
+require("gpuhost.ops.index")
+require("gpuhost.ops.products")
+require("gpuhost.ops.rows")
+require("gpuhost.autograd.backward")
+require("gpuhost.display")
+
+local create = require("gpuhost.create")
+local custom = require("gpuhost.custom")
+local safetensors = require("gpuhost.safetensors")
+
+---Every operator as a function: gh.ops.NAME(x, ...) is x:NAME(...).
+---@class gpuhost.Ops: gpuhost.Tensor
+---@field cat fun(parts: gpuhost.Tensor[], axis?: integer): gpuhost.Tensor joins along an axis (0)
+---@field stack fun(parts: gpuhost.Tensor[], axis?: integer): gpuhost.Tensor joins along a new axis (0)
+local ops = operator.functions
+
+---@class gpuhost
+local gh = {
+  tensor = create.tensor,
+  empty = create.empty,
+  zeros = create.zeros,
+  ones = create.ones,
+  full = create.full,
+  arange = create.arange,
+  rand = create.rand,
+  randn = create.randn,
+  randint = create.randint,
+  empty_like = create.empty_like,
+  zeros_like = create.zeros_like,
+  ones_like = create.ones_like,
+  full_like = create.full_like,
+  rand_like = create.rand_like,
+  randn_like = create.randn_like,
+  randint_like = create.randint_like,
+  manual_seed = require("gpuhost.random").manual_seed,
+  is_tensor = tensor.is_tensor,
+  load = safetensors.load,
+  save = safetensors.save,
+
+  ops = ops,
+  cat = ops.cat,
+  stack = ops.stack,
+  where = ops.where,
+  define_op = custom.define_op,
+  override_op = custom.override_op,
+  nn = require("gpuhost.nn"),
+  optim = require("gpuhost.optim"),
+
+  trace = {
+    start = trace.start,
+    stop = trace.stop,
+    push = trace.push,
+    pop = trace.pop,
+    range_start = trace.range_start,
+    range_end = trace.range_end,
+    step = trace.step,
+  },
+  range = trace.range,
+  mark = trace.mark,
+  metric = trace.metric,
+  profile = trace.profile,
+  sync = devices.synchronize,
+}
+
+---Declares the script's command-line options and returns their values. `batch_size` becomes --batch-size.
+---@param declarations table<string, gpuhost.Option>
+---@return table<string, any>
+function gh.options(declarations)
+  return host.parse_options(declarations)
+end
+
+---Calls `fn` and releases the tensors made inside it, except those kept or returned (also inside tables),
+---which pass to the enclosing scope.
+---@param fn function
+---@param ... any passed to fn
+---@return any ...
+function gh.scope(fn, ...)
+  return scope.run(check.callable(fn, "what gh.scope runs"), ...)
+end
+
+---@param is_enabled boolean
+---@return fun(fn: function, ...: any): any, any
+local function grad_mode(is_enabled)
+  local function restore(was_enabled, ...)
+    context.grad_enabled = was_enabled
+    return errors.rethrow(...)
+  end
+  return function(fn, ...)
+    check.callable(fn, "the argument")
+    local was_enabled = context.grad_enabled
+    context.grad_enabled = is_enabled
+    return restore(was_enabled, xpcall(fn, errors.locate, ...))
+  end
+end
+
+---Calls a function with nothing going on the tape, and returns its results.
+gh.no_grad = grad_mode(false)
+---Calls a function with the tape on again, as inside gh.no_grad or a backward.
+gh.enable_grad = grad_mode(true)
+
+---What a device is; by default, the one that --device chose.
+---@param name? string
+---@return { name: string, kind: string, model: string, threads: integer }
+function gh.device(name)
+  local device = devices.get(name)
+  local info = device.info
+  return { name = device.name, kind = ffi.string(info.kind), model = ffi.string(info.model), threads = info.threads }
+end
+
+---@class gpuhost.Memory
+---@field allocated_bytes integer held by live tensors
+---@field peak_bytes integer the most allocated, kernels' scratch included, since gh.reset_peak_memory
+---@field reserved_bytes integer taken from the system, in use or cached
+---@field capacity_bytes integer the most that may be reserved
+---@field allocations integer requests so far
+---@field system_allocations integer requests so far that had to go to the system
+
+---A device's memory figures.
+---@param name? string
+---@return gpuhost.Memory
+function gh.memory(name)
+  local device = devices.get(name)
+  local figures = { capacity_bytes = tonumber(device.info.capacity_bytes) }
+  for key in ("allocated_bytes peak_bytes reserved_bytes allocations system_allocations"):gmatch("%S+") do
+    figures[key] = tonumber(device.memory[key])
+  end
+  return figures
+end
+
+---Starts a device's peak_bytes again from what is allocated now.
+---@param name? string
+function gh.reset_peak_memory(name)
+  C.gh_device_reset_peak(devices.get(name).handle)
+end
+
+---Calls `fn` once, and gives the milliseconds from an idle device until it has finished fn's work.
+---@param fn function
+---@param ... any passed to fn
+---@return number
+function gh.time_ms(fn, ...)
+  check.callable(fn, "what gh.time_ms runs")
+  local out, elapsed_ns = ffi.new("gh_timer *[1]"), ffi.new("int64_t[1]")
+  errors.check(C.gh_timer_start(devices.get().handle, out))
+  local timer = ffi.gc(out[0], C.gh_timer_destroy)
+  fn(...)
+  errors.check(C.gh_timer_read(timer, elapsed_ns))
+  return tonumber(elapsed_ns[0]) / 1e6
+end
+
+---Opens a run file, for reports and SQL.
+---@param path string
+---@return gpuhost.RunFile
+function gh.open(path)
+  return require("gpuhost.report.run_file").open(path)
+end
+
+return gh

@@ -1,0 +1,213 @@
+-- Modules: callable tables whose fields hold parameters, buffers and other modules.
+local check = require("gpuhost.check")
+local context = require("gpuhost.context")
+local errors = require("gpuhost.errors")
+local names = require("gpuhost.names")
+local ranges = require("gpuhost.ranges")
+local scope = require("gpuhost.scope")
+local tables = require("gpuhost.tables")
+local tensor = require("gpuhost.tensor")
+
+local module = {}
+
+---A call is a scope, and a range named after the field that holds the module, such as "attn" or "h.0".
+---@class gpuhost.Module
+---@field class_name string
+---@field init? fun(self: any, ...: any)
+---@field forward fun(self: any, ...: any): any
+---@field [any] any
+---@overload fun(...: any): any
+local Module = {}
+
+-- The interned range name of each module that has one.
+local labels = setmetatable({}, { __mode = "k" })
+local running ---@type gpuhost.Module?
+
+---@param value any
+---@return boolean
+local function is_module(value)
+  local metatable = getmetatable(value)
+  return type(metatable) == "table" and rawget(metatable, "is_module") == true
+end
+
+---Calls visit(dotted name, value) for each tensor and module in a module's fields and the plain tables in
+---them, in order of name; something held twice is visited once. It enters a module if visit returns true.
+---@param root table
+---@param visit fun(name: string, value: any): boolean?
+local function walk(root, visit)
+  local visited = { [root] = true }
+  local function enter(holder, prefix)
+    for _, key in ipairs(tables.sorted_keys(holder)) do
+      local value = holder[key]
+      if type(value) == "table" and not visited[value] then
+        visited[value] = true
+        local is_member = tensor.is_tensor(value) or is_module(value)
+        if check.is_plain_table(value) or is_member and visit(prefix .. key, value) and is_module(value) then
+          enter(value, prefix .. key .. ".")
+        end
+      end
+    end
+  end
+  enter(root, "")
+end
+
+---Names the modules that `parent` holds directly, and takes its tensors out of all scopes.
+---@param parent gpuhost.Module
+local function adopt_members(parent)
+  walk(parent, function(name, member)
+    if is_module(member) then
+      labels[member] = labels[member] or names.intern(name)
+    else
+      scope.persist(member)
+    end
+  end)
+end
+
+---@param self gpuhost.Module
+---@return integer
+local function label_of(self)
+  if not labels[self] and running then -- It may have been added after its parent was built.
+    walk(running, function(name, member)
+      labels[self] = member == self and names.intern(name) or labels[self]
+    end)
+  end
+  return labels[self] or names.intern(self.class_name)
+end
+
+---@param outer gpuhost.Module?
+---@param outer_path gpuhost.ModulePath?
+---@param ... any
+---@return any ...
+local function leave(outer, outer_path, ...)
+  running, context.module_path = outer, outer_path
+  return errors.rethrow(...)
+end
+
+---@param self gpuhost.Module
+---@param ... any
+---@return any ...
+local function call(self, ...)
+  if not self.forward then
+    errors.raise("the module %s has no forward method", self.class_name)
+  end
+  local label, outer, outer_path = label_of(self), running, context.module_path
+  running = self
+  context.module_path = { name = label, parent = outer_path, depth = outer_path and outer_path.depth + 1 or 1 }
+  return leave(outer, outer_path, xpcall(ranges.run, errors.locate, label, scope.run, self.forward, self, ...))
+end
+
+---Makes a class of modules. Give it the methods `init` and `forward`; calling it builds an instance.
+---@param name string
+---@return gpuhost.Module
+function module.class(name)
+  local class = { class_name = check.text(name, "the class's name") }
+  local instance_metatable = { __index = class, __call = call, __name = "a module", is_module = true }
+  return setmetatable(class, {
+    __index = Module,
+    __call = function(_, ...)
+      local instance = setmetatable({}, instance_metatable)
+      scope.run(function(...)
+        if instance.init then
+          instance:init(...)
+        end
+        adopt_members(instance)
+      end, ...)
+      return instance
+    end,
+  })
+end
+
+---Makes a tensor a parameter: it requires a gradient and belongs to no scope.
+---@param initial gpuhost.Tensor
+---@return gpuhost.Tensor
+function module.parameter(initial)
+  local parameter = tensor.check(initial, "a parameter").node and initial:detach() or initial
+  parameter.is_parameter = true
+  return parameter:requires_grad_():persist()
+end
+
+---@param self gpuhost.Module
+---@param accepts fun(name: string, found: gpuhost.Tensor): boolean?
+---@return string[] names
+---@return gpuhost.Tensor[] tensors
+local function tensors_of(self, accepts)
+  local found_names, found = {}, {}
+  walk(self, function(name, member)
+    if not is_module(member) and accepts(name, member) then
+      found_names[#found_names + 1], found[#found + 1] = name, member
+    end
+    return true
+  end)
+  return found_names, found
+end
+
+---@param _ string
+---@param member gpuhost.Tensor
+---@return boolean?
+local function is_parameter(_, member)
+  return member.is_parameter or member.requires_grad and not member.node and member.handle and true
+end
+
+---The parameters of this module and all below it, in order of name.
+---@return gpuhost.Tensor[]
+function Module:parameters()
+  return (select(2, tensors_of(self, is_parameter)))
+end
+
+---An iterator over the same, with dotted names such as "layers.0.weight".
+---@return fun(): string, gpuhost.Tensor
+function Module:named_parameters()
+  local position, found_names, found = 0, tensors_of(self, is_parameter)
+  return function()
+    position = position + 1
+    return found_names[position], found[position]
+  end
+end
+
+---Parameters and buffers by name, ready for gh.save. Buffers in fields that start with "_" are left out.
+---@return table<string, gpuhost.Tensor>
+function Module:state_dict()
+  local state = {}
+  tensors_of(self, function(name, member)
+    state[name] = (is_parameter(name, member) or not ("." .. name):find("._", 1, true)) and member or nil
+  end)
+  return state
+end
+
+---Copies tensors in by name, converting their types. Nothing changes unless all names and shapes match.
+---@param tensors table<string, gpuhost.Tensor>
+function Module:load_state_dict(tensors)
+  local state = self:state_dict()
+  for _, name in ipairs(tables.sorted_keys(tables.merge(state, check.table(tensors, "the state")))) do
+    if not state[name] or not tensors[name] then
+      errors.raise("load_state_dict: the %s has no '%s'", state[name] and "state" or "module", name)
+    end
+    local given = tensor.shape_text(tensor.check(tensors[name], "'" .. name .. "'"):shape())
+    if given ~= tensor.shape_text(state[name]:shape()) then
+      errors.raise("load_state_dict: '%s' must have shape %s, got %s", name, tensor.shape_text(state[name]:shape()), given)
+    end
+  end
+  scope.run(function()
+    for name, target in pairs(state) do
+      target:detach():copy_(tensors[name]:detach():to(target.device))
+    end
+  end)
+end
+
+---Releases the gradients of these tensors.
+---@param parameters gpuhost.Tensor[]
+function module.release_gradients(parameters)
+  for _, parameter in ipairs(parameters) do
+    if parameter.grad then
+      scope.release(parameter.grad, "released by zero_grad(); :detach() a gradient to keep it")
+      parameter.grad = nil
+    end
+  end
+end
+
+---Releases the gradients of all parameters.
+function Module:zero_grad()
+  module.release_gradients(self:parameters())
+end
+
+return module

@@ -1,0 +1,97 @@
+-- Muon as nanochat has it: Nesterov momentum, Polar Express orthogonalisation, NorMuon's evening out of rows
+-- or columns, and cautious weight decay.
+local check = require("gpuhost.check")
+local create = require("gpuhost.create")
+local dispatch = require("gpuhost.dispatch")
+local optimizer = require("gpuhost.optim.optimizer")
+local scope = require("gpuhost.scope")
+local tensor = require("gpuhost.tensor")
+
+local POLAR_EXPRESS = {
+  { 8.156554524902461, -22.48329292557795, 15.878769915207462 },
+  { 4.042929935166739, -2.808917465908714, 0.5000178451051316 },
+  { 3.8916678022926607, -2.772484153217685, 0.5060648178503393 },
+  { 3.285753657755655, -2.3681294933425376, 0.46449024233003106 },
+  { 2.3465413258596377, -1.7097828382687081, 0.42323551169305323 },
+}
+
+local add_momentum = optimizer.operator("muon_momentum", function(parameter, state, group, directions, slot)
+  local targets = { state.momentum_buffer, directions:select(0, slot) }
+  dispatch.update("muon_momentum", { beta1 = group.momentum }, targets, parameter.grad)
+end)
+
+---One round on a stack of matrices: X <- a X + (b A + c A^2) X with A = X X', or its transpose if X is tall.
+---@param x gpuhost.Tensor
+---@param a number
+---@param b number
+---@param c number
+---@return gpuhost.Tensor
+local function polar_round(x, a, b, c)
+  local is_tall, flipped = x:size(1) > x:size(2), x:transpose(1, 2)
+  local gram = dispatch.launch("matmul", { alpha = 1, symmetric = true }, is_tall and flipped or x, is_tall and x or flipped)
+  local factor = dispatch.launch("matmul", { alpha = c, beta = b, symmetric = true }, gram, gram, gram)
+  return (dispatch.launch("matmul", { alpha = 1, beta = a }, is_tall and x or factor, is_tall and factor or x, x))
+end
+
+-- Frees its argument.
+local orthogonalize = optimizer.operator("muon_orthogonalize", function(x)
+  for _, coefficients in ipairs(POLAR_EXPRESS) do
+    local previous = x
+    x = scope.run(polar_round, x, unpack(coefficients))
+    previous:free()
+  end
+  return x
+end)
+
+local apply = optimizer.operator("muon_update", function(parameter, state, group, directions, slot, lr)
+  dispatch.update("muon_update", {
+    beta2 = group.beta2,
+    weight_decay = group.weight_decay,
+    lr_scale = math.sqrt(math.max(1, parameter:size(0) / parameter:size(1))),
+  }, { parameter, state.second_moment }, directions:select(0, slot), lr)
+end)
+
+---Matrices of one shape are stacked so that their products are batched; no statistic crosses matrices.
+---@param parameters gpuhost.Tensor[]
+---@return gpuhost.Tensor[][]
+local function stacks_of(parameters)
+  local stacks, by_shape = {}, {}
+  for _, parameter in ipairs(parameters) do
+    local key = tensor.shape_text(parameter:shape())
+    if not by_shape[key] then
+      by_shape[key] = {}
+      stacks[#stacks + 1] = by_shape[key]
+    end
+    table.insert(by_shape[key], parameter)
+  end
+  return stacks
+end
+
+---@type gpuhost.Method
+return {
+  name = "Muon",
+  checkers = { momentum = optimizer.check_rate, beta2 = optimizer.check_rate, dtype = check.one_of({ "f32", "bf16", "f16" }) },
+  defaults = { lr = 0.02, momentum = 0.95, beta2 = 0.9, weight_decay = 0, dtype = "f32" },
+  new_state = function(parameter)
+    if parameter:dim() ~= 2 then
+      check.fail("Muon takes only matrices, got shape %s", tensor.shape_text(parameter:shape()))
+    end
+    return {
+      momentum_buffer = create.zeros_like(parameter, { dtype = "f32" }),
+      second_moment = create.zeros({ math.max(unpack(parameter:shape())) }, { device = parameter.device }),
+    }
+  end,
+  update = function(parameters, state, group, lr)
+    for _, stack in ipairs(stacks_of(parameters)) do
+      local directions = dispatch.allocate({ #stack, unpack(stack[1]:shape()) }, group.dtype, stack[1].device)
+      for i, parameter in ipairs(stack) do
+        add_momentum(parameter, state[parameter], group, directions, i - 1)
+      end
+      directions = orthogonalize(directions)
+      for i, parameter in ipairs(stack) do
+        apply(parameter, state[parameter], group, directions, i - 1, lr)
+      end
+      directions:free()
+    end
+  end,
+}

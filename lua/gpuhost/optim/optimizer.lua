@@ -1,0 +1,155 @@
+-- What all optimizers share: parameter groups, state and the step's ranges.
+local check = require("gpuhost.check")
+local create = require("gpuhost.create")
+local errors = require("gpuhost.errors")
+local module = require("gpuhost.nn.module")
+local names = require("gpuhost.names")
+local operator = require("gpuhost.operator")
+local ranges = require("gpuhost.ranges")
+local scope = require("gpuhost.scope")
+local tables = require("gpuhost.tables")
+local tensor = require("gpuhost.tensor")
+
+local optimizer = {}
+
+---Parameters with their own options. Change `lr` between steps to follow a schedule.
+---@class gpuhost.ParameterGroup
+---@field params gpuhost.Tensor[]
+---@field name? string the range that the group's work is shown under
+---@field lr? number
+---@field [string] any
+
+---@class gpuhost.Method
+---@field name string
+---@field checkers table<string, function>
+---@field defaults table
+---@field new_state fun(parameter: gpuhost.Tensor, group: gpuhost.ParameterGroup): table<string, gpuhost.Tensor>
+---@field update fun(parameters: gpuhost.Tensor[], state: table, group: gpuhost.ParameterGroup, lr: gpuhost.Tensor)
+
+---@class gpuhost.Optimizer
+---@field param_groups gpuhost.ParameterGroup[]
+---@field state table<gpuhost.Tensor, table<string, gpuhost.Tensor>> by parameter
+---@field methods table<gpuhost.ParameterGroup, gpuhost.Method> the library's own, like `rates`
+---@field rates table<gpuhost.ParameterGroup, { value: number, tensor: gpuhost.Tensor }>
+local Optimizer = {}
+Optimizer.__index = Optimizer
+
+---@param value any
+---@param role string
+---@return number
+function optimizer.check_rate(value, role)
+  return check.that(type(value) == "number" and value >= 0 and value < 1, value, role, "at least 0 and below 1")
+end
+
+---An operator that writes to parameters and state; scripts reach it only through an optimizer.
+---@param name string
+---@param forward function
+---@return function
+function optimizer.operator(name, forward)
+  return operator.create(name, { has_temporaries = true, forward = forward })
+end
+
+local set_rate = optimizer.operator("set_lr", function(rate, value)
+  rate:fill_(value)
+end)
+
+---@param self gpuhost.Optimizer
+---@param group gpuhost.ParameterGroup
+local function step_group(self, group)
+  local ready = {}
+  for _, parameter in ipairs(group.params) do
+    ready[#ready + 1] = parameter.grad and parameter or nil
+  end
+  -- The rate lives on the device, where a replayed step can still see it change.
+  local rate = self.rates[group]
+  if #ready > 0 and rate.value ~= group.lr then
+    set_rate(rate.tensor, check.not_negative(group.lr, "lr"))
+    rate.value = group.lr
+  end
+  if #ready > 0 then
+    self.methods[group].update(ready, self.state, group, rate.tensor)
+  end
+end
+
+---Updates every parameter that has a gradient.
+function Optimizer:step()
+  for _, group in ipairs(self.param_groups) do
+    local method = self.methods[group].name
+    ranges.run(names.intern(group.name and method .. " " .. group.name or method), scope.run, step_group, self, group)
+  end
+end
+
+---Releases the gradients.
+function Optimizer:zero_grad()
+  for _, group in ipairs(self.param_groups) do
+    module.release_gradients(group.params)
+  end
+end
+
+---@return gpuhost.Optimizer
+local function empty()
+  return setmetatable({ param_groups = {}, state = {}, methods = {}, rates = {} }, Optimizer)
+end
+
+---@param self gpuhost.Optimizer
+---@param parameter gpuhost.Tensor
+---@param state table<string, gpuhost.Tensor>
+local function add_state(self, parameter, state)
+  if self.state[parameter] then
+    errors.raise("a parameter of shape %s is given to the optimizer twice", tensor.shape_text(parameter:shape()))
+  end
+  self.state[parameter] = state
+end
+
+---@param self gpuhost.Optimizer
+---@param method gpuhost.Method
+---@param group gpuhost.ParameterGroup
+local function add_group(self, method, group)
+  group.params = tables.join(check.table(group.params, "params"))
+  for _, parameter in ipairs(group.params) do
+    if tensor.check(parameter, "each parameter").node or not tensor.is_float(parameter.dtype) then
+      errors.raise("%s: a parameter must be a floating tensor that no operator computed", method.name)
+    end
+    add_state(self, parameter:persist(), method.new_state(parameter, group))
+    for _, part in pairs(self.state[parameter]) do
+      part:persist()
+    end
+  end
+  local rate = create.full({}, group.lr, { device = group.params[1] and group.params[1].device }):persist()
+  self.param_groups[#self.param_groups + 1] = group
+  self.methods[group], self.rates[group] = method, { value = group.lr, tensor = rate }
+end
+
+---Makes the constructor of an optimizer. All state is allocated there, so every step has the same peak.
+---@param method gpuhost.Method
+---@return fun(params: gpuhost.Tensor[]|gpuhost.ParameterGroup[], options?: table): gpuhost.Optimizer
+function optimizer.constructor(method)
+  local checkers = tables.merge(method.checkers, { lr = check.not_negative, weight_decay = check.not_negative })
+  local group_checkers = tables.merge(checkers, { params = check.table, name = check.text })
+  return function(params, options)
+    local defaults, self = check.options(options, checkers, method.defaults), empty()
+    check.that(check.is_plain_table(params) and #params > 0, params, "the parameters", "a list that is not empty")
+    for _, group in ipairs(tensor.is_tensor(params[1]) and { { params = params } } or params) do
+      add_group(self, method, check.options(group, group_checkers, defaults))
+    end
+    return self
+  end
+end
+
+---One optimizer that steps several, in order.
+---@param parts gpuhost.Optimizer[]
+---@return gpuhost.Optimizer
+function optimizer.combine(parts)
+  local self = empty()
+  for _, part in ipairs(check.table(parts, "the optimizers")) do
+    check.that(getmetatable(part) == Optimizer, part, "each item", "an optimizer")
+    self.param_groups = tables.join(self.param_groups, part.param_groups)
+    self.methods, self.rates = tables.merge(self.methods, part.methods), tables.merge(self.rates, part.rates)
+    for parameter, state in pairs(part.state) do
+      add_state(self, parameter, state)
+    end
+  end
+  return self
+end
+
+return optimizer

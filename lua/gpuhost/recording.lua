@@ -1,0 +1,168 @@
+-- This process's run file: where it goes and what it says about the run. It is created by the first thing
+-- recorded, so a run that records nothing leaves none.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local host = require("gpuhost.host")
+local json = require("gpuhost.json")
+local tables = require("gpuhost.tables")
+
+---@class gpuhost.Recording
+---@field path string? once the file exists
+local recording = {}
+
+-- Run files get shared, so they hold only these variables, which change speed or the choice of device.
+local ENVIRONMENT = {
+  "CUDA_VISIBLE_DEVICES",
+  "DNNL_MAX_CPU_ISA",
+  "GPUHOST_CPU_ISA",
+  "OMP_NUM_THREADS",
+  "OMP_PLACES",
+  "OMP_PROC_BIND",
+  "OMP_WAIT_POLICY",
+  "ONEDNN_MAX_CPU_ISA",
+}
+
+local facts, sources, overrides = {}, {}, {}
+local started_s = 0
+
+---The folder for runs without --output.
+---@return string
+function recording.default_folder()
+  local folder = os.getenv("GPUHOST_RUNS")
+  return folder and folder ~= "" and (folder:gsub("(.)/+$", "%1")) or "gpuhost-runs"
+end
+
+---Sets a key of the `run` view, now or once the file exists.
+---@param key string
+---@param value string
+function recording.set(key, value)
+  facts[key] = value
+  if recording.path then
+    errors.check(C.gh_run_set(key, value))
+  end
+end
+
+---@param path string
+---@param role "script"|"module"|"with"|"model"
+---@param contents string
+function recording.add_source(path, role, contents)
+  if recording.path then
+    errors.check(C.gh_run_add_source(path, role, contents, #contents))
+  else
+    sources[#sources + 1] = { path, role, contents }
+  end
+end
+
+---@param name string
+function recording.note_override(name)
+  overrides[#overrides + 1] = name
+  table.sort(overrides)
+  recording.set("overrides", json.encode(overrides))
+end
+
+---Starts the run's clock.
+---@param script string
+---@param arguments string[]
+function recording.begin(script, arguments)
+  local epoch_ns = C.gh_run_start_clock()
+  started_s = tonumber(epoch_ns / 1000000000) or 0
+  local environment = {}
+  for _, name in ipairs(ENVIRONMENT) do
+    environment[name] = os.getenv(name)
+  end
+  facts = {
+    script = script,
+    arguments = json.encode(arguments),
+    options = "{}",
+    overrides = "[]",
+    started_at = os.date("!%Y-%m-%dT%H:%M:%SZ", started_s),
+    start_epoch_ns = json.encode(epoch_ns),
+    environment = json.encode(json.object(environment)),
+    gpuhost_version = ffi.string(C.gh_version_of("gpuhost")),
+    sqlite_version = ffi.string(C.gh_version_of("sqlite")),
+    luajit_version = jit.version:match("%d.*"),
+    system = ffi.string(C.gh_version_of("system")),
+  }
+end
+
+---Finds out, before any work is done, whether the run file could be written. Creates nothing.
+---@param settings gpuhost.Settings
+function recording.check_destination(settings)
+  local output = settings.output
+  local folder = output and files.folder_of(output) or recording.default_folder()
+  local existing = folder
+  while not output and C.gh_path_kind(existing) == C.GH_PATH_MISSING and existing ~= files.folder_of(existing) do
+    existing = files.folder_of(existing)
+  end
+  local kind = output and C.gh_path_kind(output) or C.GH_PATH_MISSING
+  if kind == C.GH_PATH_FILE and not settings.force then
+    errors.raise("'%s' exists; --force replaces it", output)
+  elseif kind == C.GH_PATH_FOLDER or kind == C.GH_PATH_OTHER then
+    errors.raise("the output '%s' is %s", output, kind == C.GH_PATH_FOLDER and "a folder" or "not a regular file")
+  elseif C.gh_folder_check_writable(existing) ~= C.GH_OK then
+    errors.raise("cannot write %s in the folder '%s': %s", output and "'" .. output .. "'" or "a run file", folder,
+      errors.from_host())
+  end
+end
+
+---@return string path
+local function create_in_default_folder()
+  local folder = recording.default_folder()
+  errors.check(C.gh_folder_create(folder))
+  local script = files.name_of(facts.script):gsub("%.lua$", ""):gsub("[^%w_.\128-\255-]", "_"):sub(1, 100)
+  local stem = ("%s/%s-%s"):format(folder, os.date("%Y%m%d-%H%M%S", started_s), script)
+  local path, attempt = stem .. ".sqlite", 1
+  local status = C.gh_run_open(path, false)
+  while status == C.GH_ERR_STATE do -- Another run has that name.
+    attempt = attempt + 1
+    path = ("%s-%d.sqlite"):format(stem, attempt)
+    status = C.gh_run_open(path, false)
+  end
+  errors.check(status)
+  return path
+end
+
+---Creates the run file, unless it exists.
+function recording.open()
+  if recording.path then
+    return
+  end
+  local settings, device = host.settings(), devices.get()
+  if recording.path then -- Settling the options starts --trace.
+    return
+  elseif settings.output then
+    errors.check(C.gh_run_open(settings.output, settings.force))
+  end
+  recording.path = settings.output or create_in_default_folder()
+
+  local known = tables.merge(facts, {
+    seed = json.encode(settings.seed),
+    device = device.name,
+    device_model = ffi.string(device.info.model),
+    device_details = ffi.string(device.info.details),
+    device_reason = device.reason,
+    threads = device.info.threads > 0 and tostring(device.info.threads) or nil,
+  })
+  for key, value in pairs(known) do
+    recording.set(key, value)
+  end
+  for _, source in ipairs(sources) do
+    recording.add_source(unpack(source))
+  end
+end
+
+---Closes the run file, if there is one.
+---@param status "finished"|"failed"|"interrupted"
+---@param last_facts table<string, string>
+---@return string? problem
+function recording.finish(status, last_facts)
+  for key, value in pairs(recording.path and last_facts or {}) do
+    C.gh_run_set(key, value) -- A failure sticks, and is reported below.
+  end
+  return C.gh_run_finish(status) ~= C.GH_OK and errors.from_host() or nil
+end
+
+return recording

@@ -1,0 +1,86 @@
+-- The columns that people see, for each way of grouping.
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local columns = {}
+
+---@type table<string, [string, fun(value: any): string]>
+local BY_KEY = {
+  self_host_share = { "Self host %", text.percent },
+  self_host_ns = { "Self host", text.duration },
+  total_host_ns = { "Total host", text.duration },
+  avg_host_ns = { "Avg host", text.duration },
+  self_device_share = { "Self device %", text.percent },
+  total_device_share = { "Total device %", text.percent },
+  self_device_ns = { "Self device", text.duration },
+  total_device_ns = { "Total device", text.duration },
+  avg_device_ns = { "Avg device", text.duration },
+  allocated_bytes = { "Allocated", text.bytes },
+  peak_bytes = { "Peak memory", text.bytes },
+  calls = { "Calls", text.number },
+  flops = { "FLOPs", text.number },
+  bytes = { "Moved", text.bytes },
+  gflop_per_s = { "GFLOP/s", text.rounded },
+  gb_per_s = { "GB/s", text.rounded },
+  value = { "Last", text.number },
+  min = { "Min", text.number },
+  mean = { "Mean", text.number },
+  max = { "Max", text.number },
+  shapes = { "Input shapes", tostring },
+  text = { "Text", tostring },
+}
+
+-- Keys in order. A number after one says how readily it is dropped from a narrow terminal.
+local OPERATORS = "self_host_share:8 self_host_ns:4 total_host_ns:7 avg_host_ns:9 self_device_share self_device_ns "
+  .. "total_device_ns:6 avg_device_ns:5 allocated_bytes:3 calls gflop_per_s:1 gb_per_s:2"
+local LAYOUTS = {
+  op = { "Operator", OPERATORS },
+  shape = { "Operator", "shapes " .. OPERATORS },
+  kernel = { "Kernel", "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2" },
+  line = { "Line", "self_host_ns:5 self_device_share self_device_ns:1 allocated_bytes:4 calls:3 gflop_per_s:2 gb_per_s:6 text" },
+  range = {
+    "Range",
+    "total_device_share total_device_ns self_device_share:6 self_device_ns:2 total_host_ns:3 self_host_ns:7 "
+      .. "peak_bytes:4 calls gflop_per_s:1 gb_per_s:5",
+  },
+  metric = { "Metric", "value calls min:1 mean:2 max:1" },
+}
+
+---@param key string
+---@param expendable integer?
+---@return gpuhost.Column
+local function column_for(key, expendable)
+  local title, format = unpack(BY_KEY[key])
+  return {
+    title = title,
+    is_text = format == tostring,
+    expendable = expendable,
+    cell = function(row)
+      return row[key] ~= nil and format(row[key]) or nil
+    end,
+  }
+end
+
+---The column that the rows are sorted on is always there.
+---@param options gpuhost.ReportOptions
+---@return gpuhost.Column[]
+function columns.of(options)
+  local title, layout = unpack(LAYOUTS[options.by])
+  local list, keys = {}, {}
+  list[1] = {
+    title = title,
+    is_text = true,
+    cell = function(row)
+      return ("  "):rep(row.depth or 0) .. row.name
+    end,
+  }
+  for key, rank in layout:gmatch("([%a_]+):?(%d*)") do
+    list[#list + 1], keys[#keys + 1] = column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key
+  end
+  if BY_KEY[options.sort] and not tables.contains(keys, options.sort) then
+    table.insert(list, 2, column_for(options.sort))
+  end
+  return list
+end
+
+return columns

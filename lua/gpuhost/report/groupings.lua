@@ -1,0 +1,238 @@
+-- The ways to group a call tree into rows. In each, every kernel belongs to the self time of exactly one row.
+local call_tree = require("gpuhost.report.call_tree")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+
+local add_known, enclosing = call_tree.add_known, call_tree.enclosing
+
+---@class gpuhost.Grouping
+---@field keys string[] a row's JSON keys, in order
+---@field sort string? the default key; without one, rows keep their order
+---@field rows fun(tree: gpuhost.CallTree, file: gpuhost.RunFile): table[]
+
+---@type table<string, gpuhost.Grouping>
+local groupings = {}
+
+local MEASURES = {
+  "calls",
+  "self_host_ns",
+  "total_host_ns",
+  "avg_host_ns",
+  "self_host_share",
+  "self_device_ns",
+  "total_device_ns",
+  "avg_device_ns",
+  "self_device_share",
+  "total_device_share",
+  "flops",
+  "bytes",
+  "gflop_per_s",
+  "gb_per_s",
+  "allocated_bytes",
+  "peak_bytes",
+}
+
+---Finds the row with this key, or adds it.
+---@param rows table[]
+---@param by_key table<string, table>
+---@param key string
+---@param fields table what a new row has besides zeros
+---@return table
+local function row_for(rows, by_key, key, fields)
+  if not by_key[key] then
+    local zeros = { calls = 0, self_device_ns = 0, total_device_ns = 0, flops = 0, bytes = 0 }
+    by_key[key] = tables.merge(zeros, fields)
+    rows[#rows + 1] = by_key[key]
+  end
+  return by_key[key]
+end
+
+local HOST_ZEROS = { self_host_ns = 0, total_host_ns = 0, allocated_bytes = 0 }
+
+---Adds a site's inclusive figures to a row.
+---@param row table
+---@param site gpuhost.Site
+local function add_totals(row, site)
+  row.total_host_ns = row.total_host_ns + site.total_host_ns
+  row.total_device_ns = row.total_device_ns + site.total_device_ns
+  row.allocated_bytes = row.allocated_bytes + site.allocated_bytes
+  row.flops, row.bytes = add_known(row.flops, site.flops), add_known(row.bytes, site.bytes)
+  row.peak_bytes = site.peak_bytes and math.max(row.peak_bytes or 0, site.peak_bytes) or row.peak_bytes
+end
+
+---Adds the row for kernels that have no owner of the kind in question, if there are any.
+---@param rows table[]
+---@param tree gpuhost.CallTree
+---@param has_owner fun(site: gpuhost.Site?): any
+local function add_unattributed(rows, tree, has_owner)
+  local by_key = {}
+  for _, kernel in ipairs(tree.kernels) do
+    if not has_owner(kernel.site) then
+      local row = row_for(rows, by_key, "", { name = "(unattributed)" })
+      row.calls, row.self_device_ns = row.calls + kernel.calls, row.self_device_ns + kernel.device_ns
+      row.total_device_ns = row.self_device_ns
+      row.flops, row.bytes = add_known(row.flops, kernel.flops), add_known(row.bytes, kernel.bytes)
+    end
+  end
+end
+
+---Groups operators by a key. One nested in another of the same key adds to the totals only once.
+---@param tree gpuhost.CallTree
+---@param key_of fun(site: gpuhost.Site): string
+---@param name_of fun(site: gpuhost.Site): string
+---@return table[]
+local function operator_rows(tree, key_of, name_of)
+  local rows, by_key = {}, {}
+  for _, site in ipairs(tree.sites) do
+    if site.kind == "op" then
+      local key = key_of(site)
+      local row = by_key[key]
+        or row_for(rows, by_key, key, tables.merge(HOST_ZEROS, { name = name_of(site), shapes = site.shapes, ops = {} }))
+      row.calls, row.shapes = row.calls + site.calls, row.shapes == site.shapes and row.shapes or nil
+      row.self_host_ns = row.self_host_ns + (site.self_host_ns or 0)
+      row.self_device_ns = row.self_device_ns + site.self_device_ns
+      row.ops[site.name] = (row.ops[site.name] or 0) + site.self_device_ns
+      local outer = enclosing(site, "op")
+      while outer and key_of(outer) ~= key do
+        outer = enclosing(outer, "op")
+      end
+      if not outer then
+        add_totals(row, site)
+      end
+    end
+  end
+  add_unattributed(rows, tree, function(site)
+    return site and site.kind == "op"
+  end)
+  return rows
+end
+
+---@param site gpuhost.Site
+---@return string
+local function operator_name(site)
+  return site.name
+end
+
+groupings.op = {
+  keys = tables.join({ "name", "shapes" }, MEASURES),
+  sort = "self_device_ns",
+  rows = function(tree)
+    return operator_rows(tree, operator_name, operator_name)
+  end,
+}
+
+groupings.shape = {
+  keys = groupings.op.keys,
+  sort = "self_device_ns",
+  rows = function(tree)
+    return operator_rows(tree, function(site)
+      return site.name .. "\0" .. (site.shapes or "")
+    end, operator_name)
+  end,
+}
+
+---The text of each line of the stored sources, by "file:line".
+---@param file gpuhost.RunFile
+---@return table<string, string>
+local function source_lines(file)
+  local lines = {}
+  for _, source in ipairs((file:sql("SELECT path, CAST(text AS TEXT) AS text FROM sources"))) do
+    local number = 0
+    for line in (source.text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n") .. "\n"):gmatch("(.-)\n") do
+      number = number + 1
+      lines[source.path .. ":" .. number] = line:match("^%s*(.*)"):match("^(.*%S)") or ""
+    end
+  end
+  return lines
+end
+
+groupings.line = {
+  keys = tables.join({ "name", "text", "operators", "shapes" }, MEASURES),
+  sort = "self_device_ns",
+  rows = function(tree, file)
+    local function line_of(site)
+      return site.source or "(no line)"
+    end
+    local rows, lines = operator_rows(tree, line_of, line_of), source_lines(file)
+    for _, row in ipairs(rows) do
+      local names = tables.sorted_keys(row.ops or {})
+      table.sort(names, function(a, b)
+        return row.ops[a] > row.ops[b] or row.ops[a] == row.ops[b] and a < b
+      end)
+      row.text, row.operators = lines[row.name], #names > 0 and table.concat(names, " ") or nil
+    end
+    return rows
+  end,
+}
+
+groupings.kernel = {
+  keys = {
+    "name",
+    "calls",
+    "self_device_ns",
+    "total_device_ns",
+    "avg_device_ns",
+    "self_device_share",
+    "flops",
+    "bytes",
+    "gflop_per_s",
+    "gb_per_s",
+  },
+  sort = "self_device_ns",
+  rows = function(tree)
+    local rows, by_key = {}, {}
+    for _, kernel in ipairs(tree.kernels) do
+      local row = row_for(rows, by_key, kernel.name, { name = kernel.name })
+      row.calls, row.self_device_ns = row.calls + kernel.calls, row.self_device_ns + kernel.device_ns
+      row.total_device_ns = row.self_device_ns
+      row.flops, row.bytes = add_known(row.flops, kernel.flops), add_known(row.bytes, kernel.bytes)
+    end
+    return rows
+  end,
+}
+
+-- A range's self time is all that is not in a range below it, its own operators included. Rows have `parent`.
+groupings.range = {
+  keys = tables.join({ "name", "path", "depth" }, MEASURES),
+  rows = function(tree)
+    local rows, by_key, row_of = {}, {}, {}
+    for _, site in ipairs(tree.sites) do
+      local outer = row_of[enclosing(site, "range")]
+      if site.kind ~= "op" then
+        local key = ("%s\0%s\0%s"):format(outer and outer.key or "", site.kind, site.name)
+        local fields = { name = site.name, path = site.path, key = key, parent = outer, depth = outer and outer.depth + 1 or 0 }
+        local row = row_for(rows, by_key, key, tables.merge(HOST_ZEROS, fields))
+        row.calls, row_of[site] = row.calls + site.calls, row
+        add_totals(row, site)
+        if site.kind == "interval" then
+          row.self_host_ns, row.self_device_ns, row.allocated_bytes = nil, nil, nil
+        end
+      elseif not outer then
+        local fields = { name = "(no range)", path = "(no range)", depth = 0 }
+        row_of[site] = row_for(rows, by_key, "", tables.merge(HOST_ZEROS, fields))
+        if not site.parent then
+          row_of[site].calls = row_of[site].calls + site.calls
+          add_totals(row_of[site], site)
+        end
+      end
+      local owner = site.kind ~= "interval" and (row_of[site] or outer)
+      if owner then
+        owner.self_host_ns = owner.self_host_ns + (site.self_host_ns or 0)
+        owner.self_device_ns = owner.self_device_ns + site.self_device_ns
+      end
+    end
+    add_unattributed(rows, tree, function(site)
+      return site
+    end)
+    return rows
+  end,
+}
+
+groupings.metric = {
+  keys = { "name", "calls", "value", "min", "mean", "max" },
+  rows = function(_, file)
+    return run_file.query(file, "metrics")
+  end,
+}
+
+return groupings

@@ -1,0 +1,232 @@
+-- Builds a report from a run file: totals, metrics, and rows that are grouped, ordered and cut.
+local call_tree = require("gpuhost.report.call_tree")
+local check = require("gpuhost.check")
+local errors = require("gpuhost.errors")
+local groupings = require("gpuhost.report.groupings")
+local json = require("gpuhost.json")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local report = { GROUPINGS = { "op", "shape", "kernel", "range", "line", "metric" } }
+
+report.TOTAL_KEYS = {
+  "wall_ns",
+  "busy_ns",
+  "kernel_count",
+  "kernel_ns",
+  "op_count",
+  "op_ns",
+  "range_count",
+  "capture_count",
+  "peak_bytes",
+  "dropped",
+  "unattributed_ns",
+  "overhead_ns",
+}
+
+---@class gpuhost.ReportOptions
+---@field by? "op"|"shape"|"kernel"|"range"|"line"|"metric"
+---@field sort? string a key of the rows; text sorts upwards and numbers downwards
+---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
+---@field in? string a range's name or path
+---@field match? string text that a row's name, path or line must contain
+
+---@class gpuhost.Report
+---@field run table<string, any>
+---@field totals table<string, number>
+---@field metrics table<string, number> NaN for a value that was no number
+---@field metric_names string[] in order of first appearance
+---@field rows table[]
+---@field keys string[] the keys that rows may have, in order
+---@field options gpuhost.ReportOptions
+---@field omitted table<table, table> for the report or a row, a summary of the rows that `top` cut below it
+
+local OPTIONS = {
+  by = check.one_of(report.GROUPINGS),
+  sort = check.text,
+  top = check.integer,
+  ["in"] = check.text,
+  match = check.text,
+}
+
+---Checks what can be checked without a file, and fills in the defaults.
+---@param options gpuhost.ReportOptions?
+---@return gpuhost.ReportOptions
+function report.check_options(options)
+  local checked = check.options(options, OPTIONS, { by = "op" })
+  local keys = groupings[checked.by].keys
+  if checked.sort and not tables.contains(keys, checked.sort) then
+    local hint = text.suggestion(checked.sort, keys)
+    errors.usage("rows by %s have no key '%s' to sort on%s", checked.by, checked.sort,
+      hint ~= "" and hint or "; they have " .. table.concat(keys, ", "))
+  end
+  return checked
+end
+
+---@param file gpuhost.RunFile
+---@param tree gpuhost.CallTree
+---@return table<string, number>
+local function add_up(file, tree)
+  local captures, site_ids = run_file.query(file, "captures")[1], {}
+  local totals = { kernel_count = 0, kernel_ns = 0, op_count = 0, op_ns = 0, range_count = 0, unattributed_ns = 0 }
+  totals.capture_count, totals.dropped, totals.overhead_ns = captures.count, captures.dropped, captures.overhead_ns
+  totals.wall_ns, totals.peak_bytes = tree.is_whole and captures.wall_ns or 0, tree.is_whole and captures.peak_bytes or nil
+  for i, site in ipairs(tree.sites) do
+    site_ids[i] = site.id
+    if site.kind == "op" then
+      totals.op_count, totals.op_ns = totals.op_count + site.calls, totals.op_ns + (site.self_host_ns or 0)
+    else
+      totals.range_count = totals.range_count + site.calls
+    end
+    if not tree.is_whole and not (site.parent and site.parent.is_selected) then
+      totals.wall_ns = totals.wall_ns + site.total_host_ns
+      totals.peak_bytes = math.max(totals.peak_bytes or 0, site.peak_bytes or 0)
+    end
+  end
+  for _, kernel in ipairs(tree.kernels) do
+    totals.kernel_count, totals.kernel_ns = totals.kernel_count + kernel.calls, totals.kernel_ns + kernel.device_ns
+    totals.unattributed_ns = totals.unattributed_ns + (kernel.site and 0 or kernel.device_ns)
+  end
+  totals.busy_ns = run_file.query(file, "busy", not tree.is_whole and json.encode(site_ids) or nil)[1].busy_ns
+  return totals
+end
+
+---@param part number?
+---@param whole number?
+---@return number?
+local function ratio(part, whole)
+  return part and whole and whole > 0 and part / whole or nil
+end
+
+---Adds shares, averages and rates. FLOPs and bytes per nanosecond are GFLOP/s and GB/s.
+---@param rows table[]
+---@param kernel_ns number
+local function derive(rows, kernel_ns)
+  local host_ns = 0
+  for _, row in ipairs(rows) do
+    host_ns = host_ns + (row.self_host_ns or 0)
+  end
+  for _, row in ipairs(rows) do
+    row.self_host_share = ratio(row.self_host_ns, host_ns)
+    row.self_device_share, row.total_device_share = ratio(row.self_device_ns, kernel_ns), ratio(row.total_device_ns, kernel_ns)
+    row.avg_host_ns, row.avg_device_ns = ratio(row.total_host_ns, row.calls), ratio(row.total_device_ns, row.calls)
+    row.gflop_per_s = row.flops ~= 0 and ratio(row.flops, row.total_device_ns) or nil
+    row.gb_per_s = row.bytes ~= 0 and ratio(row.bytes, row.total_device_ns) or nil
+  end
+end
+
+---A sorted copy. Unknown values come last, and ties keep their order.
+---@param rows table[]
+---@param ... string keys, each breaking the ties of the one before
+---@return table[]
+local function sorted(rows, ...)
+  local keys, position, copy = { ... }, {}, tables.join(rows)
+  for i, row in ipairs(rows) do
+    position[row] = i
+  end
+  table.sort(copy, function(a, b)
+    for _, key in ipairs(keys) do
+      local x, y = a[key], b[key]
+      if x ~= y then
+        return y == nil or x ~= nil and (type(x) == "string" and x < y or type(x) ~= "string" and x > y)
+      end
+    end
+    return position[a] < position[b]
+  end)
+  return copy
+end
+
+---@param rows table[]
+---@param wanted string
+---@return table[] matching the rows that match and, in a tree, those above them
+local function matching(rows, wanted)
+  local is_kept, kept = {}, {}
+  for _, row in ipairs(rows) do
+    local haystack = table.concat({ row.path or row.name, row.text or "", row.operators or "" }, "\n")
+    local outer = haystack:lower():find(wanted:lower(), 1, true) and row
+    while outer do
+      is_kept[outer], outer = true, outer.parent
+    end
+  end
+  for _, row in ipairs(rows) do
+    kept[#kept + 1] = is_kept[row] and row or nil
+  end
+  return kept
+end
+
+---One row that stands for several, and for whatever is below them.
+---@param rows table[]
+---@param is_tree boolean
+---@return table
+local function summary(rows, is_tree)
+  local sum = { name = ("(%s more)"):format(text.number(#rows)), depth = rows[1].depth }
+  local keys = is_tree and { "calls", "total_host_ns", "total_device_ns", "total_device_share" }
+    or { "calls", "self_host_ns", "self_host_share", "self_device_ns", "self_device_share" }
+  for _, row in ipairs(rows) do
+    for _, key in ipairs(keys) do
+      sum[key] = row[key] and (sum[key] or 0) + row[key] or sum[key]
+    end
+  end
+  return sum
+end
+
+---Orders and cuts the rows under one parent, and appends each to the report, followed by its own.
+---@param built gpuhost.Report
+---@param children table<table, table[]>
+---@param parent table
+local function arrange(built, children, parent)
+  local rows, options = children[parent] or {}, built.options
+  local key, is_tree = options.sort or groupings[options.by].sort, options.by == "range"
+  rows = key and sorted(rows, key, "self_host_ns") or rows
+  -- A tree keeps the order in which ranges ran, but it is the lightest that get cut.
+  local ranked = is_tree and not key and sorted(rows, "total_device_ns", "total_host_ns") or rows
+  local cut, is_cut = {}, {}
+  for i = (options.top or 0) > 0 and options.top + 1 or #ranked + 1, #ranked do
+    cut[#cut + 1], is_cut[ranked[i]] = ranked[i], true
+  end
+  for _, row in ipairs(rows) do
+    if not is_cut[row] then
+      built.rows[#built.rows + 1] = row
+      arrange(built, children, row)
+    end
+  end
+  built.omitted[parent] = #cut > 0 and summary(cut, is_tree) or nil
+end
+
+---@param file gpuhost.RunFile
+---@param options gpuhost.ReportOptions?
+---@return gpuhost.Report
+function report.build(file, options)
+  options = report.check_options(options)
+  local grouping, tree = groupings[options.by], call_tree.read(file, options["in"])
+  local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
+  built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
+  for i, metric in ipairs(run_file.query(file, "metrics")) do
+    built.metrics[metric.name], built.metric_names[i] = metric.value or 0 / 0, metric.name
+  end
+
+  local rows, children = grouping.rows(tree, file), {}
+  derive(rows, built.totals.kernel_ns)
+  for _, row in ipairs(options.match and matching(rows, options.match) or rows) do
+    children[row.parent or built] = children[row.parent or built] or {}
+    table.insert(children[row.parent or built], row)
+  end
+  arrange(built, children, built)
+  return built
+end
+
+---The report of a run that recorded nothing.
+---@param run table<string, any>
+---@param options gpuhost.ReportOptions
+---@return gpuhost.Report
+function report.empty(run, options)
+  local totals = {}
+  for _, key in ipairs(report.TOTAL_KEYS) do
+    totals[key] = key ~= "peak_bytes" and 0 or nil
+  end
+  local keys = groupings[options.by].keys
+  return { run = run, totals = totals, metrics = {}, metric_names = {}, rows = {}, keys = keys, options = options, omitted = {} }
+end
+
+return report

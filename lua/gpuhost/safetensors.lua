@@ -1,0 +1,84 @@
+-- Tensors in and out of safetensors files.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
+local scope = require("gpuhost.scope")
+local tables = require("gpuhost.tables")
+local tensor = require("gpuhost.tensor")
+local text = require("gpuhost.text")
+
+local safetensors = {}
+
+---@param file ffi.cdata*
+---@param device gpuhost.Device
+---@return table<string, gpuhost.Tensor>, table<string, string>
+local function read(file, device)
+  local tensors, metadata, out = {}, {}, ffi.new("gh_tensor *[1]")
+  local index = 0
+  while C.gh_safetensors_name(file, index) ~= nil do
+    local status = C.gh_safetensors_load(file, index, device.handle, out)
+    if status == C.GH_ERR_DEVICE_MEMORY then
+      scope.collect()
+      status = C.gh_safetensors_load(file, index, device.handle, out)
+    end
+    errors.check(status)
+    tensors[ffi.string(C.gh_safetensors_name(file, index))] = tensor.wrap(out[0], device.name)
+    index = index + 1
+  end
+  index = 0
+  while C.gh_safetensors_metadata(file, index) ~= nil do
+    local pair = C.gh_safetensors_metadata(file, index)
+    metadata[ffi.string(pair.key)] = ffi.string(pair.value)
+    index = index + 1
+  end
+  return tensors, metadata
+end
+
+---Loads every tensor of a safetensors file.
+---@param path string
+---@param options? { device?: string }
+---@return table<string, gpuhost.Tensor> tensors by name
+---@return table<string, string> metadata
+function safetensors.load(path, options)
+  local device = devices.get(check.options(options, { device = check.text }).device)
+  local out = ffi.new("gh_safetensors *[1]")
+  errors.check(C.gh_safetensors_open(check.text(path, "the path"), out))
+  local ok, tensors, metadata = xpcall(scope.run, errors.locate, read, out[0], device)
+  C.gh_safetensors_close(out[0])
+  return errors.rethrow(ok, tensors, metadata)
+end
+
+---@param map any
+---@param role string
+---@return string[]
+local function names_of(map, role)
+  for name in pairs(check.table(map, role)) do
+    check.text(name, "each name in " .. role)
+  end
+  return tables.sorted_keys(map)
+end
+
+---Saves tensors by name, with optional metadata. The file appears whole or not at all.
+---@param path string
+---@param tensors table<string, gpuhost.Tensor>
+---@param metadata? table<string, string|number> numbers are stored as text
+function safetensors.save(path, tensors, metadata)
+  check.text(path, "the path")
+  local names, keys, values = names_of(tensors, "the tensors"), names_of(metadata or {}, "the metadata"), {}
+  local entries, notes = ffi.new("gh_named_tensor[?]", #names), ffi.new("gh_text_pair[?]", #keys)
+  for i, key in ipairs(keys) do
+    local value = (metadata or {})[key]
+    values[i] = type(value) == "number" and text.exact(value) or check.text(value, "metadata '" .. key .. "'")
+    notes[i - 1] = { key, values[i] }
+  end
+  scope.run(function()
+    for i, name in ipairs(names) do
+      entries[i - 1] = { name, tensor.check(tensors[name], "'" .. name .. "'"):detach():contiguous().handle }
+    end
+    errors.check(C.gh_safetensors_save(path, entries, #names, notes, #values))
+  end)
+end
+
+return safetensors

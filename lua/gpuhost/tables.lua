@@ -1,0 +1,88 @@
+-- Small helpers for tables and argument lists.
+local tables = {}
+
+---@class gpuhost.Pack
+---@field n integer
+---@field [integer] any
+
+---@param ... any
+---@return gpuhost.Pack
+function tables.pack(...)
+  return { n = select("#", ...), ... }
+end
+
+---@param pack gpuhost.Pack
+---@return any ...
+function tables.unpack(pack)
+  return unpack(pack, 1, pack.n)
+end
+
+---A new table with the entries of all the given ones; later ones win.
+---@param ... table?
+---@return table
+function tables.merge(...)
+  local merged = {}
+  for i = 1, select("#", ...) do
+    for key, value in pairs(select(i, ...) or {}) do
+      merged[key] = value
+    end
+  end
+  return merged
+end
+
+---A new list with the items of all the given ones.
+---@param ... any[]
+---@return any[]
+function tables.join(...)
+  local joined = {}
+  for _, list in ipairs({ ... }) do
+    for _, item in ipairs(list) do
+      joined[#joined + 1] = item
+    end
+  end
+  return joined
+end
+
+---@param list any[]
+---@param convert fun(item: any): any
+---@return any[]
+function tables.map(list, convert)
+  local converted = {}
+  for i, item in ipairs(list) do
+    converted[i] = convert(item)
+  end
+  return converted
+end
+
+---@param list any[]
+---@param wanted any
+---@return boolean
+function tables.contains(list, wanted)
+  for _, item in ipairs(list) do
+    if item == wanted then
+      return true
+    end
+  end
+  return false
+end
+
+---The keys that are numbers, in order, then those that are strings.
+---@param map table
+---@return any[]
+function tables.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    if type(key) == "number" or type(key) == "string" then
+      keys[#keys + 1] = key
+    end
+  end
+  table.sort(keys, function(a, b)
+    if type(a) ~= type(b) then
+      return type(a) == "number"
+    end
+    return a < b
+  end)
+  return keys
+end
+
+return tables

@@ -1,0 +1,139 @@
+-- Check a model's activations, loss, gradients and optimizer steps against a reference file.
+-- Exits with 1 if anything is beyond its limit. docs/nanochat.md describes the file and the limits.
+local gh = require("gpuhost")
+local nanochat = require("gpuhost.models.nanochat")
+
+local opts = gh.options({
+  model = { default = "nanochat", choices = { "nanochat" }, help = "the model that the file describes" },
+  reference = { type = "string", required = true, help = "safetensors file with the configuration and the tensors" },
+  dtype = { default = "f32", choices = { "f32", "bf16" }, help = "type of the activations" },
+})
+local reference, metadata = gh.load(opts.reference)
+
+local function setting(key, as_text)
+  local value = as_text and metadata[key] or tonumber(metadata[key] or "")
+  return value or error(("'%s' has no usable '%s' in its metadata"):format(opts.reference, key))
+end
+
+local function stored(key)
+  return reference[key] or error(("'%s' has no tensor '%s'"):format(opts.reference, key))
+end
+
+local options, rates, initial = { dtype = opts.dtype, window_pattern = setting("window_pattern", true) }, {}, {}
+for key in ("n_layer n_head n_kv_head head_dim vocab_size sequence_len ignore_index"):gmatch("%S+") do
+  options[key] = setting(key)
+end
+for key in ("unembedding_lr embedding_lr scalar_lr matrix_lr weight_decay"):gmatch("%S+") do
+  rates[key] = setting(key)
+end
+local config, windows = nanochat.config(options), {}
+for i = 1, config.n_layer do
+  windows[i] = nanochat.window(config, i - 1)
+end
+local derived = { n_embd = config.n_embd, padded_vocab_size = config.padded_vocab_size, windows = table.concat(windows, ",") }
+for key, value in pairs(derived) do
+  if metadata[key] and metadata[key]:gsub("%s", "") ~= tostring(value) then
+    error(("'%s' has %s = %s, but its other settings give %s"):format(opts.reference, key, metadata[key], value))
+  end
+end
+
+local unchecked, steps = {}, math.max(reference.losses and reference.losses:numel() or 0, 1)
+for key, value in pairs(reference) do
+  if key:match("^param%.") then
+    initial[key:sub(#"param." + 1)] = value
+  elseif key ~= "tokens" and key ~= "targets" then
+    unchecked[key], steps = true, math.max(steps, tonumber(key:match("^step(%d%d?%d?)%.")) or 0)
+  end
+end
+local tokens, targets, model = stored("tokens"), stored("targets"), nanochat.Model(config)
+model:load_state_dict(initial)
+local optimizer = nanochat.optimizer(model, rates)
+
+local function norm(x)
+  return math.sqrt(x:square():sum():item())
+end
+
+local function largest_difference(got, expected)
+  return (got - expected):abs():max():item()
+end
+
+local function relative_difference(got, expected, baseline)
+  local difference = norm(got - expected)
+  return difference == 0 and 0 or difference / norm(expected - (baseline or 0))
+end
+
+local KINDS = {
+  act = { relative_difference, "relative L2", f32 = 1e-5, bf16 = 0.15 },
+  logits = { largest_difference, "absolute", f32 = 1e-4, bf16 = 0.3 },
+  loss = { largest_difference, "absolute", f32 = 3e-5, bf16 = 2e-2 },
+  losses = { largest_difference, "absolute", f32 = 3e-5, bf16 = 2e-2 },
+  grad = { relative_difference, "relative L2", f32 = 1e-4, bf16 = 0.15 },
+  step = { relative_difference, "L2 / update", f32 = 1e-2, bf16 = 0.4 },
+}
+local quantities, misses = {}, {}
+
+local function compare(key, got, baseline)
+  if not unchecked[key] then
+    return
+  end
+  unchecked[key] = nil
+  local name, expected = key:match("^[^.]+"), reference[key]:to("f32")
+  local kind = KINDS[name:match("^%a+")]
+  local shape, expected_shape = table.concat(got:shape(), "x"), table.concat(expected:shape(), "x")
+  local difference = shape == expected_shape and gh.scope(kind[1], got:detach():to("f32"), expected, baseline) or 0 / 0
+  local limit, rank = kind[opts.dtype], difference == difference and difference or math.huge
+  if rank > limit then
+    misses[#misses + 1] = shape == expected_shape and ("%s: %.3g is beyond the limit of %g"):format(key, difference, limit)
+      or ("%s: the file has shape %s and the model %s"):format(key, expected_shape, shape)
+  end
+  if not quantities[name] then
+    quantities[name] = { name = name, measure = kind[2], limit = limit, count = 0, worst = -1 }
+    quantities[#quantities + 1] = quantities[name]
+  end
+  local quantity = quantities[name]
+  quantity.count = quantity.count + 1
+  if rank > quantity.worst then
+    quantity.worst, quantity.key = rank, key
+  end
+end
+
+gh.scope(gh.no_grad, function()
+  compare("logits", model(tokens, nil, function(name, x)
+    compare("act." .. name, x:select(0, 0))
+  end))
+end)
+
+local losses = {}
+for step = 1, steps do
+  gh.scope(function()
+    local loss = model(tokens, targets)
+    losses[step] = loss:item()
+    compare("loss", loss:view(1))
+    loss:backward()
+    for name, parameter in model:named_parameters() do
+      compare("grad." .. name, parameter.grad)
+    end
+    optimizer:step()
+    optimizer:zero_grad()
+    for name, parameter in model:named_parameters() do
+      compare(("step%d.%s"):format(step, name), parameter, initial[name]:to("f32"))
+    end
+  end)
+end
+compare("losses", gh.tensor(losses):slice(0, 0, reference.losses and reference.losses:numel()))
+for key in pairs(unchecked) do
+  misses[#misses + 1] = key .. ": the model has no such quantity"
+end
+assert(#quantities > 0 or #misses > 0, ("'%s' holds nothing to compare"):format(opts.reference))
+
+local ROW = "%-9s %7s  %-12s %9s %8s  %-4s  %s"
+print(ROW:format("quantity", "tensors", "difference", "worst", "limit", "", "worst tensor"))
+for _, q in ipairs(quantities) do
+  print(ROW:format(q.name, q.count, q.measure, ("%.2e"):format(q.worst), q.limit, q.worst <= q.limit and "ok" or "MISS", q.key))
+end
+table.sort(misses)
+for _, miss in ipairs(misses) do
+  print("MISS " .. miss:gsub("%c", "?"))
+end
+print(("%s in %s: %s"):format(opts.model, opts.dtype, #misses == 0 and "all within the limits" or #misses .. " missed"))
+os.exit(#misses == 0 and 0 or 1)

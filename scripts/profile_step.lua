@@ -1,0 +1,113 @@
+-- Profile one phase of a nanochat training step: forward, backward, optimizer or all three.
+local gh = require("gpuhost")
+local nanochat = require("gpuhost.models.nanochat")
+
+local function count(default, help, min)
+  return { default = default, type = "integer", min = min or 1, help = help }
+end
+
+local opts = gh.options({
+  phase = { default = "all", choices = { "all", "fwd", "bwd", "opt" }, help = "what to capture" },
+  depth = count(6, "number of layers"),
+  seq_len = count(1024, "tokens in each row of the batch", 2),
+  batch_size = count(nil, "rows in the batch (default: 2 on the CPU, 16 on a GPU)"),
+  head_dim = count(64, "channels in each attention head", 2),
+  aspect_ratio = count(48, "width for each layer of depth, before rounding up to whole heads"),
+  vocab_size = count(32768, "number of token ids"),
+  dtype = { choices = { "f32", "bf16" }, help = "type of the activations (default: f32 on the CPU, bf16 on a GPU)" },
+  warmup = count(3, "untraced steps before the capture; all but the first give step_ms", 0),
+  steps = count(1, "steps to capture"),
+})
+local on_cpu = gh.device().kind == "cpu"
+opts.batch_size = opts.batch_size or (on_cpu and 2 or 16)
+opts.dtype = opts.dtype or (on_cpu and "f32" or "bf16")
+
+local config = nanochat.config({
+  n_layer = opts.depth,
+  n_head = math.ceil(opts.depth * opts.aspect_ratio / opts.head_dim),
+  head_dim = opts.head_dim,
+  vocab_size = opts.vocab_size,
+  sequence_len = opts.seq_len,
+  dtype = opts.dtype,
+})
+local MIB, GIB = 2 ^ 20, 2 ^ 30
+local needed_bytes, capacity_bytes = nanochat.least_training_bytes(config, opts.batch_size), gh.memory().capacity_bytes
+if needed_bytes > capacity_bytes then
+  local message = "out of memory: --depth %d --batch-size %d --seq-len %d needs over %.1f GiB, and %s has %.1f GiB"
+  error(message:format(opts.depth, opts.batch_size, opts.seq_len, needed_bytes / GIB, gh.device().name, capacity_bytes / GIB))
+end
+
+local model = nanochat.Model(config)
+local optimizer = nanochat.optimizer(
+  model,
+  { unembedding_lr = 0.01, embedding_lr = 0.01, scalar_lr = 0.01, matrix_lr = 0.01, weight_decay = 0.1 }
+)
+local tokens = gh.randint(0, opts.vocab_size, { opts.batch_size, opts.seq_len })
+local targets = gh.randint(0, opts.vocab_size, { opts.batch_size, opts.seq_len })
+
+local parameters = 0
+for _, parameter in ipairs(model:parameters()) do
+  parameters = parameters + parameter:numel()
+end
+print(("nanochat: depth %d, width %d, %d parameters; batch %d x %d tokens, %s"):format(
+  opts.depth, config.n_embd, parameters, opts.batch_size, opts.seq_len, opts.dtype))
+
+-- One whole step, of which the phases named by `captured` are traced. Returns the loss.
+local function step(captured)
+  local loss
+  local function phase(option, name, work)
+    if captured == option or captured == "all" and option == "fwd" then
+      gh.trace.start()
+    end
+    gh.range(name, function()
+      work()
+      if captured then
+        gh.sync()
+      end
+    end)
+    if captured == option or captured == "all" and option == "opt" then
+      gh.trace.stop()
+    end
+  end
+  gh.trace.step()
+  phase("fwd", "forward", function()
+    loss = model(tokens, targets)
+  end)
+  phase("bwd", "backward", function()
+    loss:backward()
+  end)
+  phase("opt", "optimizer", function()
+    optimizer:step()
+  end)
+  optimizer:zero_grad()
+  return loss:item()
+end
+
+local times_ms = {}
+for i = 1, opts.warmup do
+  times_ms[i] = gh.time_ms(gh.scope, step)
+end
+gh.metric("parameters", parameters)
+if #times_ms > 0 then
+  local is_cold = #times_ms == 1
+  if not is_cold then
+    table.remove(times_ms, 1) -- The first step also pays for page faults and for generating matmul code.
+  end
+  table.sort(times_ms)
+  local step_ms = (times_ms[math.floor((#times_ms + 1) / 2)] + times_ms[math.floor(#times_ms / 2) + 1]) / 2
+  gh.metric("step_ms", step_ms)
+  gh.metric("tokens_per_s", 1000 * tokens:numel() / step_ms)
+  print(("whole step: %.1f ms, %.0f tokens/s (%s)"):format(step_ms, 1000 * tokens:numel() / step_ms,
+    is_cold and "one cold step" or ("median of %d warm step%s"):format(#times_ms, #times_ms > 1 and "s" or "")))
+else
+  print("whole step: not timed, since --warmup is 0")
+end
+
+local loss
+for _ = 1, opts.steps do
+  gh.reset_peak_memory()
+  loss = gh.scope(step, opts.phase)
+  gh.metric("loss", loss)
+  gh.metric("step_peak_bytes", gh.memory().peak_bytes)
+end
+print(("loss: %.4f; peak memory of a whole step: %.0f MiB"):format(loss, gh.memory().peak_bytes / MIB))
