@@ -5,6 +5,16 @@
 namespace GH_ISA {
 namespace {
 
+/* Lambert's continued fraction, cut after seven terms. For |x| <= 2 it is within 2e-8 of tanh, and several
+ * times as fast as libmvec's. */
+constexpr float fraction_limit = 2;
+Vec tanh_near_zero(Vec x)
+{
+    Vec x2 = x * x;
+    return x * (135135.0f + x2 * (17325.0f + x2 * (378.0f + x2))) /
+           (135135.0f + x2 * (62370.0f + x2 * (3150.0f + x2 * 28.0f)));
+}
+
 /* A row's logits after the cap; they are in `buffer` unless they needed no change. */
 const float *capped_row(const gh_array &logits, int64_t row, float cap, float *buffer)
 {
@@ -13,7 +23,10 @@ const float *capped_row(const gh_array &logits, int64_t row, float cap, float *b
     if (cap == 0)
         return raw;
     float inverse = 1 / cap;
-    each_vector(length, [=](auto at) { at.put(buffer, cap * math_tanh(at.get(raw) * inverse)); });
+    each_vector(length, [=](auto at) {
+        Vec x = at.get(raw) * inverse;
+        at.put(buffer, cap * (any_above(x * x, fraction_limit * fraction_limit) ? math_tanh(x) : tanh_near_zero(x)));
+    });
     return buffer;
 }
 

@@ -12,14 +12,17 @@
 #define GH_VECTOR_BYTES 64
 #define GH_LIBMVEC(arguments, name) _ZGVeN16##arguments##_##name
 #define GH_VECTOR_SQRT(x) _mm512_maskz_sqrt_ps(0xffff, x)
+#define GH_LANES_ABOVE(x, y) _mm512_cmp_ps_mask(x, y, _CMP_GT_OQ)
 #elif defined(__AVX2__)
 #define GH_VECTOR_BYTES 32
 #define GH_LIBMVEC(arguments, name) _ZGVdN8##arguments##_##name
 #define GH_VECTOR_SQRT(x) _mm256_sqrt_ps(x)
+#define GH_LANES_ABOVE(x, y) _mm256_movemask_ps(_mm256_cmp_ps(x, y, _CMP_GT_OQ))
 #else
 #define GH_VECTOR_BYTES 16
 #define GH_LIBMVEC(arguments, name) _ZGVbN4##arguments##_##name
 #define GH_VECTOR_SQRT(x) _mm_sqrt_ps(x)
+#define GH_LANES_ABOVE(x, y) _mm_movemask_ps(_mm_cmpgt_ps(x, y))
 #endif
 
 namespace GH_ISA {
@@ -55,6 +58,11 @@ inline Vec math_sqrt(Vec x)
 inline Vec splat(float value)
 {
     return value - Vec{}; /* Subtraction keeps the sign of -0. */
+}
+
+inline bool any_above(Vec x, float limit)
+{
+    return GH_LANES_ABOVE(x, splat(limit)) != 0;
 }
 
 template <class T>

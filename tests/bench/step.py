@@ -1,0 +1,69 @@
+"""Times a whole nanochat step in gpuhost and in eager PyTorch, in turn, and prints the ratios.
+
+Run it with `scripts/setup.sh bench`. Memory is each process's peak resident size.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+# Without these, glibc returns every large tensor to the system, and PyTorch spends its time on page faults.
+TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
+
+
+def measure(command: list[str], environment: dict[str, str]) -> tuple[dict, float]:
+    """The JSON that the command prints, and its peak resident size in MiB."""
+    with tempfile.TemporaryFile() as log:
+        child = subprocess.Popen(command, env={**os.environ, **environment}, stdout=subprocess.PIPE, stderr=log)
+        printed = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+        if status != 0:
+            log.seek(0)
+            sys.exit(f"{command[0]} failed:\n{log.read().decode()}")
+    return json.loads(printed), usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gpuhost", default=str(Path(__file__).parents[2] / "build" / "gpuhost"))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    args = parser.parse_args()
+
+    shared = f"--depth 6 --batch-size 2 --seq-len 512 --warmup 6 --threads {args.threads}".split()
+    ours = [args.gpuhost, "run", "profile_step.lua", "--device", "cpu", "--dtype", "f32", "--format", "json", *shared]
+    theirs = [sys.executable, str(Path(__file__).with_name("torch_step.py")), *shared]
+    with tempfile.TemporaryDirectory() as runs:
+        sides = {
+            "gpuhost": (ours, {"GPUHOST_RUNS": runs}),
+            "PyTorch, tuned malloc": (theirs, TUNED_MALLOC),
+            "PyTorch, default": (theirs, {}),
+        }
+        times_ms = {name: [] for name in sides}
+        peaks_mib = {name: [] for name in sides}
+        printed = {}
+        for _ in range(args.rounds):
+            for name, (command, environment) in sides.items():
+                printed[name], peak_mib = measure(command, environment)
+                times_ms[name].append(printed[name]["metrics"]["step_ms"])
+                peaks_mib[name].append(peak_mib)
+
+    run = printed["gpuhost"]["run"]
+    print(f"{run['device_model']}, {args.threads} threads; {run['device_details']}")
+    print(f"PyTorch {printed['PyTorch, default']['version']}; depth 6, batch 2, 512 tokens, f32\n")
+    step_ms = {name: statistics.median(times) for name, times in times_ms.items()}
+    peak_mib = {name: statistics.median(peaks) for name, peaks in peaks_mib.items()}
+    for name in sides:
+        rounds = ", ".join(f"{time:.0f}" for time in times_ms[name])
+        print(f"{name:<22} {step_ms[name]:6.0f} ms ({rounds})  {peak_mib[name]:5.0f} MiB")
+    print(f"\nspeed:  {step_ms['PyTorch, tuned malloc'] / step_ms['gpuhost']:.2f} times tuned PyTorch's (aim: 1.5)")
+    print(f"memory: {peak_mib['gpuhost'] / peak_mib['PyTorch, default']:.0%} of default PyTorch's (aim: 75%)")
+
+
+if __name__ == "__main__":
+    main()
