@@ -28,8 +28,9 @@ end
 ---@return string
 local function describe(declared)
   local default = declared.is_list and table.concat(declared.default, ",") or declared.default
-  local note = declared.required and "required" or default and default ~= "" and "default: " .. tostring(default)
-  return (declared.help or "") .. (note and (declared.help and " (" or "(") .. note .. ")" or "")
+  local notes = { declared.short and "also -" .. declared.short or nil }
+  notes[#notes + 1] = declared.required and "required" or default and default ~= "" and "default: " .. tostring(default) or nil
+  return (declared.help or "") .. (#notes > 0 and (declared.help and " (" or "(") .. table.concat(notes, "; ") .. ")" or "")
 end
 
 ---@param grammar gpuhost.Grammar
@@ -47,17 +48,19 @@ local function build(grammar, uses)
         elements[#elements + 1] = element:count("*"):action(function(_, _, given)
           table.insert(uses[declared], value == nil and given or value or false)
         end)
+        if declared.short and value ~= false then
+          element:hidden_name("-" .. declared.short)
+        end
         return element
       end
-      local names = table.concat(parser.flags(declared), " ")
       if declared.type == "boolean" then
-        add(built:flag(names), true):description(describe(declared))
+        add(built:flag(declared.flag), true):description(describe(declared))
         add(built:flag("--no-" .. declared.flag:sub(3)), false):hidden(not declared.default)
       else
         local placeholder = declared.placeholder
           or declared.choices and table.concat(declared.choices, "|")
           or (declared.type == "string" and "TEXT" or "N") .. (declared.is_list and ",..." or "")
-        add(built:option(names)):argname(placeholder):description(describe(declared))
+        add(built:option(declared.flag)):argname(placeholder):description(describe(declared))
       end
     end
     built:group(group.title, unpack(elements))

@@ -3,6 +3,7 @@ local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local recording = require("gpuhost.recording")
+local tail_calls = require("gpuhost.cli.tail_calls")
 local text = require("gpuhost.text")
 
 local scripts = {}
@@ -77,7 +78,8 @@ function scripts.load(script, role)
     error(problem, 0)
   end
   recording.add_source(script.path, role, source)
-  return chunk
+  -- The wrapper is one more upvalue, which a function at Lua's limit cannot take.
+  return load(tail_calls.keep_frames(source), "@" .. script.path, "t") or chunk
 end
 
 local module_folders = {}

@@ -8,9 +8,9 @@ extern "C" {
 namespace GH_ISA {
 namespace {
 
-/* oneDNN's f32 code loses a fifth of its speed on results whose rows are far longer than this. */
-constexpr int64_t strip_columns = 512, wide_columns = 8 * strip_columns;
-constexpr int64_t symmetric_band_rows = 80;
+/* A result as wide as a vocabulary is cut into strips, which threads take as they come free. */
+constexpr int64_t strip_columns = 1024, wide_columns = 8 * strip_columns;
+constexpr int64_t symmetric_band_rows = 48;
 
 void swap_matrix_axes(gh_array &array)
 {
