@@ -20,24 +20,51 @@ local add_momentum = optimizer.operator("muon_momentum", function(parameter, sta
   dispatch.update("muon_momentum", { beta1 = group.momentum }, targets, parameter.grad)
 end)
 
----One round on a stack of matrices: X <- a X + (b A + c A^2) X with A = X X', or its transpose if X is tall.
----@param x gpuhost.Tensor
----@param a number
----@param b number
----@param c number
+---alpha * a @ b + beta * c on stacks of matrices, for a result that is known to be symmetric.
+---@param a gpuhost.Tensor
+---@param b gpuhost.Tensor
+---@param c? gpuhost.Tensor
+---@param alpha? number
+---@param beta? number
 ---@return gpuhost.Tensor
-local function polar_round(x, a, b, c)
-  local is_tall, flipped = x:size(1) > x:size(2), x:transpose(1, 2)
-  local gram = dispatch.launch("matmul", { alpha = 1, symmetric = true }, is_tall and flipped or x, is_tall and x or flipped)
-  local factor = dispatch.launch("matmul", { alpha = c, beta = b, symmetric = true }, gram, gram, gram)
-  return (dispatch.launch("matmul", { alpha = 1, beta = a }, is_tall and x or factor, is_tall and factor or x, x))
+local function symmetric(a, b, c, alpha, beta)
+  return (dispatch.launch("matmul", { alpha = alpha or 1, beta = beta, symmetric = true }, a, b, c))
 end
+
+---Rounds `first` to `last` on a stack of matrices. A round is X <- P X, with P = a + b A + c A^2 and A = X X',
+---or the transpose of all that if X is tall. The next round's A is P A P, and all these commute, so several
+---rounds need the large X only at their start and their end.
+---@param x gpuhost.Tensor
+---@param first integer
+---@param last integer
+---@return gpuhost.Tensor
+local function polar_rounds(x, first, last)
+  local is_tall, flipped = x:size(1) > x:size(2), x:transpose(1, 2)
+  local gram = is_tall and symmetric(flipped, x) or symmetric(x, flipped)
+  local scale, rest -- The product of the Ps so far is scale + rest.
+  for round = first, last do
+    local a, b, c = unpack(POLAR_EXPRESS[round])
+    local z = symmetric(gram, gram, gram, c, b)
+    if round < last then
+      local half = symmetric(z, gram, gram, 1, a)
+      gram = symmetric(half, z, half, 1, a)
+    end
+    scale, rest = (scale or 1) * a, rest and symmetric(z, rest, rest, 1, a):add_(z:mul_(scale)) or z
+  end
+  return (dispatch.launch("matmul", { alpha = 1, beta = scale }, is_tall and x or rest, is_tall and rest or x, x))
+end
+
+-- Joining rounds saves work on oblong matrices, but squares the growth of rounding errors. f32 can afford that
+-- for up to three rounds, and 16-bit types not at all.
+local SINGLE_ROUNDS, JOINED_ROUNDS = { 1, 2, 3, 4, 5 }, { 2, 5 }
 
 -- Frees its argument.
 local orthogonalize = optimizer.operator("muon_orthogonalize", function(x)
-  for _, coefficients in ipairs(POLAR_EXPRESS) do
+  local is_oblong = math.max(x:size(1), x:size(2)) >= 2 * math.min(x:size(1), x:size(2))
+  local first = 1
+  for _, last in ipairs(is_oblong and x.dtype == "f32" and JOINED_ROUNDS or SINGLE_ROUNDS) do
     local previous = x
-    x = scope.run(polar_round, x, unpack(coefficients))
+    x, first = scope.run(polar_rounds, x, first, last), last + 1
     previous:free()
   end
   return x

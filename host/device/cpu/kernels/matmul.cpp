@@ -124,9 +124,40 @@ struct Product {
         return GH_OK;
     }
 
+    /* oneDNN reads a few elements from each of many rows at a time, which thrashes the cache when the rows
+     * are as far apart as those of the logits' gradient. So each block of `a` is first copied together. The
+     * block's sizes are measured, and deliberately no powers of two. */
+    gh_status run_gathered(const Context &context) const
+    {
+        bool is_by_rows = a.stride[1] == 1;
+        int64_t block_rows = smaller<int64_t>(1008, divide_up(m, context.threads));
+        int64_t block_depth = is_by_rows ? 720 : 256, line_stride = a.stride[is_by_rows ? 0 : 1];
+        float *memory = take_scratch<float>(context, context.threads * block_rows * block_depth);
+        if (!memory)
+            return GH_ERR_DEVICE_MEMORY;
+        return run_tasks(context.threads, divide_up(m, block_rows), [&](int64_t task, int32_t thread) {
+            float *block = memory + thread * block_rows * block_depth;
+            int64_t row = task * block_rows, rows = smaller(block_rows, m - row);
+            for (int64_t first = 0; first < k; first += block_depth) {
+                int64_t depth = smaller(block_depth, k - first), length = is_by_rows ? depth : rows;
+                const auto *source = static_cast<const float *>(part(a, 0, row, first).data);
+                for (int64_t line = 0; line < (is_by_rows ? rows : depth); line++)
+                    memcpy(block + line * length, source + line * line_stride, length * sizeof(float));
+                gh_matrix gathered = is_by_rows ? gh_matrix{block, length, 1} : gh_matrix{block, 1, length};
+                gh_gemm gemm{GH_F32, rows, n, depth, gathered, part(b, 0, first, 0), part(c, 0, row, 0), alpha,
+                             first == 0 ? beta : 1};
+                GH_TRY(gh_gemm_run(&context.gemm_caches[thread], &gemm));
+            }
+            return gh_status{GH_OK};
+        });
+    }
+
     /* Threads that have a matrix or a strip each beat threads that share one. */
     gh_status run(bool is_symmetric, const Context &context) const
     {
+        if (c.dtype == GH_F32 && c.rank == 2 && larger(a.stride[0], a.stride[1]) >= wide_columns && n >= 64 &&
+            k >= 64 && m >= 128 * int64_t{context.threads})
+            return run_gathered(context);
         int64_t batches = gh_array_count(&c, 0, c.rank - 2);
         int64_t width = n >= wide_columns && m >= 64 && !is_symmetric ? strip_columns : n;
         int64_t strips = divide_up(n, width), tasks = batches * strips;
