@@ -10,12 +10,10 @@ local tensor = require("gpuhost.tensor")
 
 local dispatch = {}
 
-local inputs = ffi.new("gh_tensor *[?]", C.GH_MAX_INPUTS)
-local outputs = ffi.new("gh_tensor *[?]", C.GH_MAX_OUTPUTS)
-local attrs = ffi.new("gh_attrs") --[[@as any]]
+local STAGING = "struct { gh_attrs attrs; gh_tensor *inputs[GH_MAX_INPUTS], *outputs[GH_MAX_OUTPUTS]; }"
+local staging = ffi.new(STAGING) --[[@as any]]
+local attrs, inputs, outputs, STAGING_BYTES = staging.attrs, staging.inputs, staging.outputs, ffi.sizeof(staging) or 0
 local sizes = ffi.new("int64_t[?]", C.GH_MAX_RANK)
-local INPUTS_BYTES, OUTPUTS_BYTES = ffi.sizeof(inputs) or 0, ffi.sizeof(outputs) or 0
-local ATTRS_BYTES = ffi.sizeof(attrs) or 0
 
 local kernel_ids = setmetatable({}, {
   __index = function(ids, name)
@@ -68,14 +66,26 @@ function dispatch.allocate(shape, dtype, device_name)
   return tensor.wrap(outputs[0], device.name)
 end
 
+-- The functions below run for every kernel. They take a fixed number of operands and have no loop on their
+-- usual path, since the JIT compiler gives up on variadic calls and on loops that run once.
+
+---Puts an operand in its slot, and gives its device if it is a tensor.
+---@param slot integer
+---@param operand gpuhost.Operand?
+---@return string?
+local function stage_operand(slot, operand)
+  if type(operand) == "number" then
+    attrs.scalars[slot] = operand
+  elseif operand ~= nil then
+    inputs[slot] = tensor.handle(operand, "an operand")
+    return operand.device
+  end
+end
+
 ---Fills in the attributes and inputs, and gives the device of the first tensor.
----@param attributes table?
----@param ... any
 ---@return string
-local function stage(attributes, ...)
-  ffi.fill(attrs, ATTRS_BYTES)
-  ffi.fill(inputs, INPUTS_BYTES)
-  ffi.fill(outputs, OUTPUTS_BYTES)
+local function stage(attributes, a, b, c, d, e, f)
+  ffi.fill(staging, STAGING_BYTES)
   if attributes then
     for key, value in pairs(attributes) do
       if key == "dtype" then
@@ -85,47 +95,39 @@ local function stage(attributes, ...)
       end
     end
   end
-  local device
-  for i = 1, select("#", ...) do
-    local operand = select(i, ...)
-    if type(operand) == "number" then
-      attrs.scalars[i - 1] = operand
-    elseif operand ~= nil then
-      inputs[i - 1] = tensor.handle(operand, "an operand")
-      device = device or operand.device
-    end
-  end
-  return device
+  local first, second, third = stage_operand(0, a), stage_operand(1, b), stage_operand(2, c)
+  stage_operand(3, d)
+  stage_operand(4, e)
+  stage_operand(5, f)
+  return first or second or third or ""
 end
 
----Runs a kernel and returns the tensors that it makes.
+---Runs a kernel on up to six operands, and returns the tensors that it makes.
 ---@param kernel string a name from host/device/launch.h
 ---@param attributes table? fields of gh_attrs
----@param ... gpuhost.Operand? the inputs
 ---@return gpuhost.Tensor
----@return gpuhost.Tensor
----@return gpuhost.Tensor
-function dispatch.launch(kernel, attributes, ...)
-  local device = stage(attributes, ...)
+---@return gpuhost.Tensor?
+---@return gpuhost.Tensor?
+function dispatch.launch(kernel, attributes, a, b, c, d, e, f)
+  local device = stage(attributes, a, b, c, d, e, f)
   with_memory(C.gh_dispatch, kernel_ids[kernel], inputs, attrs, context.source, outputs)
-  local first = tensor.wrap(outputs[0], device)
-  if outputs[1] == nil then
-    return first ---@diagnostic disable-line: missing-return-value
+  local first, second, third = tensor.wrap(outputs[0], device), outputs[1], outputs[2]
+  if second == nil then
+    return first
   end
-  return first, tensor.wrap(outputs[1], device), outputs[2] ~= nil and tensor.wrap(outputs[2], device) or nil --[[@as any]]
+  return first, tensor.wrap(second, device), third ~= nil and tensor.wrap(third, device) or nil
 end
 
 ---Runs a kernel that writes into the given tensors, and returns the first of them.
 ---@param kernel string
 ---@param attributes table?
 ---@param targets gpuhost.Tensor[]
----@param ... gpuhost.Operand?
 ---@return gpuhost.Tensor
-function dispatch.update(kernel, attributes, targets, ...)
-  stage(attributes, ...)
-  for i, target in ipairs(targets) do
-    outputs[i - 1] = tensor.handle(target)
-  end
+function dispatch.update(kernel, attributes, targets, a, b, c, d, e, f)
+  stage(attributes, a, b, c, d, e, f)
+  outputs[0] = tensor.handle(targets[1])
+  outputs[1] = targets[2] and tensor.handle(targets[2])
+  outputs[2] = targets[3] and tensor.handle(targets[3])
   with_memory(C.gh_dispatch, kernel_ids[kernel], inputs, attrs, context.source, outputs)
   return targets[1]
 end

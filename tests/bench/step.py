@@ -31,7 +31,7 @@ def measure(command: list[str], environment: dict[str, str]) -> tuple[dict, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpuhost", default=str(Path(__file__).parents[2] / "build" / "gpuhost"))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
 
@@ -42,6 +42,7 @@ def main() -> None:
         sides = {
             "gpuhost": (ours, {"GPUHOST_RUNS": runs}),
             "PyTorch, tuned malloc": (theirs, TUNED_MALLOC),
+            "the same, fused AdamW": ([*theirs, "--fused-adamw"], TUNED_MALLOC),
             "PyTorch, default": (theirs, {}),
         }
         times_ms = {name: [] for name in sides}
@@ -61,7 +62,8 @@ def main() -> None:
     for name in sides:
         rounds = ", ".join(f"{time:.0f}" for time in times_ms[name])
         print(f"{name:<22} {step_ms[name]:6.0f} ms ({rounds})  {peak_mib[name]:5.0f} MiB")
-    print(f"\nspeed:  {step_ms['PyTorch, tuned malloc'] / step_ms['gpuhost']:.2f} times tuned PyTorch's (aim: 1.5)")
+    eager, fused = (step_ms[name] / step_ms["gpuhost"] for name in ("PyTorch, tuned malloc", "the same, fused AdamW"))
+    print(f"\nspeed:  {eager:.2f} times tuned PyTorch's (aim: 1.5); {fused:.2f} times if its AdamW is fused")
     print(f"memory: {peak_mib['gpuhost'] / peak_mib['PyTorch, default']:.0%} of default PyTorch's (aim: 75%)")
 
 

@@ -18,6 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("--depth", "--batch-size", "--seq-len", "--warmup", "--threads"):
         parser.add_argument(name, type=int, required=True)
+    parser.add_argument("--fused-adamw", action="store_true")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.manual_seed(42)
@@ -26,7 +27,7 @@ def main() -> None:
     config = nanochat.Config(args.depth, heads, heads, 64, 32768, args.seq_len)
     model = nanochat.Model(config, nanochat.initial_parameters(config))
     rates = dict.fromkeys(("unembedding_lr", "embedding_lr", "scalar_lr", "matrix_lr"), 0.01)
-    optimizer = nanochat.Optimizer(model, {**rates, "weight_decay": 0.1})
+    optimizer = nanochat.Optimizer(model, {**rates, "weight_decay": 0.1}, args.fused_adamw)
     tokens, targets = torch.randint(config.vocab_size, (2, args.batch_size, args.seq_len))
 
     times_ms = []

@@ -132,9 +132,9 @@ class Model:
 
 
 class Optimizer:
-    """PyTorch's fused AdamW outside the layers, and Muon on stacks of equally shaped matrices inside."""
+    """PyTorch's AdamW outside the layers, and Muon on stacks of equally shaped matrices inside."""
 
-    def __init__(self, model: Model, rates: dict[str, float]) -> None:
+    def __init__(self, model: Model, rates: dict[str, float], fused_adamw: bool = False) -> None:
         self.params, self.rates = model.params, rates
         scale = math.sqrt(768 / model.config.n_embd)
         rows = [
@@ -149,7 +149,7 @@ class Optimizer:
             {"params": self.named(prefix), "lr": lr, "betas": (beta1, beta2), "weight_decay": decay}
             for prefix, lr, beta1, beta2, decay in rows
         ]
-        self.adamw = torch.optim.AdamW(groups, eps=1e-10, fused=True)
+        self.adamw = torch.optim.AdamW(groups, eps=1e-10, fused=fused_adamw or None)
         self.stacks: dict[torch.Size, list[torch.Tensor]] = {}
         for matrix in self.named("transformer.h."):
             self.stacks.setdefault(matrix.shape, []).append(matrix)

@@ -101,25 +101,32 @@ function tape.each_tensor(values, visit)
   end
 end
 
----Whether any tensor among the arguments needs a gradient.
----@param ... any
+---Whether an argument is, or is a list that has, a tensor that needs a gradient.
+---@param value any
 ---@return boolean
-function tape.needs_gradient(...)
-  for i = 1, select("#", ...) do
-    local value = select(i, ...)
-    if tensor.is_tensor(value) then
-      if value.requires_grad then
+local function needs_gradient(value)
+  if tensor.is_tensor(value) then
+    return value.requires_grad
+  elseif is_tensor_list(value) then
+    for _, item in ipairs(value) do
+      if tensor.is_tensor(item) and item.requires_grad then
         return true
-      end
-    elseif is_tensor_list(value) then
-      for _, item in ipairs(value) do
-        if tensor.is_tensor(item) and item.requires_grad then
-          return true
-        end
       end
     end
   end
   return false
+end
+
+---Whether any of the arguments needs a gradient.
+---@param ... any
+---@return boolean
+function tape.needs_gradient(...)
+  local a, b, c, d = ...
+  return needs_gradient(a)
+    or needs_gradient(b)
+    or needs_gradient(c)
+    or needs_gradient(d)
+    or select("#", ...) > 4 and tape.needs_gradient(select(5, ...))
 end
 
 ---@param node gpuhost.Node

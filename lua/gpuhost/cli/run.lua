@@ -173,6 +173,9 @@ return function(words)
     errors.usage("run needs a script; gpuhost list --scripts names the ready ones")
   end
   line = assert(found)
+  -- A model's step has more hot paths than the defaults have room for, and Lua's own heap is small.
+  jit.opt.start("maxtrace=16000", "maxmcode=32768")
+  collectgarbage("setpause", 400)
   host.settings, host.parse_options = settle, parse_options
   recording.begin(line.script.path, tables.join(line.before, line.after))
   scripts.install_searcher()

@@ -45,24 +45,16 @@ end
 
 ---Defines NAME, and NAME_, which writes the result into its first operand.
 ---@param name string
----@param spec table an operator's spec; without a forward, it launches the kernel of the same name
+---@param spec table an operator's spec without its forward; `choose_kernel` may name another kernel and operands
 ---@return function out_of_place
 ---@return function in_place
 local function define_pair(name, spec)
-  local choose_kernel = spec.choose_kernel or function(...)
-    return name, ...
+  local choose_kernel = spec.choose_kernel or function(a, b)
+    return name, a, b
   end
-  ---@return gpuhost.Tensor
-  local function launch_chosen(kernel, ...)
-    return (launch(kernel, nil, ...))
-  end
-  ---@return gpuhost.Tensor
-  local function update_chosen(target, kernel, a, b, c)
-    return dispatch.update(kernel, nil, { target }, a, apart_from(target, b), apart_from(target, c))
-  end
-
-  spec.forward = function(...)
-    return launch_chosen(choose_kernel(...))
+  spec.forward = function(x, y, z)
+    local kernel, a, b, c = choose_kernel(x, y, z)
+    return (launch(kernel, nil, a, b, c))
   end
   return operator.define(name, spec),
     operator.define(name .. "_", {
@@ -72,8 +64,9 @@ local function define_pair(name, spec)
         operator.check_writable(...)
         return spec.prepare(...)
       end,
-      forward = function(target, ...)
-        return update_chosen(target, choose_kernel(target, ...))
+      forward = function(target, y, z)
+        local kernel, a, b, c = choose_kernel(target, y, z)
+        return dispatch.update(kernel, nil, { target }, a, apart_from(target, b), apart_from(target, c))
       end,
     })
 end

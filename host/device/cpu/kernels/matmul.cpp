@@ -73,7 +73,7 @@ bool make_readable(gh_array &operand, gh_dtype dtype, const Context &context)
 }
 
 struct Product {
-    gh_array a, b, c;
+    gh_array a, b, addend, c;
     float alpha, beta;
     int64_t m = c.shape[c.rank - 2], n = c.shape[c.rank - 1], k = a.shape[a.rank - 1];
 
@@ -85,29 +85,50 @@ struct Product {
         return {line_at(array, offset, 1).data, row_stride, column_stride};
     }
 
+    /* Puts a block of the addend where oneDNN will add to it: just before, so that it is still in the cache. */
+    void seed(int64_t batch, int64_t row, int64_t rows, int64_t column, int64_t columns, int32_t threads) const
+    {
+        auto block = [&](const gh_array &array) {
+            gh_matrix matrix = part(array, batch, row, column);
+            return gh_array{matrix.data, array.dtype, 2, {rows, columns}, {matrix.row_stride, matrix.column_stride}};
+        };
+        Context context{};
+        context.threads = threads;
+        if (addend.data)
+            copy_floats(block(c), block(addend), context);
+    }
+
     gh_status run_block(gh_gemm_cache **cache, int64_t batch, int64_t row, int64_t rows, int64_t column,
                         int64_t columns) const
     {
-        gh_gemm gemm{c.dtype,
-                     rows,
-                     columns,
-                     k,
-                     part(a, batch, row, 0),
-                     part(b, batch, 0, column),
-                     part(c, batch, row, column),
-                     alpha,
-                     beta};
+        seed(batch, row, rows, column, columns, omp_get_max_threads());
+        gh_gemm gemm{c.dtype, rows,  columns, k, part(a, batch, row, 0), part(b, batch, 0, column),
+                     part(c, batch, row, column), alpha, beta};
         return gh_gemm_run(cache, &gemm);
     }
 
+    /* Copies what a band has left of the diagonal to above it. */
     template <class Element>
     void mirror(int64_t batch, int64_t first_row, int64_t end_row) const
     {
-        gh_matrix matrix = part(c, batch, 0, 0);
-        auto *elements = static_cast<Element *>(matrix.data);
-        for (int64_t column = 0; column < first_row; column++)
-            for (int64_t row = first_row; row < end_row; row++)
-                elements[column * matrix.row_stride + row] = elements[row * matrix.row_stride + column];
+        auto *elements = static_cast<Element *>(part(c, batch, 0, 0).data);
+        int64_t row = first_row;
+        if constexpr (sizeof(Element) == sizeof(float)) {
+            static_assert(symmetric_band_rows % 4 == 0);
+            for (; row + 4 <= end_row; row += 4) {
+                for (int64_t column = 0; column < first_row; column += 4) {
+                    __m128 lines[4];
+                    for (int i = 0; i < 4; i++)
+                        lines[i] = _mm_loadu_ps(&elements[(row + i) * n + column]);
+                    _MM_TRANSPOSE4_PS(lines[0], lines[1], lines[2], lines[3]);
+                    for (int i = 0; i < 4; i++)
+                        _mm_storeu_ps(&elements[(column + i) * n + row], lines[i]);
+                }
+            }
+        }
+        for (; row < end_row; row++)
+            for (int64_t column = 0; column < first_row; column++)
+                elements[column * n + row] = elements[row * n + column];
     }
 
     /* Computes bands of rows up to the diagonal, and mirrors them. */
@@ -138,6 +159,7 @@ struct Product {
         return run_tasks(context.threads, divide_up(m, block_rows), [&](int64_t task, int32_t thread) {
             float *block = memory + thread * block_rows * block_depth;
             int64_t row = task * block_rows, rows = smaller(block_rows, m - row);
+            seed(0, row, rows, 0, n, 1);
             for (int64_t first = 0; first < k; first += block_depth) {
                 int64_t depth = smaller(block_depth, k - first), length = is_by_rows ? depth : rows;
                 const auto *source = static_cast<const float *>(part(a, 0, row, first).data);
@@ -182,7 +204,7 @@ gh_status run_matmul(const gh_launch &launch, const Context &context)
 {
     const gh_array &addend = launch.inputs[2], &result = launch.outputs[0];
     gh_dtype dtype = result.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
-    Product product{launch.inputs[0], launch.inputs[1], result, float(launch.attrs.alpha),
+    Product product{launch.inputs[0], launch.inputs[1], addend, result, float(launch.attrs.alpha),
                     addend.data ? float(launch.attrs.beta) : 0};
     if (product.k == 0) { /* A sum of nothing. Only a bias, whose beta is 1, comes with such a product. */
         copy_floats(result, addend, context);
@@ -193,8 +215,6 @@ gh_status run_matmul(const gh_launch &launch, const Context &context)
         return GH_ERR_DEVICE_MEMORY;
     settle_strides(product.c);
 
-    if (addend.data)
-        copy_floats(product.c, addend, context);
     GH_TRY(product.run(launch.attrs.symmetric, context));
     if (dtype != result.dtype)
         copy_floats(result, product.c, context);
