@@ -22,9 +22,15 @@ local on_cpu = gh.device().kind == "cpu"
 opts.batch_size = opts.batch_size or (on_cpu and 2 or 16)
 opts.dtype = opts.dtype or (on_cpu and "f32" or "bf16")
 
+local heads = math.ceil(opts.depth * opts.aspect_ratio / opts.head_dim)
+if opts.head_dim % 2 ~= 0 then
+  gh.usage_error("--head-dim must be even, got " .. opts.head_dim)
+elseif heads * opts.head_dim < 24 then
+  gh.usage_error(("--depth and --aspect-ratio give a width of %d; the least is 24"):format(heads * opts.head_dim))
+end
 local config = nanochat.config({
   n_layer = opts.depth,
-  n_head = math.ceil(opts.depth * opts.aspect_ratio / opts.head_dim),
+  n_head = heads,
   head_dim = opts.head_dim,
   vocab_size = opts.vocab_size,
   sequence_len = opts.seq_len,

@@ -50,6 +50,13 @@ end
 
 ---@param value any
 ---@param role string
+---@return integer
+function check.count(value, role)
+  return check.integer(value, role, 0)
+end
+
+---@param value any
+---@param role string
 ---@return number
 function check.number(value, role)
   return check.that(type(value) == "number", value, role, "a number")

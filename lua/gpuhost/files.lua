@@ -17,6 +17,19 @@ function files.read(path)
   return contents, read_problem
 end
 
+---Whether a file has exactly these contents; it reads no more than that takes.
+---@param path string
+---@param contents string
+---@return boolean
+function files.holds(path, contents)
+  local file = io.open(path, "rb")
+  local start = file and file:read(#contents + 1)
+  if file then
+    file:close()
+  end
+  return start == contents
+end
+
 ---@param path string
 ---@return string
 function files.folder_of(path)

@@ -88,6 +88,12 @@ function gh.options(declarations)
   return host.parse_options(declarations)
 end
 
+---Ends the run with exit code 2, for options that do not fit together.
+---@param message string
+function gh.usage_error(message)
+  errors.usage("%s", message)
+end
+
 ---Calls `fn` and releases the tensors made inside it, except those kept or returned (also inside tables),
 ---which pass to the enclosing scope.
 ---@param fn function

@@ -4,6 +4,7 @@ local context = require("gpuhost.context")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 local failure = require("gpuhost.cli.failure")
+local files = require("gpuhost.files")
 local host = require("gpuhost.host")
 local host_options = require("gpuhost.cli.host_options")
 local json = require("gpuhost.json")
@@ -48,6 +49,9 @@ local function settle()
     return scripts.read(path, "--with file")
   end)
   recording.check_destination(values)
+  if values.output and files.holds(values.output, line.script.source) then
+    errors.raise("the output '%s' is the script itself, which not even --force replaces", values.output)
+  end
   settings = values
   C.gh_stdout_divert(values.format ~= "table")
   if values.device ~= "auto" then

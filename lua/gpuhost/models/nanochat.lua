@@ -1,7 +1,7 @@
 -- nanochat: a GPT with value embeddings, a smeared input, sliding windows and a soft cap on its logits.
 --
--- Reports name the lines of this file. Operators are therefore never called in a `return f(x)`, because a
--- tail call would hand its operator to the caller's line.
+-- Reports name the lines of this file. The parentheses in `return (f(x))` keep the line: a tail call would hand
+-- its operator to the caller's.
 local check = require("gpuhost.check")
 local gh = require("gpuhost")
 
@@ -176,16 +176,16 @@ nanochat.Model = Model
 function Model:init(config)
   local L, C, D, rows = config.n_layer, config.n_embd, config.head_dim, config.padded_vocab_size
   self.config = config
-  self.transformer = { wte = nn.Embedding(rows, C, { dtype = config.dtype, init = normal(0.8) }), h = {} }
+  local function embedding(width, init)
+    return nn.Embedding(rows, width, { vocab_size = config.vocab_size, dtype = config.dtype, init = init })
+  end
+  self.transformer = { wte = embedding(C, normal(0.8)), h = {} }
   self.lm_head = projection(C, rows, normal(0.001))
   self.value_embeds = {}
   for i = 0, L - 1 do
     local has_value_embedding = (L - 1 - i) % 2 == 0
     self.transformer.h[i] = Block(config, nanochat.window(config, i), has_value_embedding)
-    if has_value_embedding then
-      local options = { dtype = config.dtype, init = uniform(-math.sqrt(3 / C)) }
-      self.value_embeds[i] = nn.Embedding(rows, config.n_kv_head * D, options)
-    end
+    self.value_embeds[i] = has_value_embedding and embedding(config.n_kv_head * D, uniform(-math.sqrt(3 / C))) or nil
   end
   local u = gh.arange(L) / math.max(L - 1, 1)
   self.resid_lambdas = nn.parameter(1.15 - 0.10 * u)

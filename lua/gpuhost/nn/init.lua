@@ -51,16 +51,17 @@ function nn.Linear:forward(x)
   return x:linear(self.weight:to(dtype), self.bias and self.bias:to(dtype))
 end
 
----nn.Embedding(rows, width, { init, dtype, device }).
+---nn.Embedding(rows, width, { vocab_size, init, dtype, device }). Rows from vocab_size on are padding.
 nn.Embedding = module.class("Embedding")
 
 function nn.Embedding:init(rows, width, options)
-  options = layer_options(options, { init = check.callable })
+  options = layer_options(options, { init = check.callable, vocab_size = check.count })
+  self.vocab_size = options.vocab_size
   self.weight = new_parameter({ rows, width }, options, options.init or tensor.Tensor.normal_)
 end
 
 function nn.Embedding:forward(ids)
-  return tensor.check(ids, "the ids"):embedding(self.weight)
+  return tensor.check(ids, "the ids"):embedding(self.weight, { vocab_size = self.vocab_size })
 end
 
 ---nn.LayerNorm(width, { eps, bias, dtype, device }).

@@ -76,18 +76,21 @@ Tensor.index_add_ = operator.define("index_add_", {
   end,
 })
 
----Row ids[...] of the weight for each id: the result has the ids' axes, then the weight's width.
----@type fun(ids: gpuhost.Tensor, weight: gpuhost.Tensor): gpuhost.Tensor
+---Row ids[...] of the weight for each id: the result has the ids' axes, then the weight's width. Rows from
+---vocab_size on are padding, which no id may name.
+---@type fun(ids: gpuhost.Tensor, weight: gpuhost.Tensor, options?: { vocab_size?: integer }): gpuhost.Tensor
 Tensor.embedding = operator.define("embedding", {
   has_temporaries = true,
-  prepare = function(ids, weight)
+  prepare = function(ids, weight, options)
     if tensor.check(weight, "the weight"):dim() ~= 2 then
       check.fail("the weight must be a matrix, got shape %s", tensor.shape_text(weight:shape()))
     end
-    return tensor.check(ids, "the ids"), weight
+    options = check.options(options, { vocab_size = check.count }, { vocab_size = weight:size(0) })
+    return tensor.check(ids, "the ids"), weight, options
   end,
-  forward = function(ids, weight)
-    return select_slices(weight, 0, ids:flatten()):view(tables.join(ids:shape(), { weight:size(1) }))
+  forward = function(ids, weight, options)
+    local rows = weight:slice(0, 0, options.vocab_size)
+    return select_slices(rows, 0, ids:flatten()):view(tables.join(ids:shape(), { weight:size(1) }))
   end,
   needs = { [2] = { 1 } },
   backward = function(grad, ids, weight)

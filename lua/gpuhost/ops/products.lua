@@ -86,13 +86,7 @@ Tensor.linear = operator.define("linear", {
   end,
 })
 
-local ATTENTION_OPTIONS = {
-  causal = check.boolean,
-  scale = check.number,
-  window = function(value, role)
-    return check.integer(value, role, 0)
-  end,
-}
+local ATTENTION_OPTIONS = { causal = check.boolean, scale = check.number, window = check.count }
 
 ---@param options table
 ---@return table

@@ -25,7 +25,8 @@ const float *capped_row(const gh_array &logits, int64_t row, float cap, float *b
     float inverse = 1 / cap;
     each_vector(length, [=](auto at) {
         Vec x = at.get(raw) * inverse;
-        at.put(buffer, cap * (any_above(x * x, fraction_limit * fraction_limit) ? math_tanh(x) : tanh_near_zero(x)));
+        at.put(buffer,
+               cap * (any_above(x * x, fraction_limit * fraction_limit) ? math_tanh(x) : tanh_near_zero(x)));
     });
     return buffer;
 }

@@ -85,12 +85,15 @@ struct Product {
         return {line_at(array, offset, 1).data, row_stride, column_stride};
     }
 
-    /* Puts a block of the addend where oneDNN will add to it: just before, so that it is still in the cache. */
-    void seed(int64_t batch, int64_t row, int64_t rows, int64_t column, int64_t columns, int32_t threads) const
+    /* Puts a block of the addend where oneDNN will add to it: just before, so that it is still in the cache.
+     */
+    void seed(int64_t batch, int64_t row, int64_t rows, int64_t column, int64_t columns,
+              int32_t threads) const
     {
         auto block = [&](const gh_array &array) {
             gh_matrix matrix = part(array, batch, row, column);
-            return gh_array{matrix.data, array.dtype, 2, {rows, columns}, {matrix.row_stride, matrix.column_stride}};
+            return gh_array{
+                matrix.data, array.dtype, 2, {rows, columns}, {matrix.row_stride, matrix.column_stride}};
         };
         Context context{};
         context.threads = threads;
@@ -102,8 +105,15 @@ struct Product {
                         int64_t columns) const
     {
         seed(batch, row, rows, column, columns, omp_get_max_threads());
-        gh_gemm gemm{c.dtype, rows,  columns, k, part(a, batch, row, 0), part(b, batch, 0, column),
-                     part(c, batch, row, column), alpha, beta};
+        gh_gemm gemm{c.dtype,
+                     rows,
+                     columns,
+                     k,
+                     part(a, batch, row, 0),
+                     part(b, batch, 0, column),
+                     part(c, batch, row, column),
+                     alpha,
+                     beta};
         return gh_gemm_run(cache, &gemm);
     }
 
@@ -166,7 +176,14 @@ struct Product {
                 for (int64_t line = 0; line < (is_by_rows ? rows : depth); line++)
                     memcpy(block + line * length, source + line * line_stride, length * sizeof(float));
                 gh_matrix gathered = is_by_rows ? gh_matrix{block, length, 1} : gh_matrix{block, 1, length};
-                gh_gemm gemm{GH_F32, rows, n, depth, gathered, part(b, 0, first, 0), part(c, 0, row, 0), alpha,
+                gh_gemm gemm{GH_F32,
+                             rows,
+                             n,
+                             depth,
+                             gathered,
+                             part(b, 0, first, 0),
+                             part(c, 0, row, 0),
+                             alpha,
                              first == 0 ? beta : 1};
                 GH_TRY(gh_gemm_run(&context.gemm_caches[thread], &gemm));
             }
@@ -204,8 +221,8 @@ gh_status run_matmul(const gh_launch &launch, const Context &context)
 {
     const gh_array &addend = launch.inputs[2], &result = launch.outputs[0];
     gh_dtype dtype = result.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
-    Product product{launch.inputs[0], launch.inputs[1], addend, result, float(launch.attrs.alpha),
-                    addend.data ? float(launch.attrs.beta) : 0};
+    Product product{launch.inputs[0], launch.inputs[1],          addend,
+                    result,           float(launch.attrs.alpha), addend.data ? float(launch.attrs.beta) : 0};
     if (product.k == 0) { /* A sum of nothing. Only a bias, whose beta is 1, comes with such a product. */
         copy_floats(result, addend, context);
         return GH_OK;

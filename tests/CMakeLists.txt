@@ -1,0 +1,31 @@
+# `cmake --build build --target tests` builds what `ctest` runs.
+add_custom_target(tests DEPENDS gpuhost)
+
+find_library(CMOCKA_LIBRARY cmocka)
+file(GLOB c_tests CONFIGURE_DEPENDS c/*_test.c)
+foreach(source IN LISTS c_tests)
+  cmake_path(GET source STEM name)
+  if(CMOCKA_LIBRARY)
+    add_executable(${name} EXCLUDE_FROM_ALL "${source}")
+    target_link_libraries(${name} PRIVATE host "${CMOCKA_LIBRARY}")
+    add_dependencies(tests ${name})
+  endif()
+  add_test(NAME c/${name} COMMAND ${name})
+endforeach()
+
+function(add_specs name specs)
+  add_test(NAME ${name} COMMAND gpuhost run tests/run.lua --device cpu --specs ${specs}
+           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 900)
+endfunction()
+
+file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" lua/*_spec.lua cli/*_spec.lua)
+foreach(spec IN LISTS specs)
+  string(REPLACE "_spec.lua" "" name "${spec}")
+  add_specs(${name} tests/${spec})
+endforeach()
+
+# The narrower kernels, with oneDNN held to match: this is also how bf16 runs where there is no bf16 hardware.
+set(kernel_specs tests/lua/ops_spec.lua,tests/lua/kernels_spec.lua,tests/lua/random_spec.lua,tests/lua/optim_spec.lua)
+add_specs(lua/baseline ${kernel_specs} GPUHOST_CPU_ISA=baseline DNNL_MAX_CPU_ISA=SSE41)
+add_specs(lua/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)

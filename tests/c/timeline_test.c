@@ -1,0 +1,127 @@
+/* The stack pass and the report's queries, on made-up events with exact answers. */
+#include "testing.h"
+
+#include "bindings/query.h"
+#include "store/timeline.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { ORIGIN = 1000 };
+
+static char path[64];
+static gh_run_file *file;
+static gh_timeline *timeline;
+
+static int create(void **state)
+{
+    snprintf(path, sizeof path, "/tmp/gpuhost-timeline-XXXXXX");
+    close(mkstemp(path));
+    return gh_run_file_create(path, true, &file) || gh_timeline_create(file, 7, ORIGIN, &timeline);
+}
+
+static int destroy(void **state)
+{
+    gh_timeline_destroy(timeline);
+    return gh_run_file_close(file) || unlink(path);
+}
+
+static void add(int32_t thread, int64_t time_ns, gh_event_kind kind, const char *name, gh_event event)
+{
+    event.time_ns = ORIGIN + time_ns;
+    event.kind = kind;
+    event.name = name ? gh_name_intern(name) : 0;
+    assert_ok(gh_timeline_write(timeline, thread, &event, 1));
+}
+
+#define AT(time_ns, kind, name, ...) add(1, time_ns, GH_EVENT_##kind, name, (gh_event){__VA_ARGS__})
+
+/* Checks the first column of the first row, as text. */
+static void expect(const char *sql, const char *expected)
+{
+    gh_reader *reader;
+    gh_query *query;
+    bool has_row;
+    gh_cell cell;
+    assert_ok(gh_reader_open(path, &reader));
+    assert_ok(gh_query_open(reader, sql, &query));
+    assert_ok(gh_query_step(query, &has_row));
+    gh_query_cell(query, 0, &cell);
+    assert_int_equal(cell.type, GH_CELL_TEXT);
+    assert_string_equal(cell.text, expected);
+    gh_query_close(query);
+    gh_reader_close(reader);
+}
+
+static void expect_from(const char *query_file, const char *columns, const char *expected)
+{
+    char sql[4096];
+    snprintf(sql, sizeof sql, "SELECT group_concat(json_array(%s), ' ') FROM (%s)", columns,
+             gh_embedded_find(query_file)->text);
+    expect(sql, expected);
+}
+
+static void self_time_leaves_out_children_and_each_kernel_has_one_owner(void **state)
+{
+    AT(0, LIVE, "cpu", .memory = {1, 4096, 50, 50});
+    AT(0, CAPTURE_BEGIN, NULL, 0);
+    AT(10, RANGE_PUSH, "step", 0);
+    AT(15, RANGE_START, "overlapping", .range_id = 5);
+    AT(20, OP_BEGIN, "outer", .op = {.id = 1});
+    AT(25, OP_BEGIN, "inner", .op = {.id = 2});
+    AT(26, ALLOCATE, "cpu", .memory = {2, 8192, 30, 80});
+    AT(30, KERNEL, "k", .kernel = {ORIGIN + 40, {100, 8}, 0, 0});
+    AT(41, FREE, "cpu", .memory = {2, 8192, 30, 50});
+    AT(45, OP_END, NULL, .op_cost = {100, 8});
+    AT(60, OP_END, NULL, .op_cost = {GH_UNKNOWN, 8});
+    AT(70, RANGE_POP, NULL, 0);
+    add(2, 35, GH_EVENT_KERNEL, "stray", (gh_event){.kernel = {ORIGIN + 50, {0, 0}, 0, 0}});
+    add(2, 80, GH_EVENT_RANGE_END, NULL, (gh_event){.range_id = 5});
+    AT(100, CAPTURE_END, NULL, .capture_end = {3, 0});
+    assert_ok(gh_timeline_commit(timeline, ORIGIN + 200));
+
+    expect_from(
+        "sql/sites.sql", "name, total_host_ns, self_host_ns, peak_bytes, allocated_bytes, flops",
+        "[\"step\",60,20,80,0,null] [\"overlapping\",65,null,null,0,null] [\"outer\",40,20,80,0,null] "
+        "[\"inner\",20,20,80,30,100.0]");
+    expect_from("sql/site_kernels.sql", "site_id, name, device_ns", "[null,\"stray\",15] [4,\"k\",10]");
+    expect_from("sql/interval_kernels.sql", "site_id, device_ns", "[2,10]");
+    expect_from("sql/busy.sql", "busy_ns", "[20]");
+    expect_from("sql/captures.sql", "wall_ns, peak_bytes, dropped", "[100,80,3]");
+    expect("SELECT group_concat(json_array(op_id, bytes, start_ns, end_ns), ' ') FROM allocations",
+           "[null,50,null,null] [2,30,26,41]");
+}
+
+static void open_spans_are_committed_and_a_capture_clips_them(void **state)
+{
+    static const char *const ranges =
+        "SELECT group_concat(json_array(name, start_ns, end_ns), ' ') FROM ranges";
+    AT(0, CAPTURE_BEGIN, NULL, 0);
+    AT(5, OP_END, NULL, 0); /* It began before the capture. */
+    AT(10, RANGE_PUSH, "a", 0);
+    AT(30, RANGE_PUSH, "b", 0);
+    assert_ok(gh_timeline_commit(timeline, ORIGIN + 50));
+    expect(ranges, "[\"a\",10,null] [\"b\",30,null]");
+    expect_from("sql/sites.sql", "total_host_ns, self_host_ns", "[40,20] [20,20]");
+
+    AT(70, CAPTURE_END, NULL, 0);
+    AT(69, RANGE_PUSH, "straggler", 0);
+    AT(90, CAPTURE_BEGIN, NULL, 0);
+    AT(95, RANGE_POP, NULL, 0);
+    AT(100, CAPTURE_END, NULL, 0);
+    assert_ok(gh_timeline_commit(timeline, ORIGIN + 200));
+    expect(ranges, "[\"a\",10,70] [\"b\",30,70]");
+    expect_from("sql/captures.sql", "count, wall_ns", "[2,80]");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(self_time_leaves_out_children_and_each_kernel_has_one_owner, create,
+                                        destroy),
+        cmocka_unit_test_setup_teardown(open_spans_are_committed_and_a_capture_clips_them, create, destroy),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

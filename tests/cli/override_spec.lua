@@ -1,0 +1,66 @@
+local t = require("tests.support")
+
+local STEP = "gpuhost run profile_step.lua --depth 2 --seq-len 8 --head-dim 12 --aspect-ratio 12 --vocab-size 50 "
+
+describe("override_op with --with", function()
+  local folder, plain = t.folder(), nil
+  setup(function()
+    plain = folder:json(STEP .. "--format json")
+  end)
+  teardown(function()
+    folder:remove()
+  end)
+
+  it("replaces a forward inside an unchanged script, and the run says so", function()
+    folder:script("w.lua", [[
+      gh.override_op("rms_norm", { forward = function(x, weight, options)
+        return x * (x:square():mean(-1, true) + options.eps):rsqrt()
+      end })]])
+    local report = folder:json(STEP .. "--with w.lua --format json")
+    local rows = t.by_name(report.rows)
+    assert.near(plain.metrics.loss, report.metrics.loss, 1e-3)
+    assert.same({ { "rms_norm" }, rows.rms_norm.calls, 0 }, { report.run.overrides, rows.rsqrt.calls, rows.rms_norm.self_device_ns })
+    assert.is_true(rows.rms_norm.total_device_ns > 0 and rows["(override check)"] == nil)
+    t.contains(folder:ok("gpuhost report").out, "Replaced: rms_norm")
+  end)
+
+  it("lets a replacement call the built-in, whose backward still works", function()
+    for _, name in ipairs({ "attention", "cross_entropy" }) do
+      folder:script("w.lua", ('gh.override_op("%s", { forward = function(...) return gh.ops.%s(...) end })'):format(name, name))
+      local report = folder:json(STEP .. "--with w.lua --format json")
+      local row = t.by_name(report.rows)[name]
+      assert.same({ plain.metrics.loss, t.by_name(plain.rows)[name].flops }, { report.metrics.loss, row.flops })
+      assert.equal(row.self_device_ns, row.total_device_ns)
+    end
+  end)
+
+  it("replaces a backward, and catches a wrong one though its first gradients are zero", function()
+    local source = 'gh.override_op("relu_squared", { backward = function(grad, x) return %s * grad * x:relu() end })'
+    folder:script("w.lua", source:format(2))
+    local report = folder:json(STEP .. "--with w.lua --format json")
+    assert.same({ "relu_squared_backward" }, report.run.overrides)
+    assert.near(plain.metrics.loss, report.metrics.loss, 1e-5)
+    folder:script("w.lua", source:format(2.01))
+    local result = folder:shell(STEP .. "--with w.lua")
+    assert.equal(1, result.code)
+    t.contains(result.err, "w.lua:2: the backward given for 'relu_squared' differs from the built-in")
+  end)
+
+  for expected, source in pairs({
+    ["relative L2 difference of 0.01"] = '"sigmoid", { forward = function(x) return x:sigmoid() * 1.01 end }',
+    ["relative L2 difference of nan"] = '"sigmoid", { forward = function(x) return x * (0 / 0) end }',
+    ["is bf16 [2, 7, 1], not f32 [2, 7, 1]"] = '"sigmoid", { forward = function(x) return x:sigmoid():to("bf16") end }',
+    ["is nil, not a tensor"] = '"sigmoid", { forward = function() end }',
+    ["no operator 'rmsnorm' to override; did you mean 'rms_norm'?"] = '"rmsnorm", { forward = print }',
+    ["'add_' cannot be overridden"] = '"add_", { forward = print }',
+    ["'argmax' has no backward"] = '"argmax", { backward = print }',
+  }) do
+    it("refuses with: " .. expected, function()
+      folder:script("w.lua", "gh.override_op(" .. source .. ")")
+      local result = folder:shell(STEP .. "--with w.lua")
+      assert.equal(1, result.code)
+      t.contains(result.err, "gpuhost: w.lua:2: ")
+      t.contains(result.err, expected)
+    end)
+  end
+end)

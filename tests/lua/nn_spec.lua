@@ -1,0 +1,78 @@
+local gh = require("gpuhost")
+local t = require("tests.support")
+
+local nn = gh.nn
+
+local Net = nn.module("Net")
+function Net:init()
+  self.embed = nn.Embedding(4, 8)
+  self.blocks = { nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8, { bias = false })) }
+  self.norm = nn.RMSNorm(8)
+  self.tied = self.embed.weight
+  self.offset, self._cache = gh.zeros({ 4 }), gh.zeros({ 1 })
+end
+function Net:forward(ids)
+  local x = self.embed(ids)
+  return self.norm(x + self.blocks[1](x)):linear(self.tied) + self.offset
+end
+
+describe("a module", function()
+  it("names its parameters by their fields, a tied one once", function()
+    local names = {}
+    for name in Net():named_parameters() do
+      names[#names + 1] = name
+    end
+    assert.same({ "blocks.1.0.bias", "blocks.1.0.weight", "blocks.1.1.bias", "blocks.1.1.weight", "blocks.1.3.weight",
+      "embed.weight", "norm.weight" }, names)
+  end)
+
+  it("keeps its tensors beyond the scope that built it, and drops those of a call", function()
+    local net, ids = nil, gh.arange(4)
+    gh.scope(function()
+      net = Net()
+    end)
+    collectgarbage()
+    local before = gh.memory().allocated_bytes
+    local logits = gh.no_grad(net, ids)
+    assert.equal(4 * logits:numel(), gh.memory().allocated_bytes - before)
+  end)
+
+  it("learns", function()
+    gh.manual_seed(1)
+    local net, ids, targets = Net(), gh.arange(4), gh.tensor({ 2, 0, 3, 1 }, { dtype = "i64" })
+    local optimizer = gh.optim.AdamW(net:parameters(), { lr = 0.03 })
+    for _ = 1, 60 do
+      gh.scope(function()
+        net(ids):cross_entropy(targets):backward()
+        optimizer:step()
+        net:zero_grad()
+      end)
+    end
+    assert.same(targets:tolist(), net(ids):argmax(-1):tolist())
+  end)
+
+  it("takes another's state, or none of it", function()
+    local source, target, ids = Net(), Net(), gh.arange(4)
+    local state = source:state_dict()
+    assert.is_true(state.offset ~= nil and state._cache == nil)
+    local before = target(ids):tolist()
+    state["norm.weight"] = gh.ones({ 9 })
+    t.raises("'norm.weight' must have shape [8], got [9]", function()
+      target:load_state_dict(state)
+    end)
+    state["norm.weight"] = nil
+    t.raises("the state has no 'norm.weight'", function()
+      target:load_state_dict(state)
+    end)
+    assert.same(before, target(ids):tolist())
+    target:load_state_dict(source:state_dict())
+    assert.same(source(ids):tolist(), target(ids):tolist())
+  end)
+
+  it("meets a bf16 input with a bf16 copy of its f32 weights", function()
+    local layer = nn.Linear(3, 2)
+    local y = layer(gh.ones({ 1, 3 }, { dtype = "bf16" }))
+    y:sum():backward()
+    assert.same({ "bf16", "f32", { { 1, 1, 1 }, { 1, 1, 1 } } }, { y.dtype, layer.weight.grad.dtype, layer.weight.grad:tolist() })
+  end)
+end)

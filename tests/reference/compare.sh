@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# compare.sh PYTHON: the checks that need PyTorch itself. scripts/setup.sh test-full runs them.
+set -euo pipefail
+python=$1
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+gpuhost=(build/gpuhost run --device cpu)
+
+echo "== every operator case, the large ones too, against fresh results"
+"$python" tests/reference/make_op_fixtures.py build/gpuhost "$scratch/ops.safetensors" --large
+for threads in 1 3; do
+  GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${gpuhost[@]}" --threads "$threads" tests/run.lua \
+    --specs tests/lua/ops_spec.lua | tail -n +2
+done
+
+echo "== nanochat in other sizes"
+while read -r -a sizes; do
+  "$python" tests/reference/make_nanochat_fixture.py "$scratch/model.safetensors" "${sizes[@]}"
+  for dtype in f32 bf16; do
+    "${gpuhost[@]}" check_model.lua --reference "$scratch/model.safetensors" --dtype "$dtype" | grep -E 'MISS|^nanochat'
+  done
+done <<'SIZES'
+--n-layer 1 --n-head 1 --n-kv-head 1 --head-dim 32 --vocab-size 64 --sequence-len 33 --batch-size 3
+--n-layer 2 --n-head 6 --n-kv-head 1 --head-dim 8 --vocab-size 200 --sequence-len 130 --window-pattern S
+--n-layer 5 --n-head 6 --n-kv-head 3 --head-dim 16 --vocab-size 301 --sequence-len 600 --window-pattern SSSL
+--n-layer 3 --n-head 2 --n-kv-head 2 --head-dim 64 --vocab-size 8200 --sequence-len 200 --window-pattern LS
+SIZES
+
+echo "== optimizers and safetensors"
+"$python" tests/reference/compare_library.py build/gpuhost
