@@ -30,7 +30,8 @@ local config, windows = nanochat.config(options), {}
 for i = 1, config.n_layer do
   windows[i] = nanochat.window(config, i - 1)
 end
-local derived = { n_embd = config.n_embd, padded_vocab_size = config.padded_vocab_size, windows = table.concat(windows, ",") }
+local derived =
+  { n_embd = config.n_embd, padded_vocab_size = config.padded_vocab_size, windows = table.concat(windows, ",") }
 for key, value in pairs(derived) do
   if metadata[key] and metadata[key]:gsub("%s", "") ~= tostring(value) then
     error(("'%s' has %s = %s, but its other settings give %s"):format(opts.reference, key, metadata[key], value))
@@ -83,7 +84,8 @@ local function compare(key, got, baseline)
   local difference = shape == expected_shape and gh.scope(kind[1], got:detach():to("f32"), expected, baseline) or 0 / 0
   local limit, rank = kind[opts.dtype], difference == difference and difference or math.huge
   if rank > limit then
-    misses[#misses + 1] = shape == expected_shape and ("%s: %.3g is beyond the limit of %g"):format(key, difference, limit)
+    misses[#misses + 1] = shape == expected_shape
+        and ("%s: %.3g is beyond the limit of %g"):format(key, difference, limit)
       or ("%s: the file has shape %s and the model %s"):format(key, expected_shape, shape)
   end
   if not quantities[name] then
@@ -98,9 +100,12 @@ local function compare(key, got, baseline)
 end
 
 gh.scope(gh.no_grad, function()
-  compare("logits", model(tokens, nil, function(name, x)
-    compare("act." .. name, x:select(0, 0))
-  end))
+  compare(
+    "logits",
+    model(tokens, nil, function(name, x)
+      compare("act." .. name, x:select(0, 0))
+    end)
+  )
 end)
 
 local losses = {}
@@ -129,7 +134,17 @@ assert(#quantities > 0 or #misses > 0, ("'%s' holds nothing to compare"):format(
 local ROW = "%-9s %7s  %-12s %9s %8s  %-4s  %s"
 print(ROW:format("quantity", "tensors", "difference", "worst", "limit", "", "worst tensor"))
 for _, q in ipairs(quantities) do
-  print(ROW:format(q.name, q.count, q.measure, ("%.2e"):format(q.worst), q.limit, q.worst <= q.limit and "ok" or "MISS", q.key))
+  print(
+    ROW:format(
+      q.name,
+      q.count,
+      q.measure,
+      ("%.2e"):format(q.worst),
+      q.limit,
+      q.worst <= q.limit and "ok" or "MISS",
+      q.key
+    )
+  )
 end
 table.sort(misses)
 for _, miss in ipairs(misses) do

@@ -6,6 +6,10 @@ local function count(default, help, min)
   return { default = default, type = "integer", min = min or 1, help = help }
 end
 
+local function say(format, ...)
+  print(format:format(...))
+end
+
 local opts = gh.options({
   phase = { default = "all", choices = { "all", "fwd", "bwd", "opt" }, help = "what to capture" },
   depth = count(6, "number of layers"),
@@ -36,11 +40,10 @@ local config = nanochat.config({
   sequence_len = opts.seq_len,
   dtype = opts.dtype,
 })
-local MIB, GIB = 2 ^ 20, 2 ^ 30
-local needed_bytes, capacity_bytes = nanochat.least_training_bytes(config, opts.batch_size), gh.memory().capacity_bytes
-if needed_bytes > capacity_bytes then
-  local message = "out of memory: --depth %d --batch-size %d --seq-len %d needs over %.1f GiB, and %s has %.1f GiB"
-  error(message:format(opts.depth, opts.batch_size, opts.seq_len, needed_bytes / GIB, gh.device().name, capacity_bytes / GIB))
+local needed, capacity = nanochat.least_training_bytes(config, opts.batch_size), gh.memory().capacity_bytes
+if needed > capacity then
+  local sizes = ("--depth %d --batch-size %d --seq-len %d"):format(opts.depth, opts.batch_size, opts.seq_len)
+  error(("out of memory: %s needs over %.1f GiB; there are %.1f"):format(sizes, needed / 2 ^ 30, capacity / 2 ^ 30))
 end
 
 local model = nanochat.Model(config)
@@ -55,8 +58,8 @@ local parameters = 0
 for _, parameter in ipairs(model:parameters()) do
   parameters = parameters + parameter:numel()
 end
-print(("nanochat: depth %d, width %d, %d parameters; batch %d x %d tokens, %s"):format(
-  opts.depth, config.n_embd, parameters, opts.batch_size, opts.seq_len, opts.dtype))
+say("nanochat: depth %d, width %d, %d parameters", opts.depth, config.n_embd, parameters)
+say("batch: %d x %d tokens in %s", opts.batch_size, opts.seq_len, opts.dtype)
 
 -- One whole step, of which the phases named by `captured` are traced. Returns the loss.
 local function step(captured)
@@ -94,19 +97,20 @@ for i = 1, opts.warmup do
   times_ms[i] = gh.time_ms(gh.scope, step)
 end
 gh.metric("parameters", parameters)
-if #times_ms > 0 then
-  local is_cold = #times_ms == 1
-  if not is_cold then
-    table.remove(times_ms, 1) -- The first step also pays for page faults and for generating matmul code.
+if opts.warmup == 0 or gh.trace.is_active() then
+  say("whole step: not timed, since no step ran untraced")
+else
+  -- The first step also pays for page faults and for generating matmul code.
+  if opts.warmup > 1 then
+    table.remove(times_ms, 1)
   end
   table.sort(times_ms)
-  local step_ms = (times_ms[math.floor((#times_ms + 1) / 2)] + times_ms[math.floor(#times_ms / 2) + 1]) / 2
+  local step_ms = (times_ms[math.ceil(#times_ms / 2)] + times_ms[math.floor(#times_ms / 2) + 1]) / 2
+  local tokens_per_s = 1000 * tokens:numel() / step_ms
+  local method = opts.warmup == 1 and "one cold step" or "median of " .. #times_ms .. " after the first"
   gh.metric("step_ms", step_ms)
-  gh.metric("tokens_per_s", 1000 * tokens:numel() / step_ms)
-  print(("whole step: %.1f ms, %.0f tokens/s (%s)"):format(step_ms, 1000 * tokens:numel() / step_ms,
-    is_cold and "one cold step" or ("median of %d warm step%s"):format(#times_ms, #times_ms > 1 and "s" or "")))
-else
-  print("whole step: not timed, since --warmup is 0")
+  gh.metric("tokens_per_s", tokens_per_s)
+  say("whole step, untraced: %.1f ms, %.0f tokens/s (%s)", step_ms, tokens_per_s, method)
 end
 
 local loss
@@ -116,4 +120,4 @@ for _ = 1, opts.steps do
   gh.metric("loss", loss)
   gh.metric("step_peak_bytes", gh.memory().peak_bytes)
 end
-print(("loss: %.4f; peak memory of a whole step: %.0f MiB"):format(loss, gh.memory().peak_bytes / MIB))
+say("loss: %.4f; peak memory of a whole step: %.0f MiB", loss, gh.memory().peak_bytes / 2 ^ 20)

@@ -114,6 +114,8 @@ case $command in
     "$python" "$root/tests/bench/step.py" "$@"
     ;;
   sanitize)
+    # A finding must not pass for the exit code 1 that some tests expect.
+    export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
     run_tests build-sanitize -DGPUHOST_SANITIZE=ON
     ;;
   lint)

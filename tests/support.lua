@@ -91,7 +91,10 @@ function support.raises(expected, fn)
   local ok, message = pcall(fn)
   assert(not ok, "expected an error with: " .. expected)
   support.contains(message, expected)
-  assert(tostring(message):match("^[^:]*_spec%.lua:%d+: "), "the error does not blame the caller: " .. tostring(message))
+  assert(
+    tostring(message):match("^[^:]*_spec%.lua:%d+: "),
+    "the error does not blame the caller: " .. tostring(message)
+  )
 end
 
 local Folder = {}

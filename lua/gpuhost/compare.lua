@@ -52,7 +52,8 @@ function compare.results(results, expected, tolerance)
       local limit = tolerance or TOLERANCES[wanted.dtype]
       local difference, has_nonzero = relative_difference(got, wanted)
       if difference > limit or difference ~= difference then
-        return ("result %d has a relative L2 difference of %.3g; the tolerance is %g"):format(i, difference, limit), false
+        return ("result %d has a relative L2 difference of %.3g; the tolerance is %g"):format(i, difference, limit),
+          false
       end
       is_telling = is_telling and has_nonzero
     end

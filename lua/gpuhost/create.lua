@@ -22,7 +22,7 @@ local OPTIONS = { dtype = tensor.check_dtype, device = check.text, requires_grad
 
 ---Makes an operator of a function that builds a tensor from checked options and further values.
 ---@param name string
----@param prepare fun(...: any): any, any returns the options, then the values
+---@param prepare function returns the options, then the values
 ---@param build fun(options: gpuhost.TensorOptions, ...: any): gpuhost.Tensor
 ---@return function
 local function factory(name, prepare, build)
@@ -37,7 +37,7 @@ end
 
 ---Defines NAME, which takes a shape, and NAME_like, which takes a tensor in its place.
 ---@param name string
----@param parse fun(...: any): any, any, any gives the shape or tensor, the options, and values for `fill`
+---@param parse function gives the shape or tensor, the options, and values for `fill`
 ---@param fill fun(x: gpuhost.Tensor, ...: any): gpuhost.Tensor
 ---@param default_dtype? fun(...: any): gpuhost.Dtype of those values; otherwise f32
 ---@param parse_like? function if the _like form orders its arguments differently
@@ -51,13 +51,16 @@ local function shaped(name, parse, fill, default_dtype, parse_like)
     return check.options(options, OPTIONS, { dtype = dtype }), arguments.integers("the shape", shape), ...
   end
   local function from_tensor(like, options, ...)
-    return check.options(options, OPTIONS, { dtype = tensor.check(like).dtype, device = like.device }), like:shape(), ...
+    return check.options(options, OPTIONS, { dtype = tensor.check(like).dtype, device = like.device }),
+      like:shape(),
+      ...
   end
   return factory(name, function(...)
     return from_shape(parse(...))
-  end, build), factory(name .. "_like", function(...)
-    return from_tensor((parse_like or parse)(...))
-  end, build)
+  end, build),
+    factory(name .. "_like", function(...)
+      return from_tensor((parse_like or parse)(...))
+    end, build)
 end
 
 ---Accepts ({ 2, 3 }, options) and (2, 3, options).
@@ -94,11 +97,16 @@ create.randn, create.randn_like = simple("randn", tensor.Tensor.normal_)
 ---@alias gpuhost.Full fun(shape: integer[], value: number|boolean, options?: gpuhost.TensorOptions): gpuhost.Tensor
 ---@alias gpuhost.FullLike fun(like: gpuhost.Tensor, value: number|boolean, options?: gpuhost.TensorOptions): gpuhost.Tensor
 ---@type gpuhost.Full, gpuhost.FullLike
-create.full, create.full_like = shaped("full", function(shape, value, options)
-  return shape, options, type(value) == "boolean" and value or value ~= false and check.number(value, "the value")
-end, tensor.Tensor.fill_, function(value)
-  return type(value) == "boolean" and "bool" or "f32"
-end)
+create.full, create.full_like = shaped(
+  "full",
+  function(shape, value, options)
+    return shape, options, type(value) == "boolean" and value or value ~= false and check.number(value, "the value")
+  end,
+  tensor.Tensor.fill_,
+  function(value)
+    return type(value) == "boolean" and "bool" or "f32"
+  end
+)
 
 ---Splits ([low,] high, ...) into low, high and the rest.
 ---@return integer, integer, any, any

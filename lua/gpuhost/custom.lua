@@ -98,10 +98,15 @@ local function run_backward(about, backward, node, grad)
     context.folded, context.operator = true, about.name
     for _, edge in ipairs(node.edges) do
       local given = grads[edge.position]
-      given = given and edge.index and check.table(given, "the gradient of a list")[edge.index] or not edge.index and given
+      given = given and edge.index and check.table(given, "the gradient of a list")[edge.index]
+        or not edge.index and given
       if given and not sums_to(tensor.check(given, "each gradient"), edge.shape) then
-        check.fail("argument %d has shape %s, but its gradient has shape %s", edge.position,
-          tensor.shape_text(edge.shape), tensor.shape_text(given:shape()))
+        check.fail(
+          "argument %d has shape %s, but its gradient has shape %s",
+          edge.position,
+          tensor.shape_text(edge.shape),
+          tensor.shape_text(given:shape())
+        )
       end
     end
     return operator.fit_gradients(node, grads)
@@ -141,9 +146,10 @@ function custom.define_op(name, definition)
     local forward = required_for_device(name, "forward", given.forward, tables.pack(...))
     return tables.unpack(run_forward(about, forward, given.cost, is_taped, ...))
   end
-  op.users_backward = given.backward and function(about, node, grad)
-    return run_backward(about, required_for_device(name, "backward", given.backward, node.values), node, grad)
-  end
+  op.users_backward = given.backward
+    and function(about, node, grad)
+      return run_backward(about, required_for_device(name, "backward", given.backward, node.values), node, grad)
+    end
   tensor.Tensor[name] = operator.define(name, op)
   return tensor.Tensor[name]
 end
@@ -252,7 +258,11 @@ function custom.override_op(name, definition)
         errors.raise("the %s of '%s' is already overridden", half, name)
       end
       local label = ("%s given for '%s'"):format(half, name)
-      replace(op, { label = label, location = errors.location(), functions = given[half], tolerance = given.tolerance }, given.cost)
+      replace(
+        op,
+        { label = label, location = errors.location(), functions = given[half], tolerance = given.tolerance },
+        given.cost
+      )
       recording.note_override(half == "forward" and name or name .. "_backward")
     end
   end

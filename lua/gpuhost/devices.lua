@@ -56,7 +56,7 @@ end
 ---@param name? string
 ---@return gpuhost.Device
 function devices.get(name)
-  local device = name == nil and default or devices.opened[name]
+  local device = name == nil and default or devices.opened[name] ---@type gpuhost.Device?
   if device then
     return device
   end

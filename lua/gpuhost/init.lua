@@ -68,6 +68,7 @@ local gh = {
   trace = {
     start = trace.start,
     stop = trace.stop,
+    is_active = trace.is_active,
     push = trace.push,
     pop = trace.pop,
     range_start = trace.range_start,

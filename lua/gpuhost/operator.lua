@@ -25,7 +25,7 @@ local operator = {}
 
 ---@class gpuhost.Operator: gpuhost.OperatorSpec
 ---@field name string
----@field users_forward? fun(about: gpuhost.Span, is_taped: boolean, ...: any): any runs in place of forward
+---@field users_forward? function runs in place of forward; takes the span, whether it is taped, and the arguments
 ---@field users_backward? fun(about: gpuhost.Span, node: gpuhost.Node, grad: gpuhost.Tensor): gpuhost.Tensor[]
 
 ---@type table<string, gpuhost.Operator>
@@ -195,7 +195,8 @@ end
 ---@return (gpuhost.Tensor|false)[] one for each edge
 function operator.differentiate(node, grad)
   local op, origin = node.operator, node.origin
-  local about = { name = op.name .. "_backward", shapes = origin.shapes, source = origin.source, forward_id = origin.id }
+  local about =
+    { name = op.name .. "_backward", shapes = origin.shapes, source = origin.source, forward_id = origin.id }
   if op.users_backward and node.saved_all then
     return op.users_backward(about, node, grad)
   end
@@ -208,8 +209,10 @@ end
 function operator.check_writable(target, ...)
   tensor.handle(target)
   if context.grad_enabled and tape.needs_gradient(target, ...) then
-    check.fail("cannot write in place %s a tensor that requires a gradient; use gh.no_grad or the form without _",
-      target.requires_grad and "to" or "from")
+    check.fail(
+      "cannot write in place %s a tensor that requires a gradient; use gh.no_grad or the form without _",
+      target.requires_grad and "to" or "from"
+    )
   end
 end
 

@@ -2,8 +2,11 @@
 local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
 local log = require("gpuhost.log")
+local names = require("gpuhost.names")
 
 local ranges = {}
+
+local MAX_DEPTH = 1000
 
 -- A pop may not go below the floor: ranges under it belong to an enclosing call that will pop them itself.
 local depth, floor = 0, 0
@@ -11,6 +14,9 @@ local has_warned = false
 
 ---@param name integer interned
 function ranges.push(name)
+  if depth == MAX_DEPTH then
+    errors.raise("range '%s' would be nested %d deep; is a push missing its pop?", names.text(name), depth + 1)
+  end
   errors.check(C.gh_range_push(name))
   depth = depth + 1
 end

@@ -103,8 +103,12 @@ function recording.check_destination(settings)
   elseif kind == C.GH_PATH_FOLDER or kind == C.GH_PATH_OTHER then
     errors.raise("the output '%s' is %s", output, kind == C.GH_PATH_FOLDER and "a folder" or "not a regular file")
   elseif C.gh_folder_check_writable(existing) ~= C.GH_OK then
-    errors.raise("cannot write %s in the folder '%s': %s", output and "'" .. output .. "'" or "a run file", folder,
-      errors.from_host())
+    errors.raise(
+      "cannot write %s in the folder '%s': %s",
+      output and "'" .. output .. "'" or "a run file",
+      folder,
+      errors.from_host()
+    )
   end
 end
 
@@ -156,7 +160,7 @@ end
 
 ---Closes the run file, if there is one.
 ---@param status "finished"|"failed"|"interrupted"
----@param last_facts table<string, string>
+---@param last_facts table<string, string?>
 ---@return string? problem
 function recording.finish(status, last_facts)
   for key, value in pairs(recording.path and last_facts or {}) do

@@ -73,7 +73,9 @@ end
 function tensor.wrap(handle, device)
   local made = setmetatable({
     handle = handle,
-    dtype = DTYPE_NAMES[(handle --[[@as any]]).array.dtype],
+    dtype = DTYPE_NAMES[
+      (handle --[[@as any]]).array.dtype
+    ],
     device = device,
     requires_grad = false,
     scope_depth = -1,

@@ -184,7 +184,7 @@ end
 ---@param word string
 ---@return string
 function text.shell_word(word)
-  return word:match("^[%w_./:=,+@%%-]+$") or "'" .. word:gsub("'", "'\\''") .. "'"
+  return word:match("^[%w_./:=,+@%%-]+$") or ("'%s'"):format((word:gsub("'", "'\\''")))
 end
 
 return text

@@ -55,6 +55,13 @@ function trace.stop()
   end
 end
 
+---Whether operators are being recorded now, as they always are under --trace.
+---@return boolean
+function trace.is_active()
+  host.settings()
+  return context.tracing
+end
+
 ---@param ok boolean
 ---@param ... any
 ---@return any ...

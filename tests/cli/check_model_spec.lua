@@ -9,7 +9,9 @@ describe("check_model.lua", function()
   end)
 
   local function check(path, dtype)
-    return folder:shell(("gpuhost run check_model.lua --model nanochat --dtype %s --reference %s"):format(dtype, shell_word(path)))
+    return folder:shell(
+      ("gpuhost run check_model.lua --model nanochat --dtype %s --reference %s"):format(dtype, shell_word(path))
+    )
   end
 
   local function expect_pass(path)
@@ -37,37 +39,58 @@ describe("check_model.lua", function()
     expect_pass(t.reference_data("models/nanochat-tiny.safetensors", pending))
   end)
 
-  for _, key in ipairs({ "act.block_out.1", "logits", "loss", "losses", "grad.smear_lambda", "step3.lm_head.weight" }) do
+  for key in ("act.block_out.1 logits loss losses grad.smear_lambda step3.lm_head.weight"):gmatch("%S+") do
     it("fails on a wrong " .. key .. ", and names only that", function()
       local out = check_changed(function(tensors)
         tensors[key]:mul_(1.01)
       end)
       t.contains(out, "MISS " .. key .. ":")
       t.contains(out, ": 1 missed")
-      t.contains(check_changed(function(tensors)
-        tensors[key]:view(-1):select(0, -1):fill_(0 / 0)
-      end, "bf16"), "MISS " .. key .. ":")
+      t.contains(
+        check_changed(function(tensors)
+          tensors[key]:view(-1):select(0, -1):fill_(0 / 0)
+        end, "bf16"),
+        "MISS " .. key .. ":"
+      )
     end)
   end
 
   it("fails on a wrong parameter, shape, name or setting", function()
-    t.contains(check_changed(function(tensors)
-      tensors["param.transformer.h.1.attn.c_k.weight"]:neg_()
-    end), "MISS logits")
-    t.contains(check_changed(function(tensors)
-      tensors["grad.x0_lambdas"] = tensors["grad.x0_lambdas"]:unsqueeze(0)
-    end), "the file has shape 1x3 and the model 3")
-    t.contains(check_changed(function(tensors)
-      tensors["grad.extra"] = gh.ones({})
-    end), "grad.extra: the model has no such quantity")
-    t.contains(check_changed(function(tensors)
-      tensors["param.smear_lambda"] = nil
-    end), "has no 'smear_lambda'")
-    t.contains(check_changed(function(_, metadata)
-      metadata.windows = "127,140,140"
-    end), "has windows = 127,140,140")
-    t.contains(check_changed(function(_, metadata)
-      metadata.n_head = nil
-    end), "no usable 'n_head'")
+    t.contains(
+      check_changed(function(tensors)
+        tensors["param.transformer.h.1.attn.c_k.weight"]:neg_()
+      end),
+      "MISS logits"
+    )
+    t.contains(
+      check_changed(function(tensors)
+        tensors["grad.x0_lambdas"] = tensors["grad.x0_lambdas"]:unsqueeze(0)
+      end),
+      "the file has shape 1x3 and the model 3"
+    )
+    t.contains(
+      check_changed(function(tensors)
+        tensors["grad.extra"] = gh.ones({})
+      end),
+      "grad.extra: the model has no such quantity"
+    )
+    t.contains(
+      check_changed(function(tensors)
+        tensors["param.smear_lambda"] = nil
+      end),
+      "has no 'smear_lambda'"
+    )
+    t.contains(
+      check_changed(function(_, metadata)
+        metadata.windows = "127,140,140"
+      end),
+      "has windows = 127,140,140"
+    )
+    t.contains(
+      check_changed(function(_, metadata)
+        metadata.n_head = nil
+      end),
+      "no usable 'n_head'"
+    )
   end)
 end)

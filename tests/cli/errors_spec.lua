@@ -55,9 +55,13 @@ describe("bad input", function()
     ["an error that is no text"] = { "error({})", "the script raised a table" },
     ["a missing module"] = { 'require("gone")', "module 'gone' not found" },
     ["mismatched shapes"] = { "return x:matmul(x)", "[2, 3] and [2, 3]" },
-    ["a token id out of range"] = { 'gh.nn.Embedding(5, 2)(gh.tensor({ 5 }, { dtype = "i32" }))', "index 5 is out of range [0, 5)" },
+    ["a token id out of range"] = {
+      'gh.nn.Embedding(5, 2)(gh.tensor({ 5 }, { dtype = "i32" }))',
+      "index 5 is out of range [0, 5)",
+    },
     ["a freed tensor"] = { "x:free(); print(x + 1)", "freed by :free()" },
     ["a pop without a push"] = { "gh.trace.pop(); gh.trace.pop()", "no matching push" },
+    ["pushes without pops"] = { 'while true do gh.trace.push("r") end', "is a push missing its pop?" },
     ["a second start"] = { "gh.trace.start()", "already started" },
     ["a tensor too large for memory"] = { "gh.zeros({ 2 ^ 45 })", "out of memory on cpu: no room for 128.00 TiB" },
     ["a cut-off file"] = { 'gh.load("cut.safetensors")', "'cut.safetensors': it is cut off" },
@@ -73,10 +77,13 @@ describe("bad input", function()
   end
 
   it("inside the built-in model names the script's line", function()
-    folder:script("s.lua", [[
+    folder:script(
+      "s.lua",
+      [[
       local nanochat = require("gpuhost.models.nanochat")
-      local model = nanochat.Model(nanochat.config({ n_layer = 1, n_head = 1, head_dim = 24, vocab_size = 10, sequence_len = 2 }))
-      model(gh.tensor({ { 1, tonumber(os.getenv("ID")) } }, { dtype = "i64" }))]])
+      local sizes = { n_layer = 1, n_head = 1, head_dim = 24, vocab_size = 10, sequence_len = 2 }
+      nanochat.Model(nanochat.config(sizes))(gh.tensor({ { 1, tonumber(os.getenv("ID")) } }, { dtype = "i64" }))]]
+    )
     expect("ID=64 gpuhost run s.lua", 1, "s.lua:4: ", "64 is out of range [0, 10)")
     expect("ID=10 gpuhost run s.lua", 1, "s.lua:4: ", "10 is out of range [0, 10)")
   end)
@@ -115,14 +122,16 @@ describe("bad input", function()
 
   -- Starts s.lua, waits until it says that it is ready, and signals it.
   local function signal(name, pause)
-    return ("gpuhost run s.lua -o run.sqlite --force & until [ -e ready ]; do sleep 0.02; done; rm ready; sleep %s; "
-      .. "kill -%s $!; wait $!"):format(pause or 0, name)
+    return (
+      "gpuhost run s.lua -o run.sqlite --force & until [ -e ready ]; do sleep 0.02; done; rm ready; sleep %s; "
+      .. "kill -%s $!; wait $!"
+    ):format(pause or 0, name)
   end
   local READY = 'io.open("ready", "w"):close()\n'
 
   it("or a signal ends the run in order, even in a loop that never calls the host", function()
-    for _, loop in ipairs({ "while true do x:neg_() end", "while true do end", "while true do pcall(x.neg_, x) end" }) do
-      folder:script("s.lua", WORK .. READY .. loop)
+    for _, loop in ipairs({ "x:neg_()", "", "pcall(x.neg_, x)" }) do
+      folder:script("s.lua", WORK .. READY .. "while true do " .. loop .. " end")
       expect(signal("INT"), 130, "interrupted")
       kept("interrupted")
     end
@@ -134,6 +143,9 @@ describe("bad input", function()
     folder:script("s.lua", WORK .. READY .. "while true do end")
     assert.equal(137, folder:shell(signal("KILL", 2)).code)
     assert.is_true(kept("unfinished").totals.wall_ns > 0)
-    assert.same({ { name = "outer" } }, (gh.open(folder:path("run.sqlite")):sql("SELECT name FROM ranges WHERE end_ns IS NULL")))
+    assert.same(
+      { { name = "outer" } },
+      (gh.open(folder:path("run.sqlite")):sql("SELECT name FROM ranges WHERE end_ns IS NULL"))
+    )
   end)
 end)

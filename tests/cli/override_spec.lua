@@ -12,21 +12,30 @@ describe("override_op with --with", function()
   end)
 
   it("replaces a forward inside an unchanged script, and the run says so", function()
-    folder:script("w.lua", [[
+    folder:script(
+      "w.lua",
+      [[
       gh.override_op("rms_norm", { forward = function(x, weight, options)
         return x * (x:square():mean(-1, true) + options.eps):rsqrt()
-      end })]])
+      end })]]
+    )
     local report = folder:json(STEP .. "--with w.lua --format json")
     local rows = t.by_name(report.rows)
     assert.near(plain.metrics.loss, report.metrics.loss, 1e-3)
-    assert.same({ { "rms_norm" }, rows.rms_norm.calls, 0 }, { report.run.overrides, rows.rsqrt.calls, rows.rms_norm.self_device_ns })
+    assert.same(
+      { { "rms_norm" }, rows.rms_norm.calls, 0 },
+      { report.run.overrides, rows.rsqrt.calls, rows.rms_norm.self_device_ns }
+    )
     assert.is_true(rows.rms_norm.total_device_ns > 0 and rows["(override check)"] == nil)
     t.contains(folder:ok("gpuhost report").out, "Replaced: rms_norm")
   end)
 
   it("lets a replacement call the built-in, whose backward still works", function()
     for _, name in ipairs({ "attention", "cross_entropy" }) do
-      folder:script("w.lua", ('gh.override_op("%s", { forward = function(...) return gh.ops.%s(...) end })'):format(name, name))
+      folder:script(
+        "w.lua",
+        ('gh.override_op("%s", { forward = function(...) return gh.ops.%s(...) end })'):format(name, name)
+      )
       local report = folder:json(STEP .. "--with w.lua --format json")
       local row = t.by_name(report.rows)[name]
       assert.same({ plain.metrics.loss, t.by_name(plain.rows)[name].flops }, { report.metrics.loss, row.flops })

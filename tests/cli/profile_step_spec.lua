@@ -26,13 +26,17 @@ describe("profile_step.lua", function()
       local roots = gh.open(folder:path(phase .. ".sqlite")):sql("SELECT name FROM ranges WHERE parent_id IS NULL")
       assert.same({ { name = range } }, roots)
     end
-    assert.same({ "fwd", "bwd", "opt", "opt" }, { phase_of.linear, phase_of.linear_backward, phase_of.adamw_step, phase_of.muon_update })
+    assert.same(
+      { "fwd", "bwd", "opt", "opt" },
+      { phase_of.linear, phase_of.linear_backward, phase_of.adamw_step, phase_of.muon_update }
+    )
   end)
 
   it("shows each layer's backward time, and the forward line behind it", function()
     local ranges = t.by_name(folder:json("gpuhost report bwd.sqlite --by range --format json").rows, "path")
     for i = 0, 2 do
-      local layer, part = ranges["backward/nanochat/transformer.h." .. i], ranges["backward/nanochat/transformer.h." .. i .. "/mlp/c_fc"]
+      local layer, part =
+        ranges["backward/nanochat/transformer.h." .. i], ranges["backward/nanochat/transformer.h." .. i .. "/mlp/c_fc"]
       assert.is_true(layer.calls == 1 and layer.total_device_ns > part.total_device_ns and part.total_device_ns > 0)
     end
     local lines = folder:json("gpuhost report bwd.sqlite --by line --match attention_backward --format json").rows
@@ -66,7 +70,8 @@ describe("profile_step.lua", function()
     for _, dtype in ipairs({ "f32", "bf16" }) do
       folder:ok(SMALL .. "--warmup 1 --steps 9 --force -o steps.sqlite --dtype " .. dtype)
       local file = gh.open(folder:path("steps.sqlite"))
-      local peaks = file:sql("SELECT count(*) AS steps, min(peak_bytes) AS low, max(peak_bytes) AS high FROM captures")[1]
+      local peaks =
+        file:sql("SELECT count(*) AS steps, min(peak_bytes) AS low, max(peak_bytes) AS high FROM captures")[1]
       assert.same({ 9, peaks.low, peaks.low }, { peaks.steps, peaks.high, file:report().metrics.step_peak_bytes })
       file:close()
     end
@@ -87,7 +92,14 @@ describe("profile_step.lua", function()
 
   it("prints its table", function()
     local out = folder:ok(SMALL .. "--phase bwd").out
-    for _, expected in ipairs({ "Self device %", "GFLOP/s", "linear_backward", "peak memory", "step_ms = ", "gpuhost-runs/" }) do
+    for _, expected in ipairs({
+      "Self device %",
+      "GFLOP/s",
+      "linear_backward",
+      "peak memory",
+      "step_ms = ",
+      "gpuhost-runs/",
+    }) do
       t.contains(out, expected)
     end
   end)

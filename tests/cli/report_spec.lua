@@ -1,4 +1,3 @@
-local gh = require("gpuhost")
 local t = require("tests.support")
 
 local NASTY = '=a,"b" <i>|\27[31m é\255'
@@ -39,7 +38,8 @@ describe("the run file and its reports", function()
       run = "key, value",
       ranges = "id, parent_id, name, process, thread, start_ns, end_ns",
       ops = "id, range_id, name, shapes, source, forward_id, flops, bytes, start_ns, end_ns",
-      kernels = "id, op_id, range_id, api_call_id, name, process, device, stream, grid, block, registers, graph_node, start_ns, end_ns",
+      kernels = "id, op_id, range_id, api_call_id, name, process, device, stream, grid, block, registers, "
+        .. "graph_node, start_ns, end_ns",
       transfers = "id, op_id, bytes",
       api_calls = "id, name",
       allocations = "id, op_id, bytes, start_ns, end_ns",
@@ -49,8 +49,10 @@ describe("the run file and its reports", function()
     }) do
       assert.equal(columns, table.concat(select(2, file:sql(("SELECT %s FROM %s"):format(columns, view))), ", "))
     end
-    assert.same({ { name = "matmul", shapes = "[[8,4],[4,2]]", source = "s.lua:8", flops = 128, bytes = 224 } },
-      (file:sql("SELECT name, shapes, source, flops, bytes FROM ops WHERE id = ?", 1)))
+    assert.same(
+      { { name = "matmul", shapes = "[[8,4],[4,2]]", source = "s.lua:8", flops = 128, bytes = 224 } },
+      (file:sql("SELECT name, shapes, source, flops, bytes FROM ops WHERE id = ?", 1))
+    )
     assert.same({}, (file:sql([[SELECT 1 FROM kernels AS k JOIN ops AS o ON o.id = k.op_id
       WHERE k.start_ns < o.start_ns OR k.end_ns > o.end_ns OR k.range_id IS NOT o.range_id]])))
   end)
@@ -58,7 +60,10 @@ describe("the run file and its reports", function()
   it("hold only what was captured, with unknown costs blank", function()
     local by_op = rows()
     assert.same({ nil, 1, 2 }, { by_op.exp, by_op.neg.calls, by_op.matmul.calls })
-    assert.same({ 20 * 32, 0, by_op.twice.total_device_ns }, { by_op.twice.flops, by_op.twice.self_device_ns, rows({ ["in"] = "inside" }).add.self_device_ns })
+    assert.same(
+      { 20 * 32, 0, by_op.twice.total_device_ns },
+      { by_op.twice.flops, by_op.twice.self_device_ns, rows({ ["in"] = "inside" }).add.self_device_ns }
+    )
     assert.same({ 5, 64 }, { by_op.priced.flops, by_op.priced.bytes })
     assert.is_true(by_op.opaque.self_device_ns > 0 and by_op.opaque.flops == nil and by_op.opaque.gflop_per_s == nil)
     assert.equal(2, #file:report({ by = "shape", match = "MATMUL" }).rows)
@@ -78,7 +83,10 @@ describe("the run file and its reports", function()
     local within = file:report({ ["in"] = "loop/turn 1" })
     assert.same({ 1, 2, 2 }, { within.totals.kernel_count, within.totals.range_count, #within.rows })
     assert.equal(within.totals.kernel_ns, within.totals.busy_ns)
-    assert.same({ "add", "matmul" }, { file:report({ sort = "calls" }).rows[1].name, file:report({ sort = "name", top = 2 }).rows[2].name })
+    assert.same(
+      { "add", "matmul" },
+      { file:report({ sort = "calls" }).rows[1].name, file:report({ sort = "name", top = 2 }).rows[2].name }
+    )
     assert.matches("\n  %(5 more%) ", folder:ok("gpuhost report run.sqlite --by range").out)
     assert.matches("\n%(6 more%) ", folder:ok("gpuhost report run.sqlite --top 1").out)
     local missing = folder:shell("gpuhost report run.sqlite --in lopp")
@@ -111,8 +119,10 @@ describe("the run file and its reports", function()
 
   it("answer SQL exactly, and refuse to write", function()
     local before = t.read(folder:path("run.sqlite"))
-    assert.equal("n,n:2,x,blank\n9007199254740993,-1,0.1,\n",
-      folder:ok("gpuhost sql run.sqlite 'SELECT 9007199254740993 AS n, -1 AS n, 0.1 AS x, NULL AS blank' --format csv").out)
+    assert.equal(
+      "n,n:2,x,blank\n9007199254740993,-1,0.1,\n",
+      folder:ok("gpuhost sql run.sqlite 'SELECT 9007199254740993 n, -1 n, 0.1 x, NULL blank' --format csv").out
+    )
     for query, expected in pairs({
       ["DELETE FROM names"] = "read-only",
       ["ATTACH 'other' AS other"] = "read-only",
@@ -147,7 +157,8 @@ describe("the run file and its reports", function()
     finally(function()
       long:remove()
     end)
-    local totals = long:record('gh.trace.start() for _ = 1, 1e5 do gh.trace.push("r") gh.trace.pop() end'):report().totals
+    local totals =
+      long:record('gh.trace.start() for _ = 1, 1e5 do gh.trace.push("r") gh.trace.pop() end'):report().totals
     assert.same({ 1e5, 0 }, { totals.range_count, totals.dropped })
   end)
 end)

@@ -25,8 +25,12 @@ describe("gpuhost run", function()
   it("gives a script its options", function()
     folder:write("s.lua", OPTIONS)
     assert.equal("4\t1\t1+2\tnone\ttrue\n", folder:ok("gpuhost run s.lua").out)
-    assert.equal("7\t-0.5\t3+4+5\ta b\tfalse\n",
-      folder:ok("gpuhost s.lua -b 2 --threads 1 --batch-size=7 --rate -0.5 --sizes 3,4 --sizes 5 --label 'a b' --no-check").out)
+    assert.equal(
+      "7\t-0.5\t3+4+5\ta b\tfalse\n",
+      folder:ok(
+        "gpuhost s.lua -b 2 --threads 1 --batch-size=7 --rate -0.5 --sizes 3,4 --sizes 5 --label 'a b' --no-check"
+      ).out
+    )
     t.contains(folder:shell("gpuhost run s.lua --sizes 1,x").err, "s.lua:2: --sizes must be a number, got 'x'")
     t.contains(folder:shell("gpuhost run s.lua -b 10").err, "at most 9")
   end)
@@ -50,10 +54,13 @@ describe("gpuhost run", function()
   end)
 
   it("gives the same numbers on any number of threads and any instruction set", function()
-    folder:script("s.lua", [[
+    folder:script(
+      "s.lua",
+      [[
       local x = gh.randn({ 300007 })
       gh.save("out", { x = x, u = gh.rand({ 70001 }), i = gh.randint(1e9, { 70001 }) })
-      print(("%a"):format(x:sum():item()))]])
+      print(("%a"):format(x:sum():item()))]]
+    )
     local sum, saved = folder:ok("gpuhost run s.lua --threads 1").out, t.read(folder:path("out"))
     assert.equal(sum, folder:ok("gpuhost run s.lua --threads 3").out)
     assert.is_true(saved == t.read(folder:path("out")))
@@ -66,17 +73,24 @@ describe("gpuhost run", function()
     folder:ok("mkdir 'my exp'")
     folder:write("my exp/helper.lua", "\239\187\191return function(x)\r\n  return x:relu()\r\nend\r\n")
     folder:script("my exp/s.lua", 'require("helper")(gh.ones({ 2 }))')
-    local report = folder:json("SECRET=hush OMP_NUM_THREADS=1 gpuhost run 'my exp/s.lua' --trace --by line --format json")
+    local report =
+      folder:json("SECRET=hush OMP_NUM_THREADS=1 gpuhost run 'my exp/s.lua' --trace --by line --format json")
     assert.equal("return x:relu()", t.by_name(report.rows)["my exp/helper.lua:2"].text)
     assert.same({ "1", 1 }, { report.run.environment.OMP_NUM_THREADS, report.run.threads })
     local file = folder:path(report.run.file)
-    assert.same({ { role = "module" }, { role = "script" } }, (gh.open(file):sql("SELECT role FROM sources ORDER BY path")))
+    assert.same(
+      { { role = "module" }, { role = "script" } },
+      (gh.open(file):sql("SELECT role FROM sources ORDER BY path"))
+    )
     assert.is_nil(t.read(file):find("hush", 1, true))
   end)
 
   it("keeps standard output for the result in other formats", function()
     folder:script("s.lua", 'print("chatter") io.write("more") os.execute("echo child")')
-    assert.same({ "finished", {} }, { folder:json("gpuhost run s.lua --format json").run.status, folder:json("gpuhost run s.lua --format json").rows })
+    assert.same(
+      { "finished", {} },
+      { folder:json("gpuhost run s.lua --format json").run.status, folder:json("gpuhost run s.lua --format json").rows }
+    )
     t.contains(folder:ok("gpuhost run s.lua --format csv").err, "chatter")
     assert.is_false(t.exists(folder:path("gpuhost-runs")))
   end)

@@ -123,9 +123,11 @@ describe("define_op", function()
   end)
 
   it("differentiates through forward when there is no backward", function()
-    gh.define_op("spec_cube", { forward = { cpu = function(x)
-      return x * x * x
-    end } })
+    gh.define_op("spec_cube", { forward = {
+      cpu = function(x)
+        return x * x * x
+      end,
+    } })
     local x = leaf({ 2 })
     gh.ops.spec_cube(x):backward()
     assert.equal(12, x.grad:item())
@@ -164,9 +166,12 @@ describe("define_op", function()
       gh.define_op("spec_gpu", { forward = { cuda = gh.ops.clone } })(gh.ones({}))
     end)
     t.raises("argument 1 has shape [2], but its gradient has shape [3]", function()
-      gh.define_op("spec_wrong", { forward = gh.ops.sum, backward = function()
-        return gh.ones({ 3 })
-      end })(leaf({ 1, 2 })):backward()
+      gh.define_op("spec_wrong", {
+        forward = gh.ops.sum,
+        backward = function()
+          return gh.ones({ 3 })
+        end,
+      })(leaf({ 1, 2 })):backward()
     end)
   end)
 end)

@@ -30,12 +30,19 @@ describe("kernels", function()
     end
     t.all_close(gh.tensor({ 0, -INF, 0 }):softmax(), { 0.5, 0, 0.5 })
     t.all_close(gh.tensor({ 0, -200 }):log_softmax(), { 0, -200 })
-    t.all_close(gh.tensor({ 1e4, -1e4 }):cross_entropy(gh.tensor(1, { dtype = "i32" }), { softcap = 15 }), 30, { rtol = 1e-6 })
+    t.all_close(
+      gh.tensor({ 1e4, -1e4 }):cross_entropy(gh.tensor(1, { dtype = "i32" }), { softcap = 15 }),
+      30,
+      { rtol = 1e-6 }
+    )
   end)
 
   it("pass NaN on", function()
     local x = gh.tensor({ 1, NAN, -INF })
-    t.all_close({ x:relu():tolist(), x:maximum(0):tolist(), x:clamp(-1, 0):tolist() }, { 1, NAN, 0, 1, NAN, 0, 0, NAN, -1 })
+    t.all_close(
+      { x:relu():tolist(), x:maximum(0):tolist(), x:clamp(-1, 0):tolist() },
+      { 1, NAN, 0, 1, NAN, 0, 0, NAN, -1 }
+    )
     t.all_close({ x:max():item(), x:argmin():item(), x:to("bf16"):sum():item() }, { NAN, 1, NAN })
     t.all_close(x:softmax(), { NAN, NAN, NAN })
     t.all_close(gh.tensor({ -100, 100 }):sigmoid(), { 0, 1 }, { atol = 1e-30 })
@@ -54,7 +61,8 @@ describe("kernels", function()
   end)
 
   it("add repeated indices of 16-bit tensors in f32", function()
-    local sums = gh.zeros({ 1 }, { dtype = "bf16" }):index_add(0, gh.zeros({ 1024 }, { dtype = "i32" }), gh.ones({ 1024 }, { dtype = "bf16" }))
+    local sums = gh.zeros({ 1 }, { dtype = "bf16" })
+      :index_add(0, gh.zeros({ 1024 }, { dtype = "i32" }), gh.ones({ 1024 }, { dtype = "bf16" }))
     assert.equal(1024, sums:item())
   end)
 
@@ -74,7 +82,8 @@ describe("kernels", function()
 
   it("multiply batches, in every type", function()
     for dtype, limit in pairs({ f32 = 1e-5, bf16 = 2 ^ -8, f16 = 2 ^ -11 }) do
-      local a, b = gh.randn({ 9, 33, 70 }, { dtype = dtype }), gh.randn({ 9, 65, 70 }, { dtype = dtype }):transpose(1, 2)
+      local a, b =
+        gh.randn({ 9, 33, 70 }, { dtype = dtype }), gh.randn({ 9, 65, 70 }, { dtype = dtype }):transpose(1, 2)
       local product = a:matmul(b)
       for i = 0, 8, 4 do
         assert_near(product:select(0, i), slow_matmul(a:select(0, i), b:select(0, i)), limit)
@@ -87,7 +96,11 @@ describe("kernels", function()
     local function gradients(attend)
       gh.manual_seed(1)
       local q, k, v = gh.randn({ 2, T, 4, 8 }), gh.randn({ 2, T, 2, 8 }), gh.randn({ 2, T, 2, 8 })
-      local y = attend(q:requires_grad_():transpose(1, 2), k:requires_grad_():transpose(1, 2), v:requires_grad_():transpose(1, 2))
+      local y = attend(
+        q:requires_grad_():transpose(1, 2),
+        k:requires_grad_():transpose(1, 2),
+        v:requires_grad_():transpose(1, 2)
+      )
       y:backward({ grad = gh.randn_like(y) })
       return { y:detach(), q.grad, k.grad, v.grad }
     end
@@ -96,9 +109,11 @@ describe("kernels", function()
       local scores = q:matmul(k:index_select(1, heads):transpose(2, 3)) / math.sqrt(8)
       return scores:masked_fill(age:lt(0):logical_or(age:gt(window)), -INF):softmax():matmul(v:index_select(1, heads))
     end)
-    for i, got in ipairs(gradients(function(q, k, v)
-      return q:attention(k, v, { window = window })
-    end)) do
+    for i, got in
+      ipairs(gradients(function(q, k, v)
+        return q:attention(k, v, { window = window })
+      end))
+    do
       assert_near(got, expected[i], 1e-5)
     end
 

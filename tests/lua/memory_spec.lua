@@ -15,14 +15,19 @@ end
 describe("a scope", function()
   it("releases what it made, except what is returned or kept", function()
     local kept, dropped, returned
-    assert.equal(3 * 40, growth(function()
-      returned = { gh.scope(function()
-        kept, dropped = gh.ones({ 10 }):keep(), gh.ones({ 10 })
-        local cycle = { deep = { gh.ones({ 10 }) } }
-        cycle.again = cycle
-        return gh.ones({ 10 }), cycle
-      end) }
-    end))
+    assert.equal(
+      3 * 40,
+      growth(function()
+        returned = {
+          gh.scope(function()
+            kept, dropped = gh.ones({ 10 }):keep(), gh.ones({ 10 })
+            local cycle = { deep = { gh.ones({ 10 }) } }
+            cycle.again = cycle
+            return gh.ones({ 10 }), cycle
+          end),
+        }
+      end)
+    )
     assert.equal(30, (kept + returned[1] + returned[2].deep[1]):sum():item())
     t.raises("released at the end of its scope", function()
       return dropped + 1
@@ -31,63 +36,84 @@ describe("a scope", function()
 
   it("passes them to its parent, and what persists to none", function()
     local kept, persistent
-    assert.equal(4, growth(function()
-      gh.scope(function()
+    assert.equal(
+      4,
+      growth(function()
         gh.scope(function()
-          kept, persistent = gh.ones({ 10 }):keep(), gh.ones({}):persist()
+          gh.scope(function()
+            kept, persistent = gh.ones({ 10 }):keep(), gh.ones({}):persist()
+          end)
+          assert.equal(10, kept:sum():item())
         end)
-        assert.equal(10, kept:sum():item())
       end)
-    end))
+    )
     assert.equal(1, persistent:item())
   end)
 
   it("does not keep an outer tensor that an inner scope returns", function()
-    assert.equal(0, growth(function()
-      gh.scope(function()
-        local outer = gh.ones({ 10 })
+    assert.equal(
+      0,
+      growth(function()
         gh.scope(function()
-          return outer
+          local outer = gh.ones({ 10 })
+          gh.scope(function()
+            return outer
+          end)
         end)
       end)
-    end))
+    )
   end)
 
   it("releases on an error, which it passes on unchanged", function()
     local raised = {}
-    assert.equal(0, growth(function()
-      assert.equal(raised, select(2, pcall(gh.scope, function()
-        gh.ones({ 10 })
-        error(raised)
-      end)))
-    end))
+    assert.equal(
+      0,
+      growth(function()
+        assert.equal(
+          raised,
+          select(
+            2,
+            pcall(gh.scope, function()
+              gh.ones({ 10 })
+              error(raised)
+            end)
+          )
+        )
+      end)
+    )
   end)
 
   it("releases a gradient graph that never ran", function()
     local w = gh.ones({ 100 }, { requires_grad = true })
-    assert.equal(0, growth(function()
-      gh.scope(function()
-        local x = w
-        for _ = 1, 30000 do
-          x = gh.scope(gh.ops.tanh, x)
-        end
+    assert.equal(
+      0,
+      growth(function()
+        gh.scope(function()
+          local x = w
+          for _ = 1, 30000 do
+            x = gh.scope(gh.ops.tanh, x)
+          end
+        end)
       end)
-    end))
+    )
   end)
 end)
 
 describe("memory", function()
   it("lasts as long as any view of it", function()
     local view
-    assert.equal(400, growth(function()
-      local x = gh.ones({ 100 })
-      view = x:slice(0, 0, 1)
-      x:free()
-      x:free()
-      t.raises("freed by :free()", function()
-        return (x:shape())
+    assert.equal(
+      400,
+      growth(function()
+        local x = gh.ones({ 100 })
+        view = x:slice(0, 0, 1)
+        x:free()
+        x:free()
+        t.raises("freed by :free()", function()
+          return (x:shape())
+        end)
       end)
-    end))
+    )
     assert.equal(1, view:item())
   end)
 

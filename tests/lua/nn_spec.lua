@@ -22,8 +22,15 @@ describe("a module", function()
     for name in Net():named_parameters() do
       names[#names + 1] = name
     end
-    assert.same({ "blocks.1.0.bias", "blocks.1.0.weight", "blocks.1.1.bias", "blocks.1.1.weight", "blocks.1.3.weight",
-      "embed.weight", "norm.weight" }, names)
+    assert.same({
+      "blocks.1.0.bias",
+      "blocks.1.0.weight",
+      "blocks.1.1.bias",
+      "blocks.1.1.weight",
+      "blocks.1.3.weight",
+      "embed.weight",
+      "norm.weight",
+    }, names)
   end)
 
   it("keeps its tensors beyond the scope that built it, and drops those of a call", function()
@@ -73,6 +80,9 @@ describe("a module", function()
     local layer = nn.Linear(3, 2)
     local y = layer(gh.ones({ 1, 3 }, { dtype = "bf16" }))
     y:sum():backward()
-    assert.same({ "bf16", "f32", { { 1, 1, 1 }, { 1, 1, 1 } } }, { y.dtype, layer.weight.grad.dtype, layer.weight.grad:tolist() })
+    assert.same(
+      { "bf16", "f32", { { 1, 1, 1 }, { 1, 1, 1 } } },
+      { y.dtype, layer.weight.grad.dtype, layer.weight.grad:tolist() }
+    )
   end)
 end)

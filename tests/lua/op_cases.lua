@@ -2,6 +2,7 @@
 -- ops_spec.lua runs each in every type and layout.
 local gh = require("gpuhost")
 local json = require("gpuhost.json")
+local tables = require("gpuhost.tables")
 
 local op_cases = { list = {} }
 
@@ -25,8 +26,15 @@ local is_large = false
 -- `domains` has a letter for each family of types: f floats, i integers, b bool.
 local function case(domains, op, ...)
   for domain in domains:gmatch(".") do
-    local id = ("%s %s %s"):format(op, domain, json.encode({ ... }):gsub('[" ]', ""):gsub("input:", ""):gsub("shape:", ""))
-    table.insert(op_cases.list, { id = id, op = op, args = { ... }, domain = domain, dtypes = DOMAINS[domain], is_large = is_large })
+    local id = ("%s %s %s"):format(
+      op,
+      domain,
+      json.encode({ ... }):gsub('[" ]', ""):gsub("input:", ""):gsub("shape:", "")
+    )
+    table.insert(
+      op_cases.list,
+      { id = id, op = op, args = { ... }, domain = domain, dtypes = DOMAINS[domain], is_large = is_large }
+    )
   end
 end
 
@@ -219,8 +227,14 @@ case("f", "rotary", T({ 1, 2 }), T({ 1 }), T({ 1 }))
 case("f", "rotary", T({ 0, 4 }), T({ 2 }), T({ 2 }))
 
 local function attention(batch, heads, key_heads, queries, keys, depth, value_depth, options)
-  case("f", "attention", T({ batch, heads, queries, depth }), T({ batch, key_heads, keys, depth }),
-    T({ batch, key_heads, keys, value_depth }), options)
+  case(
+    "f",
+    "attention",
+    T({ batch, heads, queries, depth }),
+    T({ batch, key_heads, keys, depth }),
+    T({ batch, key_heads, keys, value_depth }),
+    options
+  )
 end
 attention(2, 2, 2, 5, 7, 8, 3, { scale = 0.125 })
 attention(1, 1, 1, 1, 1, 1, 1, { causal = true })
@@ -293,7 +307,10 @@ end
 
 local function make_tensor(input, dtype, below)
   local count, values = 1, {}
-  dtype = input.dtype or input.input == "mask" and "bool" or input.limit and (dtype == "f32" and "i64" or "i32") or dtype
+  dtype = input.dtype
+    or input.input == "mask" and "bool"
+    or input.limit and (dtype == "f32" and "i64" or "i32")
+    or dtype
   for _, size in ipairs(input.shape) do
     count = count * size
   end
@@ -310,7 +327,7 @@ function op_cases.arguments(which, dtype, convert)
     if type(argument) == "table" and argument.input then
       return convert(make_tensor(argument, dtype, below))
     elseif type(argument) == "table" and type(argument[1]) == "table" then
-      return require("gpuhost.tables").map(argument, build)
+      return tables.map(argument, build)
     end
     return argument ~= NIL and argument or nil
   end

@@ -10,7 +10,8 @@ local fixtures, descriptions = gh.load(all_cases or "tests/fixtures/ops.safetens
 local HALF_ULP = { bf16 = 2 ^ -8, f16 = 2 ^ -11 }
 local function result_tolerance(dtype)
   local is_float = dtype == "f32" or HALF_ULP[dtype]
-  return is_float and { rtol = (HALF_ULP[dtype] or 0) + 2e-6, scaled = 2e-6, atol = dtype == "f16" and 2 ^ -25 or 0 } or {}
+  return is_float and { rtol = (HALF_ULP[dtype] or 0) + 2e-6, scaled = 2e-6, atol = dtype == "f16" and 2 ^ -25 or 0 }
+    or {}
 end
 local function gradient_tolerance(...)
   local rounding = 0
@@ -76,11 +77,13 @@ end
 
 local function check_case(case, dtype, layout, expected, result_dtype)
   local inputs, label = {}, dtype .. ", " .. layout .. ", "
-  local results = { gh.ops[case.op](op_cases.arguments(case, dtype, function(input)
-    local has_gradient = expected["grad" .. #inputs] ~= nil
-    inputs[#inputs + 1] = LAYOUTS[layout](input):requires_grad_(has_gradient)
-    return inputs[#inputs]
-  end)) }
+  local results = {
+    gh.ops[case.op](op_cases.arguments(case, dtype, function(input)
+      local has_gradient = expected["grad" .. #inputs] ~= nil
+      inputs[#inputs + 1] = LAYOUTS[layout](input):requires_grad_(has_gradient)
+      return inputs[#inputs]
+    end)),
+  }
   assert.equal(result_dtype, results[1].dtype, label .. "result type")
   assert.is_nil(expected["result" .. #results])
   for i, result in ipairs(results) do
@@ -96,7 +99,12 @@ local function check_case(case, dtype, layout, expected, result_dtype)
         results[1]:backward({ grad = LAYOUTS[layout](op_cases.upstream(case, results[1])) })
       end
       assert.equal(input.dtype, input.grad.dtype)
-      check_part(input.grad, expected["grad" .. i - 1], gradient_tolerance(dtype, input.dtype, result_dtype), label .. "gradient " .. i)
+      check_part(
+        input.grad,
+        expected["grad" .. i - 1],
+        gradient_tolerance(dtype, input.dtype, result_dtype),
+        label .. "gradient " .. i
+      )
     end
   end
 end

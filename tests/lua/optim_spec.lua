@@ -52,11 +52,15 @@ describe("optimizers", function()
       return value - lr * grad
     end)
     for _, nesterov in ipairs({ false, true }) do
-      check_steps(gh.optim.SGD, { momentum = 0.9, weight_decay = 0.1, nesterov = nesterov }, function(value, grad, state, lr)
-        grad = grad + 0.1 * value
-        state.m = 0.9 * state.m + grad
-        return value - lr * (nesterov and grad + 0.9 * state.m or state.m)
-      end)
+      check_steps(
+        gh.optim.SGD,
+        { momentum = 0.9, weight_decay = 0.1, nesterov = nesterov },
+        function(value, grad, state, lr)
+          grad = grad + 0.1 * value
+          state.m = 0.9 * state.m + grad
+          return value - lr * (nesterov and grad + 0.9 * state.m or state.m)
+        end
+      )
     end
   end)
 

@@ -22,13 +22,19 @@ describe("safetensors", function()
     local loaded, metadata = gh.load(path)
     assert.same({ note = "é", step = "12" }, metadata)
     for name, tensor in pairs(saved) do
-      assert.same({ tensor.dtype, tensor:shape(), 0 }, { loaded[name].dtype, loaded[name]:shape(), loaded[name]:ne(tensor):sum():item() })
+      assert.same(
+        { tensor.dtype, tensor:shape(), 0 },
+        { loaded[name].dtype, loaded[name]:shape(), loaded[name]:ne(tensor):sum():item() }
+      )
     end
   end)
 
   it("reads a file written byte by byte, with fields that it does not know", function()
-    write('{"b":{"shape":[2],"x":{"y":[[]]},"dtype":"BOOL","data_offsets":[4,6]}, "__metadata__":null,'
-      .. '"a":{"dtype":"F32","shape":[],"data_offsets":[0,4]}}  ', "\0\0\192\63\0\2")
+    write(
+      '{"b":{"shape":[2],"x":{"y":[[]]},"dtype":"BOOL","data_offsets":[4,6]}, "__metadata__":null,'
+        .. '"a":{"dtype":"F32","shape":[],"data_offsets":[0,4]}}  ',
+      "\0\0\192\63\0\2"
+    )
     local loaded = gh.load(path)
     assert.same({ 1.5, { false, true }, 1 }, { loaded.a:item(), loaded.b:tolist(), loaded.b:sum():item() })
   end)
@@ -73,7 +79,10 @@ describe("safetensors", function()
   end
 
   it("names files that are something else", function()
-    for expected, contents in pairs({ ["Git LFS pointer"] = "version 1\n", ["not a safetensors file"] = "PK\3\4 and more" }) do
+    for expected, contents in pairs({
+      ["Git LFS pointer"] = "version 1\n",
+      ["not a safetensors file"] = "PK\3\4 and more",
+    }) do
       t.raises(expected, function()
         gh.load(t.write(path, contents))
       end)

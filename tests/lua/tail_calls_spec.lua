@@ -11,7 +11,10 @@ end
 
 describe("a call in a return", function()
   it("keeps its line and all its results", function()
-    assert.same({ 2, 1, nil, 3 }, { run("local function f()\n return probe(1, nil, 3) end\n local a, b, c, d = f() return a, b, c, d") })
+    assert.same(
+      { 2, 1, nil, 3 },
+      { run("local function f()\n return probe(1, nil, 3) end\n local a, b, c, d = f() return a, b, c, d") }
+    )
     assert.equal(2, run("\239\187\191#!/usr/bin/env gpuhost\r\nreturn box.probe'end' -- end"))
     assert.equal(3, run("if false then return probe{} elseif true then\n\nreturn box[1][[)]]; else return end"))
     assert.equal(1, run("repeat return box:probe(function() if true then return probe() end end) until true"))
@@ -23,11 +26,14 @@ describe("a call in a return", function()
   end)
 
   it("stays a tail call when the file defines the function", function()
-    assert.equal("done", run([[
+    assert.equal(
+      "done",
+      run([[
       local machine, odd = {}
       function machine:even(n) if n == 0 then return "done" end return odd(n - 1) end
       odd = function(n) return machine:even(n - 1) end
       return machine:even(1e6)
-    ]]))
+    ]])
+    )
   end)
 end)

@@ -4,7 +4,10 @@ local t = require("tests.support")
 describe("tensors", function()
   it("are made from Lua values and give them back", function()
     local x = gh.tensor({ { 1, 2.5, 3 }, { 4, 5, 6 } })
-    assert.same({ "f32", "cpu", { 2, 3 }, 3, 3, 2, 6 }, { x.dtype, x.device, x:shape(), x:size(-1), x:stride(0), x:dim(), x:numel() })
+    assert.same(
+      { "f32", "cpu", { 2, 3 }, 3, 3, 2, 6 },
+      { x.dtype, x.device, x:shape(), x:size(-1), x:stride(0), x:dim(), x:numel() }
+    )
     assert.same({ { 1, 4 }, { 2.5, 5 }, { 3, 6 } }, x:t():tolist())
     assert.same({ true, false }, gh.tensor({ true, false }):tolist())
     assert.equal(2 ^ 53, gh.tensor(2 ^ 53, { dtype = "i64" }):item())
@@ -26,8 +29,10 @@ describe("tensors", function()
 
   it("take Lua's arithmetic operators, with numbers on either side", function()
     local x = gh.tensor({ 1, 2 })
-    assert.same({ { 3, 4 }, { 1, 0 }, { 1, 4 }, { 2, 1 }, { -1, -2 }, { 2, 4 } },
-      { (x + 2):tolist(), (2 - x):tolist(), (x * x):tolist(), (2 / x):tolist(), (-x):tolist(), (2 ^ x):tolist() })
+    assert.same(
+      { { 3, 4 }, { 1, 0 }, { 1, 4 }, { 2, 1 }, { -1, -2 }, { 2, 4 } },
+      { (x + 2):tolist(), (2 - x):tolist(), (x * x):tolist(), (2 / x):tolist(), (-x):tolist(), (2 ^ x):tolist() }
+    )
   end)
 
   it("share memory with their views", function()

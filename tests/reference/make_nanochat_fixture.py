@@ -1,6 +1,6 @@
 """Writes a reference file for check_model.lua from the PyTorch model in nanochat.py.
 
-    python tests/reference/make_nanochat_fixture.py tests/fixtures/nanochat.safetensors
+python tests/reference/make_nanochat_fixture.py tests/fixtures/nanochat.safetensors
 """
 
 import argparse

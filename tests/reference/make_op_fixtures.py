@@ -1,6 +1,6 @@
 """Computes every case of tests/lua/op_cases.lua in PyTorch, in f64: results, gradients and result types.
 
-    python tests/reference/make_op_fixtures.py build/gpuhost tests/fixtures/ops.safetensors
+python tests/reference/make_op_fixtures.py build/gpuhost tests/fixtures/ops.safetensors
 """
 
 import argparse

@@ -27,7 +27,8 @@ end
 local FILE = { placeholder = "FILE", keeps_commas = true, accepts = is_not_empty, expected = "a file's name" }
 
 host_options.format = declare("format", { default = "table", choices = render.FORMATS, help = "how to print" })
-host_options.log_level = declare("log_level", { default = "info", choices = log.LEVELS, short = "l", help = "what to log" })
+host_options.log_level =
+  declare("log_level", { default = "info", choices = log.LEVELS, short = "l", help = "what to log" })
 
 ---@type gpuhost.OptionGroup
 host_options.run = {

@@ -117,7 +117,10 @@ inspect.list = command(
       errors.usage("unexpected argument '%s'; GPUHOST_RUNS names another folder to list", positional[1])
     elseif values.scripts then
       local rows = tables.map(scripts.ready(), function(name)
-        return { script = name, description = scripts.description(files.embedded("scripts/" .. name) or ""):match("[^\n]*") }
+        return {
+          script = name,
+          description = scripts.description(files.embedded("scripts/" .. name) or ""):match("[^\n]*"),
+        }
       end)
       return output.write(render.rows({ "script", "description" }, rows, values.format))
     end

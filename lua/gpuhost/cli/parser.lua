@@ -29,8 +29,11 @@ end
 local function describe(declared)
   local default = declared.is_list and table.concat(declared.default, ",") or declared.default
   local notes = { declared.short and "also -" .. declared.short or nil }
-  notes[#notes + 1] = declared.required and "required" or default and default ~= "" and "default: " .. tostring(default) or nil
-  return (declared.help or "") .. (#notes > 0 and (declared.help and " (" or "(") .. table.concat(notes, "; ") .. ")" or "")
+  notes[#notes + 1] = declared.required and "required"
+    or default and default ~= "" and "default: " .. tostring(default)
+    or nil
+  return (declared.help or "")
+    .. (#notes > 0 and (declared.help and " (" or "(") .. table.concat(notes, "; ") .. ")" or "")
 end
 
 ---@param grammar gpuhost.Grammar

@@ -31,7 +31,7 @@ local script_values ---@type table? what gh.options returned; the script may hav
 local function show_help()
   C.gh_stdout_divert(false)
   output.write(parser.help(line:grammar()))
-  exit_process(0)
+  exit_process(0, true)
 end
 
 ---Acts on the host's options, the first time that anything depends on them.
@@ -188,7 +188,7 @@ return function(words)
   -- A script's own exit must still close its run.
   rawset(os, "exit", function(code)
     local exit_code = (code == nil or code == true) and 0 or math.floor(tonumber(code) or 1)
-    exit_process(finish(exit_code))
+    exit_process(finish(exit_code), true)
   end)
   local ok, raised = xpcall(execute, errors.locate)
   if ok then

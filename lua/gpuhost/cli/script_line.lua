@@ -45,7 +45,8 @@ function script_line.split(words)
   if not words[at] then
     return nil
   end
-  local line = { script = scripts.find(words[at]), before = { unpack(words, 1, at - 1) }, after = { unpack(words, at + 1) } }
+  local line =
+    { script = scripts.find(words[at]), before = { unpack(words, 1, at - 1) }, after = { unpack(words, at + 1) } }
   return setmetatable(line, ScriptLine)
 end
 
@@ -133,8 +134,11 @@ function ScriptLine:declare(declarations)
       if parser.find(declared, flag) then
         errors.raise("two options are both named %s", flag)
       elseif parser.find(HOST_OPTIONS, flag) then
-        log.warning("%sthe script's %s hides the host's, which can still be given before the script's name",
-          errors.location(), flag)
+        log.warning(
+          "%sthe script's %s hides the host's, which can still be given before the script's name",
+          errors.location(),
+          flag
+        )
       end
     end
     declared[#declared + 1] = next_option

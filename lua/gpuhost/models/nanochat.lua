@@ -45,7 +45,9 @@ local CONFIG = {
   ignore_index = check.integer,
   dtype = check.one_of({ "f32", "bf16", "f16" }),
   window_pattern = function(value, role)
-    return check.that(type(value) == "string" and value:upper():match("^[SL]+$"), value, role, "letters S and L"):upper()
+    return check
+      .that(type(value) == "string" and value:upper():match("^[SL]+$"), value, role, "letters S and L")
+      :upper()
   end,
 }
 
@@ -267,7 +269,14 @@ function nanochat.optimizer(model, rates)
     group("value_embeds", starting_with("value_embeds."), rates.embedding_lr * rho / 2, 0.8, 0.995, 0.01),
     group("resid_lambdas", { model.resid_lambdas }, rates.scalar_lr / 100, 0.8, 0.95, 0.05),
     group("x0_lambdas", { model.x0_lambdas }, rates.scalar_lr, 0.96, 0.95, 0),
-    group("smear and backout", { model.smear_gate.weight, model.smear_lambda, model.backout_lambda }, 0.2, 0.8, 0.95, 0),
+    group(
+      "smear and backout",
+      { model.smear_gate.weight, model.smear_lambda, model.backout_lambda },
+      0.2,
+      0.8,
+      0.95,
+      0
+    ),
   }, { eps = 1e-10 })
   local muon = gh.optim.Muon(starting_with("transformer.h."), {
     lr = rates.matrix_lr,

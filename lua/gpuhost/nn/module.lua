@@ -184,7 +184,12 @@ function Module:load_state_dict(tensors)
     end
     local given = tensor.shape_text(tensor.check(tensors[name], "'" .. name .. "'"):shape())
     if given ~= tensor.shape_text(state[name]:shape()) then
-      errors.raise("load_state_dict: '%s' must have shape %s, got %s", name, tensor.shape_text(state[name]:shape()), given)
+      errors.raise(
+        "load_state_dict: '%s' must have shape %s, got %s",
+        name,
+        tensor.shape_text(state[name]:shape()),
+        given
+      )
     end
   end
   scope.run(function()

@@ -49,8 +49,8 @@ end
 ---@return function out_of_place
 ---@return function in_place
 local function define_pair(name, spec)
-  local choose_kernel = spec.choose_kernel or function(a, b)
-    return name, a, b
+  local choose_kernel = spec.choose_kernel or function(a, b, c)
+    return name, a, b, c
   end
   spec.forward = function(x, y, z)
     local kernel, a, b, c = choose_kernel(x, y, z)
@@ -145,8 +145,11 @@ Tensor.pow, Tensor.pow_ = define_pair("pow", {
     end
     if wants(exponent) then
       local log_base = type(base) == "number" and math.log(base) or base:log()
-      exponent_grad = ops.where(exponent:ge(0):logical_and(base == 0 or type(base) == "table" and base:eq(0)), 0,
-        grad * result * log_base)
+      exponent_grad = ops.where(
+        exponent:ge(0):logical_and(base == 0 or type(base) == "table" and base:eq(0)),
+        0,
+        grad * result * log_base
+      )
     end
     return base_grad, exponent_grad
   end,
@@ -215,7 +218,8 @@ Tensor.relu, Tensor.relu_ = activation("relu", NEEDS_RESULT)
 Tensor.relu_squared, Tensor.relu_squared_ = activation("relu_squared", NEEDS_INPUT)
 Tensor.silu, Tensor.silu_ = activation("silu", NEEDS_INPUT)
 
-local GELU_KERNELS, GELU_OPTIONS = { none = "gelu", tanh = "gelu_tanh" }, { approximate = check.one_of({ "none", "tanh" }) }
+local GELU_KERNELS, GELU_OPTIONS =
+  { none = "gelu", tanh = "gelu_tanh" }, { approximate = check.one_of({ "none", "tanh" }) }
 
 ---@alias gpuhost.Gelu fun(x: gpuhost.Tensor, options?: { approximate?: "none"|"tanh" }): gpuhost.Tensor
 ---@type gpuhost.Gelu, gpuhost.Gelu
@@ -251,8 +255,12 @@ Tensor.clamp, Tensor.clamp_ = define_pair("clamp", {
   needs = { { 1, 2, 3 }, { 1, 2, 3 }, { 1, 2, 3 } },
   backward = function(grad, x, min, max)
     local is_inside = x:ge(min or -math.huge):logical_and(x:le(max or math.huge))
-    local is_capped = (wants(min) or wants(max)) and x:maximum(min or -math.huge):gt(max or math.huge)
-    return wants(x) and ops.where(is_inside, grad, 0),
+    local x_grad = wants(x) and ops.where(is_inside, grad, 0)
+    if not (wants(min) or wants(max)) then
+      return x_grad
+    end
+    local is_capped = x:maximum(min or -math.huge):gt(max or math.huge)
+    return x_grad,
       wants(min) and ops.where(x:lt(min):logical_and(is_capped:logical_not()), grad, 0),
       wants(max) and ops.where(is_capped, grad, 0)
   end,
@@ -267,7 +275,14 @@ Tensor.where = operator.define("where", {
   forward = function(condition, a, b)
     -- Lua cannot tell 1 from 1.0, and of two plain numbers the float is what masks are made of.
     if type(a) == "number" and type(b) == "number" then
-      return dispatch.update("where", nil, { dispatch.allocate(condition:shape(), "f32", condition.device) }, condition, a, b)
+      return dispatch.update(
+        "where",
+        nil,
+        { dispatch.allocate(condition:shape(), "f32", condition.device) },
+        condition,
+        a,
+        b
+      )
     end
     return (launch("where", nil, condition, a, b))
   end,

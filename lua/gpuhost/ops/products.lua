@@ -66,8 +66,11 @@ Tensor.linear = operator.define("linear", {
   prepare = function(x, weight, bias)
     local shape, weight_shape = tensor.check(x):shape(), tensor.check(weight, "the weight"):shape()
     if #weight_shape ~= 2 or shape[#shape] ~= weight_shape[2] then
-      check.fail("an input of shape %s does not fit a weight of shape %s, which is [out, in]",
-        tensor.shape_text(shape), tensor.shape_text(weight_shape))
+      check.fail(
+        "an input of shape %s does not fit a weight of shape %s, which is [out, in]",
+        tensor.shape_text(shape),
+        tensor.shape_text(weight_shape)
+      )
     end
     return x, weight, bias ~= nil and tensor.check(bias, "the bias") or nil
   end,
@@ -110,7 +113,7 @@ Tensor.attention = operator.define("attention", {
     if options.causal == nil then
       options.causal = options.window ~= nil
     end
-    options.scale = options.scale or 1 / math.sqrt(tensor.check(q, "q"):size(-1))
+    options.scale = options.scale or (1 / math.sqrt(tensor.check(q, "q"):size(-1)))
     return q, tensor.check(k, "k"), tensor.check(v, "v"), options
   end,
   forward = function(q, k, v, options)

@@ -24,14 +24,19 @@ local function preparing(checkers, takes_list)
       axes, options = nil, axes
     end
     tensor.check(x)
-    local list = axes ~= nil and (takes_list and arguments.integers("the axes", axes) or { axes }) or nil
-    for i, axis in ipairs(list or {}) do
-      list[i] = tensor.axis(x, axis, math.max(x:dim(), 1))
-      if tables.contains({ unpack(list, 1, i - 1) }, list[i]) then
-        check.fail("axis %d is given twice", list[i])
-      end
+    options = check.options(type(options) == "boolean" and { keepdim = options } or options, checkers)
+    if axes == nil then
+      return x, nil, options
     end
-    return x, list, check.options(type(options) == "boolean" and { keepdim = options } or options, checkers)
+    local list = {}
+    for i, given in ipairs(takes_list and arguments.integers("the axes", axes) or { axes }) do
+      local axis = tensor.axis(x, given, math.max(x:dim(), 1))
+      if tables.contains(list, axis) then
+        check.fail("axis %d is given twice", axis)
+      end
+      list[i] = axis
+    end
+    return x, list, options
   end
 end
 
@@ -115,12 +120,13 @@ local function choosing(name)
       return all:eq(positions:view(shape)):where(grad:reshape(shape), 0)
     end,
   })
-  return value, operator.define("arg" .. name, {
-    prepare = prepare_choice,
-    forward = function(x, axes, options)
-      return reduce("arg" .. name, x, axes, options)
-    end,
-  })
+  return value,
+    operator.define("arg" .. name, {
+      prepare = prepare_choice,
+      forward = function(x, axes, options)
+        return reduce("arg" .. name, x, axes, options)
+      end,
+    })
 end
 
 ---max gives the largest value, and along an axis also its first position; argmax gives only the position.

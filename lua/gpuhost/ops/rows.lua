@@ -101,7 +101,9 @@ Tensor.rotary = operator.define("rotary", {
     local half, wide = x:size(-1) / 2, grad:to("f32")
     local low, high = x:slice(-1, 0, half), x:slice(-1, half)
     local low_grad, high_grad = wide:slice(-1, 0, half), wide:slice(-1, half)
-    return x_grad, low_grad * low + high_grad * high, (high_grad * low - low_grad * high) * (options.inverse and -1 or 1)
+    return x_grad,
+      low_grad * low + high_grad * high,
+      (high_grad * low - low_grad * high) * (options.inverse and -1 or 1)
   end,
 })
 
@@ -147,6 +149,15 @@ Tensor.cross_entropy = operator.define("cross_entropy", {
     -- The logits are often the largest tensor of a step.
     local is_spare = context.may_consume_saved and C.gh_tensor_is_exclusive(logits.handle)
     local result = is_spare and logits or dispatch.allocate(logits:shape(), logits.dtype, logits.device)
-    return dispatch.update("cross_entropy_backward", attributes, { result }, grad:contiguous(), logits, targets, log_sums, divisor)
+    return dispatch.update(
+      "cross_entropy_backward",
+      attributes,
+      { result },
+      grad:contiguous(),
+      logits,
+      targets,
+      log_sums,
+      divisor
+    )
   end,
 })

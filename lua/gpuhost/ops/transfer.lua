@@ -107,9 +107,14 @@ end
 
 ---The elements as nested Lua lists; a tensor without axes gives its value. Waits for the device.
 ---@type fun(x: gpuhost.Tensor): any
-Tensor.tolist = operator.define("tolist", { is_fixed = true, has_temporaries = true, prepare = function(x)
-  return tensor.check(x)
-end, forward = to_lua })
+Tensor.tolist = operator.define("tolist", {
+  is_fixed = true,
+  has_temporaries = true,
+  prepare = function(x)
+    return tensor.check(x)
+  end,
+  forward = to_lua,
+})
 
 ---The value of a tensor with one element. Waits for the device.
 ---@type fun(x: gpuhost.Tensor): any

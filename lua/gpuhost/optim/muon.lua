@@ -97,7 +97,11 @@ end
 ---@type gpuhost.Method
 return {
   name = "Muon",
-  checkers = { momentum = optimizer.check_rate, beta2 = optimizer.check_rate, dtype = check.one_of({ "f32", "bf16", "f16" }) },
+  checkers = {
+    momentum = optimizer.check_rate,
+    beta2 = optimizer.check_rate,
+    dtype = check.one_of({ "f32", "bf16", "f16" }),
+  },
   defaults = { lr = 0.02, momentum = 0.95, beta2 = 0.9, weight_decay = 0, dtype = "f32" },
   new_state = function(parameter)
     if parameter:dim() ~= 2 then

@@ -37,7 +37,10 @@ local LAYOUTS = {
   op = { "Operator", OPERATORS },
   shape = { "Operator", "shapes " .. OPERATORS },
   kernel = { "Kernel", "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2" },
-  line = { "Line", "self_host_ns:5 self_device_share self_device_ns:1 allocated_bytes:4 calls:3 gflop_per_s:2 gb_per_s:6 text" },
+  line = {
+    "Line",
+    "self_host_ns:5 self_device_share self_device_ns:1 allocated_bytes:4 calls:3 gflop_per_s:2 gb_per_s:6 text",
+  },
   range = {
     "Range",
     "total_device_share total_device_ns self_device_share:6 self_device_ns:2 total_host_ns:3 self_host_ns:7 "
@@ -75,7 +78,8 @@ function columns.of(options)
     end,
   }
   for key, rank in layout:gmatch("([%a_]+):?(%d*)") do
-    list[#list + 1], keys[#keys + 1] = column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key
+    list[#list + 1], keys[#keys + 1] =
+      column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key
   end
   if BY_KEY[options.sort] and not tables.contains(keys, options.sort) then
     table.insert(list, 2, column_for(options.sort))

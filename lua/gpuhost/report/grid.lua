@@ -132,9 +132,13 @@ function grid.markdown(columns, rows)
   for row = 0, #rows do
     lines[row + 1] = aligned(filled, row)
   end
-  table.insert(lines, 2, tables.map(filled, function(column)
-    return ("-"):rep(column.width - 1) .. (column.is_text and "-" or ":")
-  end))
+  table.insert(
+    lines,
+    2,
+    tables.map(filled, function(column)
+      return ("-"):rep(column.width - 1) .. (column.is_text and "-" or ":")
+    end)
+  )
   return table.concat(tables.map(lines, function(cells)
     return "| " .. table.concat(cells, " | ") .. " |\n"
   end))
@@ -157,9 +161,12 @@ end
 function grid.csv(keys, rows)
   local lines = { table.concat(tables.map(keys, csv_cell), ",") }
   for i, row in ipairs(rows) do
-    lines[i + 1] = table.concat(tables.map(keys, function(key)
-      return csv_cell(row[key])
-    end), ",")
+    lines[i + 1] = table.concat(
+      tables.map(keys, function(key)
+        return csv_cell(row[key])
+      end),
+      ","
+    )
   end
   return table.concat(lines, "\n") .. "\n"
 end

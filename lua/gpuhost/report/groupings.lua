@@ -87,7 +87,12 @@ local function operator_rows(tree, key_of, name_of)
     if site.kind == "op" then
       local key = key_of(site)
       local row = by_key[key]
-        or row_for(rows, by_key, key, tables.merge(HOST_ZEROS, { name = name_of(site), shapes = site.shapes, ops = {} }))
+        or row_for(
+          rows,
+          by_key,
+          key,
+          tables.merge(HOST_ZEROS, { name = name_of(site), shapes = site.shapes, ops = {} })
+        )
       row.calls, row.shapes = row.calls + site.calls, row.shapes == site.shapes and row.shapes or nil
       row.self_host_ns = row.self_host_ns + (site.self_host_ns or 0)
       row.self_device_ns = row.self_device_ns + site.self_device_ns
@@ -200,7 +205,8 @@ groupings.range = {
       local outer = row_of[enclosing(site, "range")]
       if site.kind ~= "op" then
         local key = ("%s\0%s\0%s"):format(outer and outer.key or "", site.kind, site.name)
-        local fields = { name = site.name, path = site.path, key = key, parent = outer, depth = outer and outer.depth + 1 or 0 }
+        local fields =
+          { name = site.name, path = site.path, key = key, parent = outer, depth = outer and outer.depth + 1 or 0 }
         local row = row_for(rows, by_key, key, tables.merge(HOST_ZEROS, fields))
         row.calls, row_of[site] = row.calls + site.calls, row
         add_totals(row, site)

@@ -58,8 +58,12 @@ function report.check_options(options)
   local keys = groupings[checked.by].keys
   if checked.sort and not tables.contains(keys, checked.sort) then
     local hint = text.suggestion(checked.sort, keys)
-    errors.usage("rows by %s have no key '%s' to sort on%s", checked.by, checked.sort,
-      hint ~= "" and hint or "; they have " .. table.concat(keys, ", "))
+    errors.usage(
+      "rows by %s have no key '%s' to sort on%s",
+      checked.by,
+      checked.sort,
+      hint ~= "" and hint or "; they have " .. table.concat(keys, ", ")
+    )
   end
   return checked
 end
@@ -71,7 +75,8 @@ local function add_up(file, tree)
   local captures, site_ids = run_file.query(file, "captures")[1], {}
   local totals = { kernel_count = 0, kernel_ns = 0, op_count = 0, op_ns = 0, range_count = 0, unattributed_ns = 0 }
   totals.capture_count, totals.dropped, totals.overhead_ns = captures.count, captures.dropped, captures.overhead_ns
-  totals.wall_ns, totals.peak_bytes = tree.is_whole and captures.wall_ns or 0, tree.is_whole and captures.peak_bytes or nil
+  totals.wall_ns, totals.peak_bytes =
+    tree.is_whole and captures.wall_ns or 0, tree.is_whole and captures.peak_bytes or nil
   for i, site in ipairs(tree.sites) do
     site_ids[i] = site.id
     if site.kind == "op" then
@@ -109,7 +114,8 @@ local function derive(rows, kernel_ns)
   end
   for _, row in ipairs(rows) do
     row.self_host_share = ratio(row.self_host_ns, host_ns)
-    row.self_device_share, row.total_device_share = ratio(row.self_device_ns, kernel_ns), ratio(row.total_device_ns, kernel_ns)
+    row.self_device_share, row.total_device_share =
+      ratio(row.self_device_ns, kernel_ns), ratio(row.total_device_ns, kernel_ns)
     row.avg_host_ns, row.avg_device_ns = ratio(row.total_host_ns, row.calls), ratio(row.total_device_ns, row.calls)
     row.gflop_per_s = row.flops ~= 0 and ratio(row.flops, row.total_device_ns) or nil
     row.gb_per_s = row.bytes ~= 0 and ratio(row.bytes, row.total_device_ns) or nil
@@ -203,7 +209,7 @@ function report.build(file, options)
   local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
   for i, metric in ipairs(run_file.query(file, "metrics")) do
-    built.metrics[metric.name], built.metric_names[i] = metric.value or 0 / 0, metric.name
+    built.metrics[metric.name], built.metric_names[i] = metric.value or (0 / 0), metric.name
   end
 
   local rows, children = grouping.rows(tree, file), {}
@@ -226,7 +232,16 @@ function report.empty(run, options)
     totals[key] = key ~= "peak_bytes" and 0 or nil
   end
   local keys = groupings[options.by].keys
-  return { run = run, totals = totals, metrics = {}, metric_names = {}, rows = {}, keys = keys, options = options, omitted = {} }
+  return {
+    run = run,
+    totals = totals,
+    metrics = {},
+    metric_names = {},
+    rows = {},
+    keys = keys,
+    options = options,
+    omitted = {},
+  }
 end
 
 return report

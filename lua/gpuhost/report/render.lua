@@ -57,12 +57,17 @@ local function footing(built)
   local losses = {}
   losses[#losses + 1] = totals.dropped > 0 and text.counted(totals.dropped, "event") .. " dropped" or nil
   losses[#losses + 1] = totals.unattributed_ns > 0 and text.duration(totals.unattributed_ns) .. " unattributed" or nil
-  losses[#losses + 1] = totals.overhead_ns > 0 and text.duration(totals.overhead_ns) .. " spent waiting for the recorder" or nil
+  losses[#losses + 1] = totals.overhead_ns > 0
+      and text.duration(totals.overhead_ns) .. " spent waiting for the recorder"
+    or nil
   notes[#notes + 1] = #losses > 0 and { "Beware", losses } or nil
   if #built.metric_names > 0 and built.options.by ~= "metric" then
-    notes[#notes + 1] = { "Metrics", tables.map(built.metric_names, function(name)
-      return name .. " = " .. text.number(built.metrics[name])
-    end) }
+    notes[#notes + 1] = {
+      "Metrics",
+      tables.map(built.metric_names, function(name)
+        return name .. " = " .. text.number(built.metrics[name])
+      end),
+    }
   end
   notes[#notes + 1] = built.run.file and { "File", { built.run.file } }
   return notes
@@ -100,7 +105,9 @@ local function for_people(built, draw, note)
   elseif built.options.match then
     parts[2] = "No row matches.\n"
   elseif built.totals.range_count > 0 and built.options.by ~= "metric" then
-    parts[2] = ("No operator was traced; --by range shows the %s.\n"):format(text.counted(built.totals.range_count, "range"))
+    parts[2] = ("No operator was traced; --by range shows the %s.\n"):format(
+      text.counted(built.totals.range_count, "range")
+    )
   end
   parts[#parts + 1] = block(footing(built))
   return table.concat(parts, "\n")
@@ -127,14 +134,17 @@ end
 function RENDERERS.json(built)
   local run = tables.merge(built.run)
   run.options, run.environment = json.object(run.options or {}), json.object(run.environment or {})
-  return json.encode(json.object({
-    run = json.object(run, tables.sorted_keys(tables.merge(run, { file = true, device = true }))),
-    totals = json.object(built.totals, report.TOTAL_KEYS),
-    metrics = json.object(built.metrics, built.metric_names),
-    rows = tables.map(built.rows, function(row)
-      return json.object(row, built.keys)
-    end),
-  }, { "run", "totals", "metrics", "rows" }), 2) .. "\n"
+  return json.encode(
+    json.object({
+      run = json.object(run, tables.sorted_keys(tables.merge(run, { file = true, device = true }))),
+      totals = json.object(built.totals, report.TOTAL_KEYS),
+      metrics = json.object(built.metrics, built.metric_names),
+      rows = tables.map(built.rows, function(row)
+        return json.object(row, built.keys)
+      end),
+    }, { "run", "totals", "metrics", "rows" }),
+    2
+  ) .. "\n"
 end
 
 ---@param built gpuhost.Report
@@ -153,20 +163,26 @@ function render.rows(keys, rows, format)
   if format == "csv" then
     return grid.csv(keys, rows)
   elseif format == "json" then
-    return json.encode(tables.map(rows, function(row)
-      return json.object(row, keys)
-    end), 1) .. "\n"
+    return json.encode(
+      tables.map(rows, function(row)
+        return json.object(row, keys)
+      end),
+      1
+    ) .. "\n"
   end
-  return grid[format](tables.map(keys, function(key)
-    local column = { title = key }
-    for _, row in ipairs(rows) do
-      column.is_text = column.is_text or type(row[key]) == "string"
-    end
-    function column.cell(row)
-      return grid.plain(row[key])
-    end
-    return column
-  end), rows)
+  return grid[format](
+    tables.map(keys, function(key)
+      local column = { title = key }
+      for _, row in ipairs(rows) do
+        column.is_text = column.is_text or type(row[key]) == "string"
+      end
+      function column.cell(row)
+        return grid.plain(row[key])
+      end
+      return column
+    end),
+    rows
+  )
 end
 
 return render

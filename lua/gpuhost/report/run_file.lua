@@ -32,15 +32,16 @@ end
 ---@param value any
 ---@return ffi.cdata*
 local function to_cell(value)
+  local cell = ffi.new("gh_cell") --[[@as any]]
   if type(value) == "string" then
-    return ffi.new("gh_cell", { type = C.GH_CELL_TEXT, text = value, text_bytes = #value })
+    cell.type, cell.text, cell.text_bytes = C.GH_CELL_TEXT, value, #value
   elseif check.is_integer(value) or ffi.istype("int64_t", value) then
-    return ffi.new("gh_cell", { type = C.GH_CELL_INTEGER, integer = value })
+    cell.type, cell.integer = C.GH_CELL_INTEGER, value
   elseif value ~= nil then
-    check.that(type(value) == "number", value, "a parameter", "a number, a string or nil")
-    return ffi.new("gh_cell", { type = C.GH_CELL_REAL, real = value })
+    cell.type, cell.real =
+      C.GH_CELL_REAL, check.that(type(value) == "number", value, "a parameter", "a number or a string")
   end
-  return ffi.new("gh_cell")
+  return cell
 end
 
 ---@param cell any
@@ -129,7 +130,8 @@ local function decode_json(file, encoded)
     end
     by_id[part.id] = value
     if part.parent then
-      by_id[part.parent][type(part.key) == "number" and part.key + 1 or part.key] = value
+      local holder = by_id[part.parent]
+      holder[type(part.key) == "number" and part.key + 1 or part.key] = value
     else
       root = value
     end

@@ -28,7 +28,7 @@ void uniform(Draw draw, int64_t first, int64_t count, int bits, float *values)
 
 void normal(Draw draw, int64_t first, int64_t count, float *values)
 {
-    uint32_t radius_words[chunk / 2], angle_words[chunk / 2];
+    uint32_t radius_words[chunk / 2] = {}, angle_words[chunk / 2] = {};
     int64_t blocks = divide_up(count, 4);
     for (int64_t block = 0; block < blocks; block++) {
         gh_philox_words words = gh_philox(draw.seed, draw.number, first / 4 + block);

@@ -56,9 +56,10 @@ struct Line {
     template <class T>
     T *read(int64_t count, T *buffer) const
     {
-        if (!is_direct<T>())
-            load(count, buffer);
-        return target(buffer);
+        if (is_direct<T>())
+            return reinterpret_cast<T *>(data);
+        load(count, buffer);
+        return buffer;
     }
 
     template <class T>
