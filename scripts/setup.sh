@@ -68,7 +68,7 @@ run_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   build "$1" tests "${@:2}"
   ctest --test-dir "$root/$1" --output-on-failure --no-tests=error
-  grep -a -A 1 '^Pending' "$root/$1/Testing/Temporary/LastTest.log" | sed -n 's/^Pending/skipped:/p' || true
+  sed -n '/^Pending/ { n; s/^/Skipped: /p; n; s/^[^ ]* /  /p; }' "$root/$1/Testing/Temporary/LastTest.log"
 }
 
 install_pytorch() {

@@ -1,0 +1,52 @@
+local gh = require("gpuhost")
+local t = require("tests.support")
+
+local function blocks(path, language)
+  local found = {}
+  for block in t.read(path):gmatch("```" .. language .. "\n(.-)```") do
+    found[#found + 1] = block
+  end
+  assert(#found > 0, path .. " has no example")
+  return found
+end
+
+describe("the docs", function()
+  local folder = t.folder()
+  teardown(function()
+    folder:remove()
+  end)
+  local STEP = "gpuhost run profile_step.lua --depth 1 --seq-len 8 --vocab-size 50 "
+
+  it("have Lua examples that run", function()
+    for _, path in ipairs({ "README.md", "docs/lua-api.md" }) do
+      for _, example in ipairs(blocks(path, "lua")) do
+        folder:write("example.lua", example)
+        local command = example:find("override_op") and STEP .. "--with example.lua" or "gpuhost run example.lua"
+        assert.is_true(#folder:json(command .. " --format json").rows > 0, example)
+      end
+    end
+  end)
+
+  it("have SQL recipes that find something, and list each view's columns", function()
+    folder:ok(STEP .. "-o run.sqlite")
+    local file = gh.open(folder:path("run.sqlite"))
+    for _, recipe in ipairs(blocks("docs/run-file.md", "sql")) do
+      assert.is_true(#file:sql(recipe) > 0, recipe)
+    end
+    local page = t.read("docs/run-file.md"):gsub(" %b()", "")
+    for _, view in ipairs((file:sql("SELECT name FROM sqlite_master WHERE type = 'view'"))) do
+      local _, columns = file:sql("SELECT * FROM " .. view.name)
+      t.contains(page, ("| `%s` | `%s` |"):format(view.name, table.concat(columns, "`, `")))
+    end
+  end)
+
+  it("name every function and operator", function()
+    local page = t.read("docs/lua-api.md")
+    for _, names in ipairs({ gh, gh.trace, gh.nn, gh.optim, gh.ops }) do
+      for name in pairs(names) do
+        local stem = name:gsub("_$", ""):gsub("_like$", "")
+        assert(name:match("^spec_") or page:find("[`.:]" .. stem .. "_?[`(.]"), name .. " is not in docs/lua-api.md")
+      end
+    end
+  end)
+end)
