@@ -5,6 +5,7 @@ local compare = require("gpuhost.compare")
 local context = require("gpuhost.context")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
+local json = require("gpuhost.json")
 local operator = require("gpuhost.operator")
 local recording = require("gpuhost.recording")
 local scope = require("gpuhost.scope")
@@ -96,6 +97,9 @@ local function run_backward(about, backward, node, grad)
     context.folded = false
     local grads = tables.pack(backward(own, tables.unpack(assert(node.values))))
     context.folded, context.operator = true, about.name
+    if grads.n == 0 then
+      check.fail("it returned nothing; return a gradient, or nil, for each argument")
+    end
     for _, edge in ipairs(node.edges) do
       local given = grads[edge.position]
       given = given and edge.index and check.table(given, "the gradient of a list")[edge.index]
@@ -141,7 +145,14 @@ function custom.define_op(name, definition)
   local given = check.options(check.table(definition, "the definition"), DEFINITION)
   check.that(given.forward, nil, "forward", "a function")
 
-  local op = { is_fixed = true } ---@type any
+  local op, parameter_count = { is_fixed = true }, 0 ---@type any, integer
+  for _, forward in pairs(given.forward) do
+    parameter_count = math.max(parameter_count, type(forward) == "function" and operator.arity(forward) or 0)
+  end
+  -- An argument that is left out still has its place, so that backward finds the results in theirs.
+  function op.prepare(...)
+    return unpack({ ... }, 1, math.max(select("#", ...), parameter_count))
+  end
   function op.users_forward(about, is_taped, ...)
     local forward = required_for_device(name, "forward", given.forward, tables.pack(...))
     return tables.unpack(run_forward(about, forward, given.cost, is_taped, ...))
@@ -160,7 +171,9 @@ end
 ---@field location string where it was given
 ---@field functions table<string, function>
 ---@field tolerance number?
----@field is_verified boolean?
+---@field name string as the run notes it
+---@field verified table<string, boolean> the kinds of call that have been compared
+---@field verified_count integer
 
 -- While a replacement runs, its operator's name means the built-in.
 local is_replacing = {}
@@ -176,15 +189,34 @@ local function with_builtin_visible(op, fn, ...)
   return errors.rethrow(ok, result)
 end
 
----Runs the built-in half and then the replacement, and compares them. Results that are all zero prove
----nothing (a fresh model has many), so the comparison goes on until it has seen others.
+local MAX_VERIFIED_KINDS = 64
+
+---What tells one kind of call from another: the tensors' shapes and types, and the options.
+---@param about gpuhost.Span
+---@param values gpuhost.Pack
+---@return string
+local function kind_of_call(about, values)
+  local parts = { tostring(about.shapes) }
+  for i = 1, values.n do
+    local value = values[i]
+    local is_options = check.is_plain_table(value) and not tensor.is_tensor(value[1])
+    parts[i + 1] = tensor.is_tensor(value) and value.dtype or is_options and json.encode(value) or type(value)
+  end
+  return table.concat(parts, " ")
+end
+
+---At the first call of each kind, runs the built-in half and then the replacement, and compares them. Results
+---that are all zero prove nothing (a fresh model has many), so the comparison goes on until it has seen others.
 ---@param replacement gpuhost.Replacement
 ---@param about gpuhost.Span
+---@param values gpuhost.Pack
 ---@param builtin fun(): table
 ---@param users fun(): table
 ---@return table results the replacement's
-local function verified(replacement, about, builtin, users)
-  if replacement.is_verified then
+local function verified(replacement, about, values, builtin, users)
+  local kind = kind_of_call(about, values)
+  recording.unused_overrides[replacement.name] = nil
+  if replacement.verified[kind] or replacement.verified_count == MAX_VERIFIED_KINDS then
     return users()
   end
   local overhead = { name = "(override check)", shapes = about.shapes, source = about.source }
@@ -195,7 +227,9 @@ local function verified(replacement, about, builtin, users)
   if problem then
     error(("%sthe %s differs from the built-in: %s"):format(replacement.location, replacement.label, problem), 0)
   end
-  replacement.is_verified = is_telling
+  if is_telling then
+    replacement.verified[kind], replacement.verified_count = true, replacement.verified_count + 1
+  end
   return results
 end
 
@@ -209,7 +243,7 @@ local function replace_forward(op, replacement, cost)
     if not forward then
       return span.run(about, op.forward, ...)
     end
-    local results = verified(replacement, about, function()
+    local results = verified(replacement, about, arguments, function()
       return { unpack({ op.forward(tables.unpack(arguments)) }, 1, op.result_count) }
     end, function()
       return with_builtin_visible(op, run_forward, about, forward, cost, is_taped, tables.unpack(arguments))
@@ -226,7 +260,7 @@ local function replace_backward(op, replacement)
     if not backward then
       return span.run(about, operator.builtin_gradients, node, grad)
     end
-    return verified(replacement, about, function()
+    return verified(replacement, about, node.values, function()
       return operator.builtin_gradients(node, grad:clone()) -- The replacement may change its gradient.
     end, function()
       return scope.run(run_backward, about, backward, node, grad)
@@ -257,13 +291,17 @@ function custom.override_op(name, definition)
       if op["users_" .. half] then
         errors.raise("the %s of '%s' is already overridden", half, name)
       end
-      local label = ("%s given for '%s'"):format(half, name)
-      replace(
-        op,
-        { label = label, location = errors.location(), functions = given[half], tolerance = given.tolerance },
-        given.cost
-      )
-      recording.note_override(half == "forward" and name or name .. "_backward")
+      local replacement = {
+        name = half == "forward" and name or name .. "_backward",
+        label = ("%s given for '%s'"):format(half, name),
+        location = errors.location(),
+        functions = given[half],
+        tolerance = given.tolerance,
+        verified = {},
+        verified_count = 0,
+      }
+      replace(op, replacement, given.cost)
+      recording.note_override(replacement.name)
     end
   end
 end

@@ -19,6 +19,7 @@ local operator = {}
 ---for each argument, which is then summed over broadcast axes and converted to the argument's type
 ---@field needs? table<integer, integer[]> for each argument, the positions among arguments and results whose
 ---elements its gradient reads; of other tensors, backward gets only the shape and type
+---@field arity? integer the most arguments that it takes; by default, prepare's parameters
 ---@field result_count? integer how many results the caller gets, if not all
 ---@field has_temporaries? boolean makes other tensors than its results, so it always runs in a scope
 ---@field is_fixed? boolean a view, a write in place or the like, which cannot be overridden
@@ -107,16 +108,37 @@ local function prepare_and_run(op, ...)
   return run(op, ...)
 end
 
+---The number of a function's parameters, or nil if it takes any number.
+---@param fn function?
+---@return integer?
+function operator.arity(fn)
+  local about = fn and debug.getinfo(fn, "u") --[[@as any]]
+  return about and not about.isvararg and about.nparams or nil
+end
+
+---Refuses surplus arguments, which PyTorch would often have given a meaning.
+---@param op gpuhost.Operator
+---@param ... any
+local function check_arity(op, ...)
+  for i = op.arity + 1, select("#", ...) do
+    if select(i, ...) ~= nil then
+      errors.raise("%s: argument %d, %s, is one too many", op.name, i, errors.describe((select(i, ...))))
+    end
+  end
+end
+
 ---Makes the function that calls an operator, without offering it to scripts.
 ---@param name string
 ---@param spec gpuhost.OperatorSpec
 ---@return function
 function operator.create(name, spec)
   local op = spec --[[@as gpuhost.Operator]]
-  op.name = name
+  op.name, op.arity = name, op.arity or operator.arity(op.prepare)
   return function(...)
     if context.folded then
       return prepare_and_run(op, ...)
+    elseif op.arity and select("#", ...) > op.arity then
+      check_arity(op, ...)
     end
     context.operator = name
     return leave(xpcall(prepare_and_run, errors.locate, op, ...))
@@ -141,7 +163,7 @@ end
 function operator.define_unless(name, is_identity, spec)
   local call = operator.define(name, spec)
   operator.functions[name] = function(x, ...)
-    return is_identity(tensor.check(x), ...) and x or call(x, ...)
+    return select("#", ...) < spec.arity and is_identity(tensor.check(x), ...) and x or call(x, ...)
   end
   return operator.functions[name]
 end

@@ -11,7 +11,8 @@ local tables = require("gpuhost.tables")
 
 ---@class gpuhost.Recording
 ---@field path string? once the file exists
-local recording = {}
+---@field unused_overrides table<string, boolean>
+local recording = { unused_overrides = {} }
 
 -- Run files get shared, so they hold only these variables, which change speed or the choice of device.
 local ENVIRONMENT = {
@@ -58,7 +59,7 @@ end
 
 ---@param name string
 function recording.note_override(name)
-  overrides[#overrides + 1] = name
+  overrides[#overrides + 1], recording.unused_overrides[name] = name, true
   table.sort(overrides)
   recording.set("overrides", json.encode(overrides))
 end
@@ -158,11 +159,27 @@ function recording.open()
   end
 end
 
+---Of the time that this process's threads were ready to run, the share for which they had no core. Nil where
+---Linux does not say, or the run is too short to tell.
+---@return number?
+local function cpu_wait_share()
+  local running_ns, waiting_ns = 0, 0
+  for _, thread in ipairs(files.list("/proc/self/task")) do
+    local ran, waited = (thread:match("^%d") and files.read("/proc/self/task/" .. thread .. "/schedstat") or ""):match(
+      "(%d+) (%d+)"
+    )
+    running_ns, waiting_ns = running_ns + (tonumber(ran) or 0), waiting_ns + (tonumber(waited) or 0)
+  end
+  return running_ns > 1e8 and waiting_ns / (running_ns + waiting_ns) or nil
+end
+
 ---Closes the run file, if there is one.
 ---@param status "finished"|"failed"|"interrupted"
 ---@param last_facts table<string, string?>
 ---@return string? problem
 function recording.finish(status, last_facts)
+  local wait_share = recording.path and cpu_wait_share()
+  last_facts.cpu_wait_share = wait_share and ("%.3f"):format(wait_share)
   for key, value in pairs(recording.path and last_facts or {}) do
     C.gh_run_set(key, value) -- A failure sticks, and is reported below.
   end

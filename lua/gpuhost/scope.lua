@@ -117,7 +117,7 @@ local function close(first, ok, ...)
         survivors = survivors + 1
         owned[survivors] = tensor
       else
-        scope.release(tensor, "released at the end of its scope; return it from there, or :keep() it")
+        scope.release(tensor, "released at the end of its scope; return it from there, :keep() it or :persist() it")
       end
     end
   end

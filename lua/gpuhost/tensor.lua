@@ -18,7 +18,7 @@ local scope = require("gpuhost.scope")
 ---@field node gpuhost.Node?
 ---@field scope_depth integer
 ---@field kept boolean
----@field released_by string?
+---@field released_by string
 ---@field is_parameter boolean?
 ---@operator add(gpuhost.Operand): gpuhost.Tensor
 ---@operator sub(gpuhost.Operand): gpuhost.Tensor
@@ -26,21 +26,42 @@ local scope = require("gpuhost.scope")
 ---@operator div(gpuhost.Operand): gpuhost.Tensor
 ---@operator pow(gpuhost.Operand): gpuhost.Tensor
 ---@operator unm: gpuhost.Tensor
-local Tensor = setmetatable({}, {
-  __index = function(_, key)
-    if type(key) == "number" then
-      errors.raise("tensors are not indexed with [%s]; use :select(axis, index), :slice or :tolist", key)
-    end
-  end,
-})
+local Tensor = {}
 
-local tensor = { Tensor = Tensor, metatable = { __index = Tensor, __name = "a tensor" } }
-local metatable = tensor.metatable
+local metatable = { __name = "a tensor" }
+local tensor = { Tensor = Tensor, metatable = metatable }
+
+-- `grad` is kept under another name, so that every assignment to it is seen.
+function metatable.__index(x, key)
+  local method = Tensor[key]
+  if method then
+    return method
+  elseif key == "grad" then
+    return rawget(x, "gradient")
+  elseif type(key) == "number" then
+    errors.raise("tensors are not indexed with [%s]; use :select(axis, index), :slice or :tolist", key)
+  end
+end
+
+function metatable.__newindex(x, key, value)
+  if key == "grad" then
+    rawset(x, "gradient", value ~= nil and tensor.check(value, "a gradient"):persist() or nil)
+  elseif key == "data" or type(key) == "number" then
+    errors.raise(
+      "assigning to %s does not change a tensor; use :copy_ or :fill_ on it or on a view",
+      errors.describe(key)
+    )
+  else
+    rawset(x, key, value)
+  end
+end
 
 ---The names that no method may have, since a tensor's own field would hide it.
 ---@type table<string, boolean>
 tensor.FIELDS = {}
-for name in ("dtype device requires_grad grad handle node scope_depth kept released_by is_parameter"):gmatch("%S+") do
+for name in
+  ("dtype device requires_grad grad gradient handle node scope_depth kept released_by is_parameter"):gmatch("%S+")
+do
   tensor.FIELDS[name] = true
 end
 
@@ -80,6 +101,7 @@ function tensor.wrap(handle, device)
     requires_grad = false,
     scope_depth = -1,
     kept = false,
+    released_by = "",
   }, metatable)
   scope.adopt(made)
   return made

@@ -65,7 +65,7 @@ describe("bad input", function()
     ["a second start"] = { "gh.trace.start()", "already started" },
     ["a tensor too large for memory"] = { "gh.zeros({ 2 ^ 45 })", "out of memory on cpu: no room for 128.00 TiB" },
     ["a cut-off file"] = { 'gh.load("cut.safetensors")', "'cut.safetensors': it is cut off" },
-    ["a misused library"] = { "gh.nn.Linear(2, 2).parameters()", "" },
+    ["a misused library"] = { "gh.nn.Linear(2, 2).parameters()", "must be a module, got nil" },
     ["endless recursion"] = { "local function f() return 1 + f() end f()", "stack overflow" },
   }) do
     it("such as " .. name .. " names the line, exits 1 and keeps what was recorded", function()

@@ -55,6 +55,20 @@ describe("override_op with --with", function()
     t.contains(result.err, "w.lua:2: the backward given for 'relu_squared' differs from the built-in")
   end)
 
+  it("compares each kind of call, and says when there was none", function()
+    folder:script(
+      "s.lua",
+      [[
+      gh.override_op("attention", { forward = function(q, k, v) return q:attention(k, v, { causal = true }) end })
+      gh.override_op("exp", { forward = gh.ops.exp })
+      local x = gh.randn({ 1, 1, 8, 2 })
+      x:attention(x, x, { causal = true })
+      x:attention(x, x, { window = tonumber(os.getenv("WINDOW")) })]]
+    )
+    t.contains(folder:shell("WINDOW=1 gpuhost run s.lua").err, "differs from the built-in")
+    t.contains(folder:ok("WINDOW=8 gpuhost run s.lua").err, "the replacement for 'exp' was never called")
+  end)
+
   for expected, source in pairs({
     ["relative L2 difference of 0.01"] = '"sigmoid", { forward = function(x) return x:sigmoid() * 1.01 end }',
     ["relative L2 difference of nan"] = '"sigmoid", { forward = function(x) return x * (0 / 0) end }',

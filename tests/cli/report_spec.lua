@@ -109,6 +109,14 @@ describe("the run file and its reports", function()
     t.contains(folder:ok(command .. "table").out, '\n=a,"b" <i>|\\x1b[31m é')
   end)
 
+  it("warn when the run's threads had to wait for a core", function()
+    local report, render = file:report(), require("gpuhost.report.render")
+    report.run.cpu_wait_share = 0.02
+    assert.is_nil(render.report(report, "markdown"):find("waited for a core"))
+    report.run.cpu_wait_share = 0.4
+    t.contains(render.report(report, "markdown"), "waited for a core 40.0% of the time")
+  end)
+
   it("fit a narrow terminal", function()
     for _, by in ipairs({ "op", "shape", "kernel", "range", "line", "metric" }) do
       for line in folder:ok("COLUMNS=72 gpuhost report run.sqlite --by " .. by).out:gmatch("[^\n]+") do

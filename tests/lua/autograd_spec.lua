@@ -31,6 +31,16 @@ describe("backward", function()
     assert.same({ 6, 6 }, a.grad:tolist())
   end)
 
+  it("goes on from a gradient that was assigned inside a scope", function()
+    local x = leaf({ 1 })
+    x:backward()
+    gh.scope(function()
+      x.grad = x.grad * 0.5
+    end)
+    x:backward()
+    assert.equal(1.5, x.grad:item())
+  end)
+
   it("runs again only with retain_graph, and then gives the same", function()
     local x = leaf({ { 1, 2 } })
     local loss = gh.scope(function()
@@ -120,6 +130,22 @@ describe("define_op", function()
     local x, y = leaf({ 1, 2 }), leaf({ 2 })
     x:spec_scaled(y, 3):sum():backward()
     assert.same({ { 6, 6 }, { 300 } }, { x.grad:tolist(), y.grad:tolist() })
+  end)
+
+  it("keeps the place of an argument that is left out, and wants backward to return", function()
+    local seen
+    gh.define_op("spec_optional", {
+      forward = function(x, factor)
+        return x * (factor or 2)
+      end,
+      backward = function(_, _, factor, result)
+        seen = { factor, result:item() }
+      end,
+    })
+    t.raises("spec_optional_backward: it returned nothing", function()
+      leaf({ 1 }):spec_optional():backward()
+    end)
+    assert.same({ nil, 2 }, seen)
   end)
 
   it("differentiates through forward when there is no backward", function()

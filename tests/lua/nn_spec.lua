@@ -76,6 +76,36 @@ describe("a module", function()
     assert.same(source(ids):tolist(), target(ids):tolist())
   end)
 
+  it("takes the weights that init returns, and layers that are inserted", function()
+    local layers = nn.Sequential()
+    table.insert(
+      layers,
+      nn.Linear(2, 1, {
+        bias = false,
+        init = function()
+          return gh.full({ 1, 2 }, 7)
+        end,
+      })
+    )
+    assert.equal(14, layers(gh.ones({ 2 })):item())
+  end)
+
+  it("refuses what would silently never train or run", function()
+    local Scaled = nn.module("Scaled")
+    function Scaled:init()
+      self.w = gh.ones({ 2 }, { requires_grad = true }) * 0.02
+    end
+    t.raises("Scaled.w was computed from a tensor with requires_grad", function()
+      Scaled()
+    end)
+    t.raises("layer 0 is the class ReLU", function()
+      nn.Sequential(nn.ReLU)
+    end)
+    t.raises("set it in each of its param_groups", function()
+      gh.optim.SGD(Net():parameters()).lr = 0
+    end)
+  end)
+
   it("meets a bf16 input with a bf16 copy of its f32 weights", function()
     local layer = nn.Linear(3, 2)
     local y = layer(gh.ones({ 1, 3 }, { dtype = "bf16" }))

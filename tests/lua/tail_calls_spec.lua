@@ -20,6 +20,14 @@ describe("a call in a return", function()
     assert.equal(1, run("repeat return box:probe(function() if true then return probe() end end) until true"))
   end)
 
+  it("is told apart from a function of the same name", function()
+    assert.equal(2, run("local function probe()\n return box:probe() end\n return (probe())"))
+    assert.equal(
+      2,
+      run("local M = { box = box } function M:probe()\n return self.box:probe() end\n return (M:probe())")
+    )
+  end)
+
   it("is not seen in strings and comments", function()
     local source = "--[==[ return f(x) ]==]\n-- return f(x)\nreturn 'a\\' return f(x)', [[return f(x)]], (1), not (2)"
     assert.equal(source, keep_frames(source))

@@ -35,6 +35,10 @@ describe("tensors", function()
     )
   end)
 
+  it("give floats for a number raised to integers", function()
+    t.all_close(2 ^ -gh.arange(1, 4), { 0.5, 0.25, 0.125 }, { rtol = 1e-6 })
+  end)
+
   it("share memory with their views", function()
     local x = gh.zeros({ 2, 4 })
     x:select(0, 1):slice(0, 1, nil, 2):fill_(5)
@@ -98,6 +102,9 @@ describe("tensors", function()
     { "the last axis must have an even size", gh.ops.rotary, x, x, x },
     { "the weight must have shape [3], got [2, 3]", gh.ops.layer_norm, x, x },
     { "the tensor must have one element, got shape [2, 3]", gh.ops.item, x },
+    { "to: argument 3, 'bf16', is one too many", gh.ops.to, x, "cpu", "bf16" },
+    { "squeeze: argument 3, 1, is one too many", gh.ops.squeeze, x, 0, 1 },
+    { "add_: argument 3, 2, is one too many", gh.ops.add_, x, x, 2 },
     { "got 'f64'", gh.ops.to, x, "f64" },
     { "this build has no cuda device", gh.ops.to, x, "cuda" },
     { "shape [2, -3] has a negative size", gh.zeros, { 2, -3 } },
@@ -124,6 +131,11 @@ describe("tensors", function()
     t.raises("use :select", function()
       return x[0]
     end)
+    for _, key in ipairs({ 0, "data" }) do
+      t.raises("does not change a tensor", function()
+        x[key] = x
+      end)
+    end
     t.raises("there is no operator 'sofmax'; did you mean 'softmax'?", function()
       return gh.ops.sofmax
     end)

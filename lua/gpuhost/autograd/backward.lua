@@ -99,7 +99,7 @@ end
 ---@param origin gpuhost.Span
 local function accumulate_leaf(leaf, grad, origin)
   if leaf.handle then
-    leaf.grad = accumulate(leaf.grad and leaf.grad.handle and leaf.grad or nil, grad, true, origin):persist()
+    leaf.grad = accumulate(leaf.grad and leaf.grad.handle and leaf.grad or nil, grad, true, origin)
   else
     grad:free()
   end

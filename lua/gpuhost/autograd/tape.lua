@@ -26,7 +26,6 @@ local tape = {}
 ---@field module_path gpuhost.ModulePath?
 ---@field sequence integer a node is younger than all that it points at
 ---@field values gpuhost.Pack? the arguments, then the results; nil once saved tensors are released
----@field argument_count integer
 ---@field saved_all boolean as a user's backward needs
 ---@field edges gpuhost.Edge[]
 ---@field saved { tensor: gpuhost.Tensor, version: integer }[]
@@ -157,7 +156,6 @@ function tape.record(operator, origin, arguments, results)
     origin = origin,
     module_path = context.module_path,
     sequence = last_sequence,
-    argument_count = arguments.n,
     saved_all = operator.users_backward ~= nil,
     edges = {},
     saved = {},

@@ -127,7 +127,7 @@ function parser.parse(grammar, words)
     if previous and takes_next and word:match("^%-[%d.]") then
       joined[#joined] = previous.flag .. "=" .. word
     else
-      joined[#joined + 1] = word
+      joined[#joined + 1] = word:match("^%-%-%s") and " " .. word or word -- SQL may start with a comment.
     end
   end
 

@@ -94,6 +94,9 @@ local function execute()
     line:script_values()
   end
   devices.synchronize()
+  for name in pairs(recording.unused_overrides) do
+    log.warning("the replacement for '%s' was never called", name)
+  end
 end
 
 ---@param status string

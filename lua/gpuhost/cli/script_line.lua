@@ -54,7 +54,8 @@ end
 ---@return boolean
 function ScriptLine:may_declare()
   local source = self.script.source
-  return source:find("options", 1, true) ~= nil or source:gsub("require%W+gpuhost", ""):find("require", 1, true) ~= nil
+  return source:gsub("self%.options", ""):find("[.\"']options%f[^%w_]") ~= nil
+    or source:gsub("require%W+gpuhost", ""):find("require", 1, true) ~= nil
 end
 
 ---Whether the script might declare one of the host's flags that stand after its name.

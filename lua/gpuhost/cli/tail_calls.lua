@@ -63,18 +63,28 @@ local function tokenize(source, at)
   return tokens, ends
 end
 
----The names in `function name`, `function a.b:name` and `name = function`.
+---The name that ends at a token, with the tables before it: "f", "a.f" or "a.b.f". A colon becomes a dot.
+---@param tokens string[]
+---@param last integer
+---@return string
+local function dotted_name(tokens, last)
+  local is_member = tokens[last - 1] == "." and tokens[last - 2] ~= "." or tokens[last - 1] == ":"
+  return is_member and dotted_name(tokens, last - 2) .. "." .. tokens[last] or tokens[last]
+end
+
+---The names in `function name` and `name = function`, each also as a member of `self`.
 ---@param tokens string[]
 ---@return table<string, boolean>
 local function defined_names(tokens)
   local defined = {}
   for i, token in ipairs(tokens) do
-    if token == "function" then
-      local open = i
-      while tokens[open] ~= "(" do
-        open = open + 1
-      end
-      defined[open > i + 1 and tokens[open - 1] or tokens[i - 1] == "=" and tokens[i - 2] or ""] = true
+    local open = i
+    while token == "function" and tokens[open] ~= "(" do
+      open = open + 1
+    end
+    local last = open > i + 1 and open - 1 or open > i and tokens[i - 1] == "=" and i - 2
+    if last then
+      defined[dotted_name(tokens, last)], defined["self." .. tokens[last]] = true, true
     end
   end
   return defined
@@ -93,7 +103,9 @@ local function scan_return(tokens, first)
     depth = depth + (OPENS[tokens[last]] and 1 or CLOSES[tokens[last]] and -1 or 0)
   end
   local callee = tokens[arguments_at]:match('^[({"]') and tokens[arguments_at - 1]
-  return last, callee and callee:match("^[%w_\128-\255)%]]") and not NOT_CALLABLE[callee] and callee or nil
+  return last,
+    callee and callee:match("^[%w_\128-\255)%]]") and not NOT_CALLABLE[callee] and dotted_name(tokens, arguments_at - 1)
+      or nil
 end
 
 ---@param source string Lua that compiles

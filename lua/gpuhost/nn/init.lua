@@ -19,11 +19,14 @@ end
 
 ---@param shape integer[]
 ---@param options table
----@param fill fun(weight: gpuhost.Tensor)
+---@param fill fun(weight: gpuhost.Tensor): any fills it in place, or returns its values
 ---@return gpuhost.Tensor
 local function new_parameter(shape, options, fill)
   local weight = create.empty(shape, { dtype = options.dtype, device = options.device })
-  fill(weight)
+  local returned = fill(weight)
+  if tensor.is_tensor(returned) and returned ~= weight then
+    weight:copy_(returned:detach())
+  end
   return module.parameter(weight)
 end
 
@@ -97,12 +100,15 @@ nn.Sequential = module.class("Sequential")
 function nn.Sequential:init(...)
   local layers = check.is_plain_table((...)) and ... or tables.pack(...)
   for i = 1, layers.n or #layers do
+    if type(layers[i]) == "table" and rawget(layers[i], "class_name") then
+      check.fail("layer %d is the class %s; call it to make a layer", i - 1, layers[i].class_name)
+    end
     self[i - 1] = check.callable(layers[i], "each layer")
   end
 end
 
 function nn.Sequential:forward(x)
-  local position = 0
+  local position = self[0] and 0 or 1 -- table.insert starts an empty one at 1.
   while self[position] do
     x, position = self[position](x), position + 1
   end

@@ -57,6 +57,12 @@ local function adopt_members(parent)
   walk(parent, function(name, member)
     if is_module(member) then
       labels[member] = labels[member] or names.intern(name)
+    elseif member.node then
+      errors.raise(
+        "%s.%s was computed from a tensor with requires_grad; use gh.nn.parameter or :detach()",
+        parent.class_name,
+        name
+      )
     else
       scope.persist(member)
     end
@@ -131,6 +137,7 @@ end
 ---@return string[] names
 ---@return gpuhost.Tensor[] tensors
 local function tensors_of(self, accepts)
+  check.that(is_module(self), self, "what stands before the colon", "a module")
   local found_names, found = {}, {}
   walk(self, function(name, member)
     if not is_module(member) and accepts(name, member) then
@@ -177,7 +184,7 @@ end
 ---Copies tensors in by name, converting their types. Nothing changes unless all names and shapes match.
 ---@param tensors table<string, gpuhost.Tensor>
 function Module:load_state_dict(tensors)
-  local state = self:state_dict()
+  local state = Module.state_dict(self)
   for _, name in ipairs(tables.sorted_keys(tables.merge(state, check.table(tensors, "the state")))) do
     if not state[name] or not tensors[name] then
       errors.raise("load_state_dict: the %s has no '%s'", state[name] and "state" or "module", name)
@@ -212,7 +219,7 @@ end
 
 ---Releases the gradients of all parameters.
 function Module:zero_grad()
-  module.release_gradients(self:parameters())
+  module.release_gradients(Module.parameters(self))
 end
 
 return module

@@ -14,23 +14,15 @@ local launch, operand, wants = dispatch.launch, arguments.operand, arguments.wan
 ---@alias gpuhost.Binary fun(a: gpuhost.Operand, b: gpuhost.Operand): gpuhost.Tensor
 
 ---@param x any
----@param extra any
 ---@return gpuhost.Tensor
-local function one_tensor(x, extra)
-  if extra ~= nil then
-    check.that(false, extra, "the argument after the tensor", "absent")
-  end
+local function one_tensor(x)
   return tensor.check(x)
 end
 
 ---@param a any
 ---@param b any
----@param extra any
 ---@return gpuhost.Operand, gpuhost.Operand
-local function two_operands(a, b, extra)
-  if extra ~= nil then
-    check.that(false, extra, "the argument after the two operands", "absent")
-  end
+local function two_operands(a, b)
   return operand(a), operand(b)
 end
 
@@ -60,6 +52,7 @@ local function define_pair(name, spec)
     operator.define(name .. "_", {
       is_fixed = true,
       has_temporaries = true,
+      arity = operator.arity(spec.prepare),
       prepare = function(...)
         operator.check_writable(...)
         return spec.prepare(...)
@@ -120,11 +113,13 @@ end)
 
 ---@type gpuhost.Binary, gpuhost.Binary
 Tensor.pow, Tensor.pow_ = define_pair("pow", {
-  prepare = function(base, exponent, extra)
-    base, exponent = two_operands(base, exponent, extra)
+  prepare = function(base, exponent)
+    base, exponent = two_operands(base, exponent)
     local is_integer_base = type(base) == "table" and not tensor.is_float(base.dtype)
     if is_integer_base and check.is_integer(exponent) and exponent < 0 then
       check.fail("an %s tensor cannot be raised to the power %d; convert it with :to()", base.dtype, exponent)
+    elseif type(base) == "number" and type(exponent) == "table" and not tensor.is_float(exponent.dtype) then
+      return base, exponent:to("f32") -- Lua has no way to write the 2.0 of 2.0 ^ -i.
     end
     return base, exponent
   end,

@@ -66,6 +66,7 @@ Tensor.index_add = operator.define("index_add", {
 Tensor.index_add_ = operator.define("index_add_", {
   is_fixed = true,
   has_temporaries = true,
+  arity = operator.arity(prepare_add),
   prepare = function(...)
     operator.check_writable(...)
     return prepare_add(...)

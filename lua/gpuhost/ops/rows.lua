@@ -47,6 +47,7 @@ local NORM_OPTIONS = { eps = check.not_negative }
 ---@return function
 local function norm(name, gain_count, default_eps)
   return operator.define(name, {
+    arity = gain_count + 2,
     prepare = function(x, ...)
       local gains, options = {}, select(gain_count + 1, ...)
       for i = 1, gain_count do

@@ -44,6 +44,7 @@ end
 local function reshaping(name, forward, shape_of)
   return operator.define(name, {
     is_fixed = true,
+    arity = operator.arity(shape_of),
     prepare = function(x, ...)
       return tensor.check(x), shape_of(x, ...)
     end,
@@ -128,6 +129,7 @@ Tensor.expand = operator.define("expand", {
 local function permuting(name, axes_of)
   return operator.define(name, {
     is_fixed = true,
+    arity = operator.arity(axes_of),
     prepare = function(x, ...)
       return tensor.check(x), axes_of(x, ...)
     end,

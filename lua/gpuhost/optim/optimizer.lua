@@ -34,6 +34,19 @@ local optimizer = {}
 local Optimizer = {}
 Optimizer.__index = Optimizer
 
+function Optimizer.__newindex(self, key, value)
+  if self.param_groups[1] and self.param_groups[1][key] ~= nil then
+    errors.raise("an optimizer has no '%s'; set it in each of its param_groups", key)
+  end
+  rawset(self, key, value)
+end
+
+---@param self any
+---@return gpuhost.ParameterGroup[]
+local function groups_of(self)
+  return check.that(getmetatable(self) == Optimizer, self, "what stands before the colon", "an optimizer").param_groups
+end
+
 ---@param value any
 ---@param role string
 ---@return number
@@ -72,8 +85,13 @@ local function step_group(self, group)
 end
 
 ---Updates every parameter that has a gradient.
-function Optimizer:step()
-  for _, group in ipairs(self.param_groups) do
+---@param surplus? nil
+function Optimizer:step(surplus)
+  check.that(surplus == nil, surplus, "the argument of step", "absent")
+  for _, group in ipairs(groups_of(self)) do
+    if not self.methods[group] then
+      errors.raise("a group cannot be added to param_groups; gh.optim.combine joins optimizers")
+    end
     local method = self.methods[group].name
     ranges.run(names.intern(group.name and method .. " " .. group.name or method), scope.run, step_group, self, group)
   end
@@ -81,7 +99,7 @@ end
 
 ---Releases the gradients.
 function Optimizer:zero_grad()
-  for _, group in ipairs(self.param_groups) do
+  for _, group in ipairs(groups_of(self)) do
     module.release_gradients(group.params)
   end
 end

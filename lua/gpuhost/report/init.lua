@@ -64,6 +64,8 @@ function report.check_options(options)
       checked.sort,
       hint ~= "" and hint or "; they have " .. table.concat(keys, ", ")
     )
+  elseif checked.by == "metric" and checked["in"] then
+    errors.usage("metrics belong to no range, so --in '%s' does not go with --by metric", checked["in"])
   end
   return checked
 end

@@ -8,6 +8,8 @@ local text = require("gpuhost.text")
 
 local render = { FORMATS = { "table", "json", "csv", "markdown" } }
 
+local CONTENDED_SHARE = 0.1
+
 ---The script and its arguments, as they could be typed again.
 ---@param run table<string, any>
 ---@return string
@@ -60,6 +62,10 @@ local function footing(built)
   losses[#losses + 1] = totals.overhead_ns > 0
       and text.duration(totals.overhead_ns) .. " spent waiting for the recorder"
     or nil
+  if (built.run.cpu_wait_share or 0) > CONTENDED_SHARE then
+    losses[#losses + 1] = ("threads waited for a core %s of the time"):format(text.percent(built.run.cpu_wait_share))
+    losses[#losses + 1] = "so times are inflated"
+  end
   notes[#notes + 1] = #losses > 0 and { "Beware", losses } or nil
   if #built.metric_names > 0 and built.options.by ~= "metric" then
     notes[#notes + 1] = {

@@ -140,7 +140,7 @@ local function decode_json(file, encoded)
 end
 
 local LIST_FACTS = { "arguments", "environment", "options", "overrides" }
-local NUMBER_FACTS = { "exit_code", "seed", "threads" }
+local NUMBER_FACTS = { "cpu_wait_share", "exit_code", "seed", "threads" }
 
 ---The `run` view as a table, with numbers and JSON values decoded.
 ---@return table<string, any>
