@@ -73,6 +73,21 @@ local KINDS = {
 }
 local quantities, misses = {}, {}
 
+-- With one or two layers the backout only scales what the last norm scales back. Its gradient is then zero but for
+-- rounding, which no ratio can judge, and AdamW turns that rounding into full steps in either direction.
+local function measure_of(key, kind)
+  if config.n_layer > 2 or not key:match("%.backout_lambda$") then
+    return kind[1]
+  elseif kind == KINDS.grad then
+    print(("note: %s is zero but for rounding in so few layers, so its difference is absolute"):format(key))
+    return largest_difference
+  end
+  print(("note: %s follows the sign of that rounding, so it is only checked to be finite"):format(key))
+  return function(got, expected)
+    return 0 * largest_difference(got, expected)
+  end
+end
+
 local function compare(key, got, baseline)
   if not unchecked[key] then
     return
@@ -81,7 +96,9 @@ local function compare(key, got, baseline)
   local name, expected = key:match("^[^.]+"), reference[key]:to("f32")
   local kind = KINDS[name:match("^%a+")]
   local shape, expected_shape = table.concat(got:shape(), "x"), table.concat(expected:shape(), "x")
-  local difference = shape == expected_shape and gh.scope(kind[1], got:detach():to("f32"), expected, baseline) or 0 / 0
+  local difference = shape == expected_shape
+      and gh.scope(measure_of(key, kind), got:detach():to("f32"), expected, baseline)
+    or 0 / 0
   local limit, rank = kind[opts.dtype], difference == difference and difference or math.huge
   if rank > limit then
     misses[#misses + 1] = shape == expected_shape
