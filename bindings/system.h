@@ -24,5 +24,9 @@ int32_t gh_terminal_columns(void);
 /* While diverted, whatever the process or its children write to standard output goes to standard error. */
 void gh_stdout_divert(bool diverted);
 
+/* The calling thread keeps the signals that stop a run blocked, except while it starts a child process,
+ * which would inherit that. */
+void gh_signals_block(bool blocked);
+
 /* "gpuhost", "sqlite" or "system"; NULL for any other name. */
 const char *gh_version_of(const char *component);

@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "bindings/run.h"
+#include "bindings/system.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -32,6 +33,16 @@ static void *watch(void *unused)
     _exit(128 + gh_interrupt_signal());
 }
 
+void gh_signals_block(bool blocked)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(blocked ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
 bool gh_signals_install(void)
 {
     pthread_t watchdog;
@@ -46,5 +57,9 @@ bool gh_signals_install(void)
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup stays in force. */
         sigaction(SIGHUP, &action, NULL);
     signal(SIGXFSZ, SIG_IGN); /* A write past the file size limit then fails like any other. */
+
+    /* Any handler, even an empty one, can corrupt the heap if it interrupts a matrix product (oneDNN 2.6).
+     * All later threads inherit this mask, which leaves the watchdog to take the signals. */
+    gh_signals_block(true);
     return true;
 }

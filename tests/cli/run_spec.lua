@@ -95,6 +95,22 @@ describe("gpuhost run", function()
     assert.is_false(t.exists(folder:path("gpuhost-runs")))
   end)
 
+  it("takes signals on no thread that computes, and lets its children take them", function()
+    folder:script(
+      "s.lua",
+      [[
+      gh.ones({ 512, 512 }):matmul(gh.ones({ 512, 512 }))
+      local files, threads, listening = require("gpuhost.files"), 0, 0
+      for _, task in ipairs(files.list("/proc/self/task")) do
+        local mask = task:match("^%d") and files.read("/proc/self/task/" .. task .. "/status"):match("SigBlk:%s*(%x+)")
+        threads = threads + (mask and 1 or 0)
+        listening = listening + (mask and bit.band(tonumber(mask:sub(-4), 16), 0x4003) ~= 0x4003 and 1 or 0)
+      end
+      print(threads >= 4, listening, io.popen("kill -TERM $$; echo survived"):read("*a"))]]
+    )
+    assert.equal("true\t1\t\n", folder:ok("gpuhost run s.lua --threads 3").out)
+  end)
+
   it("closes the run when the script exits by itself", function()
     folder:script("s.lua", 'gh.metric("m", 1)\npcall(os.exit, 7)\nprint("unreachable")')
     assert.equal(7, folder:shell("gpuhost run s.lua -o 'a?b#%.sqlite'").code)

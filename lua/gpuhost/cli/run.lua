@@ -169,6 +169,18 @@ local function finish(exit_code, failed)
   return exit_code
 end
 
+---Wraps os.execute or io.popen so that its children can be stopped by signals.
+---@param start function
+---@return function
+local function with_signals(start)
+  return function(...)
+    C.gh_signals_block(false)
+    local outcome = tables.pack(pcall(start, ...))
+    C.gh_signals_block(true)
+    return errors.rethrow(tables.unpack(outcome))
+  end
+end
+
 ---@param words string[]
 ---@return integer exit_code
 return function(words)
@@ -188,6 +200,8 @@ return function(words)
   scripts.install_searcher()
   scripts.search_beside(line.script)
 
+  rawset(os, "execute", with_signals(os.execute))
+  rawset(io, "popen", with_signals(io.popen))
   -- A script's own exit must still close its run.
   rawset(os, "exit", function(code)
     local exit_code = (code == nil or code == true) and 0 or math.floor(tonumber(code) or 1)
