@@ -1,0 +1,291 @@
+/* cuDNN recognises attention by the pattern of a graph, and takes the mask's meaning from that pattern
+ * rather than from its arithmetic. So the operations, their order and their types are those that NVIDIA's
+ * cudnn-frontend emits, even where an equivalent would be shorter. */
+#include "device/cuda/cudnn_attention.h"
+
+#include "device/cuda/cudnn_graph.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { BATCH, HEAD, POSITION, CHANNEL };
+enum { ROWS = POSITION, COLUMNS = CHANNEL };
+
+/* A run's arguments: the launch's inputs, then its outputs, then the scale. */
+enum { OUTPUT_SLOTS = GH_MAX_INPUTS, SCALE_SLOT = OUTPUT_SLOTS + GH_MAX_OUTPUTS, SLOT_COUNT };
+
+struct gh_cudnn_attention {
+    gh_cudnn_graph graph;
+};
+
+/* An axis of size 1 may come with any stride, but cuDNN wants every stride aligned. */
+static gh_cudnn_layout layout_of(const gh_array *operand)
+{
+    gh_cudnn_layout layout = {.type = operand->dtype == GH_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16};
+    int64_t next_stride = 1;
+    for (int32_t axis = CHANNEL; axis >= BATCH; axis--) {
+        layout.shape[axis] = operand->shape[axis];
+        layout.stride[axis] = operand->shape[axis] == 1 ? next_stride : operand->stride[axis];
+        if (layout.shape[axis] * layout.stride[axis] > next_stride)
+            next_stride = layout.shape[axis] * layout.stride[axis];
+    }
+    return layout;
+}
+
+static gh_cudnn_tensor input(gh_cudnn_graph *graph, const gh_launch *launch, int32_t index)
+{
+    return gh_cudnn_argument(graph, index, layout_of(&launch->inputs[index]));
+}
+
+static gh_cudnn_tensor transposed_input(gh_cudnn_graph *graph, const gh_launch *launch, int32_t index)
+{
+    return gh_cudnn_argument(graph, index, gh_cudnn_transposed(layout_of(&launch->inputs[index])));
+}
+
+static gh_cudnn_tensor output(gh_cudnn_graph *graph, const gh_launch *launch, int32_t index)
+{
+    return gh_cudnn_argument(graph, OUTPUT_SLOTS + index, layout_of(&launch->outputs[index]));
+}
+
+/* x's batch, heads and rows, with another number of columns. */
+static gh_cudnn_layout with_columns(gh_cudnn_tensor x, int64_t columns, cudnnDataType_t type)
+{
+    const int64_t *shape = x.layout.shape;
+    return gh_cudnn_row_major(type, shape[BATCH], shape[HEAD], shape[ROWS], columns);
+}
+
+static gh_cudnn_layout one_per_row(gh_cudnn_tensor x)
+{
+    return with_columns(x, 1, CUDNN_DATA_FLOAT);
+}
+
+/* The operations below make their own virtual results. */
+
+static gh_cudnn_tensor evaluate(gh_cudnn_graph *graph, gh_cudnn_formula formula, cudnnDataType_t type)
+{
+    gh_cudnn_layout layout = with_columns(formula.x, formula.x.layout.shape[COLUMNS], type);
+    return gh_cudnn_pointwise(graph, formula, gh_cudnn_virtual(graph, layout));
+}
+
+static gh_cudnn_formula in_float(cudnnPointwiseMode_t mode, gh_cudnn_tensor x, gh_cudnn_tensor b)
+{
+    return (gh_cudnn_formula){mode, CUDNN_DATA_FLOAT, .x = x, .b = b};
+}
+
+static gh_cudnn_tensor unary(gh_cudnn_graph *graph, cudnnPointwiseMode_t mode, gh_cudnn_tensor x)
+{
+    return evaluate(graph, (gh_cudnn_formula){mode, CUDNN_DATA_FLOAT, .x = x}, CUDNN_DATA_FLOAT);
+}
+
+static gh_cudnn_tensor binary(gh_cudnn_graph *graph, cudnnPointwiseMode_t mode, gh_cudnn_tensor x,
+                              gh_cudnn_tensor b)
+{
+    return evaluate(graph, in_float(mode, x, b), CUDNN_DATA_FLOAT);
+}
+
+static gh_cudnn_tensor product(gh_cudnn_graph *graph, gh_cudnn_tensor a, gh_cudnn_tensor b,
+                               cudnnDataType_t type)
+{
+    return gh_cudnn_matmul(graph, a, b,
+                           gh_cudnn_virtual(graph, with_columns(a, b.layout.shape[COLUMNS], type)));
+}
+
+static gh_cudnn_tensor reduce_rows(gh_cudnn_graph *graph, cudnnReduceTensorOp_t reduction, gh_cudnn_tensor x)
+{
+    return gh_cudnn_reduce(graph, reduction, x, gh_cudnn_virtual(graph, one_per_row(x)));
+}
+
+static gh_cudnn_tensor transpose(gh_cudnn_graph *graph, gh_cudnn_tensor x, cudnnDataType_t type)
+{
+    gh_cudnn_layout layout = gh_cudnn_transposed(x.layout);
+    layout.type = type;
+    return gh_cudnn_reshape(graph, x, gh_cudnn_virtual(graph, layout));
+}
+
+static gh_cudnn_tensor index_along(gh_cudnn_graph *graph, gh_cudnn_tensor x, int64_t axis)
+{
+    gh_cudnn_formula index = {CUDNN_POINTWISE_GEN_INDEX, CUDNN_DATA_FLOAT, .x = x, .axis = axis};
+    return evaluate(graph, index, CUDNN_DATA_INT32);
+}
+
+static gh_cudnn_tensor shift_index(gh_cudnn_graph *graph, cudnnPointwiseMode_t mode, gh_cudnn_tensor index,
+                                   int64_t distance)
+{
+    gh_cudnn_tensor constant = gh_cudnn_int_constant(graph, (int32_t)distance);
+    return evaluate(graph, (gh_cudnn_formula){mode, CUDNN_DATA_INT32, .x = index, .b = constant},
+                    CUDNN_DATA_INT32);
+}
+
+/* The scores for which `comparison` holds between left and right, and minus infinity for the others. */
+static gh_cudnn_tensor keep_where(gh_cudnn_graph *graph, gh_cudnn_tensor scores, gh_cudnn_tensor left,
+                                  cudnnPointwiseMode_t comparison, gh_cudnn_tensor right)
+{
+    gh_cudnn_formula test = {comparison, CUDNN_DATA_BOOLEAN, .x = left, .b = right};
+    gh_cudnn_formula select =
+        in_float(CUDNN_POINTWISE_BINARY_SELECT, scores, gh_cudnn_float_constant(graph, -INFINITY));
+    select.t = evaluate(graph, test, CUDNN_DATA_BOOLEAN);
+    return evaluate(graph, select, CUDNN_DATA_FLOAT);
+}
+
+static gh_cudnn_tensor hide_later_keys(gh_cudnn_graph *graph, gh_cudnn_tensor scores)
+{
+    int64_t queries = scores.layout.shape[ROWS], keys = scores.layout.shape[COLUMNS];
+    gh_cudnn_tensor query = index_along(graph, scores, ROWS);
+    gh_cudnn_tensor key = index_along(graph, scores, COLUMNS);
+    if (queries != keys) {
+        query = shift_index(graph, CUDNN_POINTWISE_ADD, query, keys);
+        query = shift_index(graph, CUDNN_POINTWISE_SUB, query, queries);
+    }
+    return keep_where(graph, scores, query, CUDNN_POINTWISE_CMP_GE, key);
+}
+
+/* A query keeps its own position and the `window` before it. */
+static gh_cudnn_tensor hide_distant_keys(gh_cudnn_graph *graph, gh_cudnn_tensor scores, int64_t window)
+{
+    int64_t queries = scores.layout.shape[ROWS], keys = scores.layout.shape[COLUMNS];
+    gh_cudnn_tensor query = index_along(graph, scores, ROWS);
+    gh_cudnn_tensor key = index_along(graph, scores, COLUMNS);
+    gh_cudnn_tensor reach = gh_cudnn_float_constant(graph, (float)(window + 1 - (keys - queries)));
+    gh_cudnn_tensor first_query_too_late = binary(graph, CUDNN_POINTWISE_ADD, key, reach);
+    return keep_where(graph, scores, first_query_too_late, CUDNN_POINTWISE_CMP_GT, query);
+}
+
+/* Leaves out a mask that would hide nothing. */
+static gh_cudnn_tensor mask(gh_cudnn_graph *graph, gh_cudnn_tensor scores, const gh_attrs *attrs)
+{
+    int64_t queries = scores.layout.shape[ROWS], keys = scores.layout.shape[COLUMNS];
+    bool windowed = attrs->has_window && attrs->window < keys - 1;
+    if (windowed || (attrs->causal && queries > 1))
+        scores = hide_later_keys(graph, scores);
+    return windowed ? hide_distant_keys(graph, scores, attrs->window) : scores;
+}
+
+static gh_cudnn_tensor scaled_scores(gh_cudnn_graph *graph, gh_cudnn_tensor q, gh_cudnn_tensor k_transposed,
+                                     gh_cudnn_tensor scale)
+{
+    return binary(graph, CUDNN_POINTWISE_MUL, product(graph, q, k_transposed, CUDNN_DATA_FLOAT), scale);
+}
+
+static void build_forward(gh_cudnn_graph *graph, const gh_launch *launch)
+{
+    gh_cudnn_tensor q = input(graph, launch, 0);
+    gh_cudnn_tensor k_transposed = transposed_input(graph, launch, 1);
+    gh_cudnn_tensor v = input(graph, launch, 2);
+    gh_cudnn_tensor result = output(graph, launch, 0);
+    gh_cudnn_tensor logsumexp = gh_cudnn_argument(graph, OUTPUT_SLOTS + 1, one_per_row(q));
+    gh_cudnn_tensor scale = gh_cudnn_float_argument(graph, SCALE_SLOT);
+
+    gh_cudnn_tensor scores = mask(graph, scaled_scores(graph, q, k_transposed, scale), &launch->attrs);
+    gh_cudnn_tensor peak = reduce_rows(graph, CUDNN_REDUCE_TENSOR_MAX, scores);
+    gh_cudnn_tensor powers =
+        unary(graph, CUDNN_POINTWISE_EXP, binary(graph, CUDNN_POINTWISE_SUB, scores, peak));
+    gh_cudnn_tensor total = reduce_rows(graph, CUDNN_REDUCE_TENSOR_ADD, powers);
+    gh_cudnn_tensor log_total = unary(graph, CUDNN_POINTWISE_LOG, total);
+    gh_cudnn_pointwise(graph, in_float(CUDNN_POINTWISE_ADD, peak, log_total), logsumexp);
+    gh_cudnn_tensor weights = evaluate(graph, in_float(CUDNN_POINTWISE_DIV, powers, total), q.layout.type);
+    gh_cudnn_matmul(graph, weights, v, result);
+}
+
+/* gradient = by_pair transposed @ by_query, summed over the query heads that share a key head. */
+static void gather_for_keys(gh_cudnn_graph *graph, gh_cudnn_tensor by_pair, gh_cudnn_tensor by_query,
+                            gh_cudnn_tensor gradient)
+{
+    cudnnDataType_t type = gradient.layout.type;
+    gh_cudnn_tensor by_key = transpose(graph, by_pair, type);
+    if (gradient.layout.shape[HEAD] == by_query.layout.shape[HEAD])
+        gh_cudnn_matmul(graph, by_key, by_query, gradient);
+    else
+        gh_cudnn_reduce(graph, CUDNN_REDUCE_TENSOR_ADD, product(graph, by_key, by_query, type), gradient);
+}
+
+/* Each row's sum of grad * result. The factor of 1 stands where the pattern has dropout's. */
+static gh_cudnn_tensor mean_weight_gradient(gh_cudnn_graph *graph, gh_cudnn_tensor grad,
+                                            gh_cudnn_tensor result)
+{
+    gh_cudnn_tensor sums =
+        reduce_rows(graph, CUDNN_REDUCE_TENSOR_ADD, binary(graph, CUDNN_POINTWISE_MUL, grad, result));
+    gh_cudnn_tensor one = gh_cudnn_float_constant(graph, 1);
+    return gh_cudnn_pointwise(graph, in_float(CUDNN_POINTWISE_MUL, sums, one),
+                              gh_cudnn_scratch(graph, sums.layout.shape));
+}
+
+static void build_backward(gh_cudnn_graph *graph, const gh_launch *launch)
+{
+    gh_cudnn_tensor grad = input(graph, launch, 0);
+    gh_cudnn_tensor q = input(graph, launch, 1);
+    gh_cudnn_tensor k_transposed = transposed_input(graph, launch, 2);
+    gh_cudnn_tensor v_transposed = transposed_input(graph, launch, 3);
+    gh_cudnn_tensor result = input(graph, launch, 4);
+    gh_cudnn_tensor logsumexp = gh_cudnn_argument(graph, 5, one_per_row(q));
+    gh_cudnn_tensor q_grad = output(graph, launch, 0);
+    gh_cudnn_tensor k_grad = output(graph, launch, 1);
+    gh_cudnn_tensor v_grad = output(graph, launch, 2);
+    gh_cudnn_tensor scale = gh_cudnn_float_argument(graph, SCALE_SLOT);
+
+    gh_cudnn_tensor mean = mean_weight_gradient(graph, grad, result);
+    gh_cudnn_tensor scores = scaled_scores(graph, q, k_transposed, scale);
+    gh_cudnn_tensor log_weights =
+        mask(graph, binary(graph, CUDNN_POINTWISE_SUB, scores, logsumexp), &launch->attrs);
+    gh_cudnn_tensor weights = unary(graph, CUDNN_POINTWISE_EXP, log_weights);
+    gather_for_keys(graph, weights, grad, v_grad);
+
+    gh_cudnn_tensor weights_grad = product(graph, grad, v_transposed, CUDNN_DATA_FLOAT);
+    gh_cudnn_tensor centred = binary(graph, CUDNN_POINTWISE_SUB, weights_grad, mean);
+    gh_cudnn_tensor scores_grad = binary(graph, CUDNN_POINTWISE_MUL, centred, weights);
+    gh_cudnn_tensor products_grad = binary(graph, CUDNN_POINTWISE_MUL, scores_grad, scale);
+    gather_for_keys(graph, products_grad, q, k_grad);
+
+    /* The kernels add up q's gradient in floats, in memory that they clear themselves. */
+    gh_cudnn_tensor k = transpose(graph, k_transposed, CUDNN_DATA_FLOAT);
+    gh_cudnn_tensor sums = gh_cudnn_matmul(graph, products_grad, k, gh_cudnn_scratch(graph, q.layout.shape));
+    gh_cudnn_pointwise(graph, (gh_cudnn_formula){CUDNN_POINTWISE_IDENTITY, CUDNN_DATA_FLOAT, .x = sums},
+                       q_grad);
+}
+
+gh_status gh_cudnn_attention_plan(const gh_cudnn_target *target, const gh_launch *launch,
+                                  gh_cudnn_attention **out)
+{
+    *out = NULL;
+    const char *obstacle = gh_cudnn_attention_version_obstacle(target->cudnn, launch);
+    if (obstacle)
+        return gh_fail(GH_ERR_DEVICE, "%s", obstacle);
+    gh_cudnn_attention *plan = malloc(sizeof *plan);
+    if (!plan)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for an attention plan");
+
+    gh_cudnn_graph_init(&plan->graph, target);
+    if (launch->kernel == GH_KERNEL_attention)
+        build_forward(&plan->graph, launch);
+    else
+        build_backward(&plan->graph, launch);
+    gh_status status = gh_cudnn_graph_plan(&plan->graph);
+    if (status != GH_OK) {
+        gh_cudnn_attention_destroy(plan);
+        return status;
+    }
+    *out = plan;
+    return GH_OK;
+}
+
+void gh_cudnn_attention_destroy(gh_cudnn_attention *plan)
+{
+    if (plan)
+        gh_cudnn_graph_release(&plan->graph);
+    free(plan);
+}
+
+int64_t gh_cudnn_attention_scratch_bytes(const gh_cudnn_attention *plan)
+{
+    return plan->graph.scratch_tensor_bytes + plan->graph.workspace_bytes;
+}
+
+gh_status gh_cudnn_attention_run(const gh_cudnn_attention *plan, const gh_launch *launch, void *scratch)
+{
+    _Alignas(GH_CUDNN_ALIGNMENT_BYTES) float scale = (float)launch->attrs.scale;
+    void *arguments[SLOT_COUNT] = {[SCALE_SLOT] = &scale};
+    for (int32_t i = 0; i < GH_MAX_INPUTS; i++)
+        arguments[i] = launch->inputs[i].data;
+    for (int32_t i = 0; i < GH_MAX_OUTPUTS; i++)
+        arguments[OUTPUT_SLOTS + i] = launch->outputs[i].data;
+    return gh_cudnn_graph_run(&plan->graph, arguments, scratch);
+}

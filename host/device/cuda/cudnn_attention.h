@@ -1,0 +1,30 @@
+/* Attention as cuDNN's fused graphs, through its backend API. */
+#pragma once
+#include "device/cuda/cudnn_api.h"
+#include "device/launch.h"
+
+typedef struct gh_cudnn_attention gh_cudnn_attention;
+
+/* Why cuDNN cannot take this attention or attention_backward launch whatever its strides, as a phrase such
+ * as "cuDNN has no f32 attention"; NULL if it may. */
+const char *gh_cudnn_attention_obstacle(const gh_launch *launch);
+
+/* Likewise, why this release of cuDNN cannot be trusted with the launch. Planning fails with this phrase. */
+const char *gh_cudnn_attention_version_obstacle(const gh_cudnn *cudnn, const gh_launch *launch);
+
+/* Whether cuDNN can use a [batch, head, position, channel] operand where and as it lies. */
+bool gh_cudnn_attention_takes(const gh_array *operand);
+
+/* Plans a launch that has no obstacle and whose operands cuDNN takes. The plan serves every launch of the
+ * same kernel, type, shapes, strides, mask and window. It may still fail for the device's sake: with more
+ * than 128 channels, gradients generally need Hopper. */
+gh_status gh_cudnn_attention_plan(const gh_cudnn_target *target, const gh_launch *launch,
+                                  gh_cudnn_attention **out);
+/* Accepts NULL. The kernels go with the plan, so queued runs and captured graphs must be gone first. */
+void gh_cudnn_attention_destroy(gh_cudnn_attention *plan);
+
+/* cuDNN's workspace and the graph's own scratch tensors together. */
+int64_t gh_cudnn_attention_scratch_bytes(const gh_cudnn_attention *plan);
+
+/* Queues the work on the handle's stream. `scratch` is aligned to 256 bytes and may hold anything. */
+gh_status gh_cudnn_attention_run(const gh_cudnn_attention *plan, const gh_launch *launch, void *scratch);
