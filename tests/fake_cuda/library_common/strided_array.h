@@ -2,6 +2,7 @@
 #pragma once
 #include "number_format.h"
 
+#include <cstddef>
 #include <vector>
 
 namespace fake_library {
