@@ -20,3 +20,7 @@ endfunction()
 add_fake_library_objects(library_common)
 add_fake_math_library(cublaslt cublasLt ${toolkit_major})
 add_fake_math_library(cudnn cudnn 9)
+
+if(CMOCKA_LIBRARY)
+  include(library_tests/tests.cmake)
+endif()
