@@ -1,0 +1,176 @@
+// simt_translate INPUT OUTPUT: rewrites the prelude's markers in preprocessed CUDA source, keeping its lines.
+//
+//   __global__ void f(...)        loses the marker, and f is registered at the end of the file
+//   __shared__ T a[N], b;         becomes static, and is poisoned once for each block
+//   extern __shared__ T a[];      names the scheduler's dynamic shared memory
+#include <cctype>
+#include <cstdio>
+#include <fstream>
+#include <set>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+using Token = std::string_view;
+
+bool is_word_character(char character)
+{
+    return isalnum(static_cast<unsigned char>(character)) || character == '_';
+}
+
+size_t token_end(std::string_view text, size_t start)
+{
+    size_t end = start + 1;
+    char first = text[start];
+    if (first == '"' || first == '\'') {
+        while (end < text.size() && text[end] != first)
+            end += text[end] == '\\' ? 2 : 1;
+        return end + 1;
+    }
+    bool is_number = isdigit(static_cast<unsigned char>(first));
+    if (is_word_character(first))
+        while (end < text.size() && (is_word_character(text[end]) || (is_number && text[end] == '\'')))
+            end++;
+    return end;
+}
+
+// Words, literals and single characters, without white space and directives.
+std::vector<Token> split(std::string_view text)
+{
+    std::vector<Token> tokens;
+    for (size_t at = 0; at < text.size();) {
+        if (text[at] == '#') {
+            at = text.find('\n', at);
+        } else if (isspace(static_cast<unsigned char>(text[at]))) {
+            at++;
+        } else {
+            tokens.push_back(text.substr(at, token_end(text, at) - at));
+            at += tokens.back().size();
+        }
+    }
+    return tokens;
+}
+
+class Translator {
+    std::string_view text;
+    std::vector<Token> tokens;
+    std::ostream &output;
+    const char *copied_to;
+    std::set<Token> kernels;
+
+    void replace(Token token, const std::string &replacement)
+    {
+        output << std::string_view(copied_to, token.data() - copied_to) << replacement;
+        copied_to = token.data() + token.size();
+    }
+
+    // The index after the brackets that open at `at`, or after that token if it opens none.
+    size_t skip(size_t at) const
+    {
+        int depth = 0;
+        do {
+            Token token = tokens.at(at++);
+            depth += (token == "(" || token == "[" || token == "{") -
+                     (token == ")" || token == "]" || token == "}");
+        } while (depth > 0);
+        return at;
+    }
+
+    bool is_name(size_t at) const
+    {
+        return is_word_character(tokens[at][0]) && tokens[at] != "__attribute__" && tokens[at] != "alignas";
+    }
+
+    // Where `word` comes before token `at` in the same declaration, or NULL.
+    const Token *find_before(size_t at, Token word) const
+    {
+        while (at-- > 0 && tokens[at] != ";" && tokens[at] != "{" && tokens[at] != "}")
+            if (tokens[at] == word)
+                return &tokens[at];
+        return nullptr;
+    }
+
+    void translate_kernel(size_t marker)
+    {
+        replace(tokens[marker], "");
+        size_t at = marker + 1;
+        while (!(is_name(at) && tokens.at(at + 1) == "("))
+            at = skip(at);
+        if (!find_before(marker, "template"))
+            kernels.insert(tokens[at]);
+    }
+
+    void translate_shared(size_t marker)
+    {
+        std::string names;
+        Token name;
+        size_t at = marker + 1;
+        for (int angle_depth = 0; tokens.at(at) != ";"; at = skip(at)) {
+            angle_depth += (tokens[at] == "<") - (tokens[at] == ">");
+            if (is_name(at))
+                name = tokens[at];
+            else if (tokens[at] == "," && angle_depth == 0)
+                names.append(name).append(", ");
+        }
+        names.append(name);
+        if (const Token *keyword = find_before(marker, "extern")) {
+            std::string type = "simt_type_of_" + names;
+            replace(*keyword, "typedef");
+            replace(tokens[marker], "");
+            replace(name, type);
+            replace(tokens[at], "; static auto &" + names + " = reinterpret_cast<" + type +
+                                    " &>(::simt::dynamic_shared);");
+            return;
+        }
+        std::string stamp = "simt_block_of_" + std::string(name);
+        replace(tokens[marker], find_before(marker, "static") ? "" : "static");
+        replace(tokens[at], "; static uint64_t " + stamp + "; const bool " + stamp +
+                                "_claimed = ::simt::claim_shared(" + stamp + ", " + names + ");");
+    }
+
+public:
+    Translator(std::string_view text, std::ostream &output)
+        : text(text), tokens(split(text)), output(output), copied_to(text.data())
+    {
+    }
+
+    void run()
+    {
+        for (size_t at = 0; at < tokens.size(); at++) {
+            if (tokens[at] == "simt_global_marker")
+                translate_kernel(at);
+            else if (tokens[at] == "simt_shared_marker")
+                translate_shared(at);
+        }
+        replace(text.substr(text.size()), "\n");
+        for (Token name : kernels)
+            output << "static ::simt::Registration simt_kernel_" << name << "(\"" << name
+                   << "\", ::simt::entry<&" << name << ">);\n";
+    }
+};
+
+} // namespace
+
+int main(int count, char **arguments)
+try {
+    if (count != 3) {
+        fputs("usage: simt_translate INPUT OUTPUT\n", stderr);
+        return 2;
+    }
+    std::ifstream input(arguments[1]);
+    std::ostringstream source;
+    source << input.rdbuf();
+    std::ofstream output(arguments[2]);
+    std::string text = source.str();
+    Translator(text, output).run();
+    if (input && output.flush())
+        return 0;
+    fprintf(stderr, "simt_translate: cannot read %s or write %s\n", arguments[1], arguments[2]);
+    return 1;
+} catch (const std::exception &) {
+    fprintf(stderr, "simt_translate: %s ends inside a __global__ or __shared__ declaration\n", arguments[1]);
+    return 1;
+}

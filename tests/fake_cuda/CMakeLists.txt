@@ -1,0 +1,55 @@
+# The fake NVIDIA libraries: see README.md. They are built for tests only and never installed.
+add_custom_target(fake_cuda)
+add_dependencies(tests fake_cuda)
+
+# Builds lib<output_name>.so.<soversion> in <build>/fake_cuda, against the toolkit's headers and the fake driver.
+function(add_fake_library target output_name soversion)
+  add_library(${target} SHARED EXCLUDE_FROM_ALL ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${output_name} SUFFIX ".so.${soversion}"
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/fake_cuda" BUILD_RPATH_USE_ORIGIN ON)
+  target_link_libraries(${target} PUBLIC CudaHeaders Threads::Threads)
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
+  if(NOT target STREQUAL "fake_driver")
+    target_link_libraries(${target} PUBLIC fake_driver)
+  endif()
+  add_dependencies(fake_cuda ${target})
+endfunction()
+
+# Objects, so that the tests can link them with kernels of their own.
+function(add_fake_objects target)
+  add_library(${target} OBJECT EXCLUDE_FROM_ALL ${ARGN})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE "${PROJECT_BINARY_DIR}/tests/fake_cuda")
+  target_link_libraries(${target} PRIVATE CudaHeaders)
+endfunction()
+
+# Most of the time of compiling these sources goes to the headers, so a folder is compiled as one file.
+function(add_fake_folder target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_fake_objects(${target} ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(${target} PRIVATE -O1)
+endfunction()
+
+include(driver/toolkit_names.cmake)
+include(driver/emulated_kernels.cmake)
+
+add_fake_folder(fake_driver_objects driver)
+file(GLOB product_kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/host/device/cuda/kernels/*.cu")
+add_fake_library(fake_driver cuda 1 $<TARGET_OBJECTS:fake_driver_objects> $<TARGET_OBJECTS:simt>)
+if(product_kernels)
+  add_emulated_kernels(fake_driver_kernels ${product_kernels})
+  target_link_libraries(fake_driver PRIVATE fake_driver_kernels)
+endif()
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map")
+target_link_options(fake_driver PRIVATE "LINKER:--version-script=${exports}")
+
+file(GLOB cupti_sources CONFIGURE_DEPENDS cupti/*.cpp)
+if(cupti_sources)
+  add_fake_folder(fake_cupti_objects cupti)
+  add_fake_library(fake_cupti cupti ${toolkit_major} $<TARGET_OBJECTS:fake_cupti_objects>)
+  target_link_options(fake_cupti PRIVATE "LINKER:--version-script=${exports}")
+endif()
+
+include(tests/tests.cmake OPTIONAL)
+include(libraries.cmake OPTIONAL)

@@ -1,0 +1,26 @@
+// A kernel of a loaded module.
+#pragma once
+#include "image.hpp"
+
+#include "device/simt/kernel.hpp"
+
+namespace fake {
+
+struct [[gnu::visibility("hidden")]] Function : Resource
+{
+    KernelImage image;
+    const simt::Kernel *emulated = nullptr; // the CPU's build of the kernel of this name
+    unsigned max_dynamic_shared_bytes = 0;
+    int preferred_carveout = -1;
+    bool was_launched = false, is_unloaded = false;
+
+    // The lower of its launch bound and what its registers allow.
+    unsigned max_threads() const;
+};
+
+std::shared_ptr<Function> function_of(CUfunction handle);
+
+// Empty for a handle that is not alive.
+std::string function_name(CUfunction handle);
+
+} // namespace fake
