@@ -1,0 +1,13 @@
+# cmake -DNM=... -DFAKE=... -DREAL=... -P: fails if the fake exports a CUDA function that the real library lacks.
+cmake_minimum_required(VERSION 3.20)
+foreach(library FAKE REAL)
+  execute_process(COMMAND "${NM}" -D --defined-only "${${library}}" OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " cu[A-Za-z0-9_]+" ${library}_names "${symbols}")
+endforeach()
+if(NOT FAKE_names)
+  message(FATAL_ERROR "${FAKE} exports nothing")
+endif()
+list(REMOVE_ITEM FAKE_names ${REAL_names})
+if(FAKE_names)
+  message(FATAL_ERROR "${REAL} does not export:${FAKE_names}")
+endif()

@@ -1,0 +1,2 @@
+include(cudnn_plan.cmake)
+include(cupti_walk.cmake)
