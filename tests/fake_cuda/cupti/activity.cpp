@@ -58,17 +58,17 @@ uint32_t thread_id()
     return thread_id_type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM ? gettid() : uint32_t(pthread_self());
 }
 
-void store(std::shared_ptr<Record> record)
+void store(const std::shared_ptr<Record> &record)
 {
     bool is_per_thread = find_attribute(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER)->value;
-    store_record(std::move(record), is_per_thread ? pthread_self() : 0);
+    store_record(record, is_per_thread ? pthread_self() : 0);
 }
 
-void store_interval(std::shared_ptr<Record> record, uint64_t start_ns, uint64_t end_ns)
+void store_interval(const std::shared_ptr<Record> &record, uint64_t start_ns, uint64_t end_ns)
 {
     record->start_ns = clock_at(start_ns);
     record->end_ns = clock_at(end_ns);
-    store(std::move(record));
+    store(record);
 }
 
 void record_overhead(CUpti_ActivityOverheadKind kind, uint32_t correlation_id, uint64_t start_ns,

@@ -110,7 +110,7 @@ bool has_buffer_callbacks()
     return request_buffer.load();
 }
 
-void store_record(std::shared_ptr<Record> record, uint64_t owner)
+void store_record(const std::shared_ptr<Record> &record, uint64_t owner)
 {
     std::unique_lock lock(exchange.lock);
     for (Buffer &buffer : exchange.buffers)

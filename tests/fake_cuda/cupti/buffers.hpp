@@ -10,7 +10,7 @@ void set_buffer_callbacks(CUpti_BuffersCallbackRequestFunc request,
 bool has_buffer_callbacks();
 
 // Gives the record room in the open buffer of `owner`, or counts it as dropped if the client declines.
-void store_record(std::shared_ptr<Record> record, uint64_t owner);
+void store_record(const std::shared_ptr<Record> &record, uint64_t owner);
 
 // Returns when the buffers have been handed back. One with an unfinished record is held unless forced.
 void flush_buffers(bool is_forced);

@@ -128,8 +128,9 @@ void free_allocation(const Allocation &allocation)
     close_device_memory();
     auto found = mappings.find(allocation.start);
     Mapping &mapping = found->second;
-    if (!mapping.is_registered)
-        mmap(mapping.pages.start, mapping.pages.size_bytes, PROT_NONE, reserved_only | MAP_FIXED, -1, 0);
+    if (!mapping.is_registered && mmap(mapping.pages.start, mapping.pages.size_bytes, PROT_NONE,
+                                       reserved_only | MAP_FIXED, -1, 0) == MAP_FAILED)
+        refuse(CUDA_ERROR_OPERATING_SYSTEM, "the host cannot retire %zu bytes", mapping.size_bytes);
     if (mapping.kind == MemoryKind::device)
         mapping.context->allocated_bytes -= mapping.size_bytes;
     piece_count -= mapping.is_open.size();

@@ -69,6 +69,7 @@ size_t total_memory_bytes()
 
 int device_attribute(CUdevice_attribute attribute)
 {
+    // NOLINTBEGIN(bugprone-branch-clone)
     // clang-format off
 #define IS(name, value) case CU_DEVICE_ATTRIBUTE_##name: return value
     switch (attribute) {
@@ -119,6 +120,7 @@ int device_attribute(CUdevice_attribute attribute)
     }
 #undef IS
     // clang-format on
+    // NOLINTEND(bugprone-branch-clone)
 }
 
 } // namespace fake

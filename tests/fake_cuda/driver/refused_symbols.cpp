@@ -1,5 +1,5 @@
 // Symbols that the real library exports and the fake only refuses.
-#include "settings.hpp"
+#include "call.hpp"
 
 #define REFUSE(name, reason)                                                                                 \
     CUresult refused_##name() asm(#name);                                                                    \
