@@ -12,6 +12,7 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 
 add_compile_definitions(_GNU_SOURCE)
 # Function tables fix their entries' parameters, so unused ones are no fault.
@@ -50,9 +51,18 @@ add_custom_command(OUTPUT embedded_files.c
 # Object libraries, because the linker would drop from an archive whatever only the FFI calls.
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS host/*.c)
 list(FILTER host_sources EXCLUDE REGEX "/host/vm/main\\.c$")
-add_library(host OBJECT ${host_sources} embedded_files.c)
+if(GPUHOST_HAS_CUDA)
+  include(cmake/CudaKernels.cmake)
+else()
+  list(FILTER host_sources EXCLUDE REGEX "/host/(device/cuda|trace/cupti)/")
+endif()
+add_library(host OBJECT ${host_sources} embedded_files.c ${kernel_images_source})
 target_compile_definitions(host PRIVATE GH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(host PUBLIC LuaJIT SQLite oneDNN yajl OpenMP::OpenMP_C Threads::Threads mvec m)
+if(GPUHOST_HAS_CUDA)
+  target_compile_definitions(host PRIVATE GH_CUDA_TOOLKIT="${GPUHOST_CUDA_VERSION}")
+  target_link_libraries(host PUBLIC CudaHeaders)
+endif()
 
 # The CPU kernels, once for each instruction set. Integer tensors wrap on overflow.
 file(GLOB kernel_sources CONFIGURE_DEPENDS host/device/cpu/kernels/*.cpp)

@@ -5,13 +5,28 @@
 typedef struct gh_device gh_device;
 
 typedef struct gh_device_info {
-    char kind[16];          /* "cpu" */
+    char kind[16];          /* "cpu" or "cuda" */
     char model[128];        /* the processor's or the board's own name */
     char details[256];      /* the libraries and instruction set in use */
     int32_t index;          /* among the devices of this kind */
     int32_t threads;        /* host threads that compute; 0 where none do */
     int64_t capacity_bytes; /* the most that the allocator may reserve */
+
+    /* Notes that change as the device is used. */
+    bool ran_fused_attention, ran_matmul_attention;
+    char attention_reason[512]; /* why attention first did not take the fused path that it could choose */
+    bool attention_is_suspect;  /* that reason is a fault, not a known limit */
+    char untimed_reason[512];   /* why traces lack this device's kernels */
+    bool is_left_to_tool;       /* that reason is another profiler */
 } gh_device_info;
+
+enum { GH_ATTENTION_AUTO, GH_ATTENTION_FUSED, GH_ATTENTION_MATMUL };
+
+/* How a GPU computes. All zero is the default. */
+typedef struct gh_device_modes {
+    int32_t attention;
+    bool tf32; /* f32 products may round their inputs to 10 bits */
+} gh_device_modes;
 
 typedef struct gh_memory_stats {
     int64_t allocated_bytes;    /* asked for by live tensors and by running kernels */
@@ -31,9 +46,12 @@ const gh_device_info *gh_device_describe(const gh_device *device);
 const gh_memory_stats *gh_device_memory(const gh_device *device);
 
 void gh_device_reset_peak(gh_device *device);
+void gh_device_set_modes(gh_device *device, const gh_device_modes *modes);
 
 /* Waits for all queued work, then reports the first bad index that a kernel met, if any. */
 gh_status gh_device_synchronize(gh_device *device);
 
-/* Tells the recorder what is allocated now. Call it just before gh_capture_start. */
-void gh_device_record_live_memory(gh_device *device);
+/* Call these on an idle device, just before gh_capture_start and just before gh_capture_stop. The first
+ * tells the recorder what is allocated; the second hands it the device's last records. */
+void gh_device_trace_begin(gh_device *device);
+void gh_device_trace_end(gh_device *device);

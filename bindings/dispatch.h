@@ -43,8 +43,8 @@ gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *
 
 /* Interns the shapes of `count` tensors as JSON text, such as "[[2,3],[3]]". */
 gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count);
-/* Opens a span on this thread and returns its id, or 0 when nothing is being captured; either way
- * gh_op_end must follow. `forward_id` is 0, or the operator whose gradient this one computes. */
+/* Opens a span on this thread and returns its id, or 0 when neither a trace nor a graph is being captured;
+ * either way gh_op_end must follow. `forward_id` is 0, or the operator whose gradient this one computes. */
 int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forward_id);
 /* Closes the innermost span. A negative cost means: add up what ran inside. With `computes_on_host`, a
  * span in which nothing was dispatched is itself recorded as a kernel. */

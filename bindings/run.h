@@ -12,6 +12,9 @@ gh_status gh_run_open(const char *path, bool replace);
 gh_status gh_run_set(const char *key, const char *value);
 gh_status gh_run_add_source(const char *path, const char *role, const char *text, int32_t size_bytes);
 
+/* Writes and commits what has been recorded so far. */
+gh_status gh_run_commit(void);
+
 /* Ends any capture, writes everything, stores the status and closes the file; the run is closed even if
  * that fails. Does nothing when no run is open. Any thread may call it. */
 gh_status gh_run_finish(const char *status);

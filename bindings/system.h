@@ -28,5 +28,5 @@ void gh_stdout_divert(bool diverted);
  * which would inherit that. */
 void gh_signals_block(bool blocked);
 
-/* "gpuhost", "sqlite" or "system"; NULL for any other name. */
+/* "gpuhost", "sqlite", "system" or, if the build had the toolkit, "cuda"; NULL for any other name. */
 const char *gh_version_of(const char *component);

@@ -53,6 +53,7 @@ gh_status gh_tensor_permute(const gh_tensor *tensor, int32_t rank, const int64_t
 gh_status gh_tensor_slice(const gh_tensor *tensor, int32_t axis, int64_t start, int64_t stop, int64_t step,
                           gh_tensor **out);
 
-/* Blocking copies between host memory and a byte range of a contiguous tensor. */
+/* Copies between host memory and a byte range of a contiguous tensor. An upload is queued, with its source
+ * already read; a download waits for the current stream. */
 gh_status gh_tensor_upload(gh_tensor *tensor, int64_t offset_bytes, const void *source, int64_t size_bytes);
 gh_status gh_tensor_download(const gh_tensor *tensor, int64_t offset_bytes, void *target, int64_t size_bytes);

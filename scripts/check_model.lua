@@ -6,8 +6,9 @@ local nanochat = require("gpuhost.models.nanochat")
 local opts = gh.options({
   model = { default = "nanochat", choices = { "nanochat" }, help = "the model that the file describes" },
   reference = { type = "string", required = true, help = "safetensors file with the configuration and the tensors" },
-  dtype = { default = "f32", choices = { "f32", "bf16" }, help = "type of the activations" },
+  dtype = { choices = { "f32", "bf16" }, help = "type of the activations (default: f32; bf16 for --attention fused)" },
 })
+opts.dtype = opts.dtype or gh.device().attention == "fused" and "bf16" or "f32"
 local reference, metadata = gh.load(opts.reference)
 
 local function setting(key, as_text)

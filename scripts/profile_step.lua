@@ -21,8 +21,11 @@ local opts = gh.options({
   dtype = { choices = { "f32", "bf16" }, help = "type of the activations (default: f32 on the CPU, bf16 on a GPU)" },
   warmup = count(3, "untraced steps before the capture; all but the first give step_ms", 0),
   steps = count(1, "steps to capture"),
+  graph = { default = false, help = "after one eager step, replay each phase as a graph" },
+  peak_tflops = { type = "number", min = 0.001, help = "the device's peak, for MFU (default: NVIDIA's, if known)" },
 })
-local on_cpu = gh.device().kind == "cpu"
+local device = gh.device()
+local on_cpu = device.kind == "cpu"
 opts.batch_size = opts.batch_size or (on_cpu and 2 or 16)
 opts.dtype = opts.dtype or (on_cpu and "f32" or "bf16")
 
@@ -61,63 +64,103 @@ end
 say("nanochat: depth %d, width %d, %d parameters", opts.depth, config.n_embd, parameters)
 say("batch: %d x %d tokens in %s", opts.batch_size, opts.seq_len, opts.dtype)
 
--- One whole step, of which the phases named by `captured` are traced. Returns the loss.
-local function step(captured)
-  local loss
-  local function phase(option, name, work)
-    if captured == option or captured == "all" and option == "fwd" then
+local loss, graphs
+local PHASES, NAMES = { "fwd", "bwd", "opt" }, { fwd = "forward", bwd = "backward", opt = "optimizer" }
+local work = {}
+function work.fwd()
+  loss = model(tokens, targets)
+end
+function work.bwd()
+  loss:backward()
+end
+function work.opt()
+  optimizer:step()
+end
+
+-- From now on, steps replay these. Attribution attaches CUPTI, which an untraced step must not pay for.
+local function capture_phases(attribution)
+  if graphs then
+    loss:free()
+  end
+  for _, graph in pairs(graphs or {}) do
+    graph:free()
+  end
+  graphs = {}
+  for _, phase in ipairs(PHASES) do
+    graphs[phase] = gh.graph(work[phase], { attribution = attribution })
+  end
+  optimizer:zero_grad()
+end
+
+-- One whole step, of which the phases named by `traced` are traced. Returns the loss.
+local function step(traced)
+  gh.trace.step()
+  for _, phase in ipairs(PHASES) do
+    if traced == phase or traced == "all" and phase == "fwd" then
       gh.trace.start()
     end
-    gh.range(name, function()
-      work()
-      if captured then
+    gh.range(NAMES[phase], function()
+      if graphs then
+        graphs[phase]:replay()
+      else
+        work[phase]()
+      end
+      if traced then
         gh.sync()
       end
     end)
-    if captured == option or captured == "all" and option == "opt" then
+    if traced == phase or traced == "all" and phase == "opt" then
       gh.trace.stop()
     end
   end
-  gh.trace.step()
-  phase("fwd", "forward", function()
-    loss = model(tokens, targets)
-  end)
-  phase("bwd", "backward", function()
-    loss:backward()
-  end)
-  phase("opt", "optimizer", function()
-    optimizer:step()
-  end)
   optimizer:zero_grad()
-  return loss:item()
+  return traced and loss:item()
 end
 
 local times_ms = {}
 for i = 1, opts.warmup do
+  if opts.graph and i == 2 then
+    capture_phases(gh.trace.is_active())
+  end
   times_ms[i] = gh.time_ms(gh.scope, step)
 end
 gh.metric("parameters", parameters)
 if opts.warmup == 0 or gh.trace.is_active() then
   say("whole step: not timed, since no step ran untraced")
 else
-  -- The first step also pays for page faults and for generating matmul code.
+  -- The first step also pays for page faults and for planning, loading or generating kernels.
   if opts.warmup > 1 then
     table.remove(times_ms, 1)
   end
   table.sort(times_ms)
   local step_ms = (times_ms[math.ceil(#times_ms / 2)] + times_ms[math.floor(#times_ms / 2) + 1]) / 2
   local tokens_per_s = 1000 * tokens:numel() / step_ms
-  local method = opts.warmup == 1 and "one cold step" or "median of " .. #times_ms .. " after the first"
+  local method = opts.warmup == 1 and "one cold step" or ("median of %d %s"):format(#times_ms, opts.graph and "replays" or "after the first")
   gh.metric("step_ms", step_ms)
   gh.metric("tokens_per_s", tokens_per_s)
   say("whole step, untraced: %.1f ms, %.0f tokens/s (%s)", step_ms, tokens_per_s, method)
+
+  local flops = nanochat.flops_per_token(config)
+  local tflops = flops * tokens_per_s / 1e12
+  local precision = opts.dtype == "f32" and device.tf32 and "tf32" or opts.dtype
+  local peak = opts.peak_tflops or device.peak_tflops[precision]
+  local rate = ("%.3g TFLOP/s at %d FLOPs a token"):format(tflops, flops)
+  if peak then
+    gh.metric("mfu", tflops / peak)
+    say("MFU: %.1f%%, from %s and a %s peak of %g TFLOP/s", 100 * tflops / peak, rate, precision, peak)
+  elseif not on_cpu then
+    say("MFU: unknown, as is this GPU's %s peak (--peak-tflops gives it); %s", precision, rate)
+  end
 end
 
-local loss
+if opts.graph then
+  capture_phases(true)
+end
+local last_loss
 for _ = 1, opts.steps do
   gh.reset_peak_memory()
-  loss = gh.scope(step, opts.phase)
-  gh.metric("loss", loss)
+  last_loss = gh.scope(step, opts.phase)
+  gh.metric("loss", last_loss)
   gh.metric("step_peak_bytes", gh.memory().peak_bytes)
 end
-say("loss: %.4f; peak memory of a whole step: %.0f MiB", loss, gh.memory().peak_bytes / 2 ^ 20)
+say("loss: %.4f; peak memory of a whole step: %.0f MiB", last_loss, gh.memory().peak_bytes / 2 ^ 20)

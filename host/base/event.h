@@ -14,7 +14,11 @@ typedef enum gh_event_kind {
     GH_EVENT_MARK,
     GH_EVENT_OP_BEGIN,
     GH_EVENT_OP_END,
-    GH_EVENT_KERNEL, /* ran on the recording thread, from time_ns to kernel.end_ns */
+    GH_EVENT_KERNEL,     /* ran on the recording thread, from time_ns to kernel.end_ns */
+    GH_EVENT_API_CALL,   /* a call into a GPU's API begins; its activities come later */
+    GH_EVENT_LAUNCHED,   /* that call has queued work, for which activities are now awaited */
+    GH_EVENT_COST,       /* of the work queued since the last COST, or since the operator began */
+    GH_EVENT_GRAPH_NODE, /* the next node of the graph that the thread is about to launch */
     GH_EVENT_ALLOCATE,
     GH_EVENT_FREE,
     GH_EVENT_LIVE, /* an allocation older than the capture that is about to begin */
@@ -38,12 +42,19 @@ typedef struct gh_event {
             int64_t id, forward_id;
             gh_name shapes, source;
         } op;
-        gh_cost op_cost;
+        gh_cost cost; /* OP_END, COST and GRAPH_NODE */
         struct {
             int64_t end_ns;
             gh_cost cost;
-            int32_t device, stream;
+            int32_t stream;
+            int32_t graph_node; /* counted from 1; 0 outside graphs */
         } kernel;
+        struct {
+            uint32_t correlation;
+            int32_t activities; /* LAUNCHED: how many */
+            bool is_kernel;     /* LAUNCHED: rather than a copy or a graph */
+            bool is_graph;      /* API_CALL: it launches the nodes just listed */
+        } call;
         struct {
             int64_t id, address, size_bytes;
             int64_t live_bytes; /* the device's total after this event */
@@ -59,11 +70,36 @@ typedef struct gh_event {
     };
 } gh_event;
 
+typedef enum gh_activity_kind {
+    GH_ACTIVITY_KERNEL,
+    GH_ACTIVITY_TRANSFER, /* a copy or a memset */
+    GH_ACTIVITY_API_CALL,
+    GH_ACTIVITY_OVERHEAD,
+    GH_ACTIVITY_DROPPED,    /* `amount` records were thrown away at their source */
+    GH_ACTIVITY_CLOCK_STEP, /* the source's clock jumped by `amount` nanoseconds */
+} gh_activity_kind;
+
+/* What a GPU's collector reports: late, in any order, and tied to its API_CALL by the correlation id. */
+typedef struct gh_activity {
+    gh_activity_kind kind;
+    gh_name name;
+    bool is_timed;
+    int64_t start_ns, end_ns; /* on the clock of events */
+    int64_t amount;           /* a transfer's bytes, or a kernel's shared memory */
+    uint32_t correlation;
+    int32_t thread, device, stream;
+    int32_t grid[3], block[3], registers;
+    int64_t graph_node; /* the driver's id; 0 outside graphs */
+    int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
+} gh_activity;
+
 /* Where events go. Calls never overlap. A thread's events arrive in order, and those of a capture arrive
  * between its CAPTURE_BEGIN and CAPTURE_END; a straggler from another thread may come after. */
 typedef struct gh_sink {
     void *context;
     gh_status (*write)(void *context, int32_t thread, const gh_event *events, size_t count);
+    /* Each activity comes after the API_CALL that caused it, and before the CAPTURE_END. */
+    gh_status (*write_activities)(void *context, const gh_activity *activities, size_t count);
     /* Makes everything written durable, with spans still open counted up to now_ns. */
     gh_status (*commit)(void *context, int64_t now_ns);
 } gh_sink;

@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+enum { RECENT_NAMES = 128 };
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gh_intern_table names;
 
@@ -16,8 +18,17 @@ gh_name gh_name_intern(const char *text)
 
 const char *gh_name_text(gh_name name)
 {
-    pthread_mutex_lock(&lock);
-    const char *text = gh_intern_key(&names, name);
-    pthread_mutex_unlock(&lock);
-    return text ? text : "";
+    /* Every range asks, for NVTX, so the usual answer takes no lock. */
+    static _Thread_local struct {
+        gh_name name;
+        const char *text;
+    } recent[RECENT_NAMES];
+    size_t slot = name % RECENT_NAMES;
+    if (recent[slot].name != name || !recent[slot].text) {
+        pthread_mutex_lock(&lock);
+        recent[slot].text = gh_intern_key(&names, name);
+        pthread_mutex_unlock(&lock);
+        recent[slot].name = name;
+    }
+    return recent[slot].text ? recent[slot].text : "";
 }

@@ -1,13 +1,13 @@
 #include "bindings/timer.h"
 
 #include "base/status.h"
-#include "tensor/device.h"
+#include "bindings/stream.h"
 
 #include <stdlib.h>
 
 struct gh_timer {
-    gh_device *device;
-    gh_backend_event *start, *end;
+    gh_device *device; /* kept open by the events */
+    gh_device_event *start, *end;
 };
 
 gh_status gh_timer_start(gh_device *device, gh_timer **out)
@@ -16,16 +16,15 @@ gh_status gh_timer_start(gh_device *device, gh_timer **out)
     gh_timer *timer = calloc(1, sizeof *timer);
     if (!timer)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a timer");
-    timer->device = gh_device_retain(device);
+    timer->device = device;
 
-    const gh_backend *backend = device->backend;
-    gh_status status = backend->event_create(device->state, &timer->start);
+    gh_status status = gh_device_synchronize(device);
     if (status == GH_OK)
-        status = backend->event_create(device->state, &timer->end);
+        status = gh_event_create(device, &timer->start);
     if (status == GH_OK)
-        status = gh_device_synchronize(device);
+        status = gh_event_create(device, &timer->end);
     if (status == GH_OK)
-        status = backend->event_record(device->state, timer->start, device->stream->handle);
+        status = gh_event_record(timer->start, gh_stream_current(device));
     if (status == GH_OK)
         *out = timer;
     else
@@ -35,18 +34,17 @@ gh_status gh_timer_start(gh_device *device, gh_timer **out)
 
 gh_status gh_timer_read(gh_timer *timer, int64_t *elapsed_ns)
 {
-    gh_device *device = timer->device;
-    GH_TRY(device->backend->event_record(device->state, timer->end, device->stream->handle));
-    GH_TRY(gh_device_synchronize(device));
-    return device->backend->event_elapsed(device->state, timer->start, timer->end, elapsed_ns);
+    GH_TRY(gh_stream_join_all(timer->device));
+    GH_TRY(gh_event_record(timer->end, gh_stream_current(timer->device)));
+    GH_TRY(gh_device_synchronize(timer->device));
+    return gh_event_elapsed(timer->start, timer->end, elapsed_ns);
 }
 
 void gh_timer_destroy(gh_timer *timer)
 {
     if (!timer)
         return;
-    timer->device->backend->event_destroy(timer->device->state, timer->start);
-    timer->device->backend->event_destroy(timer->device->state, timer->end);
-    gh_device_release(timer->device);
+    gh_event_release(timer->start);
+    gh_event_release(timer->end);
     free(timer);
 }

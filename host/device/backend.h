@@ -1,7 +1,7 @@
 /* The device interface: one table of functions for each kind of device.
  *
  * It is asynchronous. A copy, a launch or an event record is only queued on a stream, in order; the host
- * may not touch device memory, nor a copy's host memory, until it has synchronised. */
+ * may not touch device memory, nor a download's target, until it has synchronised. */
 #pragma once
 #include "device/launch.h"
 
@@ -10,21 +10,20 @@
 typedef struct gh_backend_state gh_backend_state;
 typedef struct gh_backend_stream gh_backend_stream;
 typedef struct gh_backend_event gh_backend_event;
+typedef struct gh_backend_graph gh_backend_graph;
 
 /* Every allocation is aligned to this; cuBLASLt asks for no less. */
 enum { GH_ALIGNMENT_BYTES = 256 };
 
-/* The error slot: the first index that a kernel found out of range, and skipped. */
-typedef struct gh_fault {
-    bool occurred;
-    int64_t index, limit;
-    gh_origin origin;
-} gh_fault;
-
 /* Working memory for one launch, from the stream's pool and released when `launch` returns; stream order
- * makes that safe. Returns NULL, with the message set, when there is none. */
+ * makes that safe. */
 typedef struct gh_scratch {
+    /* Returns NULL, with the message set, when there is none. */
     void *(*take)(struct gh_scratch *self, int64_t size_bytes);
+    /* Releases early what was taken last. */
+    void (*give_back)(struct gh_scratch *self);
+    /* What follows is not the launch's own work, and is shown under this name until a call with NULL. */
+    void (*set_aside)(const char *name);
 } gh_scratch;
 
 typedef struct gh_backend {
@@ -33,7 +32,7 @@ typedef struct gh_backend {
      * at once. Otherwise their times come from the device's own collector. */
     bool runs_on_host;
 
-    /* Fills in the model, details, threads and capacity. */
+    /* Fills in the model, details, threads and capacity. It may keep `info`, to update the notes in it. */
     gh_status (*open)(int32_t index, int32_t threads, gh_device_info *info, gh_backend_state **out);
     void (*close)(gh_backend_state *state);
 
@@ -41,6 +40,7 @@ typedef struct gh_backend {
     gh_status (*allocate)(gh_backend_state *state, int64_t size_bytes, void **out);
     void (*deallocate)(gh_backend_state *state, void *memory, int64_t size_bytes);
 
+    /* The host memory is free for other use when this returns. */
     gh_status (*upload)(gh_backend_state *state, gh_backend_stream *stream, void *device_memory,
                         const void *host_memory, size_t size_bytes);
     gh_status (*download)(gh_backend_state *state, gh_backend_stream *stream, void *host_memory,
@@ -50,16 +50,38 @@ typedef struct gh_backend {
 
     gh_status (*stream_create)(gh_backend_state *state, gh_backend_stream **out);
     void (*stream_destroy)(gh_backend_state *state, gh_backend_stream *stream);
-    /* Waits for the stream, then moves the error slot into *fault. */
+    /* Waits for the stream, or with NULL for all the device's work, then moves the error slot into *fault. */
     gh_status (*stream_synchronize)(gh_backend_state *state, gh_backend_stream *stream, gh_fault *fault);
+    /* Holds the stream's later work back until the event, as last recorded, has happened. */
+    gh_status (*stream_wait)(gh_backend_state *state, gh_backend_stream *stream, gh_backend_event *event);
 
     gh_status (*event_create)(gh_backend_state *state, gh_backend_event **out);
     /* Accepts NULL. */
     void (*event_destroy)(gh_backend_state *state, gh_backend_event *event);
     gh_status (*event_record)(gh_backend_state *state, gh_backend_event *event, gh_backend_stream *stream);
+    gh_status (*event_query)(gh_backend_state *state, gh_backend_event *event, bool *has_happened);
+    gh_status (*event_synchronize)(gh_backend_state *state, gh_backend_event *event);
     /* Both events must have happened. */
     gh_status (*event_elapsed)(gh_backend_state *state, gh_backend_event *start, gh_backend_event *end,
                                int64_t *elapsed_ns);
+
+    /* The rest is for devices that do not run on the host. */
+
+    /* Around a capture of the recorder, with the device idle. If its work cannot be timed, the device says
+     * why in its info. */
+    void (*trace_begin)(gh_backend_state *state);
+    void (*trace_end)(gh_backend_state *state);
+
+    /* Until graph_end, launches on the stream become nodes and nothing may wait. With `numbers_nodes`,
+     * the records of replays name the nodes by their order. */
+    gh_status (*graph_begin)(gh_backend_state *state, gh_backend_stream *stream, bool numbers_nodes);
+    /* How many nodes have been numbered since graph_begin. */
+    int32_t (*graph_node_count)(gh_backend_state *state);
+    /* Always ends the capture. With a NULL `out`, it discards what was captured. Even after a failure,
+     * a graph in *out must be destroyed. */
+    gh_status (*graph_end)(gh_backend_state *state, gh_backend_stream *stream, gh_backend_graph **out);
+    gh_status (*graph_launch)(gh_backend_state *state, gh_backend_stream *stream, gh_backend_graph *graph);
+    void (*graph_destroy)(gh_backend_state *state, gh_backend_graph *graph);
 } gh_backend;
 
 /* The back end of that kind in this build, or NULL. */

@@ -1,36 +1,37 @@
 /* bf16 and f16 as bit patterns. Narrowing rounds to nearest, ties to even, and keeps NaN a NaN. */
 #pragma once
 #include "bindings/tensor.h"
+#include "device/inline.h"
 
 #include <string.h>
 
-static inline uint32_t gh_float_bits(float value)
+GH_INLINE uint32_t gh_float_bits(float value)
 {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits;
 }
 
-static inline float gh_bits_float(uint32_t bits)
+GH_INLINE float gh_bits_float(uint32_t bits)
 {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
-static inline float gh_bf16_widen(uint16_t half)
+GH_INLINE float gh_bf16_widen(uint16_t half)
 {
     return gh_bits_float((uint32_t)half << 16);
 }
 
-static inline uint16_t gh_bf16_narrow(float value)
+GH_INLINE uint16_t gh_bf16_narrow(float value)
 {
     uint32_t bits = gh_float_bits(value);
     uint32_t rounded = bits + 0x7fffu + ((bits >> 16) & 1u);
     return (uint16_t)((value != value ? 0x7fc00000u : rounded) >> 16);
 }
 
-static inline float gh_f16_widen(uint16_t half)
+GH_INLINE float gh_f16_widen(uint16_t half)
 {
     uint32_t sign = (uint32_t)(half & 0x8000u) << 16, magnitude = half & 0x7fffu;
     if (magnitude >= 0x7c00u)
@@ -40,7 +41,7 @@ static inline float gh_f16_widen(uint16_t half)
     return gh_bits_float(sign | ((magnitude << 13) + ((127u - 15u) << 23)));
 }
 
-static inline uint16_t gh_f16_narrow(float value)
+GH_INLINE uint16_t gh_f16_narrow(float value)
 {
     uint32_t sign = (gh_float_bits(value) >> 16) & 0x8000u, magnitude = gh_float_bits(value) & 0x7fffffffu;
     if (magnitude > 0x7f800000u)
@@ -55,7 +56,7 @@ static inline uint16_t gh_f16_narrow(float value)
 }
 
 /* The value as a tensor of this floating type would hold it. */
-static inline float gh_round_to_dtype(float value, gh_dtype dtype)
+GH_INLINE float gh_round_to_dtype(float value, gh_dtype dtype)
 {
     if (dtype == GH_BF16)
         return gh_bf16_widen(gh_bf16_narrow(value));

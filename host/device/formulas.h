@@ -4,6 +4,9 @@
  * and the constants zero and one. They are floats, vectors of floats or, for a kind that allows it,
  * int64_t; the device supplies the math_ functions for them. In a gradient, `a` is the incoming one. */
 #pragma once
+#include "device/inline.h"
+
+#include <stdint.h>
 
 typedef enum gh_formula_kind {
     GH_FORMULA_ARITHMETIC, /* the promoted type */
@@ -18,9 +21,25 @@ typedef enum gh_formula_kind {
 #define GH_NORMAL_PDF(x) (0.39894228f * math_exp(-0.5f * (x) * (x)))
 #define GH_GELU_TANH(x) math_tanh(0.79788456f * ((x) + 0.044715f * (x) * (x) * (x)))
 #define GH_GELU_TANH_SLOPE(x) (0.79788456f + 0.10703222f * (x) * (x))
+/* Lambert's continued fraction for tanh x, cut after seven terms, as x times a ratio of polynomials in x * x.
+ * It is within 2e-8 while x * x is at most the limit. */
+#define GH_TANH_NUMERATOR(x2) (135135.0f + (x2) * (17325.0f + (x2) * (378.0f + (x2))))
+#define GH_TANH_DENOMINATOR(x2) (135135.0f + (x2) * (62370.0f + (x2) * (3150.0f + 28.0f * (x2))))
+#define GH_TANH_SQUARE_LIMIT 4.0f
 /* These two pass a NaN on, from either side. */
 #define GH_MAXIMUM(x, y) ((((x) > (y)) | ((x) != (x))) ? (x) : (y))
 #define GH_MINIMUM(x, y) ((((x) < (y)) | ((x) != (x))) ? (x) : (y))
+
+/* A negative exponent gives the reciprocal rounded towards zero. Overflow wraps. */
+GH_INLINE int64_t gh_integer_power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0)
+        return base == 1 || base == -1 ? ((exponent & 1) ? base : 1) : 0;
+    uint64_t result = 1;
+    for (uint64_t square = (uint64_t)base; exponent; exponent >>= 1, square *= square)
+        result *= (exponent & 1) ? square : 1;
+    return (int64_t)result;
+}
 
 /* clang-format off */
 #define GH_FORMULAS(X) \

@@ -2,6 +2,7 @@
 #pragma once
 #include "bindings/dispatch.h"
 #include "device/formulas.h"
+#include "device/inline.h"
 
 /* The kernels besides the formulas: X(name, rule). The rule (host/tensor/rules_*.c) checks a call, makes
  * its outputs, counts its cost and leaves the operands as described here. Operands may have any strides
@@ -50,9 +51,17 @@ typedef struct gh_origin {
     gh_name op, source;
 } gh_origin;
 
+/* The error slot: the first index that a kernel found out of range, and skipped. */
+typedef struct gh_fault {
+    bool occurred;
+    int64_t index, limit;
+    gh_origin origin;
+} gh_fault;
+
 typedef struct gh_launch {
     gh_kernel kernel;
     bool on_integers; /* compute in int64_t rather than float */
+    gh_device_modes modes;
     gh_origin origin;
     gh_array inputs[GH_MAX_INPUTS]; /* NULL data: absent, or attrs.scalars[i] in its place */
     gh_array outputs[GH_MAX_OUTPUTS];
@@ -80,8 +89,8 @@ static inline int64_t gh_array_numel(const gh_array *array)
 
 /* The keys, from *first to *last inclusive, that one query sees. The queries are the last of the keys'
  * positions. */
-static inline void gh_attention_span(const gh_attrs *attrs, int64_t query, int64_t queries, int64_t keys,
-                                     int64_t *first, int64_t *last)
+GH_INLINE void gh_attention_span(const gh_attrs *attrs, int64_t query, int64_t queries, int64_t keys,
+                                 int64_t *first, int64_t *last)
 {
     *last = attrs->causal ? query + keys - queries : keys - 1;
     *first = attrs->has_window && *last > attrs->window ? *last - attrs->window : 0;

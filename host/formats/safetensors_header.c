@@ -1,6 +1,6 @@
 #include "formats/safetensors_header.h"
 
-#include "tensor/layout.h"
+#include "device/layout.h"
 
 #include <errno.h>
 #include <inttypes.h>

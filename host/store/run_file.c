@@ -17,8 +17,9 @@ enum { NAME = GH_ROW_KIND_COUNT, METRIC, SOURCE, FACT, STATEMENT_COUNT };
 static const char *const statement_text[STATEMENT_COUNT] = {
     [GH_ROW_SITE] = "INSERT INTO sites(id, parent_id, kind, name_id, shapes_id, source_id) "
                     "VALUES (?,?,?,?,?,?)",
-    [GH_ROW_CAPTURE] = "INSERT OR REPLACE INTO capture_events(id, start_ns, end_ns, is_open, peak_bytes, "
-                       "dropped, stall_ns) VALUES (?,?,?,?,?,?,?)",
+    [GH_ROW_CAPTURE] =
+        "INSERT OR REPLACE INTO capture_events(id, start_ns, end_ns, is_open, peak_bytes, "
+        "dropped, stall_ns, launches, lost, untimed, clock_step_ns) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
     [GH_ROW_RANGE] = "INSERT OR REPLACE INTO range_events(id, parent_id, site_id, process, thread, start_ns, "
                      "end_ns, is_open, self_ns, peak_bytes, first_op_id, last_op_id) "
                      "VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
@@ -26,8 +27,17 @@ static const char *const statement_text[STATEMENT_COUNT] = {
         "INSERT OR REPLACE INTO op_events(id, parent_id, site_id, process, thread, start_ns, end_ns, "
         "is_open, self_ns, peak_bytes, range_id, forward_id, flops, bytes, allocated_bytes) "
         "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-    [GH_ROW_KERNEL] = "INSERT INTO kernel_events(op_id, range_id, site_id, name_id, process, device, stream, "
-                      "flops, bytes, start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_KERNEL] =
+        "INSERT INTO kernel_events(op_id, range_id, site_id, name_id, process, device, stream, "
+        "start_ns, end_ns, graph_node, api_call_id, bytes, flops, grid_id, block_id, registers, "
+        "shared_bytes) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_TRANSFER] = "INSERT INTO transfer_events(op_id, range_id, site_id, name_id, process, device, "
+                        "stream, start_ns, end_ns, graph_node, api_call_id, bytes) "
+                        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_API_CALL] = "INSERT INTO api_call_events(op_id, range_id, site_id, name_id, process, thread, "
+                        "start_ns, end_ns, id) VALUES (?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_OVERHEAD] = "INSERT INTO overhead_events(op_id, range_id, site_id, name_id, process, thread, "
+                        "start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?)",
     [GH_ROW_ALLOCATION] = "INSERT OR IGNORE INTO allocation_events(id, op_id, range_id, device_name_id, "
                           "address, bytes, start_ns) VALUES (?,?,?,?,?,?,?)",
     [GH_ROW_FREE] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",

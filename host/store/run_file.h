@@ -14,6 +14,9 @@ typedef enum gh_row_kind {
     GH_ROW_RANGE,
     GH_ROW_OP,
     GH_ROW_KERNEL,
+    GH_ROW_TRANSFER,
+    GH_ROW_API_CALL,
+    GH_ROW_OVERHEAD,
     GH_ROW_ALLOCATION,
     GH_ROW_FREE,
     GH_ROW_MARK,
@@ -23,12 +26,18 @@ typedef enum gh_row_kind {
 /* Stored as NULL. */
 #define GH_NULL INT64_MIN
 
+/* For counts, of which a negative one is unknown. */
+static inline int64_t gh_known_or_null(int64_t value)
+{
+    return value < 0 ? GH_NULL : value;
+}
+
 /* Creates the file, with the status "unfinished". Fails with GH_ERR_STATE if it exists, unless `replace`. */
 gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out);
 /* Commits and leaves a single file. Frees `file` whatever the result. */
 gh_status gh_run_file_close(gh_run_file *file);
 
-/* `values` has one entry for each of the statement's columns. */
+/* `values` starts with one entry for each of the statement's columns. */
 void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *values);
 void gh_run_file_add_metric(gh_run_file *file, gh_name name, double value, int64_t step, int64_t time_ns);
 void gh_run_file_add_source(gh_run_file *file, const char *path, const char *role, const char *text,

@@ -2,20 +2,16 @@
 
 #include "base/intern.h"
 #include "base/status.h"
+#include "store/launches.h"
 
 /* The values of sites.kind. */
 typedef enum span_kind { SPAN_RANGE, SPAN_OP, SPAN_INTERVAL } span_kind;
 
-/* The innermost operator, range and site around something; GH_NULL for none. */
-typedef struct owner {
-    int64_t op_id, range_id, site_id;
-} owner;
-
 typedef struct span {
     span_kind kind;
     int32_t thread;
-    owner outer; /* what encloses the span */
-    owner inner; /* what encloses its contents; includes the span itself */
+    gh_owner outer; /* what encloses the span */
+    gh_owner inner; /* what encloses its contents; includes the span itself */
     int64_t start_ns, children_ns;
     int64_t peak_bytes, allocated_bytes;
     int64_t forward_id;          /* operators */
@@ -25,6 +21,7 @@ typedef struct span {
 typedef struct thread_stack {
     int32_t thread;
     GH_LIST(span) spans;
+    gh_launch_trail launched;
 } thread_stack;
 
 struct gh_timeline {
@@ -33,6 +30,7 @@ struct gh_timeline {
     int64_t origin_ns;
     bool out_of_memory;
     gh_intern_table sites;
+    gh_launches launches;
     GH_LIST(thread_stack) threads;
     GH_LIST(span) intervals; /* open start/end ranges, which any thread may end */
     int64_t last_range_id, last_op_id, live_bytes;
@@ -49,19 +47,14 @@ static int64_t larger(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-static int64_t known_or_null(int64_t value)
-{
-    return value < 0 ? GH_NULL : value;
-}
-
 static span *innermost(const thread_stack *stack)
 {
     return stack->spans.count ? &stack->spans.items[stack->spans.count - 1] : NULL;
 }
 
-static owner owner_on(const thread_stack *stack)
+static gh_owner owner_on(const thread_stack *stack)
 {
-    return stack->spans.count ? innermost(stack)->inner : (owner){GH_NULL, GH_NULL, GH_NULL};
+    return stack->spans.count ? innermost(stack)->inner : (gh_owner){GH_NULL, GH_NULL, GH_NULL};
 }
 
 static int64_t find_site(gh_timeline *timeline, int64_t parent_id, span_kind kind, const gh_event *event)
@@ -116,8 +109,8 @@ static void write_span(gh_timeline *timeline, const span *s, int64_t end_ns, boo
                              s->peak_bytes,
                              s->outer.range_id,
                              s->forward_id,
-                             known_or_null(cost.flops),
-                             known_or_null(cost.bytes),
+                             gh_known_or_null(cost.flops),
+                             gh_known_or_null(cost.bytes),
                              s->allocated_bytes};
         memcpy(rest, columns, sizeof columns);
     } else if (s->kind == SPAN_RANGE) {
@@ -162,6 +155,7 @@ static void write_open_work(gh_timeline *timeline, int64_t now_ns, const gh_even
 {
     int64_t end_ns = larger(now_ns, timeline->capture.latest_ns);
     bool is_open = !capture_end;
+    const gh_launch_counts *counts = &timeline->launches.counts;
     for (size_t t = 0; t < timeline->threads.count; t++) {
         const thread_stack *stack = &timeline->threads.items[t];
         span child = {.start_ns = end_ns};
@@ -177,14 +171,17 @@ static void write_open_work(gh_timeline *timeline, int64_t now_ns, const gh_even
     gh_run_file_add_row(timeline->file, GH_ROW_CAPTURE,
                         (int64_t[]){timeline->capture.id, timeline->capture.start_ns - timeline->origin_ns,
                                     end_ns - timeline->origin_ns, is_open, timeline->capture.peak_bytes,
-                                    is_open ? 0 : capture_end->capture_end.dropped,
-                                    is_open ? 0 : capture_end->capture_end.stall_ns});
+                                    counts->dropped + (is_open ? 0 : capture_end->capture_end.dropped),
+                                    is_open ? 0 : capture_end->capture_end.stall_ns, counts->launched,
+                                    counts->launched - counts->recorded, counts->untimed,
+                                    counts->clock_step_ns});
 }
 
 static void begin_capture(gh_timeline *timeline, const gh_event *event)
 {
     timeline->capture.is_open = true;
     timeline->capture.id++;
+    timeline->launches.counts = (gh_launch_counts){0};
     timeline->capture.start_ns = timeline->capture.latest_ns = event->time_ns;
     timeline->capture.peak_bytes = timeline->live_bytes;
 }
@@ -201,7 +198,7 @@ static void end_capture(gh_timeline *timeline, const gh_event *event)
 
 static void add_allocation(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
 {
-    owner made_in = owner_on(stack);
+    gh_owner made_in = owner_on(stack);
     int64_t start_ns = event->kind == GH_EVENT_LIVE ? GH_NULL : event->time_ns - timeline->origin_ns;
     gh_run_file_add_row(timeline->file, GH_ROW_ALLOCATION,
                         (int64_t[]){event->memory.id, made_in.op_id, made_in.range_id,
@@ -218,15 +215,16 @@ static void add_allocation(gh_timeline *timeline, const thread_stack *stack, con
 
 static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
 {
-    owner launched_in = owner_on(stack);
+    gh_owner launched_in = owner_on(stack);
     timeline->capture.latest_ns = larger(timeline->capture.latest_ns, event->kernel.end_ns);
     gh_run_file_add_row(
         timeline->file, GH_ROW_KERNEL,
         (int64_t[]){launched_in.op_id, launched_in.range_id, launched_in.site_id,
-                    gh_run_file_name(timeline->file, event->name), timeline->process, event->kernel.device,
-                    event->kernel.stream, known_or_null(event->kernel.cost.flops),
-                    known_or_null(event->kernel.cost.bytes), event->time_ns - timeline->origin_ns,
-                    event->kernel.end_ns - timeline->origin_ns});
+                    gh_run_file_name(timeline->file, event->name), timeline->process, 0, event->kernel.stream,
+                    event->time_ns - timeline->origin_ns, event->kernel.end_ns - timeline->origin_ns,
+                    event->kernel.graph_node ? event->kernel.graph_node : GH_NULL, GH_NULL,
+                    gh_known_or_null(event->kernel.cost.bytes), gh_known_or_null(event->kernel.cost.flops),
+                    GH_NULL, GH_NULL, GH_NULL, GH_NULL});
 }
 
 static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
@@ -239,13 +237,15 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
         span begun =
             make_span(timeline, stack, event->kind == GH_EVENT_OP_BEGIN ? SPAN_OP : SPAN_RANGE, event);
         timeline->out_of_memory |= !GH_LIST_APPEND(stack->spans, begun);
+        stack->launched.kernel_count = 0;
         break;
     }
     case GH_EVENT_RANGE_POP:
         end_span(timeline, stack, SPAN_RANGE, event->time_ns, unknown_cost);
         break;
     case GH_EVENT_OP_END:
-        end_span(timeline, stack, SPAN_OP, event->time_ns, event->op_cost);
+        end_span(timeline, stack, SPAN_OP, event->time_ns, event->cost);
+        stack->launched.kernel_count = 0;
         break;
     case GH_EVENT_RANGE_START:
         timeline->out_of_memory |=
@@ -262,6 +262,13 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
         break;
     case GH_EVENT_KERNEL:
         add_kernel(timeline, stack, event);
+        break;
+    case GH_EVENT_API_CALL:
+    case GH_EVENT_LAUNCHED:
+    case GH_EVENT_COST:
+    case GH_EVENT_GRAPH_NODE:
+        timeline->out_of_memory |=
+            !gh_launches_add_event(&timeline->launches, &stack->launched, owner_on(stack), event);
         break;
     case GH_EVENT_ALLOCATE:
         add_allocation(timeline, stack, event);
@@ -295,7 +302,8 @@ gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_even
     for (const gh_event *event = events; stack && event < events + count; event++) {
         if (event->kind == GH_EVENT_METRIC)
             gh_run_file_add_metric(timeline->file, event->name, event->metric.value,
-                                   known_or_null(event->metric.step), event->time_ns - timeline->origin_ns);
+                                   gh_known_or_null(event->metric.step),
+                                   event->time_ns - timeline->origin_ns);
         else if (event->kind == GH_EVENT_LIVE)
             add_allocation(timeline, stack, event);
         else if (event->kind == GH_EVENT_CAPTURE_BEGIN)
@@ -305,6 +313,13 @@ gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_even
     }
     if (timeline->out_of_memory)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run's timeline");
+    return gh_run_file_status(timeline->file);
+}
+
+gh_status gh_timeline_write_activities(gh_timeline *timeline, const gh_activity *activities, size_t count)
+{
+    for (size_t i = 0; i < count && timeline->capture.is_open; i++)
+        gh_launches_add_activity(&timeline->launches, &activities[i], timeline->capture.start_ns);
     return gh_run_file_status(timeline->file);
 }
 
@@ -321,6 +336,7 @@ gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_
     if (!*out)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run's timeline");
     **out = (gh_timeline){.file = file, .process = process, .origin_ns = origin_ns};
+    (*out)->launches = (gh_launches){.file = file, .process = process, .origin_ns = origin_ns};
     return GH_OK;
 }
 
@@ -332,6 +348,7 @@ void gh_timeline_destroy(gh_timeline *timeline)
         free(timeline->threads.items[t].spans.items);
     free(timeline->threads.items);
     free(timeline->intervals.items);
+    gh_launches_clear(&timeline->launches);
     gh_intern_clear(&timeline->sites);
     free(timeline);
 }

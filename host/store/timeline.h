@@ -9,6 +9,7 @@ typedef struct gh_timeline gh_timeline;
 gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_ns, gh_timeline **out);
 void gh_timeline_destroy(gh_timeline *timeline);
 
-/* These two have the contract of gh_sink's functions. */
+/* These three have the contract of gh_sink's functions. */
 gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_event *events, size_t count);
+gh_status gh_timeline_write_activities(gh_timeline *timeline, const gh_activity *activities, size_t count);
 gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns);

@@ -6,10 +6,25 @@
 #pragma once
 #include "tensor/device.h"
 
-/* For work on the device's current stream. Fails with GH_ERR_DEVICE_MEMORY only after trimming. */
+/* From the device's current pool. Fails with GH_ERR_DEVICE_MEMORY only after trimming. */
 gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **out);
 /* Never calls the back end. */
 void gh_block_free(gh_device *device, gh_block *block);
 
-/* Waits for the device and returns every wholly free segment to the system. */
+gh_pool *gh_block_pool(const gh_block *block);
+/* Says that work on the current stream uses the block, which must then not be reused before that is done. */
+void gh_block_note_use(const gh_device *device, gh_block *block);
+
+/* For a graph that is gone. Never calls the back end. */
+void gh_pool_abandon(gh_device *device, gh_pool *pool);
+
+/* Counts memory that a graph's replay fills and empties again in its own pool. */
+void gh_allocator_note_transient(gh_device *device, int64_t size_bytes);
+/* Tells the recorder what is allocated now. */
+void gh_allocator_record_live(gh_device *device);
+
+/* Takes back the blocks that waited for other streams. The device must be idle. */
+void gh_allocator_note_idle(gh_device *device);
+/* Waits for the device and returns every wholly free segment to the system, except those of live graphs.
+ * Does nothing during a capture. */
 void gh_allocator_trim(gh_device *device);

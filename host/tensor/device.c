@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "tensor/allocator.h"
+#include "trace/recorder.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,7 +16,8 @@ gh_status gh_device_create(const gh_backend *backend, int32_t index, int32_t thr
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a device");
     device->backend = backend;
     device->references = 1;
-    device->stream = &device->default_stream;
+    device->stream = &device->streams[0];
+    device->pool = &device->stream->pool;
     device->info.index = index;
     snprintf(device->info.kind, sizeof device->info.kind, "%s", backend->kind);
     char name[32];
@@ -24,15 +26,28 @@ gh_status gh_device_create(const gh_backend *backend, int32_t index, int32_t thr
 
     gh_status status = backend->open(index, threads, &device->info, &device->state);
     if (status == GH_OK) {
-        status = backend->stream_create(device->state, &device->stream->handle);
+        status = gh_device_add_stream(device);
         if (status != GH_OK)
             backend->close(device->state);
     }
-    if (status == GH_OK)
-        *out = device;
-    else
+    if (status != GH_OK) {
         free(device);
-    return status;
+        return status;
+    }
+    if (gh_recorder_is_capturing())
+        gh_device_trace_begin(device);
+    *out = device;
+    return GH_OK;
+}
+
+gh_status gh_device_add_stream(gh_device *device)
+{
+    gh_stream *stream = &device->streams[device->stream_count];
+    GH_TRY(device->backend->stream_create(device->state, &stream->handle));
+    stream->device = device;
+    stream->number = device->stream_count++;
+    stream->pool.stream = stream;
+    return GH_OK;
 }
 
 gh_status gh_device_open(const char *kind, int32_t index, int32_t threads, gh_device **out)
@@ -40,7 +55,8 @@ gh_status gh_device_open(const char *kind, int32_t index, int32_t threads, gh_de
     *out = NULL;
     const gh_backend *backend = gh_backend_find(kind);
     if (!backend)
-        return gh_fail(GH_ERR_DEVICE, "this build has no %s device", kind);
+        return gh_fail(GH_ERR_DEVICE, "this build has no %s device; gpuhost doctor says how to get one",
+                       kind);
     return gh_device_create(backend, index, threads, out);
 }
 
@@ -50,13 +66,29 @@ gh_device *gh_device_retain(gh_device *device)
     return device;
 }
 
+static void destroy_dead_graphs(gh_device *device)
+{
+    while (device->dead_graphs.count > 0)
+        device->backend->graph_destroy(device->state, device->dead_graphs.items[--device->dead_graphs.count]);
+}
+
 void gh_device_release(gh_device *device)
 {
     if (!device || --device->references > 0)
         return;
     gh_allocator_trim(device);
-    device->backend->stream_destroy(device->state, device->default_stream.handle);
-    device->backend->close(device->state);
+    gh_device_trace_end(device);
+    destroy_dead_graphs(device);
+    const gh_backend *backend = device->backend;
+    for (size_t i = 0; i < device->spare_events.count; i++)
+        backend->event_destroy(device->state, device->spare_events.items[i]);
+    for (int32_t i = 0; i < device->stream_count; i++) {
+        backend->event_destroy(device->state, device->streams[i].fence);
+        backend->stream_destroy(device->state, device->streams[i].handle);
+    }
+    backend->close(device->state);
+    free(device->spare_events.items);
+    free(device->dead_graphs.items);
     free(device);
 }
 
@@ -75,18 +107,56 @@ void gh_device_reset_peak(gh_device *device)
     device->memory.peak_bytes = device->memory.allocated_bytes;
 }
 
-gh_status gh_device_wait(gh_device *device)
+void gh_device_set_modes(gh_device *device, const gh_device_modes *modes)
 {
+    device->modes = *modes;
+}
+
+void gh_device_trace_begin(gh_device *device)
+{
+    gh_allocator_record_live(device);
+    if (!device->is_traced && !device->backend->runs_on_host)
+        device->backend->trace_begin(device->state);
+    device->is_traced = true;
+}
+
+void gh_device_trace_end(gh_device *device)
+{
+    if (device->is_traced && !device->backend->runs_on_host)
+        device->backend->trace_end(device->state);
+    device->is_traced = false;
+}
+
+gh_status gh_device_require_no_capture(const gh_device *device, const char *action)
+{
+    if (device->capturing)
+        return gh_fail(GH_ERR_STATE,
+                       "cannot %s while a graph is being captured; do that before or after gh.graph", action);
+    return GH_OK;
+}
+
+gh_status gh_device_wait(gh_device *device, gh_stream *stream)
+{
+    GH_TRY(gh_device_require_no_capture(device, "wait for the device"));
     gh_fault fault = {0};
-    GH_TRY(device->backend->stream_synchronize(device->state, device->stream->handle, &fault));
+    GH_TRY(device->backend->stream_synchronize(device->state, stream ? stream->handle : NULL, &fault));
     if (!device->fault.occurred)
         device->fault = fault;
+    if (!stream) {
+        gh_allocator_note_idle(device);
+        destroy_dead_graphs(device);
+    }
     return GH_OK;
 }
 
 gh_status gh_device_synchronize(gh_device *device)
 {
-    GH_TRY(gh_device_wait(device));
+    GH_TRY(gh_device_wait(device, NULL));
+    return gh_device_report_fault(device);
+}
+
+gh_status gh_device_report_fault(gh_device *device)
+{
     gh_fault fault = device->fault;
     if (!fault.occurred)
         return GH_OK;

@@ -1,20 +1,12 @@
 #include "base/interrupt.h"
 #include "tensor/allocator.h"
+#include "tensor/graph.h"
 #include "tensor/op_span.h"
 #include "tensor/plan.h"
 #include "trace/recorder.h"
 
 #include <stdio.h>
 #include <string.h>
-
-enum { MAX_SCRATCH_BLOCKS = 8 };
-
-typedef struct launch_scratch {
-    gh_scratch interface;
-    gh_device *device;
-    gh_block *blocks[MAX_SCRATCH_BLOCKS];
-    int count;
-} launch_scratch;
 
 int32_t gh_kernel_find(const char *name)
 {
@@ -34,18 +26,6 @@ static gh_name kernel_name(gh_kernel kernel, gh_dtype dtype)
         names[kernel][dtype] = gh_name_intern(text);
     }
     return names[kernel][dtype];
-}
-
-static void *take_scratch(gh_scratch *interface, int64_t size_bytes)
-{
-    launch_scratch *scratch = (launch_scratch *)interface;
-    if (scratch->count == MAX_SCRATCH_BLOCKS) {
-        gh_set_error("a kernel asked for more than %d scratch buffers", MAX_SCRATCH_BLOCKS);
-        return NULL;
-    }
-    if (gh_block_allocate(scratch->device, size_bytes, &scratch->blocks[scratch->count]) != GH_OK)
-        return NULL;
-    return scratch->blocks[scratch->count++]->memory;
 }
 
 static gh_status add_operand(gh_plan *plan, const gh_tensor *tensor, gh_array *slot)
@@ -98,31 +78,36 @@ static bool writes_anything(const gh_plan *plan)
     return false;
 }
 
-static gh_status launch(gh_plan *plan)
+/* A graph keeps what it uses alive, and the allocator must know which other streams use a block. */
+static void note_uses(gh_device *device, gh_tensor *const *tensors, int count, bool are_written)
+{
+    for (int i = 0; i < count; i++) {
+        if (tensors[i] && device->capturing)
+            gh_graph_add_operand(device->capturing, tensors[i]->storage, are_written);
+        else if (tensors[i])
+            gh_block_note_use(device, tensors[i]->storage->block);
+    }
+}
+
+static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, bool is_observed)
 {
     gh_device *device = plan->device;
-    bool is_traced = gh_recorder_is_capturing(), is_timed_here = is_traced && device->backend->runs_on_host;
-    launch_scratch scratch = {.interface = {take_scratch}, .device = device};
-
-    int64_t start_ns = is_timed_here ? gh_clock_ns() : 0;
-    gh_status status =
-        device->backend->launch(device->state, device->stream->handle, &plan->launch, &scratch.interface);
-    int64_t end_ns = is_timed_here ? gh_clock_ns() : 0;
-
-    if (status == GH_OK && is_traced) {
-        if (plan->cost.bytes == GH_UNKNOWN)
-            plan->cost.bytes = total_bytes(plan->launch.inputs, GH_MAX_INPUTS) +
-                               total_bytes(plan->launch.outputs, GH_MAX_OUTPUTS);
-        gh_op_charge(plan->cost, plan->is_product);
+    if (gh_thread_listener && !device->capturing)
+        return gh_fail(GH_ERR_STATE, "cannot compute on %s while a graph is being captured on another device",
+                       gh_name_text(device->name));
+    if (device->capturing || device->stream_count > 1) {
+        note_uses(device, inputs, GH_MAX_INPUTS, false);
+        note_uses(device, plan->outputs, GH_MAX_OUTPUTS, true);
     }
-    if (status == GH_OK && is_timed_here)
-        gh_record(&(gh_event){.time_ns = start_ns,
-                              .kind = GH_EVENT_KERNEL,
-                              .name = kernel_name(plan->launch.kernel, plan->dtype),
-                              .kernel = {end_ns, plan->cost, device->info.index, 0}});
-    while (scratch.count > 0)
-        gh_block_free(device, scratch.blocks[--scratch.count]);
-    return status == GH_OK && device->backend->runs_on_host ? gh_device_synchronize(device) : status;
+    if (is_observed && plan->cost.bytes == GH_UNKNOWN)
+        plan->cost.bytes = total_bytes(plan->launch.inputs, GH_MAX_INPUTS) +
+                           total_bytes(plan->launch.outputs, GH_MAX_OUTPUTS);
+    plan->launch.modes = device->modes;
+    gh_work work = {&plan->launch, plan->cost, kernel_name(plan->launch.kernel, plan->dtype), 0};
+    GH_TRY(device->capturing ? gh_graph_add_work(device->capturing, &work) : gh_run_launch(device, &work));
+    if (is_observed)
+        gh_op_charge(plan->cost, plan->is_product);
+    return GH_OK;
 }
 
 static void begin_own_span(int32_t kernel, gh_tensor *const *inputs, gh_name source)
@@ -141,7 +126,8 @@ gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *
     GH_TRY(gh_interrupt_check());
     if (kernel < 0 || kernel >= GH_KERNEL_COUNT)
         return gh_fail(GH_ERR_ARGUMENT, "there is no kernel number %d", kernel);
-    bool has_own_span = gh_recorder_is_capturing() && !gh_op_current();
+    bool is_observed = gh_recorder_is_capturing() || gh_thread_listener;
+    bool has_own_span = is_observed && !gh_op_current();
     if (has_own_span)
         begin_own_span(kernel, inputs, source);
 
@@ -160,7 +146,7 @@ gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *
     if (status == GH_OK && writes_anything(&plan)) {
         plan.launch.origin =
             (gh_origin){gh_op_current() ? gh_op_current() : kernel_name(kernel, plan.dtype), source};
-        status = launch(&plan);
+        status = launch(&plan, inputs, is_observed);
     }
 
     for (int i = 0; i < GH_MAX_OUTPUTS; i++) {

@@ -16,6 +16,8 @@ typedef struct gh_block {
 
     /* In use. */
     int64_t allocation_id, requested_bytes;
+    uint64_t other_streams;        /* one bit for each stream but its pool's that has used it */
+    struct gh_block *next_waiting; /* once released, until those streams are done with it */
 
     /* Free: a node of a treap that knows the largest block below each node. */
     struct gh_block *left, *right;

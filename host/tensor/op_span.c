@@ -18,6 +18,7 @@ typedef struct open_op {
 static _Thread_local open_op open_ops[MAX_DEPTH];
 static _Thread_local int depth;
 static atomic_int_least64_t last_op_id;
+static _Thread_local gh_op_series *all_series;
 
 gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
 {
@@ -56,15 +57,20 @@ int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forwar
         return 0;
     open_op *op = innermost();
     *op = (open_op){.name = name, .capture = atomic_load(&gh_recorder_capture)};
-    if (!op->capture)
+    gh_listener *listener = gh_thread_listener;
+    if (!op->capture && !listener)
         return 0;
     int64_t id = atomic_fetch_add_explicit(&last_op_id, 1, memory_order_relaxed) + 1;
-    op->start_ns = gh_clock_ns();
-    gh_record(&(gh_event){.time_ns = op->start_ns,
-                          .kind = GH_EVENT_OP_BEGIN,
-                          .name = name,
-                          .op = {id, forward_id, shapes, source}});
-    return id;
+    gh_event begin = {.kind = GH_EVENT_OP_BEGIN, .name = name, .op = {-id, forward_id, shapes, source}};
+    if (listener)
+        listener->hear(listener, &begin);
+    if (op->capture) {
+        begin.time_ns = op->start_ns = gh_clock_ns();
+        begin.op.id = id;
+        begin.op.forward_id = gh_op_series_resolve(forward_id);
+        gh_record(&begin);
+    }
+    return listener ? -id : id;
 }
 
 void gh_op_charge(gh_cost cost, bool is_product)
@@ -84,7 +90,8 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
     if (depth == 0 || depth-- > MAX_DEPTH)
         return;
     const open_op *op = &open_ops[depth];
-    bool is_kernel = computes_on_host && !op->has_contents;
+    gh_listener *listener = gh_thread_listener;
+    bool is_kernel = computes_on_host && !op->has_contents && !listener;
     gh_cost cost = {flops, bytes};
     if (flops < 0 && !is_kernel && !op->flops_unknown)
         cost.flops = op->product_flops ? op->product_flops : op->other_flops;
@@ -92,6 +99,10 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
         cost.bytes = op->bytes;
     if (op->has_contents || is_kernel)
         gh_op_charge(cost, false);
+    if (listener) {
+        listener->hear(listener, &(gh_event){.kind = GH_EVENT_OP_END, .cost = cost});
+        cost = (gh_cost){0, 0}; /* Nothing has run yet. */
+    }
 
     if (!op->capture || op->capture != atomic_load(&gh_recorder_capture))
         return;
@@ -101,5 +112,38 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
                               .kind = GH_EVENT_KERNEL,
                               .name = op->name,
                               .kernel = {end_ns, cost, 0, 0}});
-    gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .op_cost = cost});
+    gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .cost = cost});
+}
+
+void gh_op_series_add(gh_op_series *series, int64_t id)
+{
+    if (series->count == 0) {
+        *series = (gh_op_series){.next = all_series, .first = -id};
+        all_series = series;
+    }
+    series->count = -id - series->first + 1;
+}
+
+void gh_op_series_remove(gh_op_series *series)
+{
+    gh_op_series **link = &all_series;
+    while (*link && *link != series)
+        link = &(*link)->next;
+    if (*link)
+        *link = series->next;
+}
+
+void gh_op_series_renew(gh_op_series *series, bool is_traced)
+{
+    series->replayed_first = is_traced ? atomic_fetch_add(&last_op_id, series->count) + 1 : 0;
+}
+
+int64_t gh_op_series_resolve(int64_t id)
+{
+    if (id >= 0)
+        return id;
+    for (const gh_op_series *series = all_series; series; series = series->next)
+        if (-id >= series->first && -id < series->first + series->count)
+            return series->replayed_first ? series->replayed_first - id - series->first : 0;
+    return 0;
 }

@@ -8,3 +8,18 @@ gh_name gh_op_current(void);
 /* Adds a kernel's cost to the innermost operator. An operator with matrix products counts their FLOPs
  * alone, as MFU does; any other counts those of all its kernels. */
 void gh_op_charge(gh_cost cost, bool is_product);
+
+/* The operators of one graph. In its capture they get negative ids, which stand for those of its latest
+ * replay. All zero is an empty series. */
+typedef struct gh_op_series {
+    struct gh_op_series *next;
+    int64_t first, count;   /* of the ids' absolute values */
+    int64_t replayed_first; /* 0 unless the latest replay was traced */
+} gh_op_series;
+
+void gh_op_series_add(gh_op_series *series, int64_t id);
+void gh_op_series_remove(gh_op_series *series);
+/* Call it before each replay. */
+void gh_op_series_renew(gh_op_series *series, bool is_traced);
+/* The id under which the trace knows an operator, or 0. */
+int64_t gh_op_series_resolve(int64_t id);

@@ -1,7 +1,7 @@
 /* A call on its way to becoming a launch, and the rules that take it there. */
 #pragma once
 #include "base/event.h"
-#include "tensor/layout.h"
+#include "device/layout.h"
 #include "tensor/tensor.h"
 
 typedef struct gh_plan {

@@ -1,8 +1,8 @@
 #include "tensor/tensor.h"
 
 #include "base/interrupt.h"
+#include "device/layout.h"
 #include "tensor/allocator.h"
-#include "tensor/layout.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -53,8 +53,12 @@ void gh_tensor_release(gh_tensor *tensor)
 {
     if (!tensor)
         return;
-    gh_storage *storage = tensor->storage;
+    gh_storage_release(tensor->storage);
     free(tensor);
+}
+
+void gh_storage_release(gh_storage *storage)
+{
     if (--storage->references > 0)
         return;
     gh_block_free(storage->device, storage->block);
@@ -69,6 +73,10 @@ bool gh_tensor_is_contiguous(const gh_tensor *tensor)
 
 bool gh_tensor_is_exclusive(const gh_tensor *tensor)
 {
+    /* What a graph takes from outside, each replay needs again. */
+    const gh_device *device = tensor->storage->device;
+    if (device->capturing && gh_block_pool(tensor->storage->block) != device->pool)
+        return false;
     return tensor->storage->references == 1 && gh_tensor_is_contiguous(tensor) &&
            gh_array_bytes(&tensor->array) == tensor->storage->block->requested_bytes;
 }
@@ -105,6 +113,7 @@ static gh_status check_transfer(const gh_tensor *tensor, int64_t offset_bytes, i
         return gh_fail(GH_ERR_ARGUMENT,
                        "%" PRId64 " bytes at offset %" PRId64 " lie outside a tensor of %" PRId64, size_bytes,
                        offset_bytes, total_bytes);
+    gh_block_note_use(tensor->storage->device, tensor->storage->block);
     return gh_interrupt_check();
 }
 
@@ -112,21 +121,22 @@ gh_status gh_tensor_upload(gh_tensor *tensor, int64_t offset_bytes, const void *
 {
     GH_TRY(check_transfer(tensor, offset_bytes, size_bytes));
     gh_device *device = tensor->storage->device;
+    GH_TRY(gh_device_require_no_capture(device, "copy values from the host"));
     tensor->storage->version++;
-    if (size_bytes > 0)
-        GH_TRY(device->backend->upload(device->state, device->stream->handle,
-                                       (char *)tensor->array.data + offset_bytes, source,
-                                       (size_t)size_bytes));
-    return gh_device_synchronize(device);
+    if (size_bytes == 0)
+        return GH_OK;
+    return device->backend->upload(device->state, device->stream->handle,
+                                   (char *)tensor->array.data + offset_bytes, source, (size_t)size_bytes);
 }
 
 gh_status gh_tensor_download(const gh_tensor *tensor, int64_t offset_bytes, void *target, int64_t size_bytes)
 {
     GH_TRY(check_transfer(tensor, offset_bytes, size_bytes));
     gh_device *device = tensor->storage->device;
+    GH_TRY(gh_device_require_no_capture(device, "read a tensor's values"));
     if (size_bytes > 0)
         GH_TRY(device->backend->download(device->state, device->stream->handle, target,
                                          (const char *)tensor->array.data + offset_bytes,
                                          (size_t)size_bytes));
-    return gh_device_synchronize(device);
+    return gh_stream_synchronize(device->stream);
 }

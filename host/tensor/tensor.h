@@ -9,6 +9,9 @@ struct gh_storage {
     uint32_t version;
 };
 
+/* Drops one reference. Never calls a driver, unless it was the last to an otherwise closed device. */
+void gh_storage_release(gh_storage *storage);
+
 /* Allocates storage for a dense array, whose axes may lie in any order. */
 gh_status gh_tensor_create_as(gh_device *device, const gh_array *layout, gh_tensor **out);
 

@@ -1,5 +1,5 @@
 /* Other ways to look at the same storage. */
-#include "tensor/layout.h"
+#include "device/layout.h"
 #include "tensor/tensor.h"
 
 #include <inttypes.h>

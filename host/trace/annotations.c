@@ -1,6 +1,7 @@
 /* Ranges, marks and metrics: what a program says about itself. */
 #include "base/status.h"
 #include "bindings/trace.h"
+#include "trace/nvtx.h"
 #include "trace/recorder.h"
 #include "trace/thread_log.h"
 
@@ -8,6 +9,8 @@ static atomic_int_least64_t last_range_id;
 
 static void record_if_capturing(gh_event_kind kind, gh_name name, int64_t range_id)
 {
+    if (gh_thread_listener)
+        gh_thread_listener->hear(gh_thread_listener, &(gh_event){.kind = kind, .name = name});
     if (gh_recorder_is_capturing())
         gh_record(&(gh_event){.time_ns = gh_clock_ns(), .kind = kind, .name = name, .range_id = range_id});
 }
@@ -21,6 +24,7 @@ gh_status gh_range_push(gh_name name)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for range '%s'", gh_name_text(name));
     record_if_capturing(GH_EVENT_RANGE_PUSH, name, 0);
     log->open_ranges.items[log->open_ranges.count++] = name;
+    gh_nvtx_push(name);
     return GH_OK;
 }
 
@@ -29,26 +33,37 @@ gh_status gh_range_pop(void)
     gh_thread_log *log = gh_thread_log_current();
     if (!log || log->open_ranges.count == 0)
         return gh_fail(GH_ERR_STATE, "pop without a matching push");
+    gh_nvtx_pop();
     record_if_capturing(GH_EVENT_RANGE_POP, 0, 0);
     log->open_ranges.count--;
     return GH_OK;
+}
+
+const gh_name *gh_open_ranges(size_t *count)
+{
+    const gh_thread_log *log = gh_thread_log_current();
+    *count = log ? log->open_ranges.count : 0;
+    return log ? log->open_ranges.items : NULL;
 }
 
 int64_t gh_range_start(gh_name name)
 {
     int64_t id = atomic_fetch_add(&last_range_id, 1) + 1;
     record_if_capturing(GH_EVENT_RANGE_START, name, id);
+    gh_nvtx_start(name, id);
     return id;
 }
 
 void gh_range_end(int64_t id)
 {
+    gh_nvtx_end(id);
     record_if_capturing(GH_EVENT_RANGE_END, 0, id);
 }
 
 void gh_mark(gh_name name)
 {
     record_if_capturing(GH_EVENT_MARK, name, 0);
+    gh_nvtx_mark(name);
 }
 
 void gh_metric(gh_name name, double value, int64_t step)

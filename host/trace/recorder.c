@@ -13,6 +13,7 @@
 enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000 };
 
 atomic_uint gh_recorder_capture;
+_Thread_local gh_listener *gh_thread_listener;
 
 static struct {
     pthread_mutex_t lock; /* guards the sink, the list of logs and the fields below without a note */
@@ -203,6 +204,16 @@ void gh_record(const gh_event *event)
     append(log, event);
 }
 
+void gh_record_activities(const gh_activity *activities, size_t count)
+{
+    pthread_mutex_lock(&recorder.lock);
+    drain_all();
+    recorder.has_uncommitted = true;
+    if (recorder.sink.write_activities && recorder.failure == GH_OK)
+        note_result(recorder.sink.write_activities(recorder.sink.context, activities, count));
+    pthread_mutex_unlock(&recorder.lock);
+}
+
 gh_status gh_recorder_attach(gh_sink sink)
 {
     if (atomic_load(&recorder.attached))
@@ -241,6 +252,15 @@ gh_status gh_recorder_detach(void)
 
     pthread_mutex_lock(&recorder.lock);
     recorder.sink = (gh_sink){0};
+    gh_status status = sink_status();
+    pthread_mutex_unlock(&recorder.lock);
+    return status;
+}
+
+gh_status gh_recorder_commit(void)
+{
+    pthread_mutex_lock(&recorder.lock);
+    commit();
     gh_status status = sink_status();
     pthread_mutex_unlock(&recorder.lock);
     return status;

@@ -11,6 +11,9 @@ gh_status gh_recorder_attach(gh_sink sink);
  * failure, if it had one. */
 gh_status gh_recorder_detach(void);
 
+/* Does now what the writer would do next. It needs a sink. */
+gh_status gh_recorder_commit(void);
+
 /* The running capture's number, counted from 1; 0 between captures. */
 extern atomic_uint gh_recorder_capture;
 
@@ -21,3 +24,16 @@ static inline bool gh_recorder_is_capturing(void)
 
 /* Appends an event, with the caller's timestamp. Does nothing when no sink is attached. */
 void gh_record(const gh_event *event);
+
+/* Hands activities to the sink, after every event recorded so far. It blocks while the sink writes. */
+void gh_record_activities(const gh_activity *activities, size_t count);
+
+/* A graph's capture hears the ranges, marks and operators of its own thread, traced or not. */
+typedef struct gh_listener {
+    void (*hear)(struct gh_listener *self, const gh_event *event);
+} gh_listener;
+
+extern _Thread_local gh_listener *gh_thread_listener;
+
+/* The calling thread's pushed ranges, outermost first. Valid until its next push. */
+const gh_name *gh_open_ranges(size_t *count);

@@ -33,6 +33,14 @@ static gh_status write_events(void *timeline, int32_t thread, const gh_event *ev
     return status;
 }
 
+static gh_status write_activities(void *timeline, const gh_activity *activities, size_t count)
+{
+    pthread_mutex_lock(&run.file_lock);
+    gh_status status = gh_timeline_write_activities(timeline, activities, count);
+    pthread_mutex_unlock(&run.file_lock);
+    return status;
+}
+
 static gh_status commit_events(void *timeline, int64_t now_ns)
 {
     pthread_mutex_lock(&run.file_lock);
@@ -57,7 +65,7 @@ static gh_status open_run(const char *path, bool replace)
     GH_TRY(gh_run_file_create(path, replace, &run.file));
     gh_status status = gh_timeline_create(run.file, getpid(), run.origin_ns, &run.timeline);
     if (status == GH_OK)
-        status = gh_recorder_attach((gh_sink){run.timeline, write_events, commit_events});
+        status = gh_recorder_attach((gh_sink){run.timeline, write_events, write_activities, commit_events});
     if (status != GH_OK)
         close_file();
     return status;
@@ -100,6 +108,14 @@ gh_status gh_run_add_source(const char *path, const char *role, const char *text
     if (begin_writing())
         gh_run_file_add_source(run.file, path, role, text, size_bytes);
     return end_writing();
+}
+
+gh_status gh_run_commit(void)
+{
+    pthread_mutex_lock(&run.lifecycle);
+    gh_status status = run.file ? gh_recorder_commit() : gh_fail(GH_ERR_STATE, "no run is open");
+    pthread_mutex_unlock(&run.lifecycle);
+    return status;
 }
 
 gh_status gh_run_finish(const char *status)

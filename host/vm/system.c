@@ -95,6 +95,10 @@ const char *gh_version_of(const char *component)
     struct utsname names;
     if (strcmp(component, "gpuhost") == 0)
         return GH_VERSION;
+#ifdef GH_CUDA_TOOLKIT
+    if (strcmp(component, "cuda") == 0)
+        return GH_CUDA_TOOLKIT;
+#endif
     if (strcmp(component, "sqlite") == 0)
         return sqlite3_libversion();
     if (strcmp(component, "system") != 0 || uname(&names) != 0)

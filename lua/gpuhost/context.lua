@@ -9,11 +9,14 @@
 ---@class gpuhost.Context
 ---@field grad_enabled boolean
 ---@field tracing boolean
+---@field graph gpuhost.Capture? the graph being captured
+---@field observed boolean a trace or a graph is being captured, so every operator needs its span
 ---@field folded boolean inside a built-in operator, where other operators are only its kernels
 ---@field operator string? the built-in operator being run, for messages
 ---@field source integer the interned line of the innermost recorded operator, or 0
 ---@field module_path gpuhost.ModulePath?
 ---@field may_consume_saved boolean a gradient formula may overwrite saved tensors that nothing else uses
-local context = { grad_enabled = true, tracing = false, folded = false, source = 0, may_consume_saved = false }
+local context =
+  { grad_enabled = true, tracing = false, observed = false, folded = false, source = 0, may_consume_saved = false }
 
 return context

@@ -57,11 +57,12 @@ end
 ---@param ... any
 ---@return gpuhost.Pack
 local function run_forward(about, forward, cost, is_taped, ...)
-  if cost and context.tracing then
+  if cost and context.observed then
     local declared = check.options(cost(...), { flops = check.not_negative, bytes = check.not_negative })
     about.flops, about.bytes = declared.flops, declared.bytes
   end
   about.is_users, about.keeps_grad_mode = true, not is_taped
+  about.on_host = device_kind(tables.pack(...)) == "cpu"
   local results = tables.pack(span.run(about, forward, ...))
   if is_taped and tensor.is_tensor(results[1]) then
     results[1] = results[1]:detach() -- It may be an input, or a tensor that the user still holds.
@@ -89,7 +90,7 @@ end
 ---@param grad gpuhost.Tensor
 ---@return (gpuhost.Tensor|false)[]
 local function run_backward(about, backward, node, grad)
-  about.is_users = true
+  about.is_users, about.on_host = true, grad.device == "cpu"
   return span.run(about, function()
     -- The incoming gradient may be shared or broadcast; the user's code gets one that it can index and change.
     context.folded = true

@@ -7,12 +7,18 @@ local host = require("gpuhost.host")
 
 local devices = {}
 
+---How a GPU computes.
+---@class gpuhost.Modes
+---@field attention "auto"|"fused"|"matmul"
+---@field tf32 boolean
+
 ---@class gpuhost.Device
 ---@field name string "cpu" or "cuda:N"
 ---@field handle ffi.cdata*
 ---@field info any gh_device_info
 ---@field memory any gh_memory_stats, always current
 ---@field reason string? why `auto` chose it
+---@field modes gpuhost.Modes
 
 ---@type table<string, gpuhost.Device>
 devices.opened = {}
@@ -33,21 +39,30 @@ function devices.parse(name)
   return name == "cpu" and name or nil, "cpu", 0
 end
 
+---@param device gpuhost.Device
+---@param modes gpuhost.Modes
+function devices.set_modes(device, modes)
+  device.modes = { attention = modes.attention, tf32 = modes.tf32 }
+  local attention = C["GH_ATTENTION_" .. modes.attention:upper()]
+  C.gh_device_set_modes(device.handle, ffi.new("gh_device_modes", { attention = attention, tf32 = modes.tf32 }))
+end
+
 ---@param name string
 ---@return gpuhost.Device?
 local function open(name)
   local full_name, kind, index = devices.parse(name)
   check.that(full_name, name, "the device", "cpu, cuda or cuda:N")
   ---@cast full_name string
-  local threads = host.settings().threads or 0
+  local settings = host.settings()
   if not devices.opened[full_name] then
     local out = ffi.new("gh_device *[1]")
-    if C.gh_device_open(kind, index, threads, out) ~= C.GH_OK then
+    if C.gh_device_open(kind, index, settings.threads or 0, out) ~= C.GH_OK then
       return nil
     end
     local handle = ffi.gc(out[0], C.gh_device_release)
-    devices.opened[full_name] =
-      { name = full_name, handle = handle, info = C.gh_device_describe(handle), memory = C.gh_device_memory(handle) }
+    local info, memory = C.gh_device_describe(handle), C.gh_device_memory(handle)
+    devices.opened[full_name] = { name = full_name, handle = handle, info = info, memory = memory, modes = settings }
+    devices.set_modes(devices.opened[full_name], settings)
   end
   return devices.opened[full_name]
 end
@@ -66,7 +81,9 @@ function devices.get(name)
     local reason = errors.from_host()
     device = open("cpu")
     if device then
-      device.reason = reason
+      -- Where there is no GPU to be had, the remedy would be noise in every report.
+      local is_plain = reason:match("^there is no NVIDIA driver") or reason:match("^this build has no cuda device")
+      device.reason = is_plain or reason
     end
   end
   if not device then

@@ -3,6 +3,8 @@
 ---@class gpuhost.Settings
 ---@field device string
 ---@field threads integer?
+---@field attention "auto"|"fused"|"matmul"
+---@field tf32 boolean
 ---@field seed integer
 ---@field output string?
 ---@field force boolean

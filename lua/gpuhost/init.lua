@@ -7,7 +7,9 @@ local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 local host = require("gpuhost.host")
 local operator = require("gpuhost.operator")
+local peaks = require("gpuhost.peaks")
 local scope = require("gpuhost.scope")
+local tables = require("gpuhost.tables")
 local tensor = require("gpuhost.tensor")
 local trace = require("gpuhost.trace")
 
@@ -26,6 +28,7 @@ require("gpuhost.display")
 local create = require("gpuhost.create")
 local custom = require("gpuhost.custom")
 local safetensors = require("gpuhost.safetensors")
+local streams = require("gpuhost.streams")
 
 ---Every operator as a function: gh.ops.NAME(x, ...) is x:NAME(...).
 ---@class gpuhost.Ops: gpuhost.Tensor
@@ -74,12 +77,18 @@ local gh = {
     range_start = trace.range_start,
     range_end = trace.range_end,
     step = trace.step,
+    file = trace.file,
   },
   range = trace.range,
   mark = trace.mark,
   metric = trace.metric,
   profile = trace.profile,
   sync = devices.synchronize,
+
+  graph = require("gpuhost.graph").capture,
+  stream = streams.stream,
+  event = streams.event,
+  current_stream = streams.current,
 }
 
 ---Declares the script's command-line options and returns their values. `batch_size` becomes --batch-size.
@@ -124,13 +133,28 @@ gh.no_grad = grad_mode(false)
 ---Calls a function with the tape on again, as inside gh.no_grad or a backward.
 gh.enable_grad = grad_mode(true)
 
+---@class gpuhost.DeviceFacts
+---@field name string
+---@field kind "cpu"|"cuda"
+---@field model string
+---@field threads integer 0 on a GPU
+---@field attention? "auto"|"fused"|"matmul" on a GPU, as --attention chose
+---@field tf32? boolean on a GPU, as --tf32 chose
+---@field peak_tflops table<string, number> the maker's dense figures for f32, tf32, bf16 and f16, where known
+
 ---What a device is; by default, the one that --device chose.
 ---@param name? string
----@return { name: string, kind: string, model: string, threads: integer }
+---@return gpuhost.DeviceFacts
 function gh.device(name)
   local device = devices.get(name)
-  local info = device.info
-  return { name = device.name, kind = ffi.string(info.kind), model = ffi.string(info.model), threads = info.threads }
+  local kind, model = ffi.string(device.info.kind), ffi.string(device.info.model)
+  return tables.merge(kind ~= "cpu" and device.modes or {}, {
+    name = device.name,
+    kind = kind,
+    model = model,
+    threads = device.info.threads,
+    peak_tflops = peaks.of(model),
+  })
 end
 
 ---@class gpuhost.Memory

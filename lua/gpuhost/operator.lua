@@ -92,7 +92,7 @@ local function run(op, ...)
     return visible_results(op, op.forward(...))
   end
   local is_taped = context.grad_enabled and (op.backward or op.users_backward) ~= nil and tape.needs_gradient(...)
-  if is_taped or context.tracing or op.has_temporaries or op.users_forward then
+  if is_taped or context.observed or op.has_temporaries or op.users_forward then
     return scope.run(run_recorded, op, is_taped, ...)
   end
   return op.forward(...)

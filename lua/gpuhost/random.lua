@@ -1,6 +1,11 @@
 -- The random generator. Its state is a device tensor: the seed, and the number of draws so far.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
 local check = require("gpuhost.check")
+local context = require("gpuhost.context")
+local devices = require("gpuhost.devices")
 local dispatch = require("gpuhost.dispatch")
+local errors = require("gpuhost.errors")
 local host = require("gpuhost.host")
 local operator = require("gpuhost.operator")
 local tensor = require("gpuhost.tensor")
@@ -17,11 +22,26 @@ local states = {} ---@type table<string, gpuhost.Tensor>
 ---Starts the random numbers again from a seed. They depend on neither the device nor the number of threads.
 ---@param value integer
 function random.manual_seed(value)
-  seed = check.integer(value, "the seed", 0)
-  for _, state in pairs(states) do
-    state:free()
+  if context.graph then
+    check.fail("cannot set the seed while a graph is being captured; do that before a replay")
   end
-  states = {}
+  seed = check.integer(value, "the seed", 0)
+  for device, state in pairs(states) do -- In place, since graphs draw from it too.
+    devices.synchronize()
+    errors.check(C.gh_tensor_upload(state.handle, 0, ffi.new("int64_t[2]", seed, 0), 2 * state:element_size()))
+    errors.check(C.gh_device_synchronize(devices.get(device).handle))
+  end
+end
+
+---A device's state, which every stream may use once this returns.
+---@param device string
+---@return gpuhost.Tensor
+function random.state(device)
+  if not states[device] then
+    states[device] = transfer.from_lua({ seed or host.settings().seed, 0 }, "i64", device):persist()
+    errors.check(C.gh_stream_synchronize(C.gh_stream_current(devices.get(device).handle)))
+  end
+  return states[device]
 end
 
 ---Fills a tensor with scale * draw + shift.
@@ -32,9 +52,9 @@ end
 ---@return gpuhost.Tensor target
 function random.fill(kernel, target, scale, shift)
   local device = target.device
-  states[device] = states[device] or transfer.from_lua({ seed or host.settings().seed, 0 }, "i64", device):persist()
+  local state = random.state(device)
   local dense = target:is_contiguous() and target or dispatch.allocate(target:shape(), target.dtype, device)
-  dispatch.update(kernel, { alpha = scale, beta = shift }, { dense }, states[device])
+  dispatch.update(kernel, { alpha = scale, beta = shift }, { dense }, state)
   return dense == target and target or target:copy_(dense)
 end
 

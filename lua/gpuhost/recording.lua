@@ -7,6 +7,7 @@ local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local host = require("gpuhost.host")
 local json = require("gpuhost.json")
+local log = require("gpuhost.log")
 local tables = require("gpuhost.tables")
 
 ---@class gpuhost.Recording
@@ -16,9 +17,12 @@ local recording = { unused_overrides = {} }
 
 -- Run files get shared, so they hold only these variables, which change speed or the choice of device.
 local ENVIRONMENT = {
+  "CUDA_LAUNCH_BLOCKING",
+  "CUDA_MODULE_LOADING",
   "CUDA_VISIBLE_DEVICES",
   "DNNL_MAX_CPU_ISA",
   "GPUHOST_CPU_ISA",
+  "NVIDIA_TF32_OVERRIDE",
   "OMP_NUM_THREADS",
   "OMP_PLACES",
   "OMP_PROC_BIND",
@@ -62,6 +66,39 @@ function recording.note_override(name)
   overrides[#overrides + 1], recording.unused_overrides[name] = name, true
   table.sort(overrides)
   recording.set("overrides", json.encode(overrides))
+end
+
+---@param key string
+---@param value string
+---@return boolean is_new
+local function note(key, value)
+  local is_new = value ~= "" and facts[key] ~= value
+  if is_new then
+    recording.set(key, value)
+  end
+  return is_new
+end
+
+---Stores what the GPUs have to say about the run so far, and tells the user once of whatever is amiss.
+function recording.note_devices()
+  local ran, attention, untimed = {}, nil, nil
+  for _, name in ipairs(tables.sorted_keys(devices.opened)) do
+    local device = devices.opened[name]
+    local info = device.info
+    ran.fused, ran.matmul = info.ran_fused_attention or ran.fused, info.ran_matmul_attention or ran.matmul
+    attention = attention or info.attention_reason[0] ~= 0 and info or nil
+    untimed = untimed or info.untimed_reason[0] ~= 0 and info or nil
+    if name ~= "cpu" then
+      note("tf32", device.modes.tf32 and "on" or "off")
+    end
+  end
+  note("attention", table.concat(tables.sorted_keys(ran), " and "))
+  if attention and note("attention_reason", ffi.string(attention.attention_reason)) and attention.attention_is_suspect then
+    log.warning("attention ran as matmul and softmax, not fused: %s", facts.attention_reason)
+  end
+  if untimed and note("untimed_reason", ffi.string(untimed.untimed_reason)) then
+    (untimed.is_left_to_tool and log.info or log.warning)("this trace has no GPU times: %s", facts.untimed_reason)
+  end
 end
 
 ---Starts the run's clock.

@@ -25,7 +25,7 @@ end
 
 ---Runs the collector, as an operator of its own so that no other is charged for it.
 function scope.collect()
-  local is_traced = context.tracing
+  local is_traced = context.tracing and not context.graph
   if is_traced then
     C.gh_op_begin(names.intern("(garbage collection)"), 0, 0, 0)
   end

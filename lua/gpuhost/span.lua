@@ -14,7 +14,8 @@ local span = {}
 ---@field source integer interned
 ---@field forward_id? integer
 ---@field id? integer set by span.run; 0 when not traced
----@field is_users? boolean the code is a user's: operators inside it are shown, and it may compute by itself
+---@field is_users? boolean the code is a user's: operators inside it are shown
+---@field on_host? boolean a user's code for the CPU, whose time is a kernel's if it calls no operator
 ---@field keeps_grad_mode? boolean otherwise nothing inside goes on the tape
 ---@field flops? number with bytes: the cost, if it is not the sum of what runs inside
 ---@field bytes? number
@@ -41,7 +42,7 @@ end
 local function finish(about, outer, ok, ...)
   ranges.leave(outer.floor, ok)
   if outer.is_traced then
-    C.gh_op_end(ok and about.flops or -1, ok and about.bytes or -1, ok and about.is_users == true)
+    C.gh_op_end(ok and about.flops or -1, ok and about.bytes or -1, ok and about.is_users == true and about.on_host == true)
   end
   context.folded, context.grad_enabled = outer.folded, outer.grad_enabled
   context.operator, context.source = outer.operator, outer.source
@@ -58,7 +59,7 @@ function span.run(about, fn, ...)
     grad_enabled = context.grad_enabled,
     operator = context.operator,
     source = context.source,
-    is_traced = context.tracing,
+    is_traced = context.observed,
     floor = ranges.enter(),
   }
   context.folded, context.grad_enabled = not about.is_users, about.keeps_grad_mode and outer.grad_enabled or false

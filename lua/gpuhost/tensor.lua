@@ -3,6 +3,7 @@
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local check = require("gpuhost.check")
+local context = require("gpuhost.context")
 local errors = require("gpuhost.errors")
 local scope = require("gpuhost.scope")
 
@@ -243,6 +244,9 @@ end
 ---The device address of the first element. It keeps nothing alive.
 ---@return ffi.cdata*
 function Tensor:data_ptr()
+  if context.graph and self.device == "cpu" then
+    check.fail("a graph on the cpu replays only operators, so code that uses data_ptr cannot be captured")
+  end
   return tensor.handle(self).array.data
 end
 

@@ -19,10 +19,28 @@ local function begin_capture()
   recording.open()
   devices.synchronize()
   for _, device in pairs(devices.opened) do
-    C.gh_device_record_live_memory(device.handle)
+    C.gh_device_trace_begin(device.handle)
   end
+  recording.note_devices()
   errors.check(C.gh_capture_start())
-  context.tracing = true
+  context.tracing, context.observed = true, true
+end
+
+---Takes the devices' last records, even from one that has failed.
+local function end_device_traces()
+  context.tracing, context.observed = false, false
+  for _, device in pairs(devices.opened) do
+    C.gh_device_trace_end(device.handle)
+  end
+  recording.note_devices()
+end
+
+---For the end of a run, however it came: waits for the work of a capture that is still open.
+function trace.finish()
+  for _, device in pairs(context.tracing and devices.opened or {}) do
+    C.gh_device_synchronize(device.handle)
+  end
+  pcall(end_device_traces) -- If the file cannot be written, closing it says so.
 end
 
 ---For --trace: captures from now to the end, whatever the script starts and stops.
@@ -36,6 +54,8 @@ function trace.start()
   host.settings()
   if is_started then
     errors.raise("gh.trace.start(): tracing has already started")
+  elseif context.graph then
+    errors.raise("gh.trace.start() cannot be called while a graph is being captured")
   elseif not traces_whole_script then
     begin_capture()
   end
@@ -47,12 +67,16 @@ function trace.stop()
   if not is_started then
     errors.raise("gh.trace.stop() has no matching start")
   end
+  if context.graph then
+    errors.raise("gh.trace.stop() cannot be called while a graph is being captured")
+  end
   is_started = false
-  devices.synchronize()
+  local ok, problem = pcall(devices.synchronize)
   if not traces_whole_script then
-    context.tracing = false
+    end_device_traces()
     errors.check(C.gh_capture_stop())
   end
+  errors.rethrow(ok, problem)
 end
 
 ---Whether operators are being recorded now, as they always are under --trace.
@@ -62,12 +86,24 @@ function trace.is_active()
   return context.tracing
 end
 
+---The path of this run's file, with all that has been recorded written to it; nil while there is none. A GPU's
+---kernels are all there only once the capture has ended.
+---@return string?
+function trace.file()
+  if recording.path then
+    errors.check(C.gh_run_commit())
+  end
+  return recording.path
+end
+
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
 local function end_profile(ok, ...)
-  if is_started then
+  if is_started and ok then
     trace.stop()
+  elseif is_started then
+    pcall(trace.stop) -- The first error is the one to tell.
   end
   return errors.rethrow(ok, ...)
 end

@@ -150,6 +150,11 @@ static gh_status stream_synchronize(gh_backend_state *state, gh_backend_stream *
     return GH_OK;
 }
 
+static gh_status stream_wait(gh_backend_state *state, gh_backend_stream *stream, gh_backend_event *event)
+{
+    return GH_OK;
+}
+
 static gh_status event_create(gh_backend_state *state, gh_backend_event **out)
 {
     *out = calloc(1, sizeof **out);
@@ -164,6 +169,17 @@ static void event_destroy(gh_backend_state *state, gh_backend_event *event)
 static gh_status event_record(gh_backend_state *state, gh_backend_event *event, gh_backend_stream *stream)
 {
     event->time_ns = gh_clock_ns();
+    return GH_OK;
+}
+
+static gh_status event_query(gh_backend_state *state, gh_backend_event *event, bool *has_happened)
+{
+    *has_happened = true;
+    return GH_OK;
+}
+
+static gh_status event_synchronize(gh_backend_state *state, gh_backend_event *event)
+{
     return GH_OK;
 }
 
@@ -187,8 +203,11 @@ const gh_backend gh_cpu_backend = {
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_synchronize = stream_synchronize,
+    .stream_wait = stream_wait,
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,
+    .event_query = event_query,
+    .event_synchronize = event_synchronize,
     .event_elapsed = event_elapsed,
 };

@@ -14,9 +14,11 @@ CREATE TABLE sites (
 );
 
 -- A capture or span that was still running at the last commit has is_open set, and ends at that commit.
+-- Of a GPU's launches, `lost` have no record and `untimed` one without times; neither kind has a row.
 CREATE TABLE capture_events (
   id INTEGER PRIMARY KEY, start_ns INTEGER, end_ns INTEGER, is_open INTEGER,
-  peak_bytes INTEGER, dropped INTEGER, stall_ns INTEGER
+  peak_bytes INTEGER, dropped INTEGER, stall_ns INTEGER,
+  launches INTEGER, lost INTEGER, untimed INTEGER, clock_step_ns INTEGER
 );
 
 -- self_ns leaves out the spans directly inside. A start/end range owns nothing, so it has no self_ns; the
@@ -37,17 +39,22 @@ CREATE TABLE op_events (
 CREATE TABLE kernel_events (
   id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, api_call_id INTEGER,
   name_id INTEGER, process INTEGER, device INTEGER, stream INTEGER,
-  grid TEXT, block TEXT, registers INTEGER, graph_node INTEGER,
+  grid_id INTEGER, block_id INTEGER, registers INTEGER, shared_bytes INTEGER, graph_node INTEGER,
   flops INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
 );
 
 CREATE TABLE transfer_events (
-  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, api_call_id INTEGER, name_id INTEGER,
-  process INTEGER, device INTEGER, stream INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
+  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, api_call_id INTEGER, name_id INTEGER,
+  process INTEGER, device INTEGER, stream INTEGER, graph_node INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
 );
 
 CREATE TABLE api_call_events (
-  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, name_id INTEGER,
+  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, name_id INTEGER,
+  process INTEGER, thread INTEGER, start_ns INTEGER, end_ns INTEGER
+);
+
+CREATE TABLE overhead_events (
+  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, name_id INTEGER,
   process INTEGER, thread INTEGER, start_ns INTEGER, end_ns INTEGER
 );
 
@@ -73,7 +80,9 @@ CREATE VIEW run AS SELECT key, value FROM facts;
 CREATE VIEW sources AS SELECT path, role, text FROM source_files;
 
 CREATE VIEW captures AS
-SELECT id, start_ns, iif(is_open, NULL, end_ns) AS end_ns, peak_bytes, dropped FROM capture_events;
+SELECT id, start_ns, iif(is_open, NULL, end_ns) AS end_ns, peak_bytes, dropped, launches, lost, untimed,
+       clock_step_ns
+FROM capture_events;
 
 CREATE VIEW ranges AS
 SELECT e.id, e.parent_id, name.text AS name, e.process, e.thread,
@@ -93,17 +102,25 @@ LEFT JOIN names AS source ON source.id = sites.source_id;
 
 CREATE VIEW kernels AS
 SELECT e.id, e.op_id, e.range_id, e.api_call_id, name.text AS name, e.process, e.device, e.stream,
-       e.grid, e.block, e.registers, e.graph_node, e.flops, e.bytes, e.start_ns, e.end_ns
-FROM kernel_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+       grid.text AS grid, block.text AS block, e.registers, e.shared_bytes, e.graph_node, e.flops, e.bytes,
+       e.start_ns, e.end_ns
+FROM kernel_events AS e
+LEFT JOIN names AS name ON name.id = e.name_id
+LEFT JOIN names AS grid ON grid.id = e.grid_id
+LEFT JOIN names AS block ON block.id = e.block_id;
 
 CREATE VIEW transfers AS
 SELECT e.id, e.op_id, e.range_id, e.api_call_id, name.text AS name, e.process, e.device, e.stream,
-       e.bytes, e.start_ns, e.end_ns
+       e.graph_node, e.bytes, e.start_ns, e.end_ns
 FROM transfer_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
 CREATE VIEW api_calls AS
 SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns
 FROM api_call_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW overheads AS
+SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns
+FROM overhead_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
 CREATE VIEW allocations AS
 SELECT e.id, e.op_id, e.range_id, device.text AS device, e.address, e.bytes, e.start_ns, e.end_ns

@@ -122,7 +122,7 @@ local function run(root, seed, retain_graph)
   local pending, open_path = { [root.node] = seed }, nil
   for _, node in ipairs(nodes) do
     local grad = pending[node]
-    if grad and context.tracing then
+    if grad and context.observed then
       reopen(open_path, node.module_path)
       open_path = node.module_path
     end

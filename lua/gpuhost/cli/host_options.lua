@@ -42,6 +42,12 @@ host_options.run = {
       end,
     }),
     declare("threads", { type = "integer", min = 1, max = 1024, help = "CPU threads (default: all cores)" }),
+    declare("attention", {
+      default = "auto",
+      choices = { "auto", "fused", "matmul" },
+      help = "on a GPU: cuDNN's fused kernels, or products and a softmax",
+    }),
+    declare("tf32", { default = false, help = "on a GPU: let f32 products round their inputs to TF32" }),
     declare("seed", { default = 42, type = "integer", min = 0, help = "seed of the random numbers" }),
     declare("output", { short = "o", help = "the run file (default: a new one in gpuhost-runs/)" }, FILE),
     declare("force", { default = false, help = "replace the output file if it exists" }),

@@ -19,12 +19,13 @@ Commands:
    report [FILE...]         tables from a run file; by default, the latest run
    sql FILE QUERY           read-only SQL on a run file
    list                     the runs kept here; --scripts for the ready experiments
+   doctor [--selftest]      what this machine has, what is missing, and how to get it
 
 gpuhost PATH is gpuhost run PATH. Every command takes --help. To start:
    gpuhost run profile_step.lua --phase bwd
 ]]
 
-local COMMANDS = { "run", "report", "sql", "list" }
+local COMMANDS = { "run", "report", "sql", "list", "doctor" }
 
 ---@param words string[]
 ---@return integer exit_code
@@ -37,10 +38,14 @@ local function dispatch(words)
     return dispatch({ rest[1], "--help" })
   elseif first == "--version" then
     local version, sqlite = ffi.string(C.gh_version_of("gpuhost")), ffi.string(C.gh_version_of("sqlite"))
-    output.write(("gpuhost %s (%s, SQLite %s; devices: cpu)\n"):format(version, jit.version, sqlite))
+    local cuda = C.gh_version_of("cuda")
+    local kinds = cuda == nil and "cpu; built without CUDA or NVTX" or "cpu, cuda; built with CUDA " .. ffi.string(cuda)
+    output.write(("gpuhost %s (%s, SQLite %s; devices: %s)\n"):format(version, jit.version, sqlite, kinds))
     return 0
   elseif first == "run" then
     return require("gpuhost.cli.run")(rest)
+  elseif first == "doctor" then
+    return require("gpuhost.cli.doctor")(rest)
   elseif tables.contains(COMMANDS, first) then
     return require("gpuhost.cli.inspect")[first](rest)
   elseif first:match("^%-") then

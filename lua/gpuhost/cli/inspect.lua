@@ -3,6 +3,7 @@ local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local host_options = require("gpuhost.cli.host_options")
 local log = require("gpuhost.log")
+local notes = require("gpuhost.report.notes")
 local option = require("gpuhost.cli.option")
 local output = require("gpuhost.cli.output")
 local parser = require("gpuhost.cli.parser")
@@ -48,7 +49,7 @@ local function describe_run(path)
     device = facts.device,
     wall_ns = captures.wall_ns,
     script = facts.script,
-    command = render.command(facts),
+    command = notes.command(facts),
     order = ("%020s"):format(facts.start_epoch_ns or "") .. path,
   }
 end
@@ -95,7 +96,7 @@ inspect.report = command(
 inspect.sql = command(
   "gpuhost sql FILE QUERY [options]",
   "Run one read-only SQL statement on a run file. Its views are run, sources, captures, ranges, ops, kernels, "
-    .. "transfers, api_calls, allocations, marks, metrics, samples and counters.",
+    .. "transfers, api_calls, overheads, allocations, marks, metrics, samples and counters.",
   { host_options.format },
   function(values, positional)
     if #positional ~= 2 then

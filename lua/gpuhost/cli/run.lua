@@ -1,6 +1,5 @@
 -- gpuhost run: settles the options, runs the script, closes the run and prints its report.
 local C = require("gpuhost.capi")
-local context = require("gpuhost.context")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 local failure = require("gpuhost.cli.failure")
@@ -139,7 +138,7 @@ local function finish(exit_code, failed)
     exit_code, failed = 128 + signal, { message = message, exit_code = 128 + signal }
   end
   local status = signal ~= 0 and "interrupted" or exit_code == 0 and "finished" or "failed"
-  context.tracing = false
+  trace.finish()
   local problem = recording.finish(status, {
     options = script_values and json.encode(json.object(script_values)),
     exit_code = tostring(exit_code),

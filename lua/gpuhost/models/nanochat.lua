@@ -91,6 +91,22 @@ function nanochat.least_training_bytes(config, batch_size)
   return 2 * muon_bytes + 3 * adamw_bytes + math.max(muon_bytes + adamw_bytes, activation_bytes)
 end
 
+---The FLOPs of training on one token, as nanochat counts them for MFU: six for each weight in a matrix product
+---of the layers and the head, and twelve for each channel and key of attention. As is the custom, every query
+---counts a whole window of keys, though the first see fewer.
+---@param config gpuhost.NanochatConfig
+---@return number
+function nanochat.flops_per_token(config)
+  local C, kv_width = config.n_embd, config.n_kv_head * config.head_dim
+  local weights, keys = config.padded_vocab_size * C, 0
+  for i = 0, config.n_layer - 1 do
+    local gate = (config.n_layer - 1 - i) % 2 == 0 and VE_GATE_CHANNELS * config.n_kv_head or 0
+    weights = weights + 10 * C * C + 2 * kv_width * C + gate
+    keys = keys + math.min(nanochat.window(config, i), config.sequence_len)
+  end
+  return 6 * weights + 12 * C * keys
+end
+
 ---@param low number
 ---@param high? number -low by default
 ---@return fun(weight: gpuhost.Tensor)

@@ -1,5 +1,6 @@
 -- gh.optim. SGD, Adam and AdamW have PyTorch's formulas and defaults.
 local check = require("gpuhost.check")
+local context = require("gpuhost.context")
 local create = require("gpuhost.create")
 local dispatch = require("gpuhost.dispatch")
 local optimizer = require("gpuhost.optim.optimizer")
@@ -9,6 +10,9 @@ local optim = { combine = optimizer.combine }
 local sgd_step = optimizer.operator("sgd_step", function(parameter, state, group, lr)
   local attributes = { beta1 = group.momentum, weight_decay = group.weight_decay, nesterov = group.nesterov }
   if group.momentum > 0 and not state.momentum_buffer then
+    if context.graph then
+      check.fail("SGD cannot gain momentum while a graph is being captured; take one step before")
+    end
     state.momentum_buffer = create.zeros_like(parameter):persist()
   end
   dispatch.update("sgd", attributes, { parameter, state.momentum_buffer }, parameter.grad, lr)

@@ -1,7 +1,9 @@
 -- What all optimizers share: parameter groups, state and the step's ranges.
 local check = require("gpuhost.check")
+local context = require("gpuhost.context")
 local create = require("gpuhost.create")
 local errors = require("gpuhost.errors")
+local json = require("gpuhost.json")
 local module = require("gpuhost.nn.module")
 local names = require("gpuhost.names")
 local operator = require("gpuhost.operator")
@@ -66,6 +68,37 @@ local set_rate = optimizer.operator("set_lr", function(rate, value)
   rate:fill_(value)
 end)
 
+---The rate lives on the device, where a replayed step can still see it change.
+---@param rate { value: number, tensor: gpuhost.Tensor }
+---@param group gpuhost.ParameterGroup
+local function update_rate(rate, group)
+  if rate.value ~= group.lr then
+    set_rate(rate.tensor, check.not_negative(group.lr, "lr"))
+    rate.value = group.lr
+  end
+end
+
+---What a graph must do before each replay of a group's step. Options other than lr are fixed in its kernels.
+---@param self gpuhost.Optimizer
+---@param group gpuhost.ParameterGroup
+---@return function
+local function replay_check(self, group)
+  local captured = {}
+  for key in pairs(self.methods[group].defaults) do
+    captured[key] = key ~= "lr" and (type(group[key]) == "table" and tables.join(group[key]) or group[key])
+  end
+  captured.lr = nil
+  return function()
+    update_rate(self.rates[group], group)
+    for key, value in pairs(captured) do
+      local now = group[key]
+      if now ~= value and not (type(value) == "table" and type(now) == "table" and now[1] == value[1] and now[2] == value[2]) then
+        errors.raise("%s was %s when the graph was captured, and only lr can change between replays; capture it again", key, json.encode(value))
+      end
+    end
+  end
+end
+
 ---@param self gpuhost.Optimizer
 ---@param group gpuhost.ParameterGroup
 local function step_group(self, group)
@@ -73,15 +106,14 @@ local function step_group(self, group)
   for _, parameter in ipairs(group.params) do
     ready[#ready + 1] = parameter.grad and parameter or nil
   end
-  -- The rate lives on the device, where a replayed step can still see it change.
-  local rate = self.rates[group]
-  if #ready > 0 and rate.value ~= group.lr then
-    set_rate(rate.tensor, check.not_negative(group.lr, "lr"))
-    rate.value = group.lr
+  if #ready == 0 then
+    return
+  elseif context.graph then
+    table.insert(context.graph.before_replay, replay_check(self, group))
+  else
+    update_rate(self.rates[group], group)
   end
-  if #ready > 0 then
-    self.methods[group].update(ready, self.state, group, rate.tensor)
-  end
+  self.methods[group].update(ready, self.state, group, self.rates[group].tensor)
 end
 
 ---Updates every parameter that has a gradient.

@@ -26,9 +26,30 @@ local call_tree = {}
 ---@field peak_bytes integer?
 ---@field is_selected boolean
 
+---@class gpuhost.SiteKernels
+---@field site gpuhost.Site?
+---@field name string
+---@field calls integer
+---@field device_ns integer
+---@field flops number?
+---@field bytes number?
+---@field grid string? like the rest, only on a GPU
+---@field block string?
+---@field registers integer?
+---@field shared_bytes integer?
+
+---@class gpuhost.SiteCalls
+---@field site gpuhost.Site?
+---@field kind "api"|"transfer"|"overhead"
+---@field name string
+---@field calls integer
+---@field total_ns integer
+---@field max_ns integer
+
 ---@class gpuhost.CallTree
 ---@field sites gpuhost.Site[] the selected ones, parents first
----@field kernels { site: gpuhost.Site?, name: string, calls: integer, device_ns: integer, flops: number?, bytes: number? }[]
+---@field kernels gpuhost.SiteKernels[]
+---@field calls gpuhost.SiteCalls[]
 ---@field is_whole boolean
 
 ---A sum that is unknown if either part is.
@@ -98,6 +119,16 @@ local function select_within(sites, within)
   return selected
 end
 
+---@param items { site: gpuhost.Site? }[]
+---@return any[]
+local function of_selected_sites(items)
+  local kept = {}
+  for _, item in ipairs(items) do
+    kept[#kept + 1] = item.site and item.site.is_selected and item or nil
+  end
+  return kept
+end
+
 ---@param file gpuhost.RunFile
 ---@param within string? a range's name, or the end of its path
 ---@return gpuhost.CallTree
@@ -111,18 +142,19 @@ function call_tree.read(file, within)
     end
   end
   roll_up(sites)
+  local calls = run_file.query(file, "site_calls")
+  for _, call in ipairs(calls) do
+    call.site, call.total_ns = by_id[call.site_id], call.total_ns or 0
+  end
   if not within then
     for _, site in ipairs(sites) do
       site.is_selected = true
     end
-    return { sites = sites, kernels = kernels, is_whole = true }
+    return { sites = sites, kernels = kernels, calls = calls, is_whole = true }
   end
 
-  local tree = { sites = select_within(sites, within), kernels = {}, is_whole = false }
-  for _, kernel in ipairs(kernels) do
-    tree.kernels[#tree.kernels + 1] = kernel.site and kernel.site.is_selected and kernel or nil
-  end
-  return tree
+  local selected = select_within(sites, within)
+  return { sites = selected, kernels = of_selected_sites(kernels), calls = of_selected_sites(calls), is_whole = false }
 end
 
 ---The nearest selected site of one kind above a site.

@@ -10,6 +10,7 @@ local BY_KEY = {
   self_host_ns = { "Self host", text.duration },
   total_host_ns = { "Total host", text.duration },
   avg_host_ns = { "Avg host", text.duration },
+  max_host_ns = { "Max host", text.duration },
   self_device_share = { "Self device %", text.percent },
   total_device_share = { "Total device %", text.percent },
   self_device_ns = { "Self device", text.duration },
@@ -26,6 +27,10 @@ local BY_KEY = {
   min = { "Min", text.number },
   mean = { "Mean", text.number },
   max = { "Max", text.number },
+  grid = { "Grid", tostring },
+  block = { "Block", tostring },
+  registers = { "Registers", text.number },
+  shared_bytes = { "Shared", text.bytes },
   shapes = { "Input shapes", tostring },
   text = { "Text", tostring },
 }
@@ -36,7 +41,11 @@ local OPERATORS = "self_host_share:8 self_host_ns:4 total_host_ns:7 avg_host_ns:
 local LAYOUTS = {
   op = { "Operator", OPERATORS },
   shape = { "Operator", "shapes " .. OPERATORS },
-  kernel = { "Kernel", "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2" },
+  kernel = {
+    "Kernel",
+    "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2 grid:6 block:7 registers:4 shared_bytes:5",
+  },
+  api = { "API call", "self_host_share self_host_ns avg_host_ns:1 max_host_ns:2 calls" },
   line = {
     "Line",
     "self_host_ns:5 self_device_share self_device_ns:1 allocated_bytes:4 calls:3 gflop_per_s:2 gb_per_s:6 text",

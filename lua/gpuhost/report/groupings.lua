@@ -170,8 +170,11 @@ groupings.line = {
   end,
 }
 
+-- A kernel's row has each of these only if all its launches agree on it.
+local LAUNCH_KEYS = { "grid", "block", "registers", "shared_bytes" }
+
 groupings.kernel = {
-  keys = {
+  keys = tables.join({
     "name",
     "calls",
     "self_device_ns",
@@ -182,15 +185,34 @@ groupings.kernel = {
     "bytes",
     "gflop_per_s",
     "gb_per_s",
-  },
+  }, LAUNCH_KEYS),
   sort = "self_device_ns",
   rows = function(tree)
     local rows, by_key = {}, {}
     for _, kernel in ipairs(tree.kernels) do
       local row = row_for(rows, by_key, kernel.name, { name = kernel.name })
+      for _, key in ipairs(LAUNCH_KEYS) do
+        row[key] = (row.calls == 0 or row[key] == kernel[key]) and kernel[key] or nil
+      end
       row.calls, row.self_device_ns = row.calls + kernel.calls, row.self_device_ns + kernel.device_ns
       row.total_device_ns = row.self_device_ns
       row.flops, row.bytes = add_known(row.flops, kernel.flops), add_known(row.bytes, kernel.bytes)
+    end
+    return rows
+  end,
+}
+
+groupings.api = {
+  keys = { "name", "calls", "self_host_ns", "total_host_ns", "avg_host_ns", "max_host_ns", "self_host_share" },
+  sort = "self_host_ns",
+  rows = function(tree)
+    local rows, by_key = {}, {}
+    for _, call in ipairs(tree.calls) do
+      if call.kind == "api" then
+        local row = row_for(rows, by_key, call.name, { name = call.name, self_host_ns = 0, max_host_ns = 0 })
+        row.calls, row.self_host_ns = row.calls + call.calls, row.self_host_ns + call.total_ns
+        row.total_host_ns, row.max_host_ns = row.self_host_ns, math.max(row.max_host_ns, call.max_ns or 0)
+      end
     end
     return rows
   end,

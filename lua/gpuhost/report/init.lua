@@ -8,7 +8,7 @@ local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
-local report = { GROUPINGS = { "op", "shape", "kernel", "range", "line", "metric" } }
+local report = { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "metric" } }
 
 report.TOTAL_KEYS = {
   "wall_ns",
@@ -23,10 +23,21 @@ report.TOTAL_KEYS = {
   "dropped",
   "unattributed_ns",
   "overhead_ns",
+  "transfer_count",
+  "transfer_ns",
+  "api_call_count",
+  "api_ns",
+  "launch_count",
+  "lost",
+  "untimed",
+  "clock_step_ns",
 }
 
+-- What is unknown when a GPU's work could not be timed.
+local DEVICE_TOTALS = "busy_ns kernel_count kernel_ns unattributed_ns transfer_count transfer_ns api_call_count api_ns launch_count"
+
 ---@class gpuhost.ReportOptions
----@field by? "op"|"shape"|"kernel"|"range"|"line"|"metric"
+---@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"metric"
 ---@field sort? string a key of the rows; text sorts upwards and numbers downwards
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
 ---@field in? string a range's name or path
@@ -37,6 +48,7 @@ report.TOTAL_KEYS = {
 ---@field totals table<string, number>
 ---@field metrics table<string, number> NaN for a value that was no number
 ---@field metric_names string[] in order of first appearance
+---@field overheads table<string, number> nanoseconds that the driver and CUPTI own up to, by kind
 ---@field rows table[]
 ---@field keys string[] the keys that rows may have, in order
 ---@field options gpuhost.ReportOptions
@@ -95,6 +107,16 @@ local function add_up(file, tree)
     totals.kernel_count, totals.kernel_ns = totals.kernel_count + kernel.calls, totals.kernel_ns + kernel.device_ns
     totals.unattributed_ns = totals.unattributed_ns + (kernel.site and 0 or kernel.device_ns)
   end
+  totals.launch_count, totals.lost, totals.untimed = captures.launches, captures.lost, captures.untimed
+  totals.clock_step_ns = captures.clock_step_ns
+  totals.transfer_count, totals.transfer_ns, totals.api_call_count, totals.api_ns = 0, 0, 0, 0
+  for _, call in ipairs(tree.calls) do
+    if call.kind == "api" then
+      totals.api_call_count, totals.api_ns = totals.api_call_count + call.calls, totals.api_ns + call.total_ns
+    elseif call.kind == "transfer" then
+      totals.transfer_count, totals.transfer_ns = totals.transfer_count + call.calls, totals.transfer_ns + call.total_ns
+    end
+  end
   totals.busy_ns = run_file.query(file, "busy", not tree.is_whole and json.encode(site_ids) or nil)[1].busy_ns
   return totals
 end
@@ -121,6 +143,25 @@ local function derive(rows, kernel_ns)
     row.avg_host_ns, row.avg_device_ns = ratio(row.total_host_ns, row.calls), ratio(row.total_device_ns, row.calls)
     row.gflop_per_s = row.flops ~= 0 and ratio(row.flops, row.total_device_ns) or nil
     row.gb_per_s = row.bytes ~= 0 and ratio(row.bytes, row.total_device_ns) or nil
+  end
+end
+
+---Blanks what missing records would make wrong. An operator's rate divides all its work by the time of those
+---kernels that were recorded, while a kernel's own stays right.
+---@param built gpuhost.Report
+---@param rows table[]
+local function blank_unknowns(built, rows)
+  local totals, is_untimed = built.totals, built.run.untimed_reason ~= nil
+  local rates_are_off = totals.lost + totals.untimed > 0 and built.options.by ~= "kernel"
+  for _, row in ipairs(rows) do
+    for key in pairs(row) do
+      if is_untimed and key:find("_device_") or (is_untimed or rates_are_off) and key:find("_per_s$") then
+        row[key] = nil
+      end
+    end
+  end
+  for key in DEVICE_TOTALS:gmatch(is_untimed and "%S+" or "^$") do
+    totals[key] = nil
   end
 end
 
@@ -210,12 +251,19 @@ function report.build(file, options)
   local grouping, tree = groupings[options.by], call_tree.read(file, options["in"])
   local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
+  built.overheads = {}
+  for _, call in ipairs(tree.calls) do
+    if call.kind == "overhead" then
+      built.overheads[call.name] = (built.overheads[call.name] or 0) + call.total_ns
+    end
+  end
   for i, metric in ipairs(run_file.query(file, "metrics")) do
     built.metrics[metric.name], built.metric_names[i] = metric.value or (0 / 0), metric.name
   end
 
   local rows, children = grouping.rows(tree, file), {}
   derive(rows, built.totals.kernel_ns)
+  blank_unknowns(built, rows)
   for _, row in ipairs(options.match and matching(rows, options.match) or rows) do
     children[row.parent or built] = children[row.parent or built] or {}
     table.insert(children[row.parent or built], row)
@@ -239,6 +287,7 @@ function report.empty(run, options)
     totals = totals,
     metrics = {},
     metric_names = {},
+    overheads = {},
     rows = {},
     keys = keys,
     options = options,

@@ -2,82 +2,12 @@
 local columns = require("gpuhost.report.columns")
 local grid = require("gpuhost.report.grid")
 local json = require("gpuhost.json")
+local notes = require("gpuhost.report.notes")
 local report = require("gpuhost.report")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
 local render = { FORMATS = { "table", "json", "csv", "markdown" } }
-
-local CONTENDED_SHARE = 0.1
-
----The script and its arguments, as they could be typed again.
----@param run table<string, any>
----@return string
-function render.command(run)
-  local words = tables.map(tables.join({ run.script or "?" }, run.arguments or {}), tostring)
-  return table.concat(tables.map(words, text.shell_word), " ")
-end
-
----@alias gpuhost.Note [string, string[]] a label and its phrases
-
----What ran, and under which conditions.
----@param built gpuhost.Report
----@return gpuhost.Note[]
-local function heading(built)
-  local run = built.run
-  local device = { (run.device or "unknown") .. (run.device_reason and " (" .. run.device_reason .. ")" or "") }
-  device[#device + 1] = run.device_model
-  device[#device + 1] = run.threads and text.counted(run.threads, "thread")
-  for detail in (run.device_details or ""):gmatch("[^,%s][^,]*") do
-    device[#device + 1] = detail
-  end
-  local notes = { { "Run", { render.command(run) } }, { "Device", device } }
-  if run.status ~= "finished" then
-    notes[#notes + 1] = { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } }
-  end
-  notes[#notes + 1] = #run.overrides > 0 and { "Replaced", tables.map(run.overrides, tostring) } or nil
-  notes[#notes + 1] = built.options["in"] and { "Within", { built.options["in"] } } or nil
-  return notes
-end
-
----@param built gpuhost.Report
----@return gpuhost.Note[]
-local function footing(built)
-  local totals, notes = built.totals, {}
-  if totals.capture_count > 0 then
-    local captures = totals.capture_count > 1 and " in " .. text.counted(totals.capture_count, "capture") or ""
-    notes[1] = {
-      "Traced",
-      {
-        text.duration(totals.wall_ns) .. (built.options["in"] and "" or captures),
-        ("%s in %s"):format(text.duration(totals.op_ns), text.counted(totals.op_count, "operator")),
-        ("%s in %s"):format(text.duration(totals.kernel_ns), text.counted(totals.kernel_count, "kernel")),
-        "peak memory " .. text.bytes(totals.peak_bytes or 0),
-      },
-    }
-  end
-  local losses = {}
-  losses[#losses + 1] = totals.dropped > 0 and text.counted(totals.dropped, "event") .. " dropped" or nil
-  losses[#losses + 1] = totals.unattributed_ns > 0 and text.duration(totals.unattributed_ns) .. " unattributed" or nil
-  losses[#losses + 1] = totals.overhead_ns > 0
-      and text.duration(totals.overhead_ns) .. " spent waiting for the recorder"
-    or nil
-  if (built.run.cpu_wait_share or 0) > CONTENDED_SHARE then
-    losses[#losses + 1] = ("threads waited for a core %s of the time"):format(text.percent(built.run.cpu_wait_share))
-    losses[#losses + 1] = "so times are inflated"
-  end
-  notes[#notes + 1] = #losses > 0 and { "Beware", losses } or nil
-  if #built.metric_names > 0 and built.options.by ~= "metric" then
-    notes[#notes + 1] = {
-      "Metrics",
-      tables.map(built.metric_names, function(name)
-        return name .. " = " .. text.number(built.metrics[name])
-      end),
-    }
-  end
-  notes[#notes + 1] = built.run.file and { "File", { built.run.file } }
-  return notes
-end
 
 ---The rows, with the summary of each cut after the last row that it follows.
 ---@param built gpuhost.Report
@@ -100,22 +30,24 @@ end
 ---@param note fun(label: string, phrases: string[]): string
 ---@return string
 local function for_people(built, draw, note)
-  local function block(notes)
-    return table.concat(tables.map(notes, function(item)
+  local function block(items)
+    return table.concat(tables.map(items, function(item)
       return note(item[1], item[2]) .. "\n"
     end))
   end
-  local parts = { block(heading(built)) }
+  local parts = { block(notes.heading(built)) }
   if #built.rows > 0 then
     parts[2] = draw(columns.of(built.options), rows_with_summaries(built))
   elseif built.options.match then
     parts[2] = "No row matches.\n"
+  elseif built.options.by == "api" or built.options.by == "kernel" and built.totals.op_count > 0 then
+    parts[2] = ("No %s was traced.\n"):format(built.options.by == "api" and "GPU API call" or "kernel")
   elseif built.totals.range_count > 0 and built.options.by ~= "metric" then
     parts[2] = ("No operator was traced; --by range shows the %s.\n"):format(
       text.counted(built.totals.range_count, "range")
     )
   end
-  parts[#parts + 1] = block(footing(built))
+  parts[#parts + 1] = block(notes.footing(built))
   return table.concat(parts, "\n")
 end
 

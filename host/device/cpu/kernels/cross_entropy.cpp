@@ -5,14 +5,11 @@
 namespace GH_ISA {
 namespace {
 
-/* Lambert's continued fraction, cut after seven terms. For |x| <= 2 it is within 2e-8 of tanh, and several
- * times as fast as libmvec's. */
-constexpr float fraction_limit = 2;
+/* Several times as fast as libmvec's. */
 Vec tanh_near_zero(Vec x)
 {
     Vec x2 = x * x;
-    return x * (135135.0f + x2 * (17325.0f + x2 * (378.0f + x2))) /
-           (135135.0f + x2 * (62370.0f + x2 * (3150.0f + x2 * 28.0f)));
+    return x * GH_TANH_NUMERATOR(x2) / GH_TANH_DENOMINATOR(x2);
 }
 
 /* A row's logits after the cap; they are in `buffer` unless they needed no change. */
@@ -25,8 +22,7 @@ const float *capped_row(const gh_array &logits, int64_t row, float cap, float *b
     float inverse = 1 / cap;
     each_vector(length, [=](auto at) {
         Vec x = at.get(raw) * inverse;
-        at.put(buffer,
-               cap * (any_above(x * x, fraction_limit * fraction_limit) ? math_tanh(x) : tanh_near_zero(x)));
+        at.put(buffer, cap * (any_above(x * x, GH_TANH_SQUARE_LIMIT) ? math_tanh(x) : tanh_near_zero(x)));
     });
     return buffer;
 }

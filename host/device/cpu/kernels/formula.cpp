@@ -3,15 +3,9 @@
 
 namespace GH_ISA {
 
-/* A negative exponent gives the reciprocal rounded towards zero. */
 static int64_t math_pow(int64_t base, int64_t exponent)
 {
-    if (exponent < 0)
-        return base == 1 || base == -1 ? ((exponent & 1) ? base : 1) : 0;
-    int64_t result = 1;
-    for (; exponent; exponent >>= 1, base *= base)
-        result *= (exponent & 1) ? base : 1;
-    return result;
+    return gh_integer_power(base, exponent);
 }
 
 namespace {

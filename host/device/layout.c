@@ -1,4 +1,4 @@
-#include "tensor/layout.h"
+#include "device/layout.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,0 +1,163 @@
+/* Chooses the path for each launch, and keeps the fused plans. */
+#include "device/cuda/attention.h"
+
+#include <stdio.h>
+
+enum { OPERANDS = GH_MAX_INPUTS + GH_MAX_OUTPUTS };
+
+/* All fields have 64 bits, so that the key has no padding. */
+typedef struct problem {
+    int64_t kernel, dtype, causal, window;
+    int64_t shapes[OPERANDS][4], strides[OPERANDS][4];
+} problem;
+
+typedef struct verdict {
+    gh_cudnn_attention *plan; /* NULL: refused */
+    char reason[];
+} verdict;
+
+static void destroy_verdict(void *value)
+{
+    gh_cudnn_attention_destroy(((verdict *)value)->plan);
+    free(value);
+}
+
+void gh_attention_close(gh_gpu *gpu)
+{
+    gh_cache_clear(&gpu->attention_plans, destroy_verdict);
+    if (gpu->cudnn)
+        gh_dnn.cudnnDestroy(gpu->cudnn);
+}
+
+gh_status gh_queue_fused_attention(const gh_queue *queue, const gh_cudnn_attention *plan,
+                                   const gh_launch *launch)
+{
+    gh_array scratch;
+    GH_TRY(
+        gh_scratch_array(queue, GH_BOOL, 1, (int64_t[]){gh_cudnn_attention_scratch_bytes(plan)}, &scratch));
+    CUstreamCaptureMode mode = gh_gpu_begin_setup(queue->gpu); /* cuDNN may set a new stream up. */
+    cudnnStatus_t result = gh_dnn.cudnnSetStream(queue->gpu->cudnn, queue->stream);
+    gh_status status =
+        result == CUDNN_STATUS_SUCCESS
+            ? gh_cudnn_attention_run(plan, launch, scratch.data)
+            : gh_fail(GH_ERR_DEVICE, "cuDNN cannot use the stream: %s", gh_dnn.cudnnGetErrorString(result));
+    gh_gpu_end_setup(queue->gpu, mode);
+    return status == GH_OK ? GH_OK : gh_gpu_library_failed(queue->gpu);
+}
+
+static gh_status make_plan(gh_gpu *gpu, const gh_launch *launch, gh_cudnn_attention **plan)
+{
+    GH_TRY(gh_cudnn_load());
+    GH_TRY(gh_nvrtc_load());
+    const char *obstacle = gh_cudnn_attention_version_obstacle(&gh_dnn, launch);
+    if (obstacle) {
+        gh_set_error("%s, and %s is %s", obstacle, gh_cudnn_library.path,
+                     gh_library_version_text(gh_dnn.cudnnGetVersion()).text);
+        return gh_library_advise("--upgrade nvidia-cudnn", gh_library_major_for(gh_cu.cuda_version));
+    }
+    cudnnStatus_t result = gpu->cudnn ? CUDNN_STATUS_SUCCESS : gh_dnn.cudnnCreate(&gpu->cudnn);
+    if (result != CUDNN_STATUS_SUCCESS) {
+        gpu->cudnn = NULL;
+        return gh_fail(GH_ERR_DEVICE,
+                       "cuDNN does not start: %s; gpuhost doctor checks that it fits the driver",
+                       gh_dnn.cudnnGetErrorString(result));
+    }
+    return gh_cudnn_attention_plan(&(gh_cudnn_target){.cudnn = &gh_dnn, .handle = gpu->cudnn}, launch, plan);
+}
+
+/* Fails only where trying again might help, or nothing can. */
+static gh_status judge(const gh_queue *queue, const gh_launch *launch, verdict **out)
+{
+    gh_cudnn_attention *plan = NULL;
+    bool agrees = false;
+    queue->scratch->set_aside("(attention check)");
+    CUstreamCaptureMode mode = gh_gpu_begin_setup(queue->gpu);
+    gh_status status = make_plan(queue->gpu, launch, &plan);
+    if (status == GH_OK)
+        status = gh_attention_compare_paths(queue, plan, launch, &agrees);
+    gh_gpu_end_setup(queue->gpu, mode);
+    queue->scratch->set_aside(NULL);
+
+    bool is_final = status != GH_ERR_DEVICE_MEMORY && status != GH_ERR_HOST_MEMORY && !queue->gpu->death[0];
+    const char *reason = agrees ? "" : gh_last_error();
+    *out = is_final ? malloc(sizeof **out + strlen(reason) + 1) : NULL;
+    if (!agrees || !*out)
+        gh_cudnn_attention_destroy(plan);
+    if (!*out)
+        return is_final ? gh_fail(GH_ERR_HOST_MEMORY, "no host memory for an attention plan") : status;
+    (*out)->plan = agrees ? plan : NULL;
+    memcpy((*out)->reason, reason, strlen(reason) + 1);
+    return GH_OK;
+}
+
+static gh_status find_verdict(const gh_queue *queue, const gh_launch *launch, const verdict **out)
+{
+    problem key = {launch->kernel,
+                   launch->outputs[0].dtype,
+                   launch->attrs.causal,
+                   launch->attrs.has_window ? launch->attrs.window : -1,
+                   {{0}},
+                   {{0}}};
+    for (int i = 0; i < OPERANDS; i++) {
+        const gh_array *array = i < GH_MAX_INPUTS ? &launch->inputs[i] : &launch->outputs[i - GH_MAX_INPUTS];
+        if (array->data && array->rank == 4) {
+            memcpy(key.shapes[i], array->shape, sizeof key.shapes[i]);
+            memcpy(key.strides[i], array->stride, sizeof key.strides[i]);
+        }
+    }
+    void **slot = gh_cache_slot(&queue->gpu->attention_plans, &key, sizeof key);
+    if (!slot)
+        return GH_ERR_HOST_MEMORY;
+    verdict *made = *slot;
+    if (!made)
+        GH_TRY(judge(queue, launch, &made));
+    *out = *slot = made;
+    return GH_OK;
+}
+
+static gh_status pack_for_cudnn(const gh_queue *queue, gh_launch *launch)
+{
+    for (int i = 0; i < (launch->kernel == GH_KERNEL_attention ? 3 : 5); i++)
+        if (!gh_cudnn_attention_takes(&launch->inputs[i]))
+            GH_TRY(gh_queue_pack(queue, &launch->inputs[i], launch->inputs[i].dtype, &launch->inputs[i]));
+    return GH_OK;
+}
+
+static const char *find_obstacle(const gh_launch *launch)
+{
+    const char *obstacle = gh_cudnn_attention_obstacle(launch);
+    for (int i = 0; i < (launch->kernel == GH_KERNEL_attention ? 1 : 3) && !obstacle; i++)
+        if (!gh_cudnn_attention_takes(&launch->outputs[i]))
+            obstacle = "cuDNN's attention cannot write a result that lies as this one does";
+    return obstacle;
+}
+
+gh_status gh_queue_attention(const gh_queue *queue, const gh_launch *launch)
+{
+    gh_device_info *info = queue->gpu->info;
+    if (queue->modes.attention != GH_ATTENTION_MATMUL) {
+        const char *reason = find_obstacle(launch);
+        bool is_suspect = !reason;
+        if (!reason) {
+            gh_launch packed = *launch;
+            const verdict *found;
+            GH_TRY(pack_for_cudnn(queue, &packed));
+            GH_TRY(find_verdict(queue, &packed, &found));
+            info->ran_fused_attention |= found->plan != NULL;
+            if (found->plan)
+                return gh_queue_fused_attention(queue, found->plan, &packed);
+            reason = found->reason;
+        }
+        if (queue->modes.attention == GH_ATTENTION_FUSED)
+            return gh_fail(
+                GH_ERR_DEVICE,
+                "--attention fused cannot run this, which --attention auto would leave to matmul: %s",
+                reason);
+        if (!info->attention_reason[0] || (is_suspect && !info->attention_is_suspect)) {
+            snprintf(info->attention_reason, sizeof info->attention_reason, "%s", reason);
+            info->attention_is_suspect = is_suspect;
+        }
+    }
+    info->ran_matmul_attention = true;
+    return gh_queue_attention_by_products(queue, launch);
+}

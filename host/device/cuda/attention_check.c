@@ -1,0 +1,170 @@
+/* Compares a new fused plan with the second path.
+ *
+ * The operands are random, since real ones can hide a fault: at a model's first step many gradients are zero.
+ * The plan runs at its full size, and the second path checks the batch's last sequence. The memory comes
+ * straight from the driver, so that the run's own figures and a graph's pool know nothing of it. */
+#include "device/cuda/attention.h"
+#include "device/cuda/transfers.h"
+
+#include <math.h>
+
+/* Both paths round weights and results to 8 bits at worst, which leaves errors near 0.4%. The logsumexp is
+ * f32 throughout, and it is what shows one key too many or too few among a thousand. */
+static const double most_relative_error = 1.5e-2, most_logsumexp_error = 1e-3;
+
+typedef struct own_scratch {
+    gh_scratch interface;
+    gh_gpu *gpu;
+} own_scratch;
+
+static void *take(gh_scratch *interface, int64_t size_bytes)
+{
+    gh_gpu *gpu = ((own_scratch *)interface)->gpu;
+    CUdeviceptr address;
+    if (!GH_LIST_GROW(gpu->own_blocks)) {
+        gh_set_error("no host memory for the attention check");
+        return NULL;
+    }
+    if (gh_gpu_check(gpu, gh_cu.allocate(&address, (size_t)size_bytes + GH_CUDA_PACK_BYTES),
+                     "allocate for the check of fused attention") != GH_OK)
+        return NULL;
+    gpu->own_blocks.items[gpu->own_blocks.count++] = address;
+    return gh_pointer_of(address);
+}
+
+static void keep(gh_scratch *interface) {}
+
+/* Moves the array to new memory, with the same strides, and fills that with normal values. */
+static gh_status make_up(const gh_queue *queue, const gh_array *state, double deviation, gh_array *array)
+{
+    int64_t extent = 1;
+    for (int32_t axis = 0; axis < array->rank; axis++)
+        extent += (array->shape[axis] - 1) * array->stride[axis];
+    gh_launch draw = {.kernel = GH_KERNEL_normal, .inputs = {*state}, .attrs = {.alpha = deviation}};
+    GH_TRY(gh_scratch_array(queue, array->dtype, 1, &extent, &draw.outputs[0]));
+    array->data = draw.outputs[0].data;
+    return gh_queue_generate(queue, &draw);
+}
+
+static gh_status make_up_operands(const gh_queue *queue, gh_launch *launch)
+{
+    gh_array state;
+    GH_TRY(gh_scratch_array(queue, GH_I64, 1, (int64_t[]){2}, &state));
+    GH_TRY(gh_gpu_check(queue->gpu,
+                        gh_cu.set_bytes(gh_address_of(state.data), 1, 2 * sizeof(int64_t), queue->stream),
+                        "set memory"));
+    /* Scores then have a deviation of 1, whatever the scale. */
+    int q = launch->kernel == GH_KERNEL_attention ? 0 : 1;
+    double deviation = 1 / sqrt(launch->attrs.scale * sqrt((double)launch->inputs[q].shape[GH_CHANNEL]));
+    for (int i = 0; i < GH_MAX_INPUTS; i++)
+        if (launch->inputs[i].data)
+            GH_TRY(make_up(queue, &state, i == q || i == q + 1 ? deviation : 1, &launch->inputs[i]));
+    for (int i = 0; i < GH_MAX_OUTPUTS; i++)
+        if (launch->outputs[i].data)
+            GH_TRY(make_up(queue, &state, 1, &launch->outputs[i]));
+    return GH_OK;
+}
+
+static gh_launch last_sequence(const gh_launch *whole)
+{
+    gh_launch part = *whole;
+    int64_t last = whole->outputs[0].shape[GH_BATCH] - 1;
+    for (int i = 0; i < GH_MAX_INPUTS + GH_MAX_OUTPUTS; i++) {
+        gh_array *array = i < GH_MAX_INPUTS ? &part.inputs[i] : &part.outputs[i - GH_MAX_INPUTS];
+        if (array->data) {
+            array->data = (char *)array->data + last * array->stride[GH_BATCH] * gh_dtype_size(array->dtype);
+            array->shape[GH_BATCH] = 1;
+        }
+    }
+    return part;
+}
+
+/* The caller frees *values. */
+static gh_status fetch(const gh_queue *queue, const gh_array *array, float **values)
+{
+    gh_array wide;
+    GH_TRY(gh_queue_pack(queue, array, GH_F32, &wide));
+    size_t size_bytes = (size_t)gh_array_numel(array) * sizeof **values;
+    *values = malloc(size_bytes);
+    if (!*values)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the attention check");
+    return gh_transfer_down(queue->gpu, queue->stream, *values, wide.data, size_bytes);
+}
+
+/* The relative error in the Euclidean norm or, for the logsumexp, the largest difference. NaN if any is. */
+static gh_status measure(const gh_queue *queue, const gh_array *fused, const gh_array *expected,
+                         double *error)
+{
+    float *a = NULL, *b = NULL;
+    gh_status status = fetch(queue, fused, &a);
+    if (status == GH_OK)
+        status = fetch(queue, expected, &b);
+    double differences = 0, energy = 0, largest = 0;
+    int64_t count = status == GH_OK ? gh_array_numel(fused) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        double difference = fabs((double)a[i] - b[i]);
+        differences += difference * difference;
+        energy += (double)b[i] * b[i];
+        largest = difference > largest || isnan(difference) ? difference : largest;
+    }
+    /* With a window of one key, the gradients of q and k are zero but for rounding. */
+    *error = fused->rank == 4 ? sqrt(differences / (energy + 1e-6 * (double)count)) : largest;
+    free(a);
+    free(b);
+    return status;
+}
+
+static gh_status compare(const gh_queue *queue, const gh_cudnn_attention *plan, gh_launch launch,
+                         bool *agrees)
+{
+    static const char *const names[][GH_MAX_OUTPUTS] = {{"result", "logsumexp"},
+                                                        {"gradient of q", "gradient of k", "gradient of v"}};
+    bool is_backward = launch.kernel == GH_KERNEL_attention_backward;
+    GH_TRY(make_up_operands(queue, &launch));
+    gh_launch fused = last_sequence(&launch), expected = fused;
+    if (is_backward) {
+        const gh_array *inputs = fused.inputs;
+        gh_launch forward = {.kernel = GH_KERNEL_attention,
+                             .inputs = {inputs[1], inputs[2], inputs[3]},
+                             .outputs = {inputs[4], inputs[5]},
+                             .attrs = launch.attrs};
+        GH_TRY(gh_queue_attention_by_products(queue, &forward));
+    }
+    for (int i = 0; i < 2 + is_backward; i++)
+        GH_TRY(gh_scratch_array(queue, fused.outputs[i].dtype, fused.outputs[i].rank, fused.outputs[i].shape,
+                                &expected.outputs[i]));
+    GH_TRY(gh_queue_attention_by_products(queue, &expected));
+    GH_TRY(gh_queue_fused_attention(queue, plan, &launch));
+
+    for (int i = 0; i < 2 + is_backward; i++) {
+        double error, limit = fused.outputs[i].rank == 4 ? most_relative_error : most_logsumexp_error;
+        GH_TRY(measure(queue, &fused.outputs[i], &expected.outputs[i], &error));
+        if (!(error <= limit)) {
+            gh_set_error("cuDNN %s disagrees with the matmul path on the %s for q of shape %s, by %.2g where "
+                         "%.2g is allowed; try another release of cuDNN",
+                         gh_library_version_text(gh_dnn.cudnnGetVersion()).text, names[is_backward][i],
+                         gh_shape_text(&launch.inputs[is_backward]).text, error, limit);
+            return GH_OK;
+        }
+    }
+    *agrees = true;
+    return GH_OK;
+}
+
+gh_status gh_attention_compare_paths(const gh_queue *queue, const gh_cudnn_attention *plan,
+                                     const gh_launch *launch, bool *agrees)
+{
+    gh_gpu *gpu = queue->gpu;
+    own_scratch scratch = {{take, keep, NULL}, gpu};
+    *agrees = false;
+    /* cuDNN's handle and plans must not be in use on two streams at once. A capture has begun idle. */
+    if (!gpu->is_capturing)
+        GH_TRY(gh_gpu_check(gpu, gh_cu.stream_synchronize(queue->stream), "wait"));
+    gh_status status =
+        compare(&(gh_queue){.gpu = gpu, .stream = gpu->own_stream, .scratch = &scratch.interface}, plan,
+                *launch, agrees);
+    CUresult result = gh_cu.stream_synchronize(gpu->own_stream);
+    while (!gpu->is_capturing && gpu->own_blocks.count > 0) /* Freeing waits for the whole GPU. */
+        gh_cu.deallocate(gpu->own_blocks.items[--gpu->own_blocks.count]);
+    return status == GH_OK ? gh_gpu_check(gpu, result, "wait") : status;
+}

@@ -1,0 +1,27 @@
+/* The compiled kernels that the build embeds (cmake/CudaKernels.cmake). */
+#pragma once
+#include <stdint.h>
+
+enum { GH_OLDEST_ARCHITECTURE = 80 };
+
+/* One for each file of kernels/. */
+typedef enum gh_module {
+    GH_MODULE_formula,
+    GH_MODULE_generate,
+    GH_MODULE_index,
+    GH_MODULE_loss,
+    GH_MODULE_optimizer,
+    GH_MODULE_products,
+    GH_MODULE_reduce,
+    GH_MODULE_rows,
+    GH_MODULE_COUNT
+} gh_module;
+
+typedef struct gh_kernel_images {
+    int32_t architecture; /* such as 90 */
+    int32_t is_ptx;
+    const char *modules[GH_MODULE_COUNT];
+} gh_kernel_images;
+
+/* Cubins from the oldest architecture to the newest, and last the PTX. */
+extern const gh_kernel_images gh_embedded_kernels[];

@@ -1,0 +1,107 @@
+/* Softmax, the norms, rotary embedding and cross-entropy. */
+#include "device/cuda/launches.h"
+
+static const gh_array absent = {0};
+
+static gh_status queue_row_work(const gh_queue *queue, const gh_launch *launch, const char *name,
+                                const gh_array *x, const gh_array *other, const gh_array *weight,
+                                const gh_array *bias)
+{
+    gh_array arrays[] = {launch->outputs[0], *x, *other};
+    gh_coalesce_rows(arrays, 3);
+    gh_cuda_row_work p = {
+        .rows = gh_rows_of(&arrays[0]),
+        .operands = {gh_operand_of(&arrays[0]), gh_operand_of(&arrays[1]), gh_operand_of(&arrays[2])},
+        .weight = gh_operand_of(weight),
+        .bias = gh_operand_of(bias),
+        .eps = (float)launch->attrs.eps};
+    gh_variant variant =
+        gh_variant_with(gh_variant_with(gh_packed_variant(x->dtype), &arrays[1]), &arrays[2]);
+    variant =
+        gh_variant_with_side(gh_variant_with_side(gh_variant_with_side(variant, &arrays[0]), weight), bias);
+    return GH_QUEUE_KERNEL(queue, rows, name, variant,
+                           gh_grid_for_teams(p.rows.count, gh_packs_in(variant, p.rows.length)), p);
+}
+
+gh_status gh_queue_softmax(const gh_queue *queue, const gh_launch *launch)
+{
+    const gh_array *inputs = launch->inputs;
+    if (launch->kernel == GH_KERNEL_softmax_backward)
+        return queue_row_work(queue, launch, "softmax_backward", &inputs[0], &inputs[1], &absent, &absent);
+    const char *name = launch->kernel == GH_KERNEL_softmax ? "softmax" : "log_softmax";
+    return queue_row_work(queue, launch, name, &inputs[0], &absent, &absent, &absent);
+}
+
+gh_status gh_queue_norm(const gh_queue *queue, const gh_launch *launch)
+{
+    const char *name = launch->kernel == GH_KERNEL_layer_norm ? "layer_norm" : "rms_norm";
+    return queue_row_work(queue, launch, name, &launch->inputs[0], &absent, &launch->inputs[1],
+                          &launch->inputs[2]);
+}
+
+gh_status gh_queue_norm_backward(const gh_queue *queue, const gh_launch *launch)
+{
+    const char *name =
+        launch->kernel == GH_KERNEL_layer_norm_backward ? "layer_norm_backward" : "rms_norm_backward";
+    return queue_row_work(queue, launch, name, &launch->inputs[1], &launch->inputs[0], &launch->inputs[2],
+                          &absent);
+}
+
+gh_status gh_queue_rotary(const gh_queue *queue, const gh_launch *launch)
+{
+    gh_array arrays[] = {launch->outputs[0], launch->inputs[0], launch->inputs[1], launch->inputs[2]};
+    gh_coalesce_rows(arrays, 4);
+    gh_cuda_rotary p = {.rows = gh_rows_of(&arrays[2]), .direction = launch->attrs.inverse ? -1 : 1};
+    bool halves_align = p.rows.length * gh_dtype_size(arrays[1].dtype) % GH_CUDA_PACK_BYTES == 0;
+    gh_variant variant = halves_align ? gh_packed_variant(arrays[1].dtype) : GH_VARIANT_ANY;
+    for (int i = 0; i < 4; i++) {
+        p.operands[i] = gh_operand_of(&arrays[i]);
+        variant = i < 2 ? gh_variant_with(variant, &arrays[i]) : gh_variant_with_side(variant, &arrays[i]);
+    }
+    return GH_QUEUE_KERNEL(queue, rows, "rotary", variant,
+                           gh_grid_for_items(p.rows.count * gh_packs_in(variant, p.rows.length), 1), p);
+}
+
+/* The targets follow the logits among the launch's inputs. */
+static gh_cuda_loss describe_loss(const gh_queue *queue, const gh_launch *launch, const gh_array *logits,
+                                  const gh_array *gradient, gh_variant *variant)
+{
+    gh_array arrays[] = {*logits, *gradient};
+    gh_coalesce_rows(arrays, 2);
+    *variant = gh_variant_with(gh_variant_with(gh_packed_variant(logits->dtype), &arrays[0]), &arrays[1]);
+    return (gh_cuda_loss){.rows = gh_rows_of(&arrays[0]),
+                          .operands = {gh_operand_of(&arrays[0]), gh_operand_of(&arrays[1])},
+                          .targets = gh_indices_of(logits + 1),
+                          .ignore_index = launch->attrs.ignore_index,
+                          .reduction = launch->attrs.reduction,
+                          .cap = (float)launch->attrs.softcap,
+                          .blame = gh_blame_of(queue, launch)};
+}
+
+gh_status gh_queue_cross_entropy(const gh_queue *queue, const gh_launch *launch)
+{
+    gh_variant variant;
+    gh_cuda_loss p = describe_loss(queue, launch, &launch->inputs[0], &absent, &variant);
+    gh_array losses = launch->outputs[0];
+    if (p.reduction != GH_REDUCE_NONE)
+        GH_TRY(gh_scratch_array(queue, GH_F32, 1, &p.rows.count, &losses));
+    p.losses = losses.data;
+    p.loss = launch->outputs[0].data;
+    p.log_sums = launch->outputs[1].data;
+    p.divisor = launch->outputs[2].data;
+    gh_grid grid = gh_grid_for_teams(p.rows.count, gh_packs_in(variant, p.rows.length));
+    GH_TRY(GH_QUEUE_KERNEL(queue, loss, "cross_entropy", variant, grid, p));
+    grid = (gh_grid){1, GH_CUDA_LONE_BLOCK, 1};
+    return GH_QUEUE_KERNEL(queue, loss, "cross_entropy_finish", GH_VARIANT_NONE, grid, p);
+}
+
+gh_status gh_queue_cross_entropy_backward(const gh_queue *queue, const gh_launch *launch)
+{
+    gh_variant variant;
+    gh_cuda_loss p = describe_loss(queue, launch, &launch->inputs[1], &launch->outputs[0], &variant);
+    p.grad = launch->inputs[0].data;
+    p.log_sums = launch->inputs[3].data;
+    p.divisor = launch->inputs[4].data;
+    gh_grid grid = gh_grid_for_teams(p.rows.count, gh_packs_in(variant, p.rows.length));
+    return GH_QUEUE_KERNEL(queue, loss, "cross_entropy_backward", variant, grid, p);
+}

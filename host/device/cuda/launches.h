@@ -1,0 +1,20 @@
+/* Turning launch records (device/launch.h) into kernels on a stream. */
+#pragma once
+#include "device/cuda/operands.h"
+
+typedef gh_status gh_launcher(const gh_queue *queue, const gh_launch *launch);
+
+/* Any kernel, and then those of each rule. */
+gh_launcher gh_queue_launch;
+gh_launcher gh_queue_formula, gh_queue_reduce, gh_queue_index_select, gh_queue_index_add, gh_queue_matmul,
+    gh_queue_softmax, gh_queue_norm, gh_queue_norm_backward, gh_queue_rotary, gh_queue_attention,
+    gh_queue_cross_entropy, gh_queue_cross_entropy_backward, gh_queue_generate, gh_queue_optimizer,
+    gh_queue_muon_momentum, gh_queue_muon_update;
+
+/* Copies between float arrays of one shape, converting the type. A NULL `from` writes zeros. */
+gh_status gh_queue_copy(const gh_queue *queue, const gh_array *to, const gh_array *from);
+/* A row-major copy in scratch memory, with elements of `dtype`. */
+gh_status gh_queue_pack(const gh_queue *queue, const gh_array *from, gh_dtype dtype, gh_array *out);
+
+/* The sum of the squares of each row of a matrix, into contiguous f32 values. */
+gh_status gh_queue_row_energies(const gh_queue *queue, const gh_array *matrix, const gh_array *energies);

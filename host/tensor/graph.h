@@ -1,0 +1,45 @@
+/* What a graph keeps of its capture (bindings/graph.h). */
+#pragma once
+#include "base/intern.h"
+#include "tensor/op_span.h"
+#include "tensor/run_launch.h"
+#include "tensor/tensor.h"
+#include "trace/recorder.h"
+
+/* A launch that the host replays. */
+typedef struct gh_graph_launch {
+    gh_launch launch;
+    gh_name kernel_name;
+} gh_graph_launch;
+
+/* Storage from outside the capture, which the graph keeps alive. */
+typedef struct gh_graph_operand {
+    gh_storage *storage;
+    bool is_written;
+} gh_graph_operand;
+
+struct gh_graph {
+    gh_listener listener;
+    gh_device *device;
+    gh_pool *pool;
+    bool is_ready, is_out_of_memory;
+
+    /* The ranges that were open when the capture began; then its ranges, marks, operators and nodes. */
+    GH_LIST(gh_name) outer_ranges;
+    GH_LIST(gh_event) script;
+    gh_op_series ops;
+
+    GH_LIST(gh_graph_launch) launches; /* on the host: one for each node */
+    gh_backend_graph *handle;          /* elsewhere */
+    int32_t node_count;
+
+    GH_LIST(gh_graph_operand) operands;
+    gh_intern_table operand_numbers;
+
+    int64_t peak_before_bytes; /* the device's, put aside during the capture */
+    int64_t transient_bytes;   /* by how much a replay's peak lies above what is live between replays */
+};
+
+/* These two are for the dispatcher, while a graph is being captured. */
+void gh_graph_add_operand(gh_graph *graph, gh_storage *storage, bool is_written);
+gh_status gh_graph_add_work(gh_graph *graph, const gh_work *work);

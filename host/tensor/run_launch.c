@@ -1,0 +1,68 @@
+#include "tensor/run_launch.h"
+
+#include "base/status.h"
+#include "tensor/allocator.h"
+#include "trace/recorder.h"
+
+enum { MAX_SCRATCH_BLOCKS = 24 };
+
+typedef struct launch_scratch {
+    gh_scratch interface;
+    gh_device *device;
+    int count;
+    gh_block *blocks[MAX_SCRATCH_BLOCKS];
+} launch_scratch;
+
+static void *take_scratch(gh_scratch *interface, int64_t size_bytes)
+{
+    launch_scratch *scratch = (launch_scratch *)interface;
+    if (scratch->count == MAX_SCRATCH_BLOCKS) {
+        gh_set_error("a kernel asked for more than %d scratch buffers", MAX_SCRATCH_BLOCKS);
+        return NULL;
+    }
+    if (gh_block_allocate(scratch->device, size_bytes, &scratch->blocks[scratch->count]) != GH_OK)
+        return NULL;
+    return scratch->blocks[scratch->count++]->memory;
+}
+
+static void give_back_scratch(gh_scratch *interface)
+{
+    launch_scratch *scratch = (launch_scratch *)interface;
+    gh_block_free(scratch->device, scratch->blocks[--scratch->count]);
+}
+
+/* It runs now and only now, so a graph that is being captured must not hear of it. */
+static void set_aside(const char *name)
+{
+    gh_listener *listener = gh_thread_listener;
+    gh_thread_listener = NULL;
+    if (name)
+        gh_op_begin(gh_name_intern(name), 0, 0, 0);
+    else
+        gh_op_end(0, 0, false);
+    gh_thread_listener = listener;
+}
+
+gh_status gh_run_launch(gh_device *device, const gh_work *work)
+{
+    bool is_traced = gh_recorder_is_capturing(), is_on_host = device->backend->runs_on_host;
+    launch_scratch scratch;
+    scratch.interface = (gh_scratch){take_scratch, give_back_scratch, set_aside};
+    scratch.device = device;
+    scratch.count = 0;
+
+    int64_t start_ns = is_traced ? gh_clock_ns() : 0;
+    gh_status status =
+        device->backend->launch(device->state, device->stream->handle, work->launch, &scratch.interface);
+    if (status == GH_OK && is_traced && is_on_host)
+        gh_record(
+            &(gh_event){.time_ns = start_ns,
+                        .kind = GH_EVENT_KERNEL,
+                        .name = work->kernel_name,
+                        .kernel = {gh_clock_ns(), work->cost, device->stream->number, work->graph_node}});
+    else if (status == GH_OK && is_traced)
+        gh_record(&(gh_event){.time_ns = start_ns, .kind = GH_EVENT_COST, .cost = work->cost});
+    while (scratch.count > 0)
+        give_back_scratch(&scratch.interface);
+    return status == GH_OK && is_on_host ? gh_stream_synchronize(device->stream) : status;
+}

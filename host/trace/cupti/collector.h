@@ -1,0 +1,25 @@
+/* The CUPTI collector: it hands the recorder what the GPUs did, and which API calls caused it.
+ *
+ * It attaches once and never detaches, since cuptiFinalize is not safe with other threads or with graphs. An
+ * attached CUPTI can slow launches even between traces, so nothing attaches it before it is needed. One
+ * thread at a time may attach, start and stop. */
+#pragma once
+#include "base/event.h"
+
+/* Needs an initialised driver for this CUDA version. After a failure, later calls repeat its message. */
+gh_status gh_collector_attach(int driver_version);
+/* Whether attaching failed because another profiler is at work. */
+bool gh_collector_is_left_to_tool(void);
+
+/* These nest, once for each GPU. Stop with the GPUs idle and before the recorder's capture ends: it delivers
+ * every record that CUPTI still has. */
+gh_status gh_collector_start(void);
+void gh_collector_stop(void);
+
+/* While on, the graph nodes that this thread creates are numbered from 0, and activities of their replays
+ * carry those numbers. The count is 0 while off. */
+void gh_collector_number_nodes(bool is_on);
+int32_t gh_collector_node_count(void);
+
+/* Says how many activities the graph that this thread launches next should give, or GH_UNKNOWN. */
+void gh_collector_expect_graph(int32_t activities);

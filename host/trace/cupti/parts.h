@@ -1,0 +1,26 @@
+/* Private to the collector. */
+#pragma once
+#include "base/event.h"
+#include "trace/cupti/api.h"
+
+/* callbacks.c: runs inside the application's own calls, so it only notes things down. */
+void CUPTIAPI gh_cupti_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                const void *data);
+/* The number that gh_collector_number_nodes gave the node or its original, or GH_UNKNOWN. */
+int32_t gh_cupti_node_order(uint64_t node_id);
+
+/* clock.c: from CUPTI's clock, which is the wall clock and can jump, to the recorder's. The caller keeps
+ * these calls from overlapping. */
+void gh_cupti_clock_start(void);
+/* Compares the clocks again, and gives the jump since the last comparison, or 0. */
+int64_t gh_cupti_clock_compare(void);
+/* Sets the activity's times, or leaves it untimed if these are none. */
+void gh_cupti_clock_convert(uint64_t start, uint64_t end, gh_activity *activity);
+
+/* records.c: the buffers that CUPTI fills. These two run on its threads and the application's. */
+void CUPTIAPI gh_cupti_buffer_requested(uint8_t **buffer, size_t *size_bytes, size_t *most_records);
+void CUPTIAPI gh_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buffer,
+                                        size_t size_bytes, size_t valid_bytes);
+/* Empties the completed buffers: into the recorder, or with `discards` into nothing. Calls must not overlap.
+ */
+void gh_cupti_read_buffers(bool discards);

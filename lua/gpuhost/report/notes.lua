@@ -1,0 +1,112 @@
+-- The lines above and below a report's table.
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local notes = {}
+
+local CONTENDED_SHARE, NOTABLE_OVERHEAD_SHARE = 0.1, 0.01
+
+---@alias gpuhost.Note [string, string[]] a label and its phrases
+
+---The script and its arguments, as they could be typed again.
+---@param run table<string, any>
+---@return string
+function notes.command(run)
+  local words = tables.map(tables.join({ run.script or "?" }, run.arguments or {}), tostring)
+  return table.concat(tables.map(words, text.shell_word), " ")
+end
+
+---@param list any[]
+---@param item any nothing is added for nil or false
+local function add(list, item)
+  list[#list + 1] = item or nil
+end
+
+---What ran, and under which conditions.
+---@param built gpuhost.Report
+---@return gpuhost.Note[]
+function notes.heading(built)
+  local run = built.run
+  local device = { (run.device or "unknown") .. (run.device_reason and " (" .. run.device_reason .. ")" or "") }
+  add(device, run.device_model)
+  add(device, run.threads and text.counted(run.threads, "thread"))
+  for detail in (run.device_details or ""):gmatch("[^,%s][^,]*") do
+    add(device, detail)
+  end
+  add(device, run.tf32 == "on" and "f32 products in TF32")
+  add(device, run.attention and run.attention .. " attention" .. (run.attention_reason and " (" .. run.attention_reason .. ")" or ""))
+  local lines = { { "Run", { notes.command(run) } }, { "Device", device } }
+  if run.status ~= "finished" then
+    add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
+  end
+  add(lines, #run.overrides > 0 and { "Replaced", tables.map(run.overrides, tostring) })
+  add(lines, built.options["in"] and { "Within", { built.options["in"] } })
+  return lines
+end
+
+---@param built gpuhost.Report
+---@return string[]
+local function traced(built)
+  local totals, phrases = built.totals, {}
+  local function add_time(ns, count, noun)
+    add(phrases, count and ("%s in %s"):format(text.duration(ns), text.counted(count, noun)))
+  end
+  local captures = totals.capture_count > 1 and " in " .. text.counted(totals.capture_count, "capture") or ""
+  add(phrases, text.duration(totals.wall_ns) .. (built.options["in"] and "" or captures))
+  add_time(totals.op_ns, totals.op_count, "operator")
+  add_time(totals.kernel_ns, totals.kernel_count, "kernel")
+  add_time(totals.transfer_ns, totals.transfer_count ~= 0 and totals.transfer_count, "transfer")
+  if (totals.launch_count or 0) > 0 and not built.options["in"] then
+    add(phrases, "GPU busy for " .. text.duration(totals.busy_ns))
+  end
+  add(phrases, "peak memory " .. text.bytes(totals.peak_bytes or 0))
+  return phrases
+end
+
+---Whatever makes the figures less than the whole truth.
+---@param built gpuhost.Report
+---@return string[]
+local function caveats(built)
+  local totals, phrases = built.totals, {}
+  local function add_launches(count, fate)
+    add(phrases, count > 0 and ("%s of %s GPU launches %s"):format(text.number(count), text.number(totals.launch_count or 0), fate))
+  end
+  add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
+  add_launches(totals.lost, "without a record")
+  add_launches(totals.untimed, "without times")
+  add(phrases, totals.lost + totals.untimed > 0 and "so device times are too low")
+  add(phrases, totals.dropped > 0 and text.counted(totals.dropped, "event") .. " dropped")
+  add(phrases, (totals.unattributed_ns or 0) > 0 and text.duration(totals.unattributed_ns) .. " unattributed")
+  add(phrases, totals.clock_step_ns > 0 and ("the system clock jumped by %s, so GPU times may be off"):format(text.duration(totals.clock_step_ns)))
+  add(phrases, totals.overhead_ns > 0 and text.duration(totals.overhead_ns) .. " spent waiting for the recorder")
+  if (built.run.cpu_wait_share or 0) > CONTENDED_SHARE then
+    add(phrases, ("threads waited for a core %s of the time"):format(text.percent(built.run.cpu_wait_share)))
+    add(phrases, built.run.threads and "so times are inflated" or "so host times are inflated")
+  end
+  return phrases
+end
+
+---@param built gpuhost.Report
+---@return gpuhost.Note[]
+function notes.footing(built)
+  local lines, overheads, warnings = {}, {}, caveats(built)
+  add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
+  for _, name in ipairs(tables.sorted_keys(built.overheads)) do
+    local ns = built.overheads[name]
+    add(overheads, ns > NOTABLE_OVERHEAD_SHARE * built.totals.wall_ns and text.duration(ns) .. " " .. name)
+  end
+  add(lines, #overheads > 0 and { "Overhead", overheads })
+  add(lines, #warnings > 0 and { "Beware", warnings })
+  if #built.metric_names > 0 and built.options.by ~= "metric" then
+    add(lines, {
+      "Metrics",
+      tables.map(built.metric_names, function(name)
+        return name .. " = " .. text.number(built.metrics[name])
+      end),
+    })
+  end
+  add(lines, built.run.file and { "File", { built.run.file } })
+  return lines
+end
+
+return notes
