@@ -315,14 +315,18 @@ void gh_block_note_use(const gh_device *device, gh_block *block)
         block->other_streams |= UINT64_C(1) << device->stream->number;
 }
 
-void gh_allocator_note_transient(gh_device *device, int64_t size_bytes)
+gh_block gh_allocator_begin_transient(gh_device *device, int64_t size_bytes)
 {
-    gh_block block = {.allocation_id = next_allocation_id(), .requested_bytes = size_bytes};
-    bool is_recorded = size_bytes > 0 && gh_recorder_is_capturing();
+    gh_block transient = {.allocation_id = next_allocation_id(), .requested_bytes = size_bytes};
     count_allocation(device, size_bytes);
-    if (is_recorded)
-        record(device, GH_EVENT_ALLOCATE, &block);
-    device->memory.allocated_bytes -= size_bytes;
-    if (is_recorded)
-        record(device, GH_EVENT_FREE, &block);
+    if (size_bytes > 0 && gh_recorder_is_capturing())
+        record(device, GH_EVENT_ALLOCATE, &transient);
+    return transient;
+}
+
+void gh_allocator_end_transient(gh_device *device, const gh_block *transient)
+{
+    device->memory.allocated_bytes -= transient->requested_bytes;
+    if (transient->requested_bytes > 0 && gh_recorder_is_capturing())
+        record(device, GH_EVENT_FREE, transient);
 }

@@ -18,8 +18,9 @@ void gh_block_note_use(const gh_device *device, gh_block *block);
 /* For a graph that is gone. Never calls the back end. */
 void gh_pool_abandon(gh_device *device, gh_pool *pool);
 
-/* Counts memory that a graph's replay fills and empties again in its own pool. */
-void gh_allocator_note_transient(gh_device *device, int64_t size_bytes);
+/* Counts, between these two, the memory that a graph's replay fills and empties again in its own pool. */
+gh_block gh_allocator_begin_transient(gh_device *device, int64_t size_bytes);
+void gh_allocator_end_transient(gh_device *device, const gh_block *transient);
 /* Tells the recorder what is allocated now. */
 void gh_allocator_record_live(gh_device *device);
 

@@ -94,6 +94,21 @@ function devices.get(name)
   return device
 end
 
+---Calls `fn` with another default device, and returns its results.
+---@param name string
+---@param fn function
+---@param ... any passed to fn
+---@return any ...
+function devices.with_default(name, fn, ...)
+  local outer = devices.get()
+  local function restore(...)
+    default = outer
+    return errors.rethrow(...)
+  end
+  default = devices.get(name)
+  return restore(xpcall(fn, errors.locate, ...))
+end
+
 ---Waits for all work on every open device.
 function devices.synchronize()
   for _, device in pairs(devices.opened) do

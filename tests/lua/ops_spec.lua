@@ -1,53 +1,14 @@
 local gh = require("gpuhost")
-local op_cases = require("tests.lua.op_cases")
+local op_cases = require("gpuhost.selftest.op_cases")
+local op_inputs = require("gpuhost.selftest.op_inputs")
 local t = require("tests.support")
+local tolerances = require("gpuhost.selftest.tolerances")
+
+local LAYOUTS = op_inputs.LAYOUTS
 
 -- The full tests point this at a fresh file that has the large cases too.
 local all_cases = os.getenv("GPUHOST_OP_FIXTURES")
 local fixtures, descriptions = gh.load(all_cases or "tests/fixtures/ops.safetensors")
-
--- A result is computed in f32 and rounded once. A gradient may pass through a few rounded values.
-local HALF_ULP = { bf16 = 2 ^ -8, f16 = 2 ^ -11 }
-local function result_tolerance(dtype)
-  local is_float = dtype == "f32" or HALF_ULP[dtype]
-  return is_float and { rtol = (HALF_ULP[dtype] or 0) + 2e-6, scaled = 2e-6, atol = dtype == "f16" and 2 ^ -25 or 0 }
-    or {}
-end
-local function gradient_tolerance(...)
-  local rounding = 0
-  for _, dtype in ipairs({ ... }) do
-    rounding = math.max(rounding, HALF_ULP[dtype] or 0)
-  end
-  return { scaled = 4 * rounding + 1e-5, atol = 4 * rounding + 1e-5 }
-end
-
--- Each gives a tensor with the same values, laid out in its own way.
-local LAYOUTS = {
-  contiguous = function(x)
-    return x
-  end,
-  reversed_axes = function(x)
-    local axes = {}
-    for i = 1, x:dim() do
-      axes[i] = x:dim() - i
-    end
-    return x:permute(axes):clone():permute(axes)
-  end,
-  gaps_and_offset = function(x)
-    local shape = x:shape()
-    for i, size in ipairs(shape) do
-      shape[i] = i == #shape and 2 * size + 1 or size + 1
-    end
-    local view = gh.ones(shape, { dtype = x.dtype })
-    for axis = 0, #shape - 1 do
-      view = view:slice(axis, 1, nil, axis == #shape - 1 and 2 or 1)
-    end
-    return view:copy_(x)
-  end,
-  padded_rows = function(x)
-    return x:dim() == 0 and x or gh.cat({ x, gh.ones_like(x) }, -1):slice(-1, 0, x:size(-1))
-  end,
-}
 
 local function expectations(case)
   local description = assert(descriptions[case.id], "no fixture: run tests/reference/make_op_fixtures.py")
@@ -78,7 +39,7 @@ end
 local function check_case(case, dtype, layout, expected, result_dtype)
   local inputs, label = {}, dtype .. ", " .. layout .. ", "
   local results = {
-    gh.ops[case.op](op_cases.arguments(case, dtype, function(input)
+    gh.ops[case.op](op_inputs.arguments(case, dtype, function(input)
       local has_gradient = expected["grad" .. #inputs] ~= nil
       inputs[#inputs + 1] = LAYOUTS[layout](input):requires_grad_(has_gradient)
       return inputs[#inputs]
@@ -87,7 +48,7 @@ local function check_case(case, dtype, layout, expected, result_dtype)
   assert.equal(result_dtype, results[1].dtype, label .. "result type")
   assert.is_nil(expected["result" .. #results])
   for i, result in ipairs(results) do
-    check_part(result, expected["result" .. i - 1], result_tolerance(result.dtype), label .. "result " .. i)
+    check_part(result, expected["result" .. i - 1], tolerances.result(case.op, result), label .. "result " .. i)
   end
   if case.op:match("_$") then
     assert.equal(inputs[1], results[1])
@@ -96,13 +57,13 @@ local function check_case(case, dtype, layout, expected, result_dtype)
   for i, input in ipairs(inputs) do
     if input.requires_grad then
       if not input.grad then
-        results[1]:backward({ grad = LAYOUTS[layout](op_cases.upstream(case, results[1])) })
+        results[1]:backward({ grad = LAYOUTS[layout](op_inputs.upstream(case, results[1])) })
       end
       assert.equal(input.dtype, input.grad.dtype)
       check_part(
         input.grad,
         expected["grad" .. i - 1],
-        gradient_tolerance(dtype, input.dtype, result_dtype),
+        tolerances.gradient(dtype, input.dtype, result_dtype),
         label .. "gradient " .. i
       )
     end
@@ -110,7 +71,7 @@ local function check_case(case, dtype, layout, expected, result_dtype)
 end
 
 describe("against PyTorch in f64:", function()
-  for _, case in ipairs(op_cases.list) do
+  for _, case in ipairs(op_cases) do
     if all_cases or not case.is_large then
       it(case.id, function()
         local expected, result_dtypes = expectations(case)
@@ -125,7 +86,7 @@ describe("against PyTorch in f64:", function()
 
   it("every operator that computes has a case", function()
     local is_covered = { item = true, tolist = true, split = true, uniform_ = true, normal_ = true }
-    for _, case in ipairs(op_cases.list) do
+    for _, case in ipairs(op_cases) do
       is_covered[case.op], is_covered[case.op .. "_"] = true, true
     end
     for name in pairs(gh.ops) do

@@ -1,4 +1,4 @@
-"""Computes every case of tests/lua/op_cases.lua in PyTorch, in f64: results, gradients and result types.
+"""Computes every case of lua/gpuhost/selftest/op_cases.lua in PyTorch, in f64: results, gradients and result types.
 
 python tests/reference/make_op_fixtures.py build/gpuhost tests/fixtures/ops.safetensors
 """

@@ -43,7 +43,7 @@ gh_status gh_cudnn_load(void)
         gh_library_bind(&gh_cudnn_library, gh_cudnn_symbols, &gh_dnn) != GH_OK)
         return gh_library_advise("nvidia-cudnn", major);
     int built_for = (int)gh_dnn.cudnnGetCudartVersion();
-    if (built_for / 1000 > gh_cu.cuda_version / 1000) {
+    if (gh_cu.cuda_version > 0 && built_for / 1000 > gh_cu.cuda_version / 1000) {
         gh_set_error("%s is built for CUDA %s, and the driver supports %s", gh_cudnn_library.path,
                      gh_cuda_version_text(built_for).text, gh_cuda_version_text(gh_cu.cuda_version).text);
         return gh_library_advise("nvidia-cudnn", major);

@@ -58,6 +58,8 @@ local LAYOUTS = {
   metric = { "Metric", "value calls min:1 mean:2 max:1" },
 }
 
+local GPU_KEYS = { grid = true, block = true, registers = true, shared_bytes = true }
+
 ---@param key string
 ---@param expendable integer?
 ---@return gpuhost.Column
@@ -75,8 +77,9 @@ end
 
 ---The column that the rows are sorted on is always there.
 ---@param options gpuhost.ReportOptions
+---@param totals table<string, number>
 ---@return gpuhost.Column[]
-function columns.of(options)
+function columns.of(options, totals)
   local title, layout = unpack(LAYOUTS[options.by])
   local list, keys = {}, {}
   list[1] = {
@@ -87,8 +90,10 @@ function columns.of(options)
     end,
   }
   for key, rank in layout:gmatch("([%a_]+):?(%d*)") do
-    list[#list + 1], keys[#keys + 1] =
-      column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key
+    if not GPU_KEYS[key] or totals.launch_count ~= 0 then
+      list[#list + 1], keys[#keys + 1] =
+        column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key
+    end
   end
   if BY_KEY[options.sort] and not tables.contains(keys, options.sort) then
     table.insert(list, 2, column_for(options.sort))

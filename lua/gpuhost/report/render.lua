@@ -37,7 +37,7 @@ local function for_people(built, draw, note)
   end
   local parts = { block(notes.heading(built)) }
   if #built.rows > 0 then
-    parts[2] = draw(columns.of(built.options), rows_with_summaries(built))
+    parts[2] = draw(columns.of(built.options, built.totals), rows_with_summaries(built))
   elseif built.options.match then
     parts[2] = "No row matches.\n"
   elseif built.options.by == "api" or built.options.by == "kernel" and built.totals.op_count > 0 then

@@ -1,12 +1,20 @@
--- The one list of operator cases. tests/reference/make_op_fixtures.py computes each in PyTorch in f64, and
--- ops_spec.lua runs each in every type and layout.
-local gh = require("gpuhost")
+-- The one list of operator cases. The tests compare each with PyTorch in f64, and the self-test a GPU with the CPU.
 local json = require("gpuhost.json")
-local tables = require("gpuhost.tables")
 
-local op_cases = { list = {} }
+---@class gpuhost.OpCase
+---@field id string
+---@field op string
+---@field args any[] a table with `input` stands for a tensor, and one with `is_nil` for nil
+---@field domain "f"|"i"|"b"
+---@field dtypes gpuhost.Dtype[]
+---@field is_large boolean
 
--- A tensor argument. Its values are exact in every type of the case, so one reference serves them all.
+---@type gpuhost.OpCase[]
+local op_cases = {}
+
+---A tensor argument. Its values are exact in every type of the case, so one reference serves them all.
+---@param kind string
+---@return fun(shape: integer[], limit?: integer): table
 local function spec(kind)
   return function(shape, extra)
     return { input = kind, shape = shape, limit = extra }
@@ -14,6 +22,10 @@ local function spec(kind)
 end
 local T, positive, nonzero, mask, index = spec("any"), spec("positive"), spec("nonzero"), spec("mask"), spec("index")
 local targets = spec("targets") -- as index, but every fifth is -1
+
+---@param dtype gpuhost.Dtype
+---@param shape integer[]
+---@return table
 local function typed(dtype, shape)
   return { input = "any", shape = shape, dtype = dtype }
 end
@@ -23,7 +35,9 @@ local FLOATS, INTEGERS, BOOLS = { "f32", "bf16", "f16" }, { "i32", "i64" }, { "b
 local DOMAINS = { f = FLOATS, i = INTEGERS, b = BOOLS }
 local is_large = false
 
--- `domains` has a letter for each family of types: f floats, i integers, b bool.
+---@param domains string a letter for each family of types: f floats, i integers, b bool
+---@param op string
+---@param ... any
 local function case(domains, op, ...)
   for domain in domains:gmatch(".") do
     local id = ("%s %s %s"):format(
@@ -32,13 +46,15 @@ local function case(domains, op, ...)
       json.encode({ ... }):gsub('[" ]', ""):gsub("input:", ""):gsub("shape:", "")
     )
     table.insert(
-      op_cases.list,
+      op_cases,
       { id = id, op = op, args = { ... }, domain = domain, dtypes = DOMAINS[domain], is_large = is_large }
     )
   end
 end
 
 local AWKWARD = { {}, { 0 }, { 1 }, { 31 }, { 3, 33 } }
+
+---@param add fun(shape: integer[])
 local function each_awkward(add)
   for _, shape in ipairs(AWKWARD) do
     add(shape)
@@ -258,7 +274,7 @@ end
 case("f", "cross_entropy", T({ 7, 33 }), targets({ 7 }, 33), { ignore_index = -1, softcap = 15 })
 case("f", "cross_entropy", T({ 7, 33 }), index({ 7 }, 33), { softcap = 1.5 })
 
--- Large enough for threads and every tiling. Their results are not kept, so only the full tests run them.
+-- Large enough for threads and every tiling. Their results are not kept, so of the tests only the full ones run them.
 is_large = true
 case("fi", "mul", T({ 257, 1, 129 }), T({ 5, 129 }))
 case("f", "gelu", T({ 100003 }))
@@ -277,69 +293,29 @@ attention(2, 4, 2, 600, 600, 16, 16, { window = 256, scale = 0.0625 })
 attention(1, 3, 3, 333, 777, 24, 40, { causal = true, scale = 0.0625 })
 case("f", "cross_entropy", T({ 37, 4099 }), targets({ 37 }, 4099), { ignore_index = -1, softcap = 15 })
 
--- Park and Miller's generator, so that the values depend on nothing under test.
-local function generator(label)
-  local state = 1
-  for i = 1, #label do
-    state = (state * 31 + label:byte(i)) % 2147483646 + 1
-  end
-  return function(count)
-    state = state * 16807 % 2147483647
-    return math.floor(state / 64) % count
-  end
+-- Whole packs of 16 bytes, for a GPU's fast variants, and reductions that it cuts into parts.
+for op in ("add sub mul maximum minimum"):gmatch("%S+") do
+  case("f", op, T({ 5, 24 }), T({ 24 }))
+  case("f", op, T({ 5, 24 }), T({ 5, 1 }))
 end
-
-local function draw(input, domain, below)
-  local kind = input.input
-  if kind == "index" or kind == "targets" then
-    return kind == "targets" and below(5) == 0 and -1 or below(input.limit)
-  elseif kind == "mask" or domain == "b" then
-    return below(2)
-  end
-  local steps, unit = domain == "f" and 127 or 9, domain == "f" and 1 / 32 or 1
-  local size = (kind == "any" and below(steps + 1) or below(steps) + 1) * unit
-  return kind ~= "positive" and below(2) == 0 and 0 - size or size
+case("f", "add", T({ 4100 }), typed("f32", {}))
+case("f", "to", T({ 4100 }), "f32")
+for op in ("sum mean max argmin"):gmatch("%S+") do
+  case("f", op, T({ 3, 40, 24 }), 1)
+  case("f", op, T({ 3, 5, 24 }), 2)
+  case("f", op, T({ 20003 }))
 end
-
-local function domain_of(dtype)
-  return dtype == "bool" and "b" or dtype:match("^i") or "f"
+case("f", "sum", T({ 3, 5, 24 }), { 0, 2 })
+case("f", "index_add", T({ 5, 3, 16 }), 0, index({ 40 }, 5), T({ 40, 3, 16 }))
+case("f", "embedding", index({ 3, 50 }, 11), T({ 11, 72 }))
+for _, width in ipairs({ 8, 264, 2056 }) do
+  case("f", "softmax", T({ 9, width }), -1)
+  case("f", "log_softmax", T({ 9, width }), -1)
+  case("f", "layer_norm", T({ 9, width }), T({ width }), T({ width }))
+  case("f", "rms_norm", T({ 9, width }), T({ width }))
+  case("f", "cross_entropy", T({ 9, width }), targets({ 9 }, width), { ignore_index = -1, softcap = 15 })
 end
-
-local function make_tensor(input, dtype, below)
-  local count, values = 1, {}
-  dtype = input.dtype
-    or input.input == "mask" and "bool"
-    or input.limit and (dtype == "f32" and "i64" or "i32")
-    or dtype
-  for _, size in ipairs(input.shape) do
-    count = count * size
-  end
-  for i = 1, count do
-    values[i] = draw(input, domain_of(dtype), below)
-  end
-  return gh.tensor(values, { dtype = dtype }):view(input.shape)
-end
-
--- The arguments of a case, with convert(tensor) in place of each tensor.
-function op_cases.arguments(which, dtype, convert)
-  local below, arguments = generator(which.id), {}
-  local function build(argument)
-    if type(argument) == "table" and argument.input then
-      return convert(make_tensor(argument, dtype, below))
-    elseif type(argument) == "table" and type(argument[1]) == "table" then
-      return tables.map(argument, build)
-    end
-    return argument ~= NIL and argument or nil
-  end
-  for i, argument in ipairs(which.args) do
-    arguments[i] = build(argument)
-  end
-  return unpack(arguments, 1, #which.args)
-end
-
--- The gradient that flows into a case's result.
-function op_cases.upstream(which, result)
-  return make_tensor(T(result:shape()), result.dtype, generator(which.id .. " upstream"))
-end
+case("f", "linear", T({ 3, 16, 264 }), T({ 40, 264 }), T({ 40 }))
+case("f", "matmul", T({ 2, 3, 16, 24 }), T({ 2, 3, 24, 8 }))
 
 return op_cases

@@ -1,0 +1,17 @@
+-- The self-test's checks, in the order in which they run.
+local tables = require("gpuhost.tables")
+
+---@class gpuhost.SelfCheck
+---@field name string
+---@field parts function[] each raises an error if it fails
+---@field attention? "fused"|"matmul"
+---@field tf32? boolean
+---@field least_bytes? number it is skipped on a device with less memory
+
+---@type gpuhost.SelfCheck[]
+return tables.join(
+  require("gpuhost.selftest.runtime"),
+  require("gpuhost.selftest.operators"),
+  require("gpuhost.selftest.products"),
+  require("gpuhost.selftest.training")
+)

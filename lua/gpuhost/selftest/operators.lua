@@ -1,0 +1,83 @@
+-- Checks of every operator case and its gradients against the CPU, in every type and layout.
+local expect = require("gpuhost.selftest.expect")
+local gh = require("gpuhost")
+local op_cases = require("gpuhost.selftest.op_cases")
+local op_inputs = require("gpuhost.selftest.op_inputs")
+local tables = require("gpuhost.tables")
+local tensor = require("gpuhost.tensor")
+local tolerances = require("gpuhost.selftest.tolerances")
+
+local LAYOUTS, LARGE_LAYOUTS = tables.sorted_keys(op_inputs.LAYOUTS), { "contiguous", "reversed_axes" }
+
+---@param case gpuhost.OpCase
+---@param dtype gpuhost.Dtype
+---@param layout string
+---@param device string
+---@return gpuhost.Tensor[] results
+---@return gpuhost.Tensor[] inputs with their gradients
+local function run(case, dtype, layout, device)
+  local arrange, inputs, is_in_place = op_inputs.LAYOUTS[layout], {}, case.op:match("_$")
+  local results = {
+    gh.ops[case.op](op_inputs.arguments(case, dtype, function(input)
+      local is_table = case.op == "rotary" and #inputs > 0
+      inputs[#inputs + 1] = arrange(input):requires_grad_(tensor.is_float(input.dtype) and not is_in_place and not is_table)
+      return inputs[#inputs]
+    end, device)),
+  }
+  if results[1].requires_grad then
+    results[1]:backward({ grad = arrange(op_inputs.upstream(case, results[1])) })
+  end
+  return results, inputs
+end
+
+---Both sides may be off by the tolerance, in opposite directions.
+---@param tolerance gpuhost.Tolerance
+---@param cpus gpuhost.Tolerance
+---@return gpuhost.Tolerance
+local function joint(tolerance, cpus)
+  local sum = {}
+  for key, value in pairs(tolerance) do
+    sum[key] = value + cpus[key]
+  end
+  return sum
+end
+
+---@param case gpuhost.OpCase
+---@param dtype gpuhost.Dtype
+local function check_case(case, dtype)
+  local expected, expected_inputs = run(case, dtype, "contiguous", "cpu")
+  for _, layout in ipairs(case.is_large and LARGE_LAYOUTS or LAYOUTS) do
+    gh.scope(function()
+      local results, inputs = run(case, dtype, layout, gh.device().name)
+      local label = ("%s in %s, %s, "):format(case.id, dtype, layout)
+      for i, wanted in ipairs(expected) do
+        local tolerance = joint(tolerances.result(case.op, results[i]), tolerances.result(case.op, wanted))
+        expect.close(results[i], wanted, tolerance, label .. "result " .. i)
+      end
+      for i, input in ipairs(expected_inputs) do
+        if input.grad then
+          local tolerance = tolerances.gradient(dtype, input.dtype, expected[1].dtype)
+          expect.close(inputs[i].grad, input.grad, joint(tolerance, tolerance), label .. "gradient " .. i)
+        end
+      end
+    end)
+  end
+end
+
+---@type gpuhost.SelfCheck[]
+local checks = {}
+local by_name = {}
+for _, case in ipairs(op_cases) do
+  local name = "operator " .. case.op:gsub("_$", "")
+  if not by_name[name] then
+    by_name[name] = { name = name, attention = "matmul", parts = {} }
+    checks[#checks + 1] = by_name[name]
+  end
+  for _, dtype in ipairs(case.dtypes) do
+    table.insert(by_name[name].parts, function()
+      check_case(case, dtype)
+    end)
+  end
+end
+
+return checks

@@ -1,0 +1,64 @@
+-- Checks of attention's two paths and of TF32, at sizes that reach the libraries' real kernels.
+local expect = require("gpuhost.selftest.expect")
+local gh = require("gpuhost")
+local json = require("gpuhost.json")
+
+-- Batch, heads, key heads, queries, keys, channels, and the options.
+local SHAPES = {
+  { 2, 2, 2, 256, 256, 64, { causal = true } },
+  { 1, 4, 2, 384, 384, 128, { window = 128 } },
+  { 2, 2, 1, 77, 200, 32, { causal = true } },
+  { 1, 2, 2, 130, 128, 64, { scale = 0.1 } },
+  { 1, 1, 1, 128, 128, 64, { window = 2 } },
+}
+local LIMITS = { f32 = 1e-5, f16 = 2e-3, bf16 = 1.5e-2 }
+
+---@param shape table
+---@param dtype gpuhost.Dtype
+---@param device string
+---@return gpuhost.Tensor[] the result, and the gradients of q, k and v
+local function attend(shape, dtype, device)
+  local batch, heads, key_heads, queries, keys, channels, options = unpack(shape)
+  gh.manual_seed(3)
+  local function draw(positions, count, requires_grad)
+    return gh.randn({ batch, positions, count, channels }, { dtype = dtype, device = device, requires_grad = requires_grad })
+  end
+  local q, k, v = draw(queries, heads, true), draw(keys, key_heads, true), draw(keys, key_heads, true)
+  local result = gh.ops.attention(q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2), options)
+  result:backward({ grad = draw(queries, heads, false):transpose(1, 2) })
+  return { result, q.grad, k.grad, v.grad }
+end
+
+---@param dtypes gpuhost.Dtype[] the first is tried at every shape, and the others at the first shape
+---@return function[]
+local function attention_parts(dtypes)
+  local parts = {}
+  for i, dtype in ipairs(dtypes) do
+    for _, shape in ipairs(i == 1 and SHAPES or { SHAPES[1] }) do
+      parts[#parts + 1] = function()
+        local got, expected = attend(shape, dtype, gh.device().name), attend(shape, dtype, "cpu")
+        for j, name in ipairs({ "result", "gradient of q", "gradient of k", "gradient of v" }) do
+          expect.near(got[j], expected[j], LIMITS[dtype], ("%s in %s, %s"):format(json.encode(shape), dtype, name))
+        end
+      end
+    end
+  end
+  return parts
+end
+
+---@param limit number
+---@return function
+local function large_product(limit)
+  return function()
+    local a, b = gh.randn({ 256, 512 }), gh.randn({ 384, 512 })
+    expect.near(a:linear(b), a:to("cpu"):linear(b:to("cpu")), limit, "a product of 256 x 512 by 512 x 384")
+  end
+end
+
+---@type gpuhost.SelfCheck[]
+return {
+  { name = "attention by matmul", attention = "matmul", parts = attention_parts({ "bf16", "f16", "f32" }) },
+  { name = "attention fused", attention = "fused", parts = attention_parts({ "bf16", "f16" }) },
+  { name = "products in full f32", parts = { large_product(1e-5) } },
+  { name = "products in TF32", tf32 = true, parts = { large_product(2e-3) } },
+}
