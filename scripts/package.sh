@@ -1,0 +1,143 @@
+#!/usr/bin/env bash
+# package.sh BUILD_FOLDER: packs that build, and every library it needs but glibc's and NVIDIA's, into a relocatable
+# tarball in the same folder, and prints its path. Needs patchelf, binutils, and dpkg for the licences.
+set -euo pipefail
+export LC_ALL=C
+
+most_bytes=30000000
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+glibc_names='^(ld-linux-x86-64|lib(c|m|mvec|dl|pthread|rt|util|resolv))\.so\.'
+nvidia_names='^lib(cu|nv)'
+
+die() {
+  echo "package: $*" >&2
+  exit 1
+}
+
+# The Debian package that holds a file. dpkg may know it by its name from before /lib became /usr/lib.
+owner_of() {
+  local file owner
+  file=$(realpath "$1")
+  owner=$(dpkg-query -S "$file" 2>/dev/null || dpkg-query -S "${file#/usr}" 2>/dev/null) ||
+    die "no Debian package holds $file, so its licence is unknown"
+  echo "${owner%%: *}"
+}
+
+# add_licence WHAT FILE: the terms of the package that holds FILE, with the common licences that they refer to.
+add_licence() {
+  local package terms common
+  package=$(owner_of "$2")
+  terms=/usr/share/doc/${package%%:*}/copyright
+  [[ -f $terms ]] || die "$terms is missing; reinstall $package with its documentation"
+  cp "$terms" "$tree/licenses/${package%%:*}.txt"
+  for common in /usr/share/common-licenses/*; do
+    if grep -qF "$common" "$terms"; then
+      cp "$common" "$tree/licenses/common/"
+    fi
+  done
+  printf '%s: %s.txt; source package %s\n' "$1" "${package%%:*}" \
+    "$(dpkg-query -W -f '${source:Package} ${source:Version}' "$package")" >>"$tree/licenses/INDEX.txt"
+}
+
+add_libraries() {
+  local listing name path
+  listing=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "$tree/bin/gpuhost")
+  while read -r name _ path _; do
+    [[ $name =~ $glibc_names ]] && continue
+    [[ $name =~ $nvidia_names ]] && die "gpuhost is linked to NVIDIA's $name, which may not be bundled"
+    [[ -f $path ]] || die "$name was not found"
+    install -m 644 "$path" "$tree/lib/$name"
+    add_licence "lib/$name" "$path"
+  done < <(grep -F ' => ' <<<"$listing")
+}
+
+# Run paths are DT_RUNPATH, which yields to LD_LIBRARY_PATH and does not apply to NVIDIA's libraries. Nor is it
+# inherited, so each bundled library that needs another gets its own.
+# shellcheck disable=SC2016 # $ORIGIN is the loader's.
+set_run_paths() {
+  local library
+  patchelf --set-rpath '$ORIGIN/../lib' "$tree/bin/gpuhost"
+  for library in "$tree"/lib/*; do
+    if [[ $(patchelf --print-needed "$library" | grep -cvE "$glibc_names") != 0 ]]; then
+      patchelf --set-rpath '$ORIGIN' "$library"
+    fi
+  done
+}
+
+# oldest_glibc [LIBRARY]: the oldest glibc that loads the binary and the bundled libraries, leaving out that one.
+oldest_glibc() {
+  find "$tree/bin" "$tree/lib" -type f ! -name "${1:-}" -exec readelf --version-info --wide {} + |
+    sed -n -E 's/.*Name: GLIBC_ABI_DT_RELR.*/2.36/p; s/.*Name: GLIBC_([0-9.]+) .*/\1/p' | sort -V | tail -n 1
+}
+
+write_readme() {
+  cat >"$tree/README.txt" <<TEXT
+gpuhost $version: a GPU profiling host. It runs from any folder, with no root and no installs.
+
+    bin/gpuhost doctor                  what this machine has, and the remedy for what it lacks
+    bin/gpuhost run profile_step.lua    profile a nanochat training step
+    scripts/gpu_check.sh                the self-test, and timings beside PyTorch if it is installed
+
+It needs x86-64 Linux with glibc $(oldest_glibc) or later. On a GPU it also needs a driver for CUDA ${cuda%%.*}
+and NVIDIA's cuBLASLt, with CUPTI for traces and cuDNN 9 and NVRTC for fused attention. It finds them in a CUDA
+toolkit, a conda environment or PyTorch's pip wheels; GPUHOST_CUDA_PATH names any other folder.
+
+Built with $build_line.
+
+Keep bin/ and lib/ together; a symbolic link to bin/gpuhost works. licenses/ has the terms of what is bundled.
+TEXT
+  # Debian 12's libstdc++ alone would shut out Ubuntu 22.04, which many rented machines run.
+  local older
+  older=$(oldest_glibc libstdc++.so.6)
+  [[ $older == "$(oldest_glibc)" ]] || cat >>"$tree/README.txt" <<TEXT
+
+Only lib/libstdc++.so.6 needs more than glibc $older. On such a system, delete it, and the system's own is used.
+TEXT
+}
+
+if (($# != 1)) || [[ $1 == -* ]]; then
+  echo "Usage: scripts/package.sh BUILD_FOLDER" >&2
+  exit 2
+fi
+[[ -x $1/gpuhost ]] || die "there is no $1/gpuhost; build it first"
+build=$(realpath -- "$1")
+for tool in patchelf readelf strip dpkg-query; do
+  command -v "$tool" >/dev/null || die "$tool is missing; scripts/setup.sh package installs what is needed"
+done
+cached() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+version=$(cached CMAKE_PROJECT_VERSION)
+findings=$("$build/gpuhost" doctor --format json) || true # This machine's own problems do not matter.
+build_line=$(sed -n 's/.*"subject": "build", "found": "\([^"]*\)".*/\1/p' <<<"$findings")
+[[ $build_line =~ ^CUDA\ ([0-9.]+) ]] || die "$build/gpuhost has no cuda device; build it with the CUDA toolkit"
+cuda=${BASH_REMATCH[1]}
+
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+name=gpuhost-$version-linux-x86_64
+tree=$stage/$name
+mkdir -p "$tree"/{bin,lib,licenses/common,scripts,tests/bench,tests/reference}
+
+strip --strip-debug -o "$tree/bin/gpuhost" "$build/gpuhost"
+# NVIDIA's libraries need these and cannot see our run path, so gpuhost has them loaded already.
+for library in libstdc++.so.6 libgcc_s.so.1 libz.so.1; do
+  [[ $(patchelf --print-needed "$tree/bin/gpuhost") == *"$library"* ]] ||
+    patchelf --add-needed "$library" "$tree/bin/gpuhost"
+done
+add_libraries
+set_run_paths
+add_licence "argparse.lua, in bin/gpuhost" "$(cached ARGPARSE_FILE)"
+sed '/\*\//q' "$(cached nvtx3_nvToolsExt_h_DIR)/nvtx3/nvToolsExt.h" >"$tree/licenses/nvtx.txt"
+cp /usr/share/common-licenses/Apache-2.0 "$tree/licenses/common/"
+echo "NVTX's headers, in bin/gpuhost: nvtx.txt" >>"$tree/licenses/INDEX.txt"
+echo "The texts that these cite from /usr/share/common-licenses are in common/." >>"$tree/licenses/INDEX.txt"
+
+cp "$root/scripts/gpu_check.sh" "$tree/scripts/"
+cp "$root"/tests/bench/{*.lua,torch_*.py} "$tree/tests/bench/"
+cp "$root/tests/reference/nanochat.py" "$tree/tests/reference/"
+write_readme
+
+tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mode=u+w,go=rX -c "$name" | gzip -n >"$stage/packed"
+bytes=$(stat -c %s "$stage/packed")
+((bytes < most_bytes)) || die "the tarball has $bytes bytes, and must have fewer than $most_bytes"
+mv "$stage/packed" "$build/$name.tar.gz"
+echo "$build/$name.tar.gz"
