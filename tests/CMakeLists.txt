@@ -13,10 +13,16 @@ foreach(source IN LISTS c_tests)
   add_test(NAME c/${name} COMMAND ${name})
 endforeach()
 
-function(add_specs name specs)
-  add_test(NAME ${name} COMMAND gpuhost run tests/run.lua --device cpu --specs ${specs}
+# The other arguments are variables for the environment.
+function(add_specs_on device name specs)
+  add_test(NAME ${name} COMMAND gpuhost run tests/run.lua --device ${device} --specs ${specs}
            WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 900)
+endfunction()
+
+# A real GPU is hidden, so that the commands under test choose the CPU on every machine.
+function(add_specs name specs)
+  add_specs_on(cpu ${name} ${specs} CUDA_VISIBLE_DEVICES=-1 ${ARGN})
 endfunction()
 
 file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" lua/*_spec.lua cli/*_spec.lua)
@@ -33,4 +39,15 @@ add_specs(lua/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
 if(GPUHOST_HAS_CUDA)
   add_subdirectory(fake_cuda)
   add_subdirectory(real_cuda)
+
+  # On the fake GPU: the library's specs again, and those of what only a GPU has.
+  set(fake_gpu "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_cuda")
+  foreach(name autograd graph kernels memory nn ops optim random safetensors streams)
+    add_specs_on(cuda gpu/lua/${name} tests/lua/${name}_spec.lua "${fake_gpu}")
+  endforeach()
+  file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" gpu/*_spec.lua)
+  foreach(spec IN LISTS specs)
+    string(REPLACE "_spec.lua" "" name "${spec}")
+    add_specs_on(cpu ${name} tests/${spec} "${fake_gpu}")
+  endforeach()
 endif()

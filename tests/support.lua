@@ -35,12 +35,16 @@ function support.exists(path)
   return support.absolute(path) ~= nil
 end
 
+function support.skip(pending, reason)
+  assert(not os.getenv("GPUHOST_SKIPS_FAIL"), reason .. ", and skips are not allowed")
+  pending(reason)
+end
+
 -- A file of the reference data; nil, after reporting a skip, if there is none.
 function support.reference_data(name, pending)
   local path = support.absolute((os.getenv("GPUHOST_TEST_DATA") or "../shared") .. "/" .. name)
   if not path then
-    assert(not os.getenv("GPUHOST_SKIPS_FAIL"), name .. " is not in GPUHOST_TEST_DATA, and skips are not allowed")
-    pending(name .. " is not in GPUHOST_TEST_DATA")
+    support.skip(pending, name .. " is not in GPUHOST_TEST_DATA")
   end
   return path
 end
@@ -151,10 +155,20 @@ function Folder:script(name, body)
 end
 
 -- Runs a script and opens its run file.
-function Folder:record(body, options)
+function Folder:record(body, options, variables)
   self:script("s.lua", body)
-  self:ok("gpuhost run s.lua -o run.sqlite --force " .. (options or ""))
+  self:ok((variables or "") .. " gpuhost run s.lua -o run.sqlite --force " .. (options or ""))
   return gh.open(self:path("run.sqlite"))
+end
+
+-- The first column of each row.
+function support.column(file, query)
+  local rows, columns = file:sql(query)
+  local values = {}
+  for i, row in ipairs(rows) do
+    values[i] = row[columns[1]]
+  end
+  return values
 end
 
 function support.by_name(rows, key)

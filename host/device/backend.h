@@ -22,6 +22,8 @@ typedef struct gh_scratch {
     void *(*take)(struct gh_scratch *self, int64_t size_bytes);
     /* Releases early what was taken last. */
     void (*give_back)(struct gh_scratch *self);
+    /* Returns what the allocator has cached to the system, if it may wait for the device. */
+    void (*make_room)(struct gh_scratch *self);
     /* What follows is not the launch's own work, and is shown under this name until a call with NULL. */
     void (*set_aside)(const char *name);
 } gh_scratch;

@@ -4,7 +4,7 @@
 #include "tensor/allocator.h"
 #include "trace/recorder.h"
 
-enum { MAX_SCRATCH_BLOCKS = 24 };
+enum { MAX_SCRATCH_BLOCKS = 32 };
 
 typedef struct launch_scratch {
     gh_scratch interface;
@@ -31,6 +31,11 @@ static void give_back_scratch(gh_scratch *interface)
     gh_block_free(scratch->device, scratch->blocks[--scratch->count]);
 }
 
+static void make_room(gh_scratch *interface)
+{
+    gh_allocator_trim(((launch_scratch *)interface)->device);
+}
+
 /* It runs now and only now, so a graph that is being captured must not hear of it. */
 static void set_aside(const char *name)
 {
@@ -47,7 +52,7 @@ gh_status gh_run_launch(gh_device *device, const gh_work *work)
 {
     bool is_traced = gh_recorder_is_capturing(), is_on_host = device->backend->runs_on_host;
     launch_scratch scratch;
-    scratch.interface = (gh_scratch){take_scratch, give_back_scratch, set_aside};
+    scratch.interface = (gh_scratch){take_scratch, give_back_scratch, make_room, set_aside};
     scratch.device = device;
     scratch.count = 0;
 

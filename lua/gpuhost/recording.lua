@@ -88,6 +88,9 @@ function recording.note_devices()
     ran.fused, ran.matmul = info.ran_fused_attention or ran.fused, info.ran_matmul_attention or ran.matmul
     attention = attention or info.attention_reason[0] ~= 0 and info or nil
     untimed = untimed or info.untimed_reason[0] ~= 0 and info or nil
+    if not facts.product_reason and note("product_reason", ffi.string(info.product_reason)) then
+      log.warning("a product ran in the slow kernel gh_product: %s", facts.product_reason)
+    end
     if name ~= "cpu" then
       note("tf32", device.modes.tf32 and "on" or "off")
     end

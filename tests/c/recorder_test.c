@@ -50,7 +50,7 @@ static gh_status commit(void *context, int64_t now_ns)
 static int attach(void **state)
 {
     memset(&seen, 0, sizeof seen);
-    return gh_recorder_attach((gh_sink){NULL, count_events, commit});
+    return gh_recorder_attach((gh_sink){.write = count_events, .commit = commit});
 }
 
 static void *record_pairs(void *barrier)

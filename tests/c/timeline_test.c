@@ -74,8 +74,8 @@ static void self_time_leaves_out_children_and_each_kernel_has_one_owner(void **s
     AT(26, ALLOCATE, "cpu", .memory = {2, 8192, 30, 80});
     AT(30, KERNEL, "k", .kernel = {ORIGIN + 40, {100, 8}, 0, 0});
     AT(41, FREE, "cpu", .memory = {2, 8192, 30, 50});
-    AT(45, OP_END, NULL, .op_cost = {100, 8});
-    AT(60, OP_END, NULL, .op_cost = {GH_UNKNOWN, 8});
+    AT(45, OP_END, NULL, .cost = {100, 8});
+    AT(60, OP_END, NULL, .cost = {GH_UNKNOWN, 8});
     AT(70, RANGE_POP, NULL, 0);
     add(2, 35, GH_EVENT_KERNEL, "stray", (gh_event){.kernel = {ORIGIN + 50, {0, 0}, 0, 0}});
     add(2, 80, GH_EVENT_RANGE_END, NULL, (gh_event){.range_id = 5});
@@ -116,12 +116,89 @@ static void open_spans_are_committed_and_a_capture_clips_them(void **state)
     expect_from("sql/captures.sql", "count, wall_ns", "[2,80]");
 }
 
+static void arrive(gh_activity_kind kind, uint32_t correlation, const char *name, int64_t start_ns, int32_t node_order)
+{
+    gh_activity activity = {.kind = kind, .name = gh_name_intern(name), .is_timed = start_ns >= 0,
+                            .start_ns = ORIGIN + start_ns, .end_ns = ORIGIN + start_ns + 5, .correlation = correlation,
+                            .graph_node = node_order == GH_UNKNOWN ? 0 : 900 + node_order, .node_order = node_order};
+    assert_ok(gh_timeline_write_activities(timeline, &activity, 1));
+}
+
+static void launch(int64_t time_ns, uint32_t correlation)
+{
+    AT(time_ns, API_CALL, NULL, .call = {correlation});
+    AT(time_ns, LAUNCHED, NULL, .call = {correlation, 1, .is_kernel = true});
+}
+
+static const char *const owners = "SELECT group_concat(json_array(k.name, ops.name, ranges.name, k.flops), ' ') FROM kernels AS k "
+                                  "LEFT JOIN ops ON ops.id = op_id LEFT JOIN ranges ON ranges.id = k.range_id";
+
+static void late_activities_find_their_owners_and_missing_ones_are_counted(void **state)
+{
+    AT(0, CAPTURE_BEGIN, NULL, 0);
+    AT(1, RANGE_PUSH, "step", 0);
+    AT(2, OP_BEGIN, "one", .op = {1});
+    launch(3, 11);
+    AT(4, COST, NULL, .cost = {70, 8});
+    AT(5, OP_END, NULL, 0);
+    AT(6, OP_BEGIN, "four", .op = {2});
+    launch(7, 12);
+    launch(7, 13);
+    launch(7, 14);
+    AT(8, API_CALL, NULL, .call = {15});
+    arrive(GH_ACTIVITY_KERNEL, 15, "overtakes", 9, GH_UNKNOWN);
+    AT(8, LAUNCHED, NULL, .call = {15, 1, .is_kernel = true});
+    AT(8, COST, NULL, .cost = {90, 8});
+    AT(9, OP_END, NULL, 0);
+    AT(10, RANGE_POP, NULL, 0);
+
+    arrive(GH_ACTIVITY_KERNEL, 12, "second", 30, GH_UNKNOWN);
+    arrive(GH_ACTIVITY_KERNEL, 11, "first", 2, GH_UNKNOWN); /* The clocks say that it ran before its launch. */
+    arrive(GH_ACTIVITY_KERNEL, 13, "untimed", -1, GH_UNKNOWN);
+    arrive(GH_ACTIVITY_KERNEL, 99, "stranger", 40, GH_UNKNOWN);
+    arrive(GH_ACTIVITY_API_CALL, 11, "cudaLaunchKernel", 3, GH_UNKNOWN);
+    arrive(GH_ACTIVITY_API_CALL, 11, "its twin", 3, GH_UNKNOWN);
+    AT(50, CAPTURE_END, NULL, 0);
+    assert_ok(gh_timeline_commit(timeline, 0));
+    expect(owners, "[\"overtakes\",\"four\",\"step\",null] [\"second\",\"four\",\"step\",null] "
+                   "[\"first\",\"one\",\"step\",70] [\"stranger\",null,null,null]");
+    expect("SELECT json_array(launches, lost, untimed) FROM captures", "[5,1,1]");
+    expect("SELECT group_concat(c.name || ' ' || k.name) FROM api_calls AS c LEFT JOIN kernels AS k ON api_call_id = c.id",
+           "cudaLaunchKernel first");
+}
+
+static void each_replay_owns_its_own_nodes(void **state)
+{
+    AT(0, CAPTURE_BEGIN, NULL, 0);
+    for (uint32_t replay = 0; replay < 2; replay++) {
+        AT(1, RANGE_PUSH, replay ? "again" : "once", 0);
+        for (int64_t node = 0; node < 2; node++) {
+            AT(1, OP_BEGIN, node ? "b" : "a", .op = {1 + 2 * (int64_t)replay + node});
+            AT(1, GRAPH_NODE, NULL, .cost = {10 + node, 0});
+            AT(1, OP_END, NULL, 0);
+        }
+        AT(1, API_CALL, NULL, .call = {20 + replay, .is_graph = true});
+        AT(1, LAUNCHED, NULL, .call = {20 + replay, 2});
+        AT(1, RANGE_POP, NULL, 0);
+    }
+    arrive(GH_ACTIVITY_KERNEL, 21, "w", 10, 0);
+    arrive(GH_ACTIVITY_KERNEL, 20, "x", 10, 1);
+    arrive(GH_ACTIVITY_KERNEL, 20, "y", 10, 0);
+    arrive(GH_ACTIVITY_KERNEL, 21, "z", 10, 7);
+    AT(50, CAPTURE_END, NULL, 0);
+    assert_ok(gh_timeline_commit(timeline, 0));
+    expect(owners, "[\"w\",\"a\",\"again\",10] [\"x\",\"b\",\"once\",11] [\"y\",\"a\",\"once\",10] [\"z\",null,\"again\",null]");
+    expect("SELECT json_array(launches, lost) FROM captures", "[4,0]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(self_time_leaves_out_children_and_each_kernel_has_one_owner, create,
                                         destroy),
         cmocka_unit_test_setup_teardown(open_spans_are_committed_and_a_capture_clips_them, create, destroy),
+        cmocka_unit_test_setup_teardown(late_activities_find_their_owners_and_missing_ones_are_counted, create, destroy),
+        cmocka_unit_test_setup_teardown(each_replay_owns_its_own_nodes, create, destroy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

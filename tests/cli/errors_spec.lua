@@ -98,7 +98,7 @@ describe("bad input", function()
   it("asking for more than the machine has exits 1", function()
     expect("gpuhost run profile_step.lua --depth 2000", 1, "profile_step.lua:", "out of memory", "--depth 2000")
     expect("gpuhost run profile_step.lua --batch-size 1000000", 1, "out of memory", "--batch-size 1000000")
-    expect("gpuhost run profile_step.lua --device cuda", 1, "no cuda device")
+    expect("gpuhost run profile_step.lua --device cuda", 1, "cannot use the device 'cuda'")
   end)
 
   it("for the output is found before the work starts, and replaces nothing", function()

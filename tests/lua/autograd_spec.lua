@@ -150,7 +150,7 @@ describe("define_op", function()
 
   it("differentiates through forward when there is no backward", function()
     gh.define_op("spec_cube", { forward = {
-      cpu = function(x)
+      [gh.device().kind] = function(x)
         return x * x * x
       end,
     } })
@@ -189,7 +189,7 @@ describe("define_op", function()
       end)
     end
     t.raises("spec_gpu has no forward for the cpu device", function()
-      gh.define_op("spec_gpu", { forward = { cuda = gh.ops.clone } })(gh.ones({}))
+      gh.define_op("spec_gpu", { forward = { cuda = gh.ops.clone } })(gh.ones({}, { device = "cpu" }))
     end)
     t.raises("argument 1 has shape [2], but its gradient has shape [3]", function()
       gh.define_op("spec_wrong", {

@@ -121,6 +121,8 @@ describe("kernels", function()
     gh.reset_peak_memory()
     local before = gh.memory().allocated_bytes
     long:attention(long, long, { causal = true }):sum():backward()
-    assert.is_true(gh.memory().peak_bytes - before < 2048 * 2048 + gh.device().threads * 2 ^ 17)
+    -- A GPU keeps four f32 matrices for a block of 256 queries, and a megabyte for cuBLASLt and the operands.
+    local tiles = gh.device().kind == "cpu" and 2048 * 2048 + gh.device().threads * 2 ^ 17 or 16 * 256 * 2048 + 2 ^ 20
+    assert.is_true(gh.memory().peak_bytes - before < tiles)
   end)
 end)

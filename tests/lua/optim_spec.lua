@@ -78,7 +78,7 @@ describe("optimizers", function()
     gh.manual_seed(2)
     for _, shape in ipairs({ { 101, 101 }, { 210, 99 }, { 99, 210 }, { 70, 50 }, { 1, 12 } }) do
       local parameters, expected, is_borderline, starts = {}, {}, {}, {}
-      for i = 1, 4 * gh.device().threads do
+      for i = 1, 4 * math.max(gh.device().threads, 1) do
         local rank = i == 1 and 2 or shape[1]
         starts[i] = gh.randn(shape)
         parameters[i] = starts[i]:clone():requires_grad_()

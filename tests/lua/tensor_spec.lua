@@ -106,7 +106,7 @@ describe("tensors", function()
     { "squeeze: argument 3, 1, is one too many", gh.ops.squeeze, x, 0, 1 },
     { "add_: argument 3, 2, is one too many", gh.ops.add_, x, x, 2 },
     { "got 'f64'", gh.ops.to, x, "f64" },
-    { "this build has no cuda device", gh.ops.to, x, "cuda" },
+    { "cannot use the device 'cuda:999'", gh.ops.to, x, "cuda:999" },
     { "shape [2, -3] has a negative size", gh.zeros, { 2, -3 } },
     { "must be an integer, got 1.5", gh.zeros, { 1.5 } },
     { "at most 8 axes", gh.zeros, { 1, 1, 1, 1, 1, 1, 1, 1, 1 } },

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { OPERANDS = GH_MAX_INPUTS + GH_MAX_OUTPUTS };
+enum { OPERANDS = GH_MAX_INPUTS + GH_MAX_OUTPUTS, CHANNEL_GROUP = 8 };
 
 /* All fields have 64 bits, so that the key has no padding. */
 typedef struct problem {
@@ -62,10 +62,12 @@ static gh_status make_plan(gh_gpu *gpu, const gh_launch *launch, gh_cudnn_attent
                        "cuDNN does not start: %s; gpuhost doctor checks that it fits the driver",
                        gh_dnn.cudnnGetErrorString(result));
     }
-    return gh_cudnn_attention_plan(&(gh_cudnn_target){.cudnn = &gh_dnn, .handle = gpu->cudnn}, launch, plan);
+    if (gh_cudnn_attention_plan(&(gh_cudnn_target){.cudnn = &gh_dnn, .handle = gpu->cudnn}, launch, plan) != GH_OK)
+        return gh_fail(GH_ERR_DEVICE, "cuDNN has no plan for it: %s", gh_last_error());
+    return GH_OK;
 }
 
-/* Fails only where trying again might help, or nothing can. */
+/* A refusal is a verdict too. It fails only when the second path could not run either. */
 static gh_status judge(const gh_queue *queue, const gh_launch *launch, verdict **out)
 {
     gh_cudnn_attention *plan = NULL;
@@ -78,7 +80,7 @@ static gh_status judge(const gh_queue *queue, const gh_launch *launch, verdict *
     gh_gpu_end_setup(queue->gpu, mode);
     queue->scratch->set_aside(NULL);
 
-    bool is_final = status != GH_ERR_DEVICE_MEMORY && status != GH_ERR_HOST_MEMORY && !queue->gpu->death[0];
+    bool is_final = status != GH_ERR_HOST_MEMORY && !queue->gpu->death[0];
     const char *reason = agrees ? "" : gh_last_error();
     *out = is_final ? malloc(sizeof **out + strlen(reason) + 1) : NULL;
     if (!agrees || !*out)
@@ -115,39 +117,82 @@ static gh_status find_verdict(const gh_queue *queue, const gh_launch *launch, co
     return GH_OK;
 }
 
-static gh_status pack_for_cudnn(const gh_queue *queue, gh_launch *launch)
+static int input_count(const gh_launch *launch)
 {
-    for (int i = 0; i < (launch->kernel == GH_KERNEL_attention ? 3 : 5); i++)
-        if (!gh_cudnn_attention_takes(&launch->inputs[i]))
-            GH_TRY(gh_queue_pack(queue, &launch->inputs[i], launch->inputs[i].dtype, &launch->inputs[i]));
-    return GH_OK;
+    return launch->kernel == GH_KERNEL_attention ? 3 : 5;
 }
 
-static const char *find_obstacle(const gh_launch *launch)
+static int output_count(const gh_launch *launch)
 {
-    const char *obstacle = gh_cudnn_attention_obstacle(launch);
-    for (int i = 0; i < (launch->kernel == GH_KERNEL_attention ? 1 : 3) && !obstacle; i++)
-        if (!gh_cudnn_attention_takes(&launch->outputs[i]))
-            obstacle = "cuDNN's attention cannot write a result that lies as this one does";
-    return obstacle;
+    return launch->kernel == GH_KERNEL_attention ? 1 : 3;
+}
+
+/* cuDNN needs whole groups of channels. Zeros after the last change no score and no result. */
+static gh_launch with_padded_shapes(const gh_launch *launch)
+{
+    gh_launch padded = *launch;
+    for (int i = 0; i < input_count(launch) + output_count(launch); i++) {
+        gh_array *array = i < input_count(launch) ? &padded.inputs[i] : &padded.outputs[i - input_count(launch)];
+        array->shape[GH_CHANNEL] = gh_divide_up(array->shape[GH_CHANNEL], CHANNEL_GROUP) * CHANNEL_GROUP;
+    }
+    return padded;
+}
+
+static gh_array without_padding(const gh_array *padded, const gh_array *original)
+{
+    gh_array part = *padded;
+    part.shape[GH_CHANNEL] = original->shape[GH_CHANNEL];
+    return part;
+}
+
+/* Moves an operand that cuDNN cannot use where it lies to scratch memory. */
+static gh_status stand_in(const gh_queue *queue, const gh_array *original, bool is_input, gh_array *padded)
+{
+    bool has_padding = padded->shape[GH_CHANNEL] != original->shape[GH_CHANNEL];
+    if (!has_padding && gh_cudnn_attention_takes(original))
+        return GH_OK;
+    const gh_array wanted = *padded;
+    GH_TRY(gh_scratch_array(queue, wanted.dtype, wanted.rank, wanted.shape, padded));
+    if (is_input && has_padding)
+        GH_TRY(gh_queue_copy(queue, padded, NULL));
+    gh_array part = without_padding(padded, original);
+    return is_input ? gh_queue_copy(queue, &part, original) : GH_OK;
+}
+
+/* Succeeds with a reason, and without results, if cuDNN turns out not to serve. */
+static gh_status try_fused(const gh_queue *queue, const gh_launch *launch, gh_launch *padded, const char **reason)
+{
+    for (int i = 0; i < input_count(launch); i++)
+        GH_TRY(stand_in(queue, &launch->inputs[i], true, &padded->inputs[i]));
+    for (int i = 0; i < output_count(launch); i++)
+        GH_TRY(stand_in(queue, &launch->outputs[i], false, &padded->outputs[i]));
+    const verdict *found;
+    GH_TRY(find_verdict(queue, padded, &found));
+    if (!found->plan) {
+        *reason = found->reason;
+        return GH_OK;
+    }
+    queue->gpu->info->ran_fused_attention = true;
+    GH_TRY(gh_queue_fused_attention(queue, found->plan, padded));
+    for (int i = 0; i < output_count(launch); i++) {
+        gh_array part = without_padding(&padded->outputs[i], &launch->outputs[i]);
+        if (part.data != launch->outputs[i].data)
+            GH_TRY(gh_queue_copy(queue, &launch->outputs[i], &part));
+    }
+    return GH_OK;
 }
 
 gh_status gh_queue_attention(const gh_queue *queue, const gh_launch *launch)
 {
     gh_device_info *info = queue->gpu->info;
     if (queue->modes.attention != GH_ATTENTION_MATMUL) {
-        const char *reason = find_obstacle(launch);
+        gh_launch padded = with_padded_shapes(launch);
+        const char *reason = gh_cudnn_attention_obstacle(&padded);
         bool is_suspect = !reason;
-        if (!reason) {
-            gh_launch packed = *launch;
-            const verdict *found;
-            GH_TRY(pack_for_cudnn(queue, &packed));
-            GH_TRY(find_verdict(queue, &packed, &found));
-            info->ran_fused_attention |= found->plan != NULL;
-            if (found->plan)
-                return gh_queue_fused_attention(queue, found->plan, &packed);
-            reason = found->reason;
-        }
+        if (!reason)
+            GH_TRY(try_fused(queue, launch, &padded, &reason));
+        if (!reason)
+            return GH_OK;
         if (queue->modes.attention == GH_ATTENTION_FUSED)
             return gh_fail(
                 GH_ERR_DEVICE,

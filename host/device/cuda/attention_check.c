@@ -15,24 +15,37 @@ static const double most_relative_error = 1.5e-2, most_logsumexp_error = 1e-3;
 typedef struct own_scratch {
     gh_scratch interface;
     gh_gpu *gpu;
+    gh_scratch *outer;
 } own_scratch;
 
 static void *take(gh_scratch *interface, int64_t size_bytes)
 {
-    gh_gpu *gpu = ((own_scratch *)interface)->gpu;
+    const own_scratch *scratch = (own_scratch *)interface;
+    gh_gpu *gpu = scratch->gpu;
     CUdeviceptr address;
     if (!GH_LIST_GROW(gpu->own_blocks)) {
         gh_set_error("no host memory for the attention check");
         return NULL;
     }
-    if (gh_gpu_check(gpu, gh_cu.allocate(&address, (size_t)size_bytes + GH_CUDA_PACK_BYTES),
-                     "allocate for the check of fused attention") != GH_OK)
+    size_t padded_bytes = (size_t)size_bytes + GH_CUDA_PACK_BYTES;
+    CUresult result = gh_cu.allocate(&address, padded_bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        scratch->outer->make_room(scratch->outer);
+        result = gh_cu.allocate(&address, padded_bytes);
+    }
+    if (gh_gpu_check(gpu, result, "allocate for the check of fused attention") != GH_OK)
         return NULL;
     gpu->own_blocks.items[gpu->own_blocks.count++] = address;
     return gh_pointer_of(address);
 }
 
-static void keep(gh_scratch *interface) {}
+/* During a capture it has to stay until the end. */
+static void give_back(gh_scratch *interface)
+{
+    gh_gpu *gpu = ((own_scratch *)interface)->gpu;
+    if (!gpu->is_capturing && gh_cu.stream_synchronize(gpu->own_stream) == CUDA_SUCCESS)
+        gh_cu.deallocate(gpu->own_blocks.items[--gpu->own_blocks.count]);
+}
 
 /* Moves the array to new memory, with the same strides, and fills that with normal values. */
 static gh_status make_up(const gh_queue *queue, const gh_array *state, double deviation, gh_array *array)
@@ -155,7 +168,7 @@ gh_status gh_attention_compare_paths(const gh_queue *queue, const gh_cudnn_atten
                                      const gh_launch *launch, bool *agrees)
 {
     gh_gpu *gpu = queue->gpu;
-    own_scratch scratch = {{take, keep, NULL}, gpu};
+    own_scratch scratch = {{.take = take, .give_back = give_back}, gpu, queue->scratch};
     *agrees = false;
     /* cuDNN's handle and plans must not be in use on two streams at once. A capture has begun idle. */
     if (!gpu->is_capturing)

@@ -3,7 +3,10 @@
 
 #include "device/cuda/launches.h"
 
-enum { WORKSPACE_BYTES = 32 << 20 };
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { WORKSPACE_BYTES = 32 << 20, NOTABLE_MULTIPLICATIONS = 1 << 24 };
 enum { FIRST, SECOND, ADDEND, RESULT, OPERANDS };
 
 /* A matrix as it is stored, by columns. All fields have 64 bits, so that a key has no padding. */
@@ -21,6 +24,7 @@ typedef struct plan {
     cublasLtMatrixLayout_t layouts[OPERANDS];
     cublasLtMatmulHeuristicResult_t choice;
     bool has_algorithm;
+    cublasStatus_t refusal; /* if it has none */
 } plan;
 
 static gh_status check(gh_gpu *gpu, cublasStatus_t status, const char *action)
@@ -31,6 +35,12 @@ static gh_status check(gh_gpu *gpu, cublasStatus_t status, const char *action)
                  status == CUBLAS_STATUS_ALLOC_FAILED ? "nvidia-smi shows what holds the GPU's memory"
                                                       : "gpuhost doctor checks that it fits the driver");
     return gh_gpu_library_failed(gpu);
+}
+
+/* Some releases call a product with a single row or column invalid. */
+static bool is_refusal(cublasStatus_t status)
+{
+    return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
 }
 
 gh_status gh_gemm_open(gh_gpu *gpu)
@@ -161,10 +171,11 @@ static cublasStatus_t choose_algorithm(gh_gpu *gpu, const problem *key, cublasLt
         made->layouts[RESULT], wishes, 1, &made->choice, &count);
     made->has_algorithm =
         status == CUBLAS_STATUS_SUCCESS && count > 0 && made->choice.state == CUBLAS_STATUS_SUCCESS;
-    return status == CUBLAS_STATUS_NOT_SUPPORTED ? CUBLAS_STATUS_SUCCESS : status;
+    made->refusal = status == CUBLAS_STATUS_SUCCESS ? CUBLAS_STATUS_NOT_SUPPORTED : status;
+    return is_refusal(status) ? CUBLAS_STATUS_SUCCESS : status;
 }
 
-static gh_status find_plan(gh_gpu *gpu, const problem *key, const void *bias, const plan **out)
+static gh_status find_plan(gh_gpu *gpu, const problem *key, const void *bias, plan **out)
 {
     void **slot = gh_cache_slot(&gpu->product_plans, key, sizeof *key);
     if (!slot)
@@ -194,8 +205,9 @@ static gh_status find_plan(gh_gpu *gpu, const problem *key, const void *bias, co
     return GH_OK;
 }
 
-/* With `has_bias`, c is one row to add to all. Otherwise it is absent or lies as the result does. */
-static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, bool has_bias, bool *has_run)
+/* With `has_bias`, c is one row to add to all. Otherwise it is absent or lies as the result does.
+ * A refusal is no failure, and is left in *outcome. */
+static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, bool has_bias, cublasStatus_t *outcome)
 {
     bool has_addend = p->beta != 0 && !has_bias;
     const gh_cuda_matrices *addend = has_addend ? &p->c : &p->result;
@@ -205,9 +217,9 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
                    p->a.dtype == GH_F32 && queue->modes.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                              : CUBLAS_COMPUTE_32F,
                    has_bias};
-    const plan *found;
+    plan *found;
     GH_TRY(find_plan(queue->gpu, &key, p->c.data, &found));
-    *has_run = found->has_algorithm;
+    *outcome = found->refusal;
     if (!found->has_algorithm)
         return GH_OK;
 
@@ -227,7 +239,9 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
     gh_gpu_end_setup(queue->gpu, mode);
     if (workspace.data)
         queue->scratch->give_back(queue->scratch);
-    return check(queue->gpu, status, "multiply");
+    *outcome = found->refusal = status;
+    found->has_algorithm = !is_refusal(status);
+    return is_refusal(status) ? GH_OK : check(queue->gpu, status, "multiply");
 }
 
 static bool is_bias(const gh_cuda_product *p)
@@ -251,21 +265,33 @@ static gh_array array_of(const gh_cuda_product *p, const gh_cuda_matrices *matri
                       {matrices->batch_stride, matrices->row_stride, matrices->column_stride}};
 }
 
+/* gh_product uses no tensor cores, so the user must hear of it where that shows in the times. */
+static void note_refusal(gh_device_info *info, const gh_cuda_product *p, cublasStatus_t refusal)
+{
+    if (!info->product_reason[0] && (double)p->batches * (double)p->m * (double)p->n * (double)p->k >= NOTABLE_MULTIPLICATIONS)
+        snprintf(info->product_reason, sizeof info->product_reason,
+                 "cuBLASLt answers %s for %s matrices of %" PRId64 " x %" PRId64 " by %" PRId64 " x %" PRId64,
+                 gh_lt.cublasLtGetStatusName(refusal), gh_dtype_name(p->a.dtype), p->m, p->k, p->k, p->n);
+}
+
 gh_status gh_queue_gemm(const gh_queue *queue, const gh_cuda_product *product)
 {
     gh_cuda_product p = *product;
-    bool has_run = false, fits = p.k > 0 && (p.batches | p.m | p.n | p.k) <= INT32_MAX;
+    cublasStatus_t outcome = CUBLAS_STATUS_NOT_SUPPORTED;
+    bool fits = p.k > 0 && (p.batches | p.m | p.n | p.k) <= INT32_MAX;
     if (fits && is_bias(&p))
-        GH_TRY(try_cublaslt(queue, &p, true, &has_run));
-    if (fits && !has_run && p.beta != 0 && !lies_as_result(&p)) {
-        gh_array to = array_of(&p, &p.result), from = array_of(&p, &p.c);
-        GH_TRY(gh_queue_copy(queue, &to, &from));
-        p.c = p.result;
+        GH_TRY(try_cublaslt(queue, &p, true, &outcome));
+    if (fits && outcome != CUBLAS_STATUS_SUCCESS) {
+        if (p.beta != 0 && !lies_as_result(&p)) {
+            gh_array to = array_of(&p, &p.result), from = array_of(&p, &p.c);
+            GH_TRY(gh_queue_copy(queue, &to, &from));
+            p.c = p.result;
+        }
+        GH_TRY(try_cublaslt(queue, &p, false, &outcome));
     }
-    if (fits && !has_run)
-        GH_TRY(try_cublaslt(queue, &p, false, &has_run));
-    gh_grid tiles = {has_run ? 0
-                             : p.batches * gh_divide_up(p.m, GH_CUDA_TILE) * gh_divide_up(p.n, GH_CUDA_TILE),
-                     GH_CUDA_TILE, GH_CUDA_TILE};
+    if (outcome == CUBLAS_STATUS_SUCCESS)
+        return GH_OK;
+    note_refusal(queue->gpu->info, &p, outcome);
+    gh_grid tiles = {p.batches * gh_divide_up(p.m, GH_CUDA_TILE) * gh_divide_up(p.n, GH_CUDA_TILE), GH_CUDA_TILE, GH_CUDA_TILE};
     return GH_QUEUE_KERNEL(queue, products, "product", GH_VARIANT_NONE, tiles, p);
 }

@@ -32,10 +32,8 @@ static bool starts_with(const char *text, const char *start)
 /* By name, since ids differ between releases and the two APIs. Batched copies give any number of records. */
 static call_kind classify(const char *function)
 {
-    const char *name = !function                       ? ""
-                       : starts_with(function, "cuda") ? function + 4
-                       : starts_with(function, "cu")   ? function + 2
-                                                       : "";
+    const char *name = function ? function + strspn(function, "_") : ""; /* There is __cudaLaunchKernel. */
+    name += starts_with(name, "cuda") ? 4 : starts_with(name, "cu") ? 2 : 0;
     if (starts_with(name, "LaunchKernel") || starts_with(name, "LaunchCooperativeKernel"))
         return CALL_KERNEL;
     if ((starts_with(name, "Memcpy") || starts_with(name, "Memset")) && !strstr(name, "Batch") &&

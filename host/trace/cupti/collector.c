@@ -97,7 +97,7 @@ static void collect(uint32_t flush_flags)
                            {.kind = GH_ACTIVITY_CLOCK_STEP, .amount = gh_cupti_clock_compare()}};
     if (notes[0].amount || notes[1].amount)
         gh_record_activities(notes, 2);
-    gh_cupti_read_buffers(false);
+    gh_cupti_read_buffers();
 }
 
 static void *run_reader(void *unused)
@@ -116,7 +116,8 @@ static gh_status switch_on(void)
     /* What came since the last trace belongs to none. */
     if (collector.has_enabled_kinds)
         gh_cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    gh_cupti_read_buffers(true);
+    gh_cupti_read_buffers();
+    gh_cupti_keep_buffers(true);
     take_dropped();
     gh_cupti_clock_start();
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds && !collector.has_enabled_kinds; i++)
@@ -128,6 +129,7 @@ static gh_status switch_on(void)
 
 static void switch_off(void)
 {
+    gh_cupti_keep_buffers(false);
     gh_cupti.cuptiEnableDomain(0, collector.subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
     gh_cupti.cuptiEnableDomain(0, collector.subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
     if (collector.version == DEADLOCKING_VERSION)

@@ -21,6 +21,7 @@ void gh_cupti_clock_convert(uint64_t start, uint64_t end, gh_activity *activity)
 void CUPTIAPI gh_cupti_buffer_requested(uint8_t **buffer, size_t *size_bytes, size_t *most_records);
 void CUPTIAPI gh_cupti_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buffer,
                                         size_t size_bytes, size_t valid_bytes);
-/* Empties the completed buffers: into the recorder, or with `discards` into nothing. Calls must not overlap.
- */
-void gh_cupti_read_buffers(bool discards);
+/* While they are not kept, buffers are emptied unread. */
+void gh_cupti_keep_buffers(bool keeps);
+/* Empties the completed buffers into the recorder. Calls must not overlap. */
+void gh_cupti_read_buffers(void);

@@ -20,6 +20,7 @@ static struct {
     pthread_mutex_t lock; /* never held across a call into CUPTI */
     buffer *completed, *spare;
     int spare_count;
+    atomic_bool are_kept;
 } buffers = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void CUPTIAPI gh_cupti_buffer_requested(uint8_t **records, size_t *size_bytes, size_t *most_records)
@@ -36,6 +37,19 @@ void CUPTIAPI gh_cupti_buffer_requested(uint8_t **records, size_t *size_bytes, s
     *size_bytes = given ? BUFFER_BYTES : 0;
     *most_records = 0;
 } // NOLINT(clang-analyzer-unix.Malloc): CUPTI hands it back.
+
+static void recycle(buffer *empty)
+{
+    pthread_mutex_lock(&buffers.lock);
+    if (buffers.spare_count < MOST_SPARE_BUFFERS) {
+        empty->next = buffers.spare;
+        buffers.spare = empty;
+        buffers.spare_count++;
+        empty = NULL;
+    }
+    pthread_mutex_unlock(&buffers.lock);
+    free(empty);
+}
 
 /* CUPTI does not say how long a kernel's name lives once it has handed the record over. */
 static void keep_kernel_names(uint8_t *records, size_t valid_bytes)
@@ -54,6 +68,10 @@ void CUPTIAPI gh_cupti_buffer_completed(CUcontext context, uint32_t stream, uint
     if (!records)
         return;
     buffer *done = (buffer *)(records - offsetof(buffer, records));
+    if (!atomic_load(&buffers.are_kept)) {
+        recycle(done);
+        return;
+    }
     done->valid_bytes = valid_bytes;
     keep_kernel_names(records, valid_bytes);
     pthread_mutex_lock(&buffers.lock);
@@ -91,7 +109,7 @@ static gh_name call_name(bool is_driver, CUpti_CallbackId id)
     gh_cupti.cuptiGetCallbackName(is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, id,
                                   &known);
     if (known)
-        snprintf(text, sizeof text, "%s", known);
+        snprintf(text, sizeof text, "%s", known + strspn(known, "_"));
     else
         snprintf(text, sizeof text, "(%s call %u)", is_driver ? "driver" : "runtime", id);
     char *version = strrchr(text, '_');
@@ -209,7 +227,12 @@ static void read_buffer(buffer *full)
         gh_record_activities(batch, count);
 }
 
-void gh_cupti_read_buffers(bool discards)
+void gh_cupti_keep_buffers(bool keeps)
+{
+    atomic_store(&buffers.are_kept, keeps);
+}
+
+void gh_cupti_read_buffers(void)
 {
     pthread_mutex_lock(&buffers.lock);
     buffer *oldest = NULL;
@@ -224,16 +247,8 @@ void gh_cupti_read_buffers(bool discards)
     while (oldest) {
         buffer *full = oldest;
         oldest = full->next;
-        if (!discards)
+        if (atomic_load(&buffers.are_kept))
             read_buffer(full);
-        pthread_mutex_lock(&buffers.lock);
-        if (buffers.spare_count < MOST_SPARE_BUFFERS) {
-            full->next = buffers.spare;
-            buffers.spare = full;
-            buffers.spare_count++;
-            full = NULL;
-        }
-        pthread_mutex_unlock(&buffers.lock);
-        free(full);
+        recycle(full);
     }
 }

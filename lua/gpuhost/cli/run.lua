@@ -204,7 +204,9 @@ return function(words)
   -- A script's own exit must still close its run.
   rawset(os, "exit", function(code)
     local exit_code = (code == nil or code == true) and 0 or math.floor(tonumber(code) or 1)
-    exit_process(finish(exit_code), true)
+    local ok, raised = xpcall(devices.synchronize, errors.locate) -- Its queued work may yet fail.
+    local failed = exit_code == 0 and not ok and failure.of(raised) or nil
+    exit_process(finish(failed and failed.exit_code or exit_code, failed), true)
   end)
   local ok, raised = xpcall(execute, errors.locate)
   if ok then

@@ -72,6 +72,7 @@ local function caveats(built)
     add(phrases, count > 0 and ("%s of %s GPU launches %s"):format(text.number(count), text.number(totals.launch_count or 0), fate))
   end
   add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
+  add(phrases, built.run.product_reason and "gh_product ran without tensor cores, as " .. built.run.product_reason)
   add_launches(totals.lost, "without a record")
   add_launches(totals.untimed, "without times")
   add(phrases, totals.lost + totals.untimed > 0 and "so device times are too low")

@@ -30,14 +30,14 @@ local function run(case, dtype, layout, device)
   return results, inputs
 end
 
----Both sides may be off by the tolerance, in opposite directions.
+---Errors add up: both sides may be off by their tolerance, in opposite directions.
 ---@param tolerance gpuhost.Tolerance
----@param cpus gpuhost.Tolerance
+---@param other gpuhost.Tolerance
 ---@return gpuhost.Tolerance
-local function joint(tolerance, cpus)
+local function joint(tolerance, other)
   local sum = {}
   for key, value in pairs(tolerance) do
-    sum[key] = value + cpus[key]
+    sum[key] = value + (other[key] or 0)
   end
   return sum
 end
@@ -52,6 +52,9 @@ local function check_case(case, dtype)
       local label = ("%s in %s, %s, "):format(case.id, dtype, layout)
       for i, wanted in ipairs(expected) do
         local tolerance = joint(tolerances.result(case.op, results[i]), tolerances.result(case.op, wanted))
+        if case.op == "linear" then -- cuBLASLt may round the product before it adds the bias.
+          tolerance = joint(tolerance, tolerances.extra_rounding(wanted.dtype))
+        end
         expect.close(results[i], wanted, tolerance, label .. "result " .. i)
       end
       for i, input in ipairs(expected_inputs) do

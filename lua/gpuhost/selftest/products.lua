@@ -1,13 +1,15 @@
 -- Checks of attention's two paths and of TF32, at sizes that reach the libraries' real kernels.
+local ffi = require("ffi")
+local devices = require("gpuhost.devices")
 local expect = require("gpuhost.selftest.expect")
 local gh = require("gpuhost")
 local json = require("gpuhost.json")
 
--- Batch, heads, key heads, queries, keys, channels, and the options.
+-- Batch, heads, key heads, queries, keys, channels, and the options. Older cuDNNs need keys in multiples of 128.
 local SHAPES = {
   { 2, 2, 2, 256, 256, 64, { causal = true } },
   { 1, 4, 2, 384, 384, 128, { window = 128 } },
-  { 2, 2, 1, 77, 200, 32, { causal = true } },
+  { 2, 2, 1, 77, 256, 20, { causal = true } },
   { 1, 2, 2, 130, 128, 64, { scale = 0.1 } },
   { 1, 1, 1, 128, 128, 64, { window = 2 } },
 }
@@ -52,6 +54,8 @@ local function large_product(limit)
   return function()
     local a, b = gh.randn({ 256, 512 }), gh.randn({ 384, 512 })
     expect.near(a:linear(b), a:to("cpu"):linear(b:to("cpu")), limit, "a product of 256 x 512 by 512 x 384")
+    local reason = ffi.string(devices.get().info.product_reason)
+    expect.that(reason == "", "%s", reason)
   end
 end
 

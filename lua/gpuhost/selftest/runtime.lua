@@ -62,6 +62,20 @@ local function streams()
   expect.that(finish:query() and start:elapsed_ms(finish) >= 0, "the events are not in order")
 end
 
+---An operator case's gradient always arrives contiguous.
+local function transposed_gradients()
+  for _, op in ipairs({ "relu", "tanh", "sigmoid" }) do
+    local grads = {}
+    for side, device in ipairs({ gh.device().name, "cpu" }) do
+      gh.manual_seed(2)
+      local x = gh.randn({ 5, 8 }, { device = device, requires_grad = true })
+      gh.ops[op](x):t():backward({ grad = gh.randn({ 8, 5 }, { device = device }) })
+      grads[side] = x.grad
+    end
+    expect.near(grads[1], grads[2], 1e-6, op)
+  end
+end
+
 local ROW_ELEMENTS, LARGE_BYTES = 2 ^ 30 + 8, 7 * 2 ^ 30
 
 ---Rows that lie over 2^31 elements, and 2^32 bytes, from the first. Only their first columns are touched.
@@ -85,5 +99,6 @@ return {
   { name = "a bad index", parts = { bad_index } },
   { name = "random numbers", parts = { random_numbers } },
   { name = "streams and events", parts = { streams } },
+  { name = "transposed gradients", parts = { transposed_gradients } },
   { name = "offsets beyond 32 bits", parts = { large_offsets }, least_bytes = LARGE_BYTES },
 }

@@ -24,6 +24,13 @@ function tolerances.result(op, result)
   return { rtol = rounding + 2e-6, scaled = 2e-6, atol = (result.dtype == "f16" and 2 ^ -25 or 0) + of_weights }
 end
 
+---The cost of rounding a result once more, before an input is added to it.
+---@param dtype gpuhost.Dtype
+---@return gpuhost.Tolerance
+function tolerances.extra_rounding(dtype)
+  return { rtol = HALF_ULP[dtype], atol = HALF_ULP[dtype] * LARGEST_INPUT }
+end
+
 ---A gradient may pass through a few rounded values.
 ---@param ... gpuhost.Dtype the types that it meets
 ---@return gpuhost.Tolerance

@@ -16,7 +16,8 @@ local STEPS = 3
 local function optimize(method, options, dtype, shape, device)
   gh.manual_seed(5)
   local start = gh.randn(shape, { dtype = dtype, device = device }) / 64
-  local parameter = start:clone():requires_grad_()
+  -- A square parameter is a transposed view, which no kernel can move in packs.
+  local parameter = (shape[1] == shape[2] and start:t():clone():t() or start:clone()):requires_grad_()
   local optimizer = gh.optim[method]({ parameter }, options)
   for _ = 1, STEPS do
     parameter.grad = gh.randn_like(start)
@@ -36,7 +37,7 @@ local function optimizer_parts()
       Muon = { lr = 0.1, dtype = dtype },
     }
     for method, options in pairs(methods) do
-      for _, shape in ipairs({ { 24, 200 }, { 37, 11 } }) do
+      for _, shape in ipairs({ { 24, 200 }, { 37, 11 }, { 9, 9 } }) do
         parts[#parts + 1] = function()
           local got = optimize(method, options, dtype, shape, gh.device().name)
           -- Five rounds of orthogonalisation amplify each rounding.
@@ -145,10 +146,12 @@ local function records()
   local graph = gh.graph(function()
     gh.scope(step)
   end)
-  gh.profile(function()
-    gh.range("eager", gh.scope, step)
-    gh.range("replay", graph.replay, graph)
-  end)
+  for _ = 1, 2 do -- Some CUPTIs get a graph's correlation ids right only the first time.
+    gh.profile(function()
+      gh.range("eager", gh.scope, step)
+      gh.range("replay", graph.replay, graph)
+    end)
+  end
   graph:free()
 
   local file = gh.open(assert(gh.trace.file()))

@@ -1,0 +1,114 @@
+local gh = require("gpuhost")
+local nanochat = require("gpuhost.models.nanochat")
+local peaks = require("gpuhost.peaks")
+local shell_word = require("gpuhost.text").shell_word
+local t = require("tests.support")
+
+describe("nanochat on a GPU", function()
+  local folder = t.folder()
+  teardown(function()
+    folder:remove()
+  end)
+  local STEP = " gpuhost run profile_step.lua --depth 2 --seq-len 16 --vocab-size 64 --head-dim 16 --aspect-ratio 16 "
+
+  local function check_model(path)
+    for _, options in ipairs({ "--dtype f32", "--attention matmul --dtype bf16", "--attention fused" }) do
+      local result = folder:ok(("gpuhost run check_model.lua -d cuda --reference %s %s"):format(shell_word(path), options))
+      t.contains(result.out, "all within the limits")
+      assert.equal("", result.err)
+    end
+  end
+
+  it("passes check_model.lua on the project's fixture, by both attention paths", function()
+    check_model(t.absolute("tests/fixtures/nanochat.safetensors"))
+  end)
+
+  it("passes it on the original program's reference", function()
+    check_model(t.reference_data("models/nanochat-tiny.safetensors", pending))
+  end)
+
+  it("is what auto chooses, in bf16 with a batch of 16, and gives an MFU only for a known peak", function()
+    local result = folder:ok(STEP)
+    t.contains(result.out, "batch: 16 x 16 tokens in bf16")
+    t.contains(result.out, "MFU: unknown")
+    t.contains(result.out, "Fake GPU")
+    local report = folder:json(STEP .. "--peak-tflops 0.5 --format json")
+    local flops = 6 * (64 * 32 + 2 * 12 * 32 * 32 + 12 * 2) + 12 * 32 * 2 * 16
+    t.all_close({ report.metrics.mfu }, { flops * report.metrics.tokens_per_s / 0.5e12 }, { rtol = 1e-9 })
+    assert.same({ "cuda:0", "fused", "off" }, { report.run.device, report.run.attention, report.run.tf32 })
+  end)
+
+  it("counts FLOPs as nanochat does, and knows peaks by the driver's names", function()
+    for depth, expected in pairs({ [6] = 118948920, [12] = 437063472 }) do
+      local heads = math.ceil(depth * 48 / 64)
+      local config = nanochat.config({ n_layer = depth, n_head = heads, head_dim = 64, vocab_size = 32768, sequence_len = 1024 })
+      assert.equal(expected, nanochat.flops_per_token(config))
+    end
+    for name, expected in pairs({
+      ["NVIDIA H100 80GB HBM3"] = 989,
+      ["NVIDIA H100 PCIe"] = 756,
+      ["NVIDIA A100-SXM4-40GB"] = 312,
+      ["NVIDIA H100 80GB HBM3 MIG 1g.10gb"] = false,
+      ["NVIDIA RTX A1000"] = false,
+    }) do
+      assert.equal(expected, peaks.of(name).bf16 or false, name)
+    end
+  end)
+
+  it("waits, allocates and plans in a later step only where the script asks", function()
+    folder:ok(STEP .. "--batch-size 2 --warmup 1 -o run.sqlite --force")
+    local file = gh.open(folder:path("run.sqlite"))
+    assert.same(
+      { "backward cuCtxSynchronize 1", "forward cuCtxSynchronize 1", "optimizer cuCtxSynchronize 1" },
+      t.column(file, [[
+        SELECT ranges.name || ' ' || calls.name || ' ' || count(*) FROM api_calls AS calls JOIN ranges ON ranges.id = range_id
+        WHERE calls.name NOT IN ('cuLaunchKernel', 'cudaLaunchKernel', 'cuMemsetD8Async') GROUP BY ranges.name, calls.name]])
+    )
+  end)
+
+  it("moves its large tensors in 16-byte packs", function()
+    folder:ok("gpuhost run profile_step.lua --depth 2 --seq-len 64 --batch-size 2 --vocab-size 128 --warmup 1 -o run.sqlite --force")
+    local slow = [[
+      SELECT DISTINCT kernels.name || ' in ' || ops.name || ' at ' || source FROM kernels JOIN ops ON ops.id = op_id
+      WHERE (kernels.name LIKE '%\_any' ESCAPE '\' AND kernels.bytes > 2 * 64 * 128) OR kernels.name = 'gh_product']]
+    assert.same({}, t.column(gh.open(folder:path("run.sqlite")), slow))
+  end)
+
+  it("falls back from fused attention with the reason, unless that was asked for", function()
+    local by_matmul = folder:json(STEP .. "--batch-size 1 --attention matmul --format json")
+    assert.same({ "matmul" }, { by_matmul.run.attention, by_matmul.run.attention_reason })
+    for setting, reason in pairs({
+      cudnn_wrong = "disagrees with the matmul path",
+      cudnn_refuses = "cuDNN has no plan for it",
+      ["cudnn_version=91001"] = "known faults before 9.10.2",
+    }) do
+      local command = "FAKE_CUDA=" .. setting .. STEP .. "--batch-size 1 --format json"
+      local report = folder:json(command)
+      assert.same({ "matmul", by_matmul.metrics.loss }, { report.run.attention, report.metrics.loss })
+      t.contains(report.run.attention_reason, reason)
+      t.contains(t.read(folder:path(".err")), "warning: attention ran as matmul and softmax, not fused: ")
+      local refused = folder:shell(command .. " --attention fused")
+      assert.equal(1, refused.code)
+      t.contains(refused.err, report.run.attention_reason)
+    end
+    local in_f32 = folder:json(STEP .. "--batch-size 1 --dtype f32 --format json")
+    assert.equal("cuDNN has no f32 attention", in_f32.run.attention_reason)
+    assert.is_nil(t.read(folder:path(".err")):match("warning"))
+  end)
+
+  it("gets the same products where cuBLASLt has no algorithm, or none with a bias", function()
+    for _, setting in ipairs({ "lt_refuses", "lt_refuses_bias" }) do
+      t.contains(folder:ok("FAKE_CUDA=" .. setting .. " gpuhost doctor --selftest --only 'operator matmul' --only 'operator linear'").out, "2 passed")
+    end
+    local file = folder:record("gh.profile(gh.ops.matmul, gh.ones({ 256, 256 }), gh.ones({ 256, 256 }))", "", "FAKE_CUDA=lt_refuses")
+    assert.same({ "gh_product" }, t.column(file, "SELECT name FROM kernels"))
+    t.contains(t.read(folder:path(".err")), "warning: a product ran in the slow kernel gh_product: cuBLASLt answers")
+  end)
+
+  it("rounds f32 products to TF32 only when asked", function()
+    folder:script("s.lua", 'gh.metric("excess", gh.full({ 1, 1 }, 1 + 2 ^ -15):matmul(gh.ones({ 1, 1 })):item() - 1)')
+    assert.equal(2 ^ -15, folder:json("gpuhost run s.lua --format json").metrics.excess)
+    local report = folder:json("gpuhost run s.lua --format json --tf32")
+    assert.same({ 0, "on" }, { report.metrics.excess, report.run.tf32 })
+  end)
+end)
