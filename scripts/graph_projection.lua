@@ -38,7 +38,9 @@ gh.trace.stop()
 
 local difference = gh.ops.maximum((early_result - expected):abs(), (late_result - expected):abs()):max():item()
 gh.metric("largest_difference", difference)
-print(("%d replays of each graph; their results differ from the eager one by at most %g"):format(opts.replays, difference))
+print(
+  ("%d replays of each graph; their results differ from the eager one by at most %g"):format(opts.replays, difference)
+)
 
 local file = gh.open(gh.trace.file())
 local rows = file:sql([[

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# package.sh BUILD_FOLDER: packs that build, and every library it needs but glibc's and NVIDIA's, into a relocatable
-# tarball in the same folder, and prints its path. Needs patchelf, binutils, and dpkg for the licences.
+# package.sh BUILD_FOLDER [CONDA_PREFIX]: packs that build, and every library it needs but glibc's and NVIDIA's, into
+# a relocatable tarball in the same folder, and prints its path. Needs patchelf, binutils, and dpkg for the licences.
+# With a prefix, libstdc++ is conda-forge's: Debian 12's own would shut out Ubuntu 22.04, which rented machines run.
 set -euo pipefail
 export LC_ALL=C
 
@@ -46,8 +47,16 @@ add_libraries() {
     [[ $name =~ $glibc_names ]] && continue
     [[ $name =~ $nvidia_names ]] && die "gpuhost is linked to NVIDIA's $name, which may not be bundled"
     [[ -f $path ]] || die "$name was not found"
-    install -m 644 "$path" "$tree/lib/$name"
-    add_licence "lib/$name" "$path"
+    if [[ $name == libstdc++.so.6 && -n $conda ]]; then
+      strip --strip-debug -o "$tree/lib/$name" "$conda/lib/$name"
+      cp "$conda/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" "$tree/licenses/libstdcxx.txt"
+      cp /usr/share/common-licenses/GPL-3 "$tree/licenses/common/"
+      echo "lib/$name: GPL-3 with libstdcxx.txt; conda-forge's $(basename "$conda"/conda-meta/libstdcxx-[0-9]* .json)" \
+        >>"$tree/licenses/INDEX.txt"
+    else
+      install -m 644 "$path" "$tree/lib/$name"
+      add_licence "lib/$name" "$path"
+    fi
   done < <(grep -F ' => ' <<<"$listing")
 }
 
@@ -64,9 +73,9 @@ set_run_paths() {
   done
 }
 
-# oldest_glibc [LIBRARY]: the oldest glibc that loads the binary and the bundled libraries, leaving out that one.
+# The oldest that loads the binary and the bundled libraries.
 oldest_glibc() {
-  find "$tree/bin" "$tree/lib" -type f ! -name "${1:-}" -exec readelf --version-info --wide {} + |
+  find "$tree/bin" "$tree/lib" -type f -exec readelf --version-info --wide {} + |
     sed -n -E 's/.*Name: GLIBC_ABI_DT_RELR.*/2.36/p; s/.*Name: GLIBC_([0-9.]+) .*/\1/p' | sort -V | tail -n 1
 }
 
@@ -86,21 +95,14 @@ Built with $build_line.
 
 Keep bin/ and lib/ together; a symbolic link to bin/gpuhost works. licenses/ has the terms of what is bundled.
 TEXT
-  # Debian 12's libstdc++ alone would shut out Ubuntu 22.04, which many rented machines run.
-  local older
-  older=$(oldest_glibc libstdc++.so.6)
-  [[ $older == "$(oldest_glibc)" ]] || cat >>"$tree/README.txt" <<TEXT
-
-Only lib/libstdc++.so.6 needs more than glibc $older. On such a system, delete it, and the system's own is used.
-TEXT
 }
 
-if (($# != 1)) || [[ $1 == -* ]]; then
-  echo "Usage: scripts/package.sh BUILD_FOLDER" >&2
+if (($# < 1 || $# > 2)) || [[ $1 == -* ]]; then
+  echo "Usage: scripts/package.sh BUILD_FOLDER [CONDA_PREFIX]" >&2
   exit 2
 fi
 [[ -x $1/gpuhost ]] || die "there is no $1/gpuhost; build it first"
-build=$(realpath -- "$1")
+build=$(realpath -- "$1") conda=${2:-}
 for tool in patchelf readelf strip dpkg-query; do
   command -v "$tool" >/dev/null || die "$tool is missing; scripts/setup.sh package installs what is needed"
 done

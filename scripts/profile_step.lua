@@ -135,7 +135,8 @@ else
   table.sort(times_ms)
   local step_ms = (times_ms[math.ceil(#times_ms / 2)] + times_ms[math.floor(#times_ms / 2) + 1]) / 2
   local tokens_per_s = 1000 * tokens:numel() / step_ms
-  local method = opts.warmup == 1 and "one cold step" or ("median of %d %s"):format(#times_ms, opts.graph and "replays" or "after the first")
+  local method = opts.warmup == 1 and "one cold step"
+    or ("median of %d %s"):format(#times_ms, opts.graph and "replays" or "after the first")
   gh.metric("step_ms", step_ms)
   gh.metric("tokens_per_s", tokens_per_s)
   say("whole step, untraced: %.1f ms, %.0f tokens/s (%s)", step_ms, tokens_per_s, method)

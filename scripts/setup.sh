@@ -6,20 +6,25 @@ usage() {
   cat <<'TEXT'
 Usage: scripts/setup.sh COMMAND
 
-  build         build build/gpuhost
-  run ARGS...   build, then gpuhost run ARGS...
-  test          build, then run the tests
-  test-full     also compare with PyTorch itself (a download of several GB)
-  bench         time a training step beside PyTorch (the same download)
-  sanitize      run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
-  lint          run the linters and the type checker
+  build              build build/gpuhost
+  run ARGS...        build, then gpuhost run ARGS...
+  fake-gpu ARGS...   build, then gpuhost ARGS... on an emulated GPU, whose timings mean nothing
+  package            make a tarball for a GPU machine
+  test               build, then run the tests
+  test-full          also the slow checks, and comparisons with PyTorch and nsys (downloads of several GB)
+  bench              time a training step beside PyTorch (the same download)
+  sanitize           run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+  lint               run the linters and the type checker
+
+GPUHOST_CUDA_ARCHITECTURES, such as 90 or "80;90", shortens a build by leaving out other GPUs' machine code.
 TEXT
 }
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpuhost
 build_packages=(g++ make cmake libluajit-5.1-dev lua-argparse libsqlite3-dev libdnnl-dev libyajl-dev)
-test_packages=(libcmocka-dev lua-busted lua-dkjson)
+test_packages=(libcmocka-dev lua-busted lua-dkjson sqlite3)
+package_packages=(binutils patchelf)
 lint_packages=(clang-format clang-tidy libomp-dev lua-check shellcheck git)
 python_packages=(torch==2.13.0 numpy safetensors)
 
@@ -56,18 +61,63 @@ build() {
   mkdir -p "$folder"
   [[ -x $folder/gpuhost ]] || say "building $folder/gpuhost"
   {
-    cmake -S "$root" -B "$folder" "$@" && cmake --build "$folder" --parallel "$(nproc)" --target "$target"
+    cmake -S "$root" -B "$folder" "-DGPUHOST_CUDA_ARCHITECTURES=${GPUHOST_CUDA_ARCHITECTURES:-}" "$@" &&
+      cmake --build "$folder" --parallel "$(nproc)" --target "$target"
   } >"$folder/setup.log" 2>&1 || {
     tail -n 40 "$folder/setup.log" >&2
     die "the build failed; the whole log is $folder/setup.log"
   }
 }
 
+has_cuda() { [[ $("$root/${1:-build}/gpuhost" --version) == *"built with CUDA"* ]]; }
+
+# The build succeeds without the toolkit, which on a GPU machine is rarely what was meant.
+build_gpuhost() {
+  install_packages "${build_packages[@]}"
+  build build gpuhost
+  if ! has_cuda && { [[ -e /proc/driver/nvidia/version ]] || command -v nvidia-smi >/dev/null; }; then
+    say "this machine has an NVIDIA driver, but $("$root/build/gpuhost" doctor | sed -n 's/^ *PROBLEM: //p')"
+    sed -n '/^CMake Warning/,/^$/ { /^  /p; }' "$root/build/setup.log" >&2
+  fi
+}
+
+# conda_install NAME PACKAGE...: into $cache/NAME.
+conda_install() {
+  command -v micromamba >/dev/null || die "micromamba is needed to fetch these from conda-forge: ${*:2}"
+  say "installing from conda-forge into $cache/$1: ${*:2}"
+  micromamba create --quiet --yes --prefix "$cache/$1" --channel conda-forge "${@:2}" >&2
+}
+
+# find_nsys [fetch]: conda-forge has it inside Nsight Compute.
+find_nsys() {
+  [[ -n ${GPUHOST_NSYS:-} ]] || command -v nsys >/dev/null && return
+  local pattern="$cache/nsight/nsight-compute-*/host/target-linux-x64/nsys"
+  [[ -n $(compgen -G "$pattern") || -z ${1:-} ]] || conda_install nsight nsight-compute=2026.1
+  GPUHOST_NSYS=$(compgen -G "$pattern" | tail -n 1) || return 0
+  export GPUHOST_NSYS
+}
+
+# Prints the tarball's path.
+make_package() {
+  install_packages "${build_packages[@]}" "${package_packages[@]}"
+  GPUHOST_CUDA_ARCHITECTURES='' build build-package gpuhost
+  local runtime=()
+  if command -v micromamba >/dev/null; then
+    runtime=("$cache/runtime")
+    [[ -e $cache/runtime/lib/libstdc++.so.6 ]] || conda_install runtime libstdcxx=14
+  fi
+  "$root/scripts/package.sh" "$root/build-package" "${runtime[@]}"
+}
+
 # run_tests FOLDER [CMAKE OPTION...]
 run_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   build "$1" tests "${@:2}"
-  ctest --test-dir "$root/$1" --output-on-failure --no-tests=error
+  ctest --test-dir "$root/$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
+  if ! has_cuda "$1"; then
+    [[ -z ${GPUHOST_SKIPS_FAIL:-} ]] || die "the cuda device was not tested, for want of the CUDA toolkit"
+    echo "Skipped: everything about the cuda device, for want of the CUDA toolkit"
+  fi
   sed -n '/^Pending/ { n; s/^/Skipped: /p; n; s/^[^ ]* /  /p; }' "$root/$1/Testing/Temporary/LastTest.log"
 }
 
@@ -85,43 +135,58 @@ install_pytorch() {
 install_conda_linters() {
   PATH=$cache/linters/bin:$PATH
   command -v lua-language-server >/dev/null && command -v ruff >/dev/null && return
-  command -v micromamba >/dev/null || die "put lua-language-server and ruff on the PATH, or micromamba to fetch them"
-  say "installing from conda-forge into $cache/linters: lua-language-server ruff"
-  micromamba create --quiet --yes --prefix "$cache/linters" --channel conda-forge lua-language-server=3.17 ruff >&2
+  conda_install linters lua-language-server=3.17 ruff
 }
 
 command=${1:-}
 (($#)) && shift
 case $command in
   build | run)
-    install_packages "${build_packages[@]}"
-    build build gpuhost
+    build_gpuhost
     [[ $command == build ]] || exec "$root/build/gpuhost" run "$@"
     say "$root/build/gpuhost is ready"
     ;;
+  fake-gpu)
+    build_gpuhost
+    has_cuda || die "the fake GPU needs the CUDA toolkit's compiler and headers; build/gpuhost doctor says more"
+    build build fake_cuda
+    say "this GPU is emulated on the CPU, so its timings mean nothing"
+    # Arguments that start with a script, or with an option, are those of gpuhost run.
+    [[ ${1:-} != -* || $1 =~ ^(-h|--help|--version)$ ]] || set -- run "$@"
+    LD_LIBRARY_PATH=$root/build/fake_cuda${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$root/build/gpuhost" "$@"
+    ;;
+  package)
+    make_package
+    ;;
   test)
+    find_nsys "${GPUHOST_SKIPS_FAIL:-}"
     run_tests build
     ;;
   test-full)
+    find_nsys fetch
     run_tests build
     install_pytorch
     "$root/tests/reference/compare.sh" "$python"
+    if has_cuda; then
+      tarball=$(make_package)
+      "$root/tests/package/check.sh" "$tarball"
+      "$root/tests/gpu/slow_checks.sh"
+    fi
     ;;
   bench)
-    install_packages "${build_packages[@]}"
-    build build gpuhost
+    build_gpuhost
     install_pytorch
     "$python" "$root/tests/bench/step.py" "$@"
     ;;
   sanitize)
     # A finding must not pass for the exit code 1 that some tests expect.
     export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
-    run_tests build-sanitize -DGPUHOST_SANITIZE=ON
+    GPUHOST_CUDA_ARCHITECTURES=90 run_tests build-sanitize -DGPUHOST_SANITIZE=ON
     ;;
   lint)
     install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
     install_conda_linters
-    build build-lint tests -DGPUHOST_WERROR=ON
+    GPUHOST_CUDA_ARCHITECTURES='' build build-lint tests -DGPUHOST_WERROR=ON
     "$root/.ci/lint" "$root/build-lint"
     ;;
   -h | --help)

@@ -79,7 +79,10 @@ for _ = 1, 2 do forward:replay(); backward:replay() end]],
       assert.equal(eager.totals.kernel_count, replayed.totals.kernel_count)
       assert.is_true(eager.totals.kernel_count > 0)
       assert.equal(t.sum(eager.rows, "flops"), t.sum(replayed.rows, "flops"))
-      assert.same({ 0, 0, 0, 0 }, { eager.totals.lost, eager.totals.unattributed_ns, replayed.totals.lost, replayed.totals.unattributed_ns })
+      assert.same(
+        { 0, 0, 0, 0 },
+        { eager.totals.lost, eager.totals.unattributed_ns, replayed.totals.lost, replayed.totals.unattributed_ns }
+      )
     end
   end)
 end

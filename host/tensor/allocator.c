@@ -125,6 +125,7 @@ static gh_status add_segment(gh_device *device, gh_block **tree, int64_t block_b
     gh_status status = reserve(device, size_bytes, &memory);
     if (status == GH_ERR_DEVICE_MEMORY) {
         gh_allocator_trim(device);
+        size_bytes = round_up(block_bytes, SEGMENT_GRAIN_BYTES);
         status = reserve(device, size_bytes, &memory);
     }
     if (status == GH_ERR_DEVICE_MEMORY)

@@ -96,7 +96,11 @@ function recording.note_devices()
     end
   end
   note("attention", table.concat(tables.sorted_keys(ran), " and "))
-  if attention and note("attention_reason", ffi.string(attention.attention_reason)) and attention.attention_is_suspect then
+  if
+    attention
+    and note("attention_reason", ffi.string(attention.attention_reason))
+    and attention.attention_is_suspect
+  then
     log.warning("attention ran as matmul and softmax, not fused: %s", facts.attention_reason)
   end
   if untimed and note("untimed_reason", ffi.string(untimed.untimed_reason)) then

@@ -42,7 +42,11 @@ end
 local function finish(about, outer, ok, ...)
   ranges.leave(outer.floor, ok)
   if outer.is_traced then
-    C.gh_op_end(ok and about.flops or -1, ok and about.bytes or -1, ok and about.is_users == true and about.on_host == true)
+    C.gh_op_end(
+      ok and about.flops or -1,
+      ok and about.bytes or -1,
+      ok and about.is_users == true and about.on_host == true
+    )
   end
   context.folded, context.grad_enabled = outer.folded, outer.grad_enabled
   context.operator, context.source = outer.operator, outer.source

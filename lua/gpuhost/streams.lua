@@ -98,7 +98,9 @@ end
 ---@return gpuhost.Stream self
 function Stream:wait(other)
   local pointer = pointer_of(Stream, self, SELF)
-  local event = getmetatable(other) == Stream and streams.event({ device = other.device }):record(other --[[@as gpuhost.Stream]]) or other
+  local event = getmetatable(other) == Stream
+      and streams.event({ device = other.device }):record(other --[[@as gpuhost.Stream]])
+    or other
   check.that(getmetatable(event) == Event, event, "what a stream waits for", "an event or a stream")
   errors.check(C.gh_stream_wait(pointer, event.pointer))
   return self

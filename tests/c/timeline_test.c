@@ -116,11 +116,17 @@ static void open_spans_are_committed_and_a_capture_clips_them(void **state)
     expect_from("sql/captures.sql", "count, wall_ns", "[2,80]");
 }
 
-static void arrive(gh_activity_kind kind, uint32_t correlation, const char *name, int64_t start_ns, int32_t node_order)
+static void arrive(gh_activity_kind kind, uint32_t correlation, const char *name, int64_t start_ns,
+                   int32_t node_order)
 {
-    gh_activity activity = {.kind = kind, .name = gh_name_intern(name), .is_timed = start_ns >= 0,
-                            .start_ns = ORIGIN + start_ns, .end_ns = ORIGIN + start_ns + 5, .correlation = correlation,
-                            .graph_node = node_order == GH_UNKNOWN ? 0 : 900 + node_order, .node_order = node_order};
+    gh_activity activity = {.kind = kind,
+                            .name = gh_name_intern(name),
+                            .is_timed = start_ns >= 0,
+                            .start_ns = ORIGIN + start_ns,
+                            .end_ns = ORIGIN + start_ns + 5,
+                            .correlation = correlation,
+                            .graph_node = node_order == GH_UNKNOWN ? 0 : 900 + node_order,
+                            .node_order = node_order};
     assert_ok(gh_timeline_write_activities(timeline, &activity, 1));
 }
 
@@ -130,8 +136,9 @@ static void launch(int64_t time_ns, uint32_t correlation)
     AT(time_ns, LAUNCHED, NULL, .call = {correlation, 1, .is_kernel = true});
 }
 
-static const char *const owners = "SELECT group_concat(json_array(k.name, ops.name, ranges.name, k.flops), ' ') FROM kernels AS k "
-                                  "LEFT JOIN ops ON ops.id = op_id LEFT JOIN ranges ON ranges.id = k.range_id";
+static const char *const owners =
+    "SELECT group_concat(json_array(k.name, ops.name, ranges.name, k.flops), ' ') FROM kernels AS k "
+    "LEFT JOIN ops ON ops.id = op_id LEFT JOIN ranges ON ranges.id = k.range_id";
 
 static void late_activities_find_their_owners_and_missing_ones_are_counted(void **state)
 {
@@ -153,7 +160,8 @@ static void late_activities_find_their_owners_and_missing_ones_are_counted(void 
     AT(10, RANGE_POP, NULL, 0);
 
     arrive(GH_ACTIVITY_KERNEL, 12, "second", 30, GH_UNKNOWN);
-    arrive(GH_ACTIVITY_KERNEL, 11, "first", 2, GH_UNKNOWN); /* The clocks say that it ran before its launch. */
+    arrive(GH_ACTIVITY_KERNEL, 11, "first", 2,
+           GH_UNKNOWN); /* The clocks say that it ran before its launch. */
     arrive(GH_ACTIVITY_KERNEL, 13, "untimed", -1, GH_UNKNOWN);
     arrive(GH_ACTIVITY_KERNEL, 99, "stranger", 40, GH_UNKNOWN);
     arrive(GH_ACTIVITY_API_CALL, 11, "cudaLaunchKernel", 3, GH_UNKNOWN);
@@ -163,7 +171,8 @@ static void late_activities_find_their_owners_and_missing_ones_are_counted(void 
     expect(owners, "[\"overtakes\",\"four\",\"step\",null] [\"second\",\"four\",\"step\",null] "
                    "[\"first\",\"one\",\"step\",70] [\"stranger\",null,null,null]");
     expect("SELECT json_array(launches, lost, untimed) FROM captures", "[5,1,1]");
-    expect("SELECT group_concat(c.name || ' ' || k.name) FROM api_calls AS c LEFT JOIN kernels AS k ON api_call_id = c.id",
+    expect("SELECT group_concat(c.name || ' ' || k.name) FROM api_calls AS c LEFT JOIN kernels AS k ON "
+           "api_call_id = c.id",
            "cudaLaunchKernel first");
 }
 
@@ -187,7 +196,8 @@ static void each_replay_owns_its_own_nodes(void **state)
     arrive(GH_ACTIVITY_KERNEL, 21, "z", 10, 7);
     AT(50, CAPTURE_END, NULL, 0);
     assert_ok(gh_timeline_commit(timeline, 0));
-    expect(owners, "[\"w\",\"a\",\"again\",10] [\"x\",\"b\",\"once\",11] [\"y\",\"a\",\"once\",10] [\"z\",null,\"again\",null]");
+    expect(owners, "[\"w\",\"a\",\"again\",10] [\"x\",\"b\",\"once\",11] [\"y\",\"a\",\"once\",10] "
+                   "[\"z\",null,\"again\",null]");
     expect("SELECT json_array(launches, lost) FROM captures", "[4,0]");
 }
 
@@ -197,7 +207,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(self_time_leaves_out_children_and_each_kernel_has_one_owner, create,
                                         destroy),
         cmocka_unit_test_setup_teardown(open_spans_are_committed_and_a_capture_clips_them, create, destroy),
-        cmocka_unit_test_setup_teardown(late_activities_find_their_owners_and_missing_ones_are_counted, create, destroy),
+        cmocka_unit_test_setup_teardown(late_activities_find_their_owners_and_missing_ones_are_counted,
+                                        create, destroy),
         cmocka_unit_test_setup_teardown(each_replay_owns_its_own_nodes, create, destroy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

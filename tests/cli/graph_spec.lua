@@ -15,6 +15,9 @@ local graph = gh.graph(function() gh.range("inner", gh.ops.embedding, index, wei
 gh.trace.start()
 assert(not pcall(graph.replay, graph))
 weights:exp()]])
-    assert.same({ "null null" }, t.column(file, "SELECT json_quote(range_id) || ' ' || json_quote(parent_id) FROM ops WHERE name = 'exp'"))
+    assert.same(
+      { "null null" },
+      t.column(file, "SELECT json_quote(range_id) || ' ' || json_quote(parent_id) FROM ops WHERE name = 'exp'")
+    )
   end)
 end)

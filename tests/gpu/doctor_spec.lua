@@ -33,7 +33,10 @@ describe("gpuhost doctor", function()
         env -u CUDA_HOME -u CUDA_PATH -u CONDA_PREFIX -u VIRTUAL_ENV -u PYTHONPATH PATH=/usr/bin LD_LIBRARY_PATH=front "%s" '%s' doctor --format json || true]]
       local variable = case[1]:gsub("$PATH:", "")
       local findings = folder:json(script:format(case[2], FAKES, case[2], FAKES, FAKES, variable, t.GPUHOST)).findings
-      assert.equal(t.absolute(folder:path("odd [name]/" .. case[2] .. "/libcudnn.so.9")), t.by_name(findings, "subject").cuDNN.path)
+      assert.equal(
+        t.absolute(folder:path("odd [name]/" .. case[2] .. "/libcudnn.so.9")),
+        t.by_name(findings, "subject").cuDNN.path
+      )
     end)
   end
 
@@ -60,7 +63,11 @@ describe("gpuhost doctor", function()
       "FAKE_CUDA=fault_kernel=gh_sin,cudnn_wrong gpuhost doctor --selftest --only sin --only cos --only 'attention fused' --only TF32"
     )
     assert.equal(1, result.code)
-    for _, pattern in ipairs({ "FAILED +operator sin[^\n]*\n[^\n]*a kernel failed", "FAILED +attention fused[^\n]*\n[^\n]*disagrees", "ok +products in TF32" }) do
+    for _, pattern in ipairs({
+      "FAILED +operator sin[^\n]*\n[^\n]*a kernel failed",
+      "FAILED +attention fused[^\n]*\n[^\n]*disagrees",
+      "ok +products in TF32",
+    }) do
       assert(result.out:match(pattern), result.out)
     end
   end)

@@ -7,10 +7,13 @@ describe("trouble with a GPU", function()
     folder:remove()
   end)
   local FAKES = os.getenv("LD_LIBRARY_PATH")
-  folder:script("s.lua", [[
+  folder:script(
+    "s.lua",
+    [[
 gh.metric("before", 1)
 local x = gh.ones({ 1, 1, 8, 8 }, { dtype = "bf16" })
-gh.profile(function() x:attention(x, x) end)]])
+gh.profile(function() x:attention(x, x) end)]]
+  )
 
   local function expect(result, code, ...)
     assert.equal(code, result.code, result.out .. result.err)
@@ -36,7 +39,13 @@ gh.profile(function() x:attention(x, x) end)]])
   }) do
     it("stops --device cuda, and sends auto to the cpu, with: " .. case[2], function()
       local variables = case[1]:match("^lib") and without(case[1]) or case[1]
-      expect(folder:shell(variables .. "gpuhost run s.lua -d cuda"), 1, "cannot use the device 'cuda': ", case[2], case[3])
+      expect(
+        folder:shell(variables .. "gpuhost run s.lua -d cuda"),
+        1,
+        "cannot use the device 'cuda': ",
+        case[2],
+        case[3]
+      )
       local run = folder:json(variables .. "gpuhost run s.lua --format json").run
       assert.equal("cpu", run.device)
       t.contains(run.device_reason, case[2])
@@ -60,7 +69,12 @@ gh.profile(function() x:attention(x, x) end)]])
   end)
 
   it("goes on without cuDNN", function()
-    expect(folder:shell(without("libcudnn") .. "gpuhost run s.lua"), 0, "not fused: libcudnn.so.9 was not found", "pip install nvidia-cudnn-cu")
+    expect(
+      folder:shell(without("libcudnn") .. "gpuhost run s.lua"),
+      0,
+      "not fused: libcudnn.so.9 was not found",
+      "pip install nvidia-cudnn-cu"
+    )
   end)
 
   for _, case in ipairs({
@@ -91,16 +105,28 @@ gh.profile(function() x:attention(x, x) end)]])
   end
 
   it("runs out of memory at the line that asks, and can go on", function()
-    failed_run("FAKE_CUDA=memory_mib=64", "gh.empty({ 2 ^ 25 })", "f.lua:5: ", "out of memory on cuda:0: no room for 128.00 MiB", "smaller sizes")
-    folder:script("f.lua", "assert(not pcall(gh.empty, { 2 ^ 25 }))\nfor i = 1, 9 do gh.empty({ 2 ^ 23 + i * 2 ^ 19 }) end")
+    failed_run(
+      "FAKE_CUDA=memory_mib=64",
+      "gh.empty({ 2 ^ 25 })",
+      "f.lua:5: ",
+      "out of memory on cuda:0: no room for 128.00 MiB",
+      "smaller sizes"
+    )
+    folder:script(
+      "f.lua",
+      "assert(not pcall(gh.empty, { 2 ^ 25 }))\nfor i = 1, 9 do gh.empty({ 2 ^ 23 + i * 2 ^ 19 }) end"
+    )
     folder:ok("FAKE_CUDA=memory_mib=64 gpuhost run f.lua -d cuda")
   end)
 
   it("gives up cached memory for the check of fused attention", function()
-    folder:script("f.lua", [[
+    folder:script(
+      "f.lua",
+      [[
 local x = gh.ones({ 4, 8, 64, 64 }, { dtype = "bf16" })
 gh.empty({ gh.memory().capacity_bytes - 2 ^ 22 }, { dtype = "bool" }):free()
-gh.metric("sum", x:attention(x, x):sum():item())]])
+gh.metric("sum", x:attention(x, x):sum():item())]]
+    )
     assert.equal("fused", folder:json("FAKE_CUDA=memory_mib=16 gpuhost run f.lua --format json").run.attention)
   end)
 
@@ -118,14 +144,21 @@ gh.metric("sum", x:attention(x, x):sum():item())]])
 
   it("reports a fault or a bad index that nothing waited for", function()
     failed_run("FAKE_CUDA=fault_kernel=gh_tanh", "gh.ones({ 4 }):tanh()", "a kernel failed")
-    failed_run("", 'gh.ones({ 1, 3 }):cross_entropy(gh.full({ 1 }, 3, { dtype = "i32" }))', "index 3 is out of range [0, 3), in cross_entropy at f.lua:5")
+    failed_run(
+      "",
+      'gh.ones({ 1, 3 }):cross_entropy(gh.full({ 1 }, 3, { dtype = "i32" }))',
+      "index 3 is out of range [0, 3), in cross_entropy at f.lua:5"
+    )
     folder:script("f.lua", "gh.ones({ 4 }):tanh()\nos.exit(0)")
     expect(folder:shell("FAKE_CUDA=fault_kernel=gh_tanh gpuhost run f.lua"), 1, "a kernel failed")
   end)
 
   it("keeps a trace that an error or a signal cuts short, with its queued work", function()
     assert.is_number(t.by_name(failed_run("", 'gh.ones({ 4 }):tanh()\nerror("stop")', "stop").rows).tanh.gb_per_s)
-    folder:script("f.lua", 'gh.trace.start()\nlocal x = gh.ones({ 4 })\nos.execute("kill -TERM $PPID")\nwhile true do x:neg_() end')
+    folder:script(
+      "f.lua",
+      'gh.trace.start()\nlocal x = gh.ones({ 4 })\nos.execute("kill -TERM $PPID")\nwhile true do x:neg_() end'
+    )
     assert.equal(143, folder:shell("timeout -s KILL 60 gpuhost run f.lua -o f.sqlite --force").code)
     local report = gh.open(folder:path("f.sqlite")):report()
     assert.same({ "interrupted", 0, true }, { report.run.status, report.totals.lost, report.totals.kernel_count > 0 })

@@ -21,9 +21,13 @@ gh.profile(graph.replay, graph)]])
   end)
 
   it("is whole when the capture is the first use of every library", function()
-    local command = "gpuhost run profile_step.lua --depth 1 --seq-len 16 --batch-size 1 --vocab-size 50 --format json --warmup 0"
+    local command =
+      "gpuhost run profile_step.lua --depth 1 --seq-len 16 --batch-size 1 --vocab-size 50 --format json --warmup 0"
     local eager, replayed = folder:json(command), folder:json(command .. " --graph --trace")
-    assert.same({ eager.metrics.loss, "fused", 0 }, { replayed.metrics.loss, replayed.run.attention, replayed.totals.lost })
+    assert.same(
+      { eager.metrics.loss, "fused", 0 },
+      { replayed.metrics.loss, replayed.run.attention, replayed.totals.lost }
+    )
     assert.equal(2, t.by_name(replayed.rows)["(attention check)"].calls)
   end)
 end)

@@ -13,7 +13,8 @@ describe("nanochat on a GPU", function()
 
   local function check_model(path)
     for _, options in ipairs({ "--dtype f32", "--attention matmul --dtype bf16", "--attention fused" }) do
-      local result = folder:ok(("gpuhost run check_model.lua -d cuda --reference %s %s"):format(shell_word(path), options))
+      local result =
+        folder:ok(("gpuhost run check_model.lua -d cuda --reference %s %s"):format(shell_word(path), options))
       t.contains(result.out, "all within the limits")
       assert.equal("", result.err)
     end
@@ -41,7 +42,8 @@ describe("nanochat on a GPU", function()
   it("counts FLOPs as nanochat does, and knows peaks by the driver's names", function()
     for depth, expected in pairs({ [6] = 118948920, [12] = 437063472 }) do
       local heads = math.ceil(depth * 48 / 64)
-      local config = nanochat.config({ n_layer = depth, n_head = heads, head_dim = 64, vocab_size = 32768, sequence_len = 1024 })
+      local config =
+        nanochat.config({ n_layer = depth, n_head = heads, head_dim = 64, vocab_size = 32768, sequence_len = 1024 })
       assert.equal(expected, nanochat.flops_per_token(config))
     end
     for name, expected in pairs({
@@ -60,14 +62,19 @@ describe("nanochat on a GPU", function()
     local file = gh.open(folder:path("run.sqlite"))
     assert.same(
       { "backward cuCtxSynchronize 1", "forward cuCtxSynchronize 1", "optimizer cuCtxSynchronize 1" },
-      t.column(file, [[
+      t.column(
+        file,
+        [[
         SELECT ranges.name || ' ' || calls.name || ' ' || count(*) FROM api_calls AS calls JOIN ranges ON ranges.id = range_id
-        WHERE calls.name NOT IN ('cuLaunchKernel', 'cudaLaunchKernel', 'cuMemsetD8Async') GROUP BY ranges.name, calls.name]])
+        WHERE calls.name NOT IN ('cuLaunchKernel', 'cudaLaunchKernel', 'cuMemsetD8Async') GROUP BY ranges.name, calls.name]]
+      )
     )
   end)
 
   it("moves its large tensors in 16-byte packs", function()
-    folder:ok("gpuhost run profile_step.lua --depth 2 --seq-len 64 --batch-size 2 --vocab-size 128 --warmup 1 -o run.sqlite --force")
+    folder:ok(
+      "gpuhost run profile_step.lua --depth 2 --seq-len 64 --batch-size 2 --vocab-size 128 --warmup 1 -o run.sqlite --force"
+    )
     local slow = [[
       SELECT DISTINCT kernels.name || ' in ' || ops.name || ' at ' || source FROM kernels JOIN ops ON ops.id = op_id
       WHERE (kernels.name LIKE '%\_any' ESCAPE '\' AND kernels.bytes > 2 * 64 * 128) OR kernels.name = 'gh_product']]
@@ -98,9 +105,18 @@ describe("nanochat on a GPU", function()
 
   it("gets the same products where cuBLASLt has no algorithm, or none with a bias", function()
     for _, setting in ipairs({ "lt_refuses", "lt_refuses_bias" }) do
-      t.contains(folder:ok("FAKE_CUDA=" .. setting .. " gpuhost doctor --selftest --only 'operator matmul' --only 'operator linear'").out, "2 passed")
+      t.contains(
+        folder:ok(
+          "FAKE_CUDA=" .. setting .. " gpuhost doctor --selftest --only 'operator matmul' --only 'operator linear'"
+        ).out,
+        "2 passed"
+      )
     end
-    local file = folder:record("gh.profile(gh.ops.matmul, gh.ones({ 256, 256 }), gh.ones({ 256, 256 }))", "", "FAKE_CUDA=lt_refuses")
+    local file = folder:record(
+      "gh.profile(gh.ops.matmul, gh.ones({ 256, 256 }), gh.ones({ 256, 256 }))",
+      "",
+      "FAKE_CUDA=lt_refuses"
+    )
     assert.same({ "gh_product" }, t.column(file, "SELECT name FROM kernels"))
     t.contains(t.read(folder:path(".err")), "warning: a product ran in the slow kernel gh_product: cuBLASLt answers")
   end)

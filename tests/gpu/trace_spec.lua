@@ -22,14 +22,21 @@ end)
 gh.trace.stop()
 x:exp()]])
     local function owned(view, columns, condition)
-      return t.column(file, ([[
+      return t.column(
+        file,
+        ([[
         SELECT json_array(ops.name, source, ranges.name, calls.name, %s) FROM %s AS e
         JOIN ops ON ops.id = e.op_id JOIN ranges ON ranges.id = e.range_id JOIN api_calls AS calls ON calls.id = api_call_id
-        WHERE %s ORDER BY e.start_ns]]):format(columns, view, condition))
+        WHERE %s ORDER BY e.start_ns]]):format(columns, view, condition)
+      )
     end
     assert.same(
       { '["softmax","s.lua:7","work","cuLaunchKernel","gh_softmax_f32","[2,1,1]","[32,8,1]",1,1,65536]' },
-      owned("kernels", "e.name, grid || '', block || '', registers > 0, shared_bytes > 0, e.bytes", "ops.name = 'softmax'")
+      owned(
+        "kernels",
+        "e.name, grid || '', block || '', registers > 0, shared_bytes > 0, e.bytes",
+        "ops.name = 'softmax'"
+      )
     )
     assert.same(
       { '["matmul","s.lua:8","work","cudaLaunchKernel",1,262144]' },
@@ -43,8 +50,20 @@ x:exp()]])
 
     local totals = file:report().totals
     assert.same({ 7, 3, 10, 0 }, { totals.kernel_count, totals.transfer_count, totals.launch_count, totals.lost })
-    assert.same({ 0 }, t.column(file, "SELECT count(*) FROM kernels AS k, captures AS c WHERE k.start_ns < c.start_ns OR k.end_ns > c.end_ns"))
-    assert.same({ 0 }, t.column(file, "SELECT count(*) FROM api_calls AS a JOIN ops ON ops.id = op_id WHERE a.thread <> ops.thread OR a.start_ns < ops.start_ns - 50000 OR a.end_ns > ops.end_ns + 50000"))
+    assert.same(
+      { 0 },
+      t.column(
+        file,
+        "SELECT count(*) FROM kernels AS k, captures AS c WHERE k.start_ns < c.start_ns OR k.end_ns > c.end_ns"
+      )
+    )
+    assert.same(
+      { 0 },
+      t.column(
+        file,
+        "SELECT count(*) FROM api_calls AS a JOIN ops ON ops.id = op_id WHERE a.thread <> ops.thread OR a.start_ns < ops.start_ns - 50000 OR a.end_ns > ops.end_ns + 50000"
+      )
+    )
     assert.is_true(t.column(file, "SELECT count(*) FROM overheads")[1] > 0)
     local calls = file:report({ by = "api" }).rows
     assert.same({ 6, totals.api_ns }, { t.by_name(calls).cuLaunchKernel.calls, t.sum(calls, "self_host_ns") })
@@ -64,7 +83,10 @@ end]])
     assert.same({ "4 0", "20001 0", "6 0" }, t.column(file, "SELECT launches || ' ' || lost FROM captures"))
     assert.same(
       { "exp_ 3", "neg_ 20008" },
-      t.column(file, "SELECT ops.name || ' ' || count(*) FROM kernels LEFT JOIN ops ON ops.id = op_id GROUP BY ops.name, stream")
+      t.column(
+        file,
+        "SELECT ops.name || ' ' || count(*) FROM kernels LEFT JOIN ops ON ops.id = op_id GROUP BY ops.name, stream"
+      )
     )
     assert.same({ 2 }, t.column(file, "SELECT count(DISTINCT stream) FROM kernels"))
   end)
@@ -107,17 +129,28 @@ gh.profile(gh.ops.idle, gh.ones({ 1 }))]])
       t.contains(t.read(folder:path(".out")), "the system clock jumped by 5.00 s")
       local totals = file:report().totals
       assert.is_true(totals.kernel_count + totals.untimed == 60 and totals.untimed <= 1)
-      assert.same({ 0 }, t.column(file, "SELECT count(*) FROM kernels AS k, captures AS c WHERE k.start_ns < c.start_ns OR k.end_ns > c.end_ns"))
+      assert.same(
+        { 0 },
+        t.column(
+          file,
+          "SELECT count(*) FROM kernels AS k, captures AS c WHERE k.start_ns < c.start_ns OR k.end_ns > c.end_ns"
+        )
+      )
     end)
   end
 
   it("signals the profiler around the traced work alone, and leaves CUPTI to a tool that is attached", function()
-    for _, variables in ipairs({ "FAKE_CUDA=log=calls NSYS_PROFILING_SESSION_ID=1", "FAKE_CUDA=log=calls,cupti_error=39" }) do
+    for _, variables in ipairs({
+      "FAKE_CUDA=log=calls NSYS_PROFILING_SESSION_ID=1",
+      "FAKE_CUDA=log=calls,cupti_error=39",
+    }) do
       os.remove(folder:path("calls"))
       local file = folder:record("local x = gh.ones({ 4 })\ngh.profile(x.exp, x)\nx:log()", "", variables)
       local order = {}
       for name, kernel in t.read(folder:path("calls")):gmatch("(%S+) %S+ ?(%S*)\n") do
-        order[#order + 1] = name == "cuLaunchKernel" and kernel or name:match("^cuProfiler.*") or name:match("^cuCtxSync")
+        order[#order + 1] = name == "cuLaunchKernel" and kernel
+          or name:match("^cuProfiler.*")
+          or name:match("^cuCtxSync")
       end
       assert.equal(
         "gh_copy_f32 cuCtxSync cuProfilerStart gh_exp_f32 cuCtxSync cuProfilerStop gh_log_f32",
@@ -130,7 +163,10 @@ gh.profile(gh.ops.idle, gh.ones({ 1 }))]])
   end)
 
   it("of a killed run has what was collected until then", function()
-    folder:script("s.lua", 'local x = gh.ones({ 4 })\ngh.trace.start()\nx:exp()\ngh.sync()\nos.execute("sleep 1.5; kill -9 $PPID")')
+    folder:script(
+      "s.lua",
+      'local x = gh.ones({ 4 })\ngh.trace.start()\nx:exp()\ngh.sync()\nos.execute("sleep 1.5; kill -9 $PPID")'
+    )
     assert.equal(137, folder:shell("gpuhost run s.lua -o killed.sqlite").code)
     local report = gh.open(folder:path("killed.sqlite")):report()
     assert.same({ "unfinished", 1 }, { report.run.status, report.totals.kernel_count })

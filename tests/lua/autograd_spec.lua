@@ -149,11 +149,14 @@ describe("define_op", function()
   end)
 
   it("differentiates through forward when there is no backward", function()
-    gh.define_op("spec_cube", { forward = {
-      [gh.device().kind] = function(x)
-        return x * x * x
-      end,
-    } })
+    gh.define_op(
+      "spec_cube",
+      { forward = {
+        [gh.device().kind] = function(x)
+          return x * x * x
+        end,
+      } }
+    )
     local x = leaf({ 2 })
     gh.ops.spec_cube(x):backward()
     assert.equal(12, x.grad:item())

@@ -71,11 +71,13 @@ describe("a graph", function()
     local function make()
       local w = gh.tensor({ { 1, -2 }, { 0.5, 3 } }, { requires_grad = true })
       local optimizer, targets = gh.optim.AdamW({ w }, { lr = 0.1 }), gh.tensor({ 1, 0 }, { dtype = "i64" })
-      return w, optimizer, function()
-        w:matmul(w):cross_entropy(targets):backward()
-        optimizer:step()
-        optimizer:zero_grad()
-      end
+      return w,
+        optimizer,
+        function()
+          w:matmul(w):cross_entropy(targets):backward()
+          optimizer:step()
+          optimizer:zero_grad()
+        end
     end
     local expected, eager, eager_step = make()
     local w, optimizer, step = make()

@@ -16,18 +16,25 @@ describe("the real Nsight Systems", function()
       t.skip(pending, "there is no nsys on the PATH or in GPUHOST_NSYS; scripts/setup.sh test-full fetches one")
     end
     nsys = shell_word(nsys)
-    local result = folder:ok(nsys .. " profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs --export=sqlite " .. command)
-    local theirs = folder:ok([[sqlite3 theirs.sqlite "
+    local result =
+      folder:ok(nsys .. " profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs --export=sqlite " .. command)
+    local theirs = folder:ok(
+      [[sqlite3 theirs.sqlite "
       SELECT iif(eventType = 34, 'mark ', 'range ') || text || ' ' || count(*) FROM NVTX_EVENTS
-      WHERE eventType = 34 OR (eventType IN (59, 60) AND end IS NOT NULL) GROUP BY text, eventType = 34 ORDER BY 1"]]).out
-    local ours = t.column(gh.open(folder:path("run.sqlite")), [[
+      WHERE eventType = 34 OR (eventType IN (59, 60) AND end IS NOT NULL) GROUP BY text, eventType = 34 ORDER BY 1"]]
+    ).out
+    local ours = t.column(
+      gh.open(folder:path("run.sqlite")),
+      [[
       SELECT 'mark ' || name || ' ' || count(*) FROM marks GROUP BY name UNION ALL
-      SELECT 'range ' || name || ' ' || count(*) FROM ranges GROUP BY name ORDER BY 1]])
+      SELECT 'range ' || name || ' ' || count(*) FROM ranges GROUP BY name ORDER BY 1]]
+    )
     assert.equal(table.concat(ours, "\n") .. "\n", theirs)
     return theirs, result
   end
 
-  local STEP = " run profile_step.lua --depth 2 --seq-len 16 --batch-size 1 --vocab-size 50 --trace -o run.sqlite --force"
+  local STEP =
+    " run profile_step.lua --depth 2 --seq-len 16 --batch-size 1 --vocab-size 50 --trace -o run.sqlite --force"
 
   it("sees a training step's ranges on the cpu, replayed ones too", function()
     t.contains(compare(shell_word(t.GPUHOST) .. STEP .. " -d cpu --graph", pending), "range forward 4\n")

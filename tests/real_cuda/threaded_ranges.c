@@ -25,7 +25,8 @@ int main(int count, char **arguments)
     for (int i = 0; i < THREADS && is_well; i++) {
         pthread_t thread;
         int64_t interval = gh_range_start(gh_name_intern("ended by another thread"));
-        is_well = gh_run_commit() == GH_OK && pthread_create(&thread, NULL, work, &interval) == 0 && pthread_join(thread, NULL) == 0;
+        is_well = gh_run_commit() == GH_OK && pthread_create(&thread, NULL, work, &interval) == 0 &&
+                  pthread_join(thread, NULL) == 0;
     }
     if (is_well && gh_run_finish("finished") == GH_OK)
         return 0;

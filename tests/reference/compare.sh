@@ -13,12 +13,21 @@ for threads in 1 3; do
   GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${gpuhost[@]}" --threads "$threads" tests/run.lua \
     --specs tests/lua/ops_spec.lua | tail -n +2
 done
+fake_gpu=(env LD_LIBRARY_PATH=build/fake_cuda build/gpuhost run --device cuda)
+if [[ -d build/fake_cuda ]]; then
+  GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${fake_gpu[@]}" tests/run.lua --specs tests/lua/ops_spec.lua | tail -n +2
+fi
 
 echo "== nanochat in other sizes"
 while read -r -a sizes; do
   "$python" tests/reference/make_nanochat_fixture.py "$scratch/model.safetensors" "${sizes[@]}"
   for dtype in f32 bf16; do
     "${gpuhost[@]}" check_model.lua --reference "$scratch/model.safetensors" --dtype "$dtype" | grep -E 'MISS|^nanochat'
+  done
+  for options in --dtype=f32 "--dtype=bf16 --attention=matmul" --attention=fused; do
+    [[ -d build/fake_cuda ]] || break
+    # shellcheck disable=SC2086 # They are several words.
+    "${fake_gpu[@]}" check_model.lua --reference "$scratch/model.safetensors" $options | grep -E 'MISS|^nanochat'
   done
 done <<'SIZES'
 --n-layer 1 --n-head 1 --n-kv-head 1 --head-dim 32 --vocab-size 64 --sequence-len 33 --batch-size 3

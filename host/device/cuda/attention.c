@@ -62,7 +62,8 @@ static gh_status make_plan(gh_gpu *gpu, const gh_launch *launch, gh_cudnn_attent
                        "cuDNN does not start: %s; gpuhost doctor checks that it fits the driver",
                        gh_dnn.cudnnGetErrorString(result));
     }
-    if (gh_cudnn_attention_plan(&(gh_cudnn_target){.cudnn = &gh_dnn, .handle = gpu->cudnn}, launch, plan) != GH_OK)
+    if (gh_cudnn_attention_plan(&(gh_cudnn_target){.cudnn = &gh_dnn, .handle = gpu->cudnn}, launch, plan) !=
+        GH_OK)
         return gh_fail(GH_ERR_DEVICE, "cuDNN has no plan for it: %s", gh_last_error());
     return GH_OK;
 }
@@ -132,7 +133,8 @@ static gh_launch with_padded_shapes(const gh_launch *launch)
 {
     gh_launch padded = *launch;
     for (int i = 0; i < input_count(launch) + output_count(launch); i++) {
-        gh_array *array = i < input_count(launch) ? &padded.inputs[i] : &padded.outputs[i - input_count(launch)];
+        gh_array *array =
+            i < input_count(launch) ? &padded.inputs[i] : &padded.outputs[i - input_count(launch)];
         array->shape[GH_CHANNEL] = gh_divide_up(array->shape[GH_CHANNEL], CHANNEL_GROUP) * CHANNEL_GROUP;
     }
     return padded;
@@ -160,7 +162,8 @@ static gh_status stand_in(const gh_queue *queue, const gh_array *original, bool 
 }
 
 /* Succeeds with a reason, and without results, if cuDNN turns out not to serve. */
-static gh_status try_fused(const gh_queue *queue, const gh_launch *launch, gh_launch *padded, const char **reason)
+static gh_status try_fused(const gh_queue *queue, const gh_launch *launch, gh_launch *padded,
+                           const char **reason)
 {
     for (int i = 0; i < input_count(launch); i++)
         GH_TRY(stand_in(queue, &launch->inputs[i], true, &padded->inputs[i]));

@@ -207,7 +207,8 @@ static gh_status find_plan(gh_gpu *gpu, const problem *key, const void *bias, pl
 
 /* With `has_bias`, c is one row to add to all. Otherwise it is absent or lies as the result does.
  * A refusal is no failure, and is left in *outcome. */
-static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, bool has_bias, cublasStatus_t *outcome)
+static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, bool has_bias,
+                              cublasStatus_t *outcome)
 {
     bool has_addend = p->beta != 0 && !has_bias;
     const gh_cuda_matrices *addend = has_addend ? &p->c : &p->result;
@@ -268,7 +269,8 @@ static gh_array array_of(const gh_cuda_product *p, const gh_cuda_matrices *matri
 /* gh_product uses no tensor cores, so the user must hear of it where that shows in the times. */
 static void note_refusal(gh_device_info *info, const gh_cuda_product *p, cublasStatus_t refusal)
 {
-    if (!info->product_reason[0] && (double)p->batches * (double)p->m * (double)p->n * (double)p->k >= NOTABLE_MULTIPLICATIONS)
+    if (!info->product_reason[0] &&
+        (double)p->batches * (double)p->m * (double)p->n * (double)p->k >= NOTABLE_MULTIPLICATIONS)
         snprintf(info->product_reason, sizeof info->product_reason,
                  "cuBLASLt answers %s for %s matrices of %" PRId64 " x %" PRId64 " by %" PRId64 " x %" PRId64,
                  gh_lt.cublasLtGetStatusName(refusal), gh_dtype_name(p->a.dtype), p->m, p->k, p->k, p->n);
@@ -292,6 +294,7 @@ gh_status gh_queue_gemm(const gh_queue *queue, const gh_cuda_product *product)
     if (outcome == CUBLAS_STATUS_SUCCESS)
         return GH_OK;
     note_refusal(queue->gpu->info, &p, outcome);
-    gh_grid tiles = {p.batches * gh_divide_up(p.m, GH_CUDA_TILE) * gh_divide_up(p.n, GH_CUDA_TILE), GH_CUDA_TILE, GH_CUDA_TILE};
+    gh_grid tiles = {p.batches * gh_divide_up(p.m, GH_CUDA_TILE) * gh_divide_up(p.n, GH_CUDA_TILE),
+                     GH_CUDA_TILE, GH_CUDA_TILE};
     return GH_QUEUE_KERNEL(queue, products, "product", GH_VARIANT_NONE, tiles, p);
 }

@@ -55,7 +55,8 @@ static void recycle(buffer *empty)
 static void keep_kernel_names(uint8_t *records, size_t valid_bytes)
 {
     CUpti_Activity *record = NULL;
-    while (valid_bytes > 0 && gh_cupti.cuptiActivityGetNextRecord(records, valid_bytes, &record) == CUPTI_SUCCESS) {
+    while (valid_bytes > 0 &&
+           gh_cupti.cuptiActivityGetNextRecord(records, valid_bytes, &record) == CUPTI_SUCCESS) {
         CUpti_ActivityKernel9 *kernel = (void *)record;
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && kernel->name)
             kernel->name = gh_name_text(gh_name_intern(kernel->name));

@@ -53,7 +53,8 @@ local function survey_cpu()
     return { subject = "cpu", problem = errors.from_host() }
   end
   local info = C.gh_device_describe(out[0])
-  local found = table.concat({ ffi.string(info.model), text.counted(info.threads, "thread"), ffi.string(info.details) }, ", ")
+  local found =
+    table.concat({ ffi.string(info.model), text.counted(info.threads, "thread"), ffi.string(info.details) }, ", ")
   C.gh_device_release(out[0])
   return { subject = "cpu", found = found }
 end
@@ -116,7 +117,8 @@ local function add_up(results)
   for _, result in ipairs(results) do
     counts[result.status], seconds = counts[result.status] + 1, seconds + result.seconds
   end
-  return counts.failed, ("%d passed, %d failed and %d skipped in %.0f s"):format(counts.ok, counts.failed, counts.skipped, seconds)
+  return counts.failed,
+    ("%d passed, %d failed and %d skipped in %.0f s"):format(counts.ok, counts.failed, counts.skipped, seconds)
 end
 
 ---@param words string[]

@@ -92,8 +92,15 @@ local function replay_check(self, group)
     update_rate(self.rates[group], group)
     for key, value in pairs(captured) do
       local now = group[key]
-      if now ~= value and not (type(value) == "table" and type(now) == "table" and now[1] == value[1] and now[2] == value[2]) then
-        errors.raise("%s was %s when the graph was captured, and only lr can change between replays; capture it again", key, json.encode(value))
+      if
+        now ~= value
+        and not (type(value) == "table" and type(now) == "table" and now[1] == value[1] and now[2] == value[2])
+      then
+        errors.raise(
+          "%s was %s when the graph was captured, and only lr can change between replays; capture it again",
+          key,
+          json.encode(value)
+        )
       end
     end
   end

@@ -34,7 +34,8 @@ report.TOTAL_KEYS = {
 }
 
 -- What is unknown when a GPU's work could not be timed.
-local DEVICE_TOTALS = "busy_ns kernel_count kernel_ns unattributed_ns transfer_count transfer_ns api_call_count api_ns launch_count"
+local DEVICE_TOTALS =
+  "busy_ns kernel_count kernel_ns unattributed_ns transfer_count transfer_ns api_call_count api_ns launch_count"
 
 ---@class gpuhost.ReportOptions
 ---@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"metric"

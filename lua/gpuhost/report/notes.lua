@@ -34,7 +34,11 @@ function notes.heading(built)
     add(device, detail)
   end
   add(device, run.tf32 == "on" and "f32 products in TF32")
-  add(device, run.attention and run.attention .. " attention" .. (run.attention_reason and " (" .. run.attention_reason .. ")" or ""))
+  add(
+    device,
+    run.attention
+      and run.attention .. " attention" .. (run.attention_reason and " (" .. run.attention_reason .. ")" or "")
+  )
   local lines = { { "Run", { notes.command(run) } }, { "Device", device } }
   if run.status ~= "finished" then
     add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
@@ -69,7 +73,10 @@ end
 local function caveats(built)
   local totals, phrases = built.totals, {}
   local function add_launches(count, fate)
-    add(phrases, count > 0 and ("%s of %s GPU launches %s"):format(text.number(count), text.number(totals.launch_count or 0), fate))
+    add(
+      phrases,
+      count > 0 and ("%s of %s GPU launches %s"):format(text.number(count), text.number(totals.launch_count or 0), fate)
+    )
   end
   add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
   add(phrases, built.run.product_reason and "gh_product ran without tensor cores, as " .. built.run.product_reason)
@@ -78,7 +85,11 @@ local function caveats(built)
   add(phrases, totals.lost + totals.untimed > 0 and "so device times are too low")
   add(phrases, totals.dropped > 0 and text.counted(totals.dropped, "event") .. " dropped")
   add(phrases, (totals.unattributed_ns or 0) > 0 and text.duration(totals.unattributed_ns) .. " unattributed")
-  add(phrases, totals.clock_step_ns > 0 and ("the system clock jumped by %s, so GPU times may be off"):format(text.duration(totals.clock_step_ns)))
+  add(
+    phrases,
+    totals.clock_step_ns > 0
+      and ("the system clock jumped by %s, so GPU times may be off"):format(text.duration(totals.clock_step_ns))
+  )
   add(phrases, totals.overhead_ns > 0 and text.duration(totals.overhead_ns) .. " spent waiting for the recorder")
   if (built.run.cpu_wait_share or 0) > CONTENDED_SHARE then
     add(phrases, ("threads waited for a core %s of the time"):format(text.percent(built.run.cpu_wait_share)))

@@ -24,7 +24,8 @@ local function side_by_side(got, expected, label)
   local kinds, flat = {}, {}
   for i, x in ipairs({ got, expected }) do
     kinds[i] = x.dtype .. " " .. tensor.shape_text(x:shape())
-    flat[i] = x:detach():to({ device = "cpu", dtype = tensor.is_float(x.dtype) and "f32" or x.dtype }):reshape({ x:numel() })
+    flat[i] =
+      x:detach():to({ device = "cpu", dtype = tensor.is_float(x.dtype) and "f32" or x.dtype }):reshape({ x:numel() })
   end
   expect.that(kinds[1] == kinds[2], "%s is %s, expected %s", label, kinds[1], kinds[2])
   return flat[1], flat[2]
@@ -50,7 +51,16 @@ function expect.close(got, expected, tolerance, label)
     local at = gh.ops.argmin(agrees:to("i32")):item()
     local values = { tostring(got:select(0, at):item()), tostring(expected:select(0, at):item()) }
     local wrong = agrees:logical_not():sum():item()
-    expect.that(false, "%s: element %d is %s, expected %s; %d of %d are off", label, at, values[1], values[2], wrong, got:numel())
+    expect.that(
+      false,
+      "%s: element %d is %s, expected %s; %d of %d are off",
+      label,
+      at,
+      values[1],
+      values[2],
+      wrong,
+      got:numel()
+    )
   end
 end
 

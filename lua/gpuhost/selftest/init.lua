@@ -38,7 +38,8 @@ local function start_worker(stem, device, numbers)
     "--top=1",
   }
   C.gh_signals_block(false)
-  local pipe, problem = io.popen(table.concat(tables.map(words, text.shell_word), " ") .. ' 2>&1; echo "selftest exit $?"')
+  local pipe, problem =
+    io.popen(table.concat(tables.map(words, text.shell_word), " ") .. ' 2>&1; echo "selftest exit $?"')
   C.gh_signals_block(true)
   return pipe or errors.raise("cannot start the self-test's process: %s", problem)
 end
@@ -47,7 +48,9 @@ end
 ---@param lines string[] the child's last
 ---@return string
 local function describe_exit(code, lines)
-  local cause = code == 128 + 14 and "did not finish in time" or code > 128 and "died of signal " .. code - 128 or "exited with " .. code
+  local cause = code == 128 + 14 and "did not finish in time"
+    or code > 128 and "died of signal " .. code - 128
+    or "exited with " .. code
   return ("the process %s%s"):format(cause, #lines > 0 and ": " .. table.concat(lines, "; ") or "")
 end
 
@@ -98,7 +101,14 @@ end
 ---@param result gpuhost.SelfResult
 function selftest.print(result)
   local counted = text.counted(result.cases, "case")
-  output.write(("%-8s %-40s %10s %7.1f s\n"):format(result.status == "failed" and "FAILED" or result.status, result.name, counted, result.seconds))
+  output.write(
+    ("%-8s %-40s %10s %7.1f s\n"):format(
+      result.status == "failed" and "FAILED" or result.status,
+      result.name,
+      counted,
+      result.seconds
+    )
+  )
   for i = 1, math.min(#result.messages, MOST_SHOWN_FAILURES) do
     output.write(("         %s\n"):format(text.printable(result.messages[i])))
   end

@@ -20,7 +20,8 @@ local function run(case, dtype, layout, device)
   local results = {
     gh.ops[case.op](op_inputs.arguments(case, dtype, function(input)
       local is_table = case.op == "rotary" and #inputs > 0
-      inputs[#inputs + 1] = arrange(input):requires_grad_(tensor.is_float(input.dtype) and not is_in_place and not is_table)
+      inputs[#inputs + 1] =
+        arrange(input):requires_grad_(tensor.is_float(input.dtype) and not is_in_place and not is_table)
       return inputs[#inputs]
     end, device)),
   }

@@ -23,7 +23,10 @@ local function attend(shape, dtype, device)
   local batch, heads, key_heads, queries, keys, channels, options = unpack(shape)
   gh.manual_seed(3)
   local function draw(positions, count, requires_grad)
-    return gh.randn({ batch, positions, count, channels }, { dtype = dtype, device = device, requires_grad = requires_grad })
+    return gh.randn(
+      { batch, positions, count, channels },
+      { dtype = dtype, device = device, requires_grad = requires_grad }
+    )
   end
   local q, k, v = draw(queries, heads, true), draw(keys, key_heads, true), draw(keys, key_heads, true)
   local result = gh.ops.attention(q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2), options)

@@ -20,7 +20,7 @@
 #define BLOCK_BOUNDS __launch_bounds__(GH_CUDA_BLOCK)
 #endif
 
-#define BOUNDED_KERNEL(bounds, name, Parameters) \
+#define BOUNDED_KERNEL(bounds, name, Parameters)                                                             \
     extern "C" __global__ void bounds gh_##name(const __grid_constant__ Parameters p)
 #define KERNEL_OF(threads, name, Parameters) BOUNDED_KERNEL(__launch_bounds__(threads), name, Parameters)
 #define KERNEL(name, Parameters) BOUNDED_KERNEL(BLOCK_BOUNDS, name, Parameters)

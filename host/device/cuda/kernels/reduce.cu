@@ -1,5 +1,5 @@
 /* Reductions. Parts are cut at places that depend on the shape alone, so results repeat. */
-#define WANTED_BLOCKS 3
+#define WANTED_BLOCKS 2
 #include "device/cuda/kernels/teams.cuh"
 
 namespace {
@@ -135,7 +135,8 @@ DEVICE void reduce_across(const gh_cuda_reduction &p)
         }
     }
     EACH_ELEMENT(i)
-    if (i < place.count) deliver(p, reducers[i], place.row * p.kept.length + place.column + i, part);
+    if (i < place.count)
+        deliver(p, reducers[i], place.row * p.kept.length + place.column + i, part);
 }
 
 /* A team for each result. */
