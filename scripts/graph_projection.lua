@@ -42,7 +42,7 @@ print(
   ("%d replays of each graph; their results differ from the eager one by at most %g"):format(opts.replays, difference)
 )
 
-local file = gh.open(gh.trace.file())
+local file = gh.open(assert(gh.trace.file()))
 local rows = file:sql([[
   WITH RECURSIVE paths(id, path) AS (
     SELECT id, name FROM ranges WHERE parent_id IS NULL

@@ -72,8 +72,8 @@ for _ = 1, 2 do forward:replay(); backward:replay() end]],
 
   it("of profile_step.lua --graph has the eager step's loss and kernels, in every phase", function()
     for _, phase in ipairs({ "all", "fwd", "bwd", "opt" }) do
-      local command = "gpuhost run profile_step.lua --depth 1 --seq-len 16 --batch-size 2 --vocab-size 50 --head-dim 16 "
-        .. ("--format json --by line --steps 2 -d %s --phase %s"):format(device, phase)
+      local command = "gpuhost run profile_step.lua --depth 1 --seq-len 16 --batch-size 2 --vocab-size 50 "
+        .. ("--head-dim 16 --format json --by line --steps 2 -d %s --phase %s"):format(device, phase)
       local eager, replayed = folder:json(command), folder:json(command .. " --graph")
       assert.equal(eager.metrics.loss, replayed.metrics.loss)
       assert.equal(eager.totals.kernel_count, replayed.totals.kernel_count)

@@ -83,7 +83,6 @@ typedef enum gh_activity_kind {
 typedef struct gh_activity {
     gh_activity_kind kind;
     gh_name name;
-    bool is_timed;
     int64_t start_ns, end_ns; /* on the clock of events */
     int64_t amount;           /* a transfer's bytes, or a kernel's shared memory */
     uint32_t correlation;
@@ -91,6 +90,7 @@ typedef struct gh_activity {
     int32_t grid[3], block[3], registers;
     int64_t graph_node; /* the driver's id; 0 outside graphs */
     int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
+    bool is_timed;
 } gh_activity;
 
 /* Where events go. Calls never overlap. A thread's events arrive in order, and those of a capture arrive

@@ -25,7 +25,10 @@ Graph.__index = Graph
 ---@return ffi.cdata*
 local function handle_of(self)
   check.that(getmetatable(self) == Graph, self, "what stands before the colon", "a graph")
-  return self.handle or errors.raise("this graph has been freed")
+  if not self.handle then
+    errors.raise("this graph has been freed")
+  end
+  return self.handle
 end
 
 ---Queues the captured work on the current stream.

@@ -1,10 +1,8 @@
 -- What the command line tells the library.
 
----@class gpuhost.Settings
+---@class gpuhost.Settings: gpuhost.Modes
 ---@field device string
 ---@field threads integer?
----@field attention "auto"|"fused"|"matmul"
----@field tf32 boolean
 ---@field seed integer
 ---@field output string?
 ---@field force boolean

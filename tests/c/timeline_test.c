@@ -132,7 +132,7 @@ static void arrive(gh_activity_kind kind, uint32_t correlation, const char *name
 
 static void launch(int64_t time_ns, uint32_t correlation)
 {
-    AT(time_ns, API_CALL, NULL, .call = {correlation});
+    AT(time_ns, API_CALL, NULL, .call.correlation = correlation);
     AT(time_ns, LAUNCHED, NULL, .call = {correlation, 1, .is_kernel = true});
 }
 
@@ -144,15 +144,15 @@ static void late_activities_find_their_owners_and_missing_ones_are_counted(void 
 {
     AT(0, CAPTURE_BEGIN, NULL, 0);
     AT(1, RANGE_PUSH, "step", 0);
-    AT(2, OP_BEGIN, "one", .op = {1});
+    AT(2, OP_BEGIN, "one", .op.id = 1);
     launch(3, 11);
     AT(4, COST, NULL, .cost = {70, 8});
     AT(5, OP_END, NULL, 0);
-    AT(6, OP_BEGIN, "four", .op = {2});
+    AT(6, OP_BEGIN, "four", .op.id = 2);
     launch(7, 12);
     launch(7, 13);
     launch(7, 14);
-    AT(8, API_CALL, NULL, .call = {15});
+    AT(8, API_CALL, NULL, .call.correlation = 15);
     arrive(GH_ACTIVITY_KERNEL, 15, "overtakes", 9, GH_UNKNOWN);
     AT(8, LAUNCHED, NULL, .call = {15, 1, .is_kernel = true});
     AT(8, COST, NULL, .cost = {90, 8});
@@ -182,12 +182,12 @@ static void each_replay_owns_its_own_nodes(void **state)
     for (uint32_t replay = 0; replay < 2; replay++) {
         AT(1, RANGE_PUSH, replay ? "again" : "once", 0);
         for (int64_t node = 0; node < 2; node++) {
-            AT(1, OP_BEGIN, node ? "b" : "a", .op = {1 + 2 * (int64_t)replay + node});
+            AT(1, OP_BEGIN, node ? "b" : "a", .op.id = 1 + 2 * (int64_t)replay + node);
             AT(1, GRAPH_NODE, NULL, .cost = {10 + node, 0});
             AT(1, OP_END, NULL, 0);
         }
         AT(1, API_CALL, NULL, .call = {20 + replay, .is_graph = true});
-        AT(1, LAUNCHED, NULL, .call = {20 + replay, 2});
+        AT(1, LAUNCHED, NULL, .call = {20 + replay, .activities = 2});
         AT(1, RANGE_POP, NULL, 0);
     }
     arrive(GH_ACTIVITY_KERNEL, 21, "w", 10, 0);

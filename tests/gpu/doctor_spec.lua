@@ -29,8 +29,10 @@ describe("gpuhost doctor", function()
     it("finds a library in a " .. layout, function()
       local script = [[
         P="$PWD/odd [name]"; rm -rf "$P" front; mkdir -p "$P/bin" "$P/%s" front
-        cp '%s'/libcudnn.so.9 "$P/%s"; ln -s '%s'/libcu[dp][at]*.so.* '%s'/libcublasLt.so.* front; : >front/libcudnn.so.9
-        env -u CUDA_HOME -u CUDA_PATH -u CONDA_PREFIX -u VIRTUAL_ENV -u PYTHONPATH PATH=/usr/bin LD_LIBRARY_PATH=front "%s" '%s' doctor --format json || true]]
+        cp '%s'/libcudnn.so.9 "$P/%s"
+        ln -s '%s'/libcu[dp][at]*.so.* '%s'/libcublasLt.so.* front; : >front/libcudnn.so.9
+        env -u CUDA_HOME -u CUDA_PATH -u CONDA_PREFIX -u VIRTUAL_ENV -u PYTHONPATH \
+          PATH=/usr/bin LD_LIBRARY_PATH=front "%s" '%s' doctor --format json || true]]
       local variable = case[1]:gsub("$PATH:", "")
       local findings = folder:json(script:format(case[2], FAKES, case[2], FAKES, FAKES, variable, t.GPUHOST)).findings
       assert.equal(
@@ -60,7 +62,8 @@ describe("gpuhost doctor", function()
 
   it("goes on with its self-test after a wrong result and after a sticky error", function()
     local result = folder:shell(
-      "FAKE_CUDA=fault_kernel=gh_sin,cudnn_wrong gpuhost doctor --selftest --only sin --only cos --only 'attention fused' --only TF32"
+      "FAKE_CUDA=fault_kernel=gh_sin,cudnn_wrong gpuhost doctor --selftest "
+        .. "--only sin --only cos --only 'attention fused' --only TF32"
     )
     assert.equal(1, result.code)
     for _, pattern in ipairs({

@@ -65,15 +65,18 @@ describe("nanochat on a GPU", function()
       t.column(
         file,
         [[
-        SELECT ranges.name || ' ' || calls.name || ' ' || count(*) FROM api_calls AS calls JOIN ranges ON ranges.id = range_id
-        WHERE calls.name NOT IN ('cuLaunchKernel', 'cudaLaunchKernel', 'cuMemsetD8Async') GROUP BY ranges.name, calls.name]]
+        SELECT ranges.name || ' ' || calls.name || ' ' || count(*)
+        FROM api_calls AS calls JOIN ranges ON ranges.id = range_id
+        WHERE calls.name NOT IN ('cuLaunchKernel', 'cudaLaunchKernel', 'cuMemsetD8Async')
+        GROUP BY ranges.name, calls.name]]
       )
     )
   end)
 
   it("moves its large tensors in 16-byte packs", function()
     folder:ok(
-      "gpuhost run profile_step.lua --depth 2 --seq-len 64 --batch-size 2 --vocab-size 128 --warmup 1 -o run.sqlite --force"
+      "gpuhost run profile_step.lua --depth 2 --seq-len 64 --batch-size 2 --vocab-size 128 --warmup 1 "
+        .. "-o run.sqlite --force"
     )
     local slow = [[
       SELECT DISTINCT kernels.name || ' in ' || ops.name || ' at ' || source FROM kernels JOIN ops ON ops.id = op_id

@@ -26,7 +26,8 @@ x:exp()]])
         file,
         ([[
         SELECT json_array(ops.name, source, ranges.name, calls.name, %s) FROM %s AS e
-        JOIN ops ON ops.id = e.op_id JOIN ranges ON ranges.id = e.range_id JOIN api_calls AS calls ON calls.id = api_call_id
+        JOIN ops ON ops.id = e.op_id JOIN ranges ON ranges.id = e.range_id
+        JOIN api_calls AS calls ON calls.id = api_call_id
         WHERE %s ORDER BY e.start_ns]]):format(columns, view, condition)
       )
     end
@@ -61,7 +62,8 @@ x:exp()]])
       { 0 },
       t.column(
         file,
-        "SELECT count(*) FROM api_calls AS a JOIN ops ON ops.id = op_id WHERE a.thread <> ops.thread OR a.start_ns < ops.start_ns - 50000 OR a.end_ns > ops.end_ns + 50000"
+        "SELECT count(*) FROM api_calls AS a JOIN ops ON ops.id = op_id WHERE a.thread <> ops.thread "
+          .. "OR a.start_ns < ops.start_ns - 50000 OR a.end_ns > ops.end_ns + 50000"
       )
     )
     assert.is_true(t.column(file, "SELECT count(*) FROM overheads")[1] > 0)

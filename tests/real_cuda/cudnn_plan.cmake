@@ -12,11 +12,8 @@ target_link_libraries(cudnn_stand_in_driver PRIVATE CudaHeaders)
 set_target_properties(cudnn_stand_in_driver PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${stand_in_folder}")
 
-set(cudnn_sources attention descriptors graph limits)
-list(TRANSFORM cudnn_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/host/device/cuda/cudnn_\\0.c")
-add_executable(cudnn_plan_test EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/cudnn_plan_test.c" ${cudnn_sources}
-  "${PROJECT_SOURCE_DIR}/host/base/status.c")
-target_link_libraries(cudnn_plan_test PRIVATE CudaHeaders "${CUDNN_LIBRARY}" "${CMOCKA_LIBRARY}")
+add_executable(cudnn_plan_test EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/cudnn_plan_test.c")
+target_link_libraries(cudnn_plan_test PRIVATE host "${CUDNN_LIBRARY}" "${CMOCKA_LIBRARY}")
 add_dependencies(cudnn_plan_test cudnn_stand_in_driver)
 add_dependencies(tests cudnn_plan_test)
 

@@ -43,7 +43,8 @@ local LAYOUTS = {
   shape = { "Operator", "shapes " .. OPERATORS },
   kernel = {
     "Kernel",
-    "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2 grid:6 block:7 registers:4 shared_bytes:5",
+    "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2 "
+      .. "grid:6 block:7 registers:4 shared_bytes:5",
   },
   api = { "API call", "self_host_share self_host_ns avg_host_ns:1 max_host_ns:2 calls" },
   line = {

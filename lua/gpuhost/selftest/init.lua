@@ -41,7 +41,10 @@ local function start_worker(stem, device, numbers)
   local pipe, problem =
     io.popen(table.concat(tables.map(words, text.shell_word), " ") .. ' 2>&1; echo "selftest exit $?"')
   C.gh_signals_block(true)
-  return pipe or errors.raise("cannot start the self-test's process: %s", problem)
+  if not pipe then
+    errors.raise("cannot start the self-test's process: %s", problem)
+  end
+  return pipe --[[@as file*]]
 end
 
 ---@param code integer
@@ -60,8 +63,10 @@ end
 ---@param pending integer[]
 ---@param finished fun(result: gpuhost.SelfResult)
 local function follow(pipe, checks, pending, finished)
-  local result, started_ns, stray, has_begun = nil, 0, {}, false
+  local result ---@type gpuhost.SelfResult?
+  local started_ns, stray, has_begun = 0, {}, false
   local function close()
+    ---@cast result -nil
     result.seconds = tonumber(C.gh_clock_ns() - started_ns) / 1e9
     finished(result)
     result = nil
@@ -71,7 +76,8 @@ local function follow(pipe, checks, pending, finished)
     local word, number, detail = line:match("^selftest (%a+) (%d+) ?(.*)")
     if word == "begin" then
       local check = checks[tonumber(number)]
-      result, started_ns = { name = check.name, status = "ok", cases = #check.parts, messages = {} }, C.gh_clock_ns()
+      result, started_ns =
+        { name = check.name, status = "ok", cases = #check.parts, seconds = 0, messages = {} }, C.gh_clock_ns()
       stray, has_begun = {}, true
     elseif result and (word == "fail" or word == "skip") then
       result.status = word == "fail" and "failed" or "skipped"

@@ -18,7 +18,8 @@ local function optimize(method, options, dtype, shape, device)
   local start = gh.randn(shape, { dtype = dtype, device = device }) / 64
   -- A square parameter is a transposed view, which no kernel can move in packs.
   local parameter = (shape[1] == shape[2] and start:t():clone():t() or start:clone()):requires_grad_()
-  local optimizer = gh.optim[method]({ parameter }, options)
+  local constructors = gh.optim --[[@as table<string, function>]]
+  local optimizer = constructors[method]({ parameter }, options)
   for _ = 1, STEPS do
     parameter.grad = gh.randn_like(start)
     optimizer:step()
@@ -56,7 +57,7 @@ local function optimizer_parts()
 end
 
 ---A small model whose weights are all far from zero, and a function that takes one step and gives its loss.
----@param dtype gpuhost.Dtype
+---@param dtype "f32"|"bf16"
 ---@return fun(keeps_gradients?: boolean): gpuhost.Tensor step
 ---@return gpuhost.Module model
 local function trainer(dtype)
@@ -89,7 +90,7 @@ local function trainer(dtype)
     model
 end
 
----@param dtype gpuhost.Dtype
+---@param dtype "f32"|"bf16"
 ---@return gpuhost.Tensor losses
 ---@return table<string, gpuhost.Tensor> gradients of the matrices, at the first step
 local function train(dtype)
@@ -105,7 +106,7 @@ local function train(dtype)
   return gh.stack(losses), gradients
 end
 
----@param dtype gpuhost.Dtype
+---@param dtype "f32"|"bf16"
 ---@param loss_limit number
 ---@param gradient_limit number
 ---@return function
@@ -139,7 +140,8 @@ local KERNELS_BY_OWNER = [[
     SELECT ranges.id, top, path || '/' || name FROM ranges JOIN paths ON paths.id = ranges.parent_id
   )
   SELECT coalesce(path || ' ' || ops.name || ' ' || kernels.name, 'no owner') AS owner,
-         sum(top IS 'eager') AS eager, sum(top IS 'replay') AS replayed, min(kernels.end_ns - kernels.start_ns) AS least_ns
+         sum(top IS 'eager') AS eager, sum(top IS 'replay') AS replayed,
+         min(kernels.end_ns - kernels.start_ns) AS least_ns
   FROM kernels LEFT JOIN ops ON ops.id = kernels.op_id LEFT JOIN paths ON paths.id = kernels.range_id
   GROUP BY owner
 ]]

@@ -1,14 +1,11 @@
 # Tests of the fake cuBLASLt and cuDNN.
-add_fake_objects(fake_library_test_support "${CMAKE_CURRENT_LIST_DIR}/buffers.c" "${PROJECT_SOURCE_DIR}/host/base/status.c")
-foreach(part attention descriptors graph limits)
-  target_sources(fake_library_test_support PRIVATE "${PROJECT_SOURCE_DIR}/host/device/cuda/cudnn_${part}.c")
-endforeach()
+add_fake_objects(fake_library_test_support "${CMAKE_CURRENT_LIST_DIR}/buffers.c")
 
 # Runs NAME_test.c once plainly, and once with each of the FAKE_CUDA settings that follow.
 function(add_fake_library_test name library)
   set(program fake_${name}_test)
   add_executable(${program} EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/${name}_test.c")
-  target_link_libraries(${program} PRIVATE fake_library_test_support ${library} "${CMOCKA_LIBRARY}" m)
+  target_link_libraries(${program} PRIVATE host fake_library_test_support ${library} "${CMOCKA_LIBRARY}" m)
   add_dependencies(tests ${program})
   foreach(setting "" ${ARGN})
     string(JOIN "/" test fake ${name} ${setting})
