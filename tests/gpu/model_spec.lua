@@ -106,6 +106,22 @@ describe("nanochat on a GPU", function()
     assert.is_nil(t.read(folder:path(".err")):match("warning"))
   end)
 
+  it("does not distrust fused attention over the rounding of a few rows", function()
+    folder:script(
+      "s.lua",
+      [[
+for keys = 2, 9 do
+  for channels = 8, 32, 8 do
+    for _, queries in ipairs({ 1, 2 }) do
+      local x = gh.ones({ 2, 1, keys, channels }, { dtype = "bf16", requires_grad = true })
+      x:slice(2, 0, queries):attention(x, x, { causal = true }):sum():backward()
+    end
+  end
+end]]
+    )
+    folder:ok("gpuhost run s.lua --attention fused")
+  end)
+
   it("gets the same products where cuBLASLt has no algorithm, or none with a bias", function()
     for _, setting in ipairs({ "lt_refuses", "lt_refuses_bias" }) do
       t.contains(

@@ -47,6 +47,12 @@ static void give_back(gh_scratch *interface)
         gh_cu.deallocate(gpu->own_blocks.items[--gpu->own_blocks.count]);
 }
 
+/* That of q and k at which scores have a deviation of 1, whatever the scale. */
+static double deviation_for(const gh_launch *launch, const gh_array *q)
+{
+    return 1 / sqrt(launch->attrs.scale * sqrt((double)q->shape[GH_CHANNEL]));
+}
+
 /* Moves the array to new memory, with the same strides, and fills that with normal values. */
 static gh_status make_up(const gh_queue *queue, const gh_array *state, double deviation, gh_array *array)
 {
@@ -66,9 +72,8 @@ static gh_status make_up_operands(const gh_queue *queue, gh_launch *launch)
     GH_TRY(gh_gpu_check(queue->gpu,
                         gh_cu.set_bytes(gh_address_of(state.data), 1, 2 * sizeof(int64_t), queue->stream),
                         "set memory"));
-    /* Scores then have a deviation of 1, whatever the scale. */
     int q = launch->kernel == GH_KERNEL_attention ? 0 : 1;
-    double deviation = 1 / sqrt(launch->attrs.scale * sqrt((double)launch->inputs[q].shape[GH_CHANNEL]));
+    double deviation = deviation_for(launch, &launch->inputs[q]);
     for (int i = 0; i < GH_MAX_INPUTS; i++)
         if (launch->inputs[i].data)
             GH_TRY(make_up(queue, &state, i == q || i == q + 1 ? deviation : 1, &launch->inputs[i]));
@@ -104,8 +109,21 @@ static gh_status fetch(const gh_queue *queue, const gh_array *array, float **val
     return gh_transfer_down(queue->gpu, queue->stream, *values, wide.data, size_bytes);
 }
 
+/* The gradients of q and k are differences, and where there are only a few rows they can cancel by chance and
+ * leave rounding alone. So they are measured against at least the energy that two rows have on average. */
+static double least_energy(const gh_launch *launch, int output)
+{
+    if (launch->kernel == GH_KERNEL_attention || output == 2)
+        return 0;
+    const gh_array *q = &launch->inputs[1], *v = q + 2;
+    double keys = (double)v->shape[GH_POSITION], deviation = deviation_for(launch, q);
+    if (launch->attrs.has_window)
+        keys = fmin(keys, (double)launch->attrs.window + 1);
+    return 2 * (double)v->shape[GH_CHANNEL] / (deviation * deviation * keys);
+}
+
 /* The relative error in the Euclidean norm or, for the logsumexp, the largest difference. NaN if any is. */
-static gh_status measure(const gh_queue *queue, const gh_array *fused, const gh_array *expected,
+static gh_status measure(const gh_queue *queue, const gh_array *fused, const gh_array *expected, double least,
                          double *error)
 {
     float *a = NULL, *b = NULL;
@@ -120,8 +138,7 @@ static gh_status measure(const gh_queue *queue, const gh_array *fused, const gh_
         energy += (double)b[i] * b[i];
         largest = difference > largest || isnan(difference) ? difference : largest;
     }
-    /* With a window of one key, the gradients of q and k are zero but for rounding. */
-    *error = fused->rank == 4 ? sqrt(differences / (energy + 1e-6 * (double)count)) : largest;
+    *error = fused->rank == 4 ? sqrt(differences / fmax(energy, least)) : largest;
     free(a);
     free(b);
     return status;
@@ -151,7 +168,7 @@ static gh_status compare(const gh_queue *queue, const gh_cudnn_attention *plan, 
 
     for (int i = 0; i < 2 + is_backward; i++) {
         double error, limit = fused.outputs[i].rank == 4 ? most_relative_error : most_logsumexp_error;
-        GH_TRY(measure(queue, &fused.outputs[i], &expected.outputs[i], &error));
+        GH_TRY(measure(queue, &fused.outputs[i], &expected.outputs[i], least_energy(&launch, i), &error));
         if (!(error <= limit)) {
             gh_set_error("cuDNN %s disagrees with the matmul path on the %s for q of shape %s, by %.2g where "
                          "%.2g is allowed; try another release of cuDNN",

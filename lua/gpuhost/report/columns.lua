@@ -91,7 +91,8 @@ function columns.of(options, totals)
     end,
   }
   for key, rank in layout:gmatch("([%a_]+):?(%d*)") do
-    if not GPU_KEYS[key] or totals.launch_count ~= 0 then
+    local is_unknown = not totals.kernel_ns and (key:find("_device_") or key:find("_per_s$"))
+    if not (is_unknown or GPU_KEYS[key] and totals.launch_count == 0) then
       list[#list + 1], keys[#keys + 1] =
         column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key
     end
