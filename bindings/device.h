@@ -11,6 +11,7 @@ typedef struct gh_device_info {
     int32_t index;          /* among the devices of this kind */
     int32_t threads;        /* host threads that compute; 0 where none do */
     int64_t capacity_bytes; /* the most that the allocator may reserve */
+    int64_t cache_bytes;    /* of the last level; 0 if unknown */
 
     /* Notes that change as the device is used. */
     bool ran_fused_attention, ran_matmul_attention;
@@ -37,6 +38,11 @@ typedef struct gh_memory_stats {
     int64_t system_allocations; /* requests that had to go to the system */
 } gh_memory_stats;
 
+/* What was launched while a device kept a tally. Costs count as an operator's do, and -1 is unknown. */
+typedef struct gh_tally {
+    int64_t launches, product_flops, other_flops, bytes;
+} gh_tally;
+
 /* Opens a device; threads = 0 takes the default. On success the caller owns a reference to *out. */
 gh_status gh_device_open(const char *kind, int32_t index, int32_t threads, gh_device **out);
 /* Storage holds references too, so the device closes after its last tensor. Accepts NULL. */
@@ -45,6 +51,9 @@ void gh_device_release(gh_device *device);
 /* Both stay valid, and up to date, while the device is open. */
 const gh_device_info *gh_device_describe(const gh_device *device);
 const gh_memory_stats *gh_device_memory(const gh_device *device);
+
+/* Adds every launch to *tally from now on; NULL stops that. */
+void gh_device_keep_tally(gh_device *device, gh_tally *tally);
 
 void gh_device_reset_peak(gh_device *device);
 void gh_device_set_modes(gh_device *device, const gh_device_modes *modes);

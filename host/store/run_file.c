@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NAME = GH_ROW_KIND_COUNT, METRIC, SOURCE, FACT, STATEMENT_COUNT };
+enum { NAME = GH_ROW_KIND_COUNT, METRIC, SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
 
 /* Spans and captures are written again at each commit while they are open, hence OR REPLACE. */
 static const char *const statement_text[STATEMENT_COUNT] = {
@@ -45,6 +45,12 @@ static const char *const statement_text[STATEMENT_COUNT] = {
     [NAME] = "INSERT INTO names(id, text) VALUES (?,?)",
     [METRIC] = "INSERT INTO metric_events(name_id, step, time_ns, value) VALUES (?,?,?,?)",
     [SOURCE] = "INSERT OR REPLACE INTO source_files(path, role, text) VALUES (?,?,?)",
+    [BENCHMARK] =
+        "INSERT INTO benchmark_cases(name, variant, params, timer, cache, baseline, warnings, error, "
+        "batch, median_ns, min_ns, mean_ns, ci_low_ns, ci_high_ns, ratio, ratio_low, ratio_high, "
+        "flops, bytes, peak_bytes, roofline_share, samples) "
+        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    [SAMPLE] = "INSERT INTO sample_values(benchmark_id, duration_ns) VALUES (?,?)",
     [FACT] = "INSERT OR REPLACE INTO facts(key, value) VALUES (?,?)",
 };
 
@@ -142,6 +148,30 @@ void gh_run_file_add_source(gh_run_file *file, const char *path, const char *rol
     check(file, sqlite3_bind_text(statement, 2, role, -1, SQLITE_STATIC));
     check(file, sqlite3_bind_text(statement, 3, text, size_bytes, SQLITE_STATIC));
     run_statement(file, statement);
+}
+
+/* SQLite stores NaN as NULL. */
+void gh_run_file_add_benchmark(gh_run_file *file, const gh_benchmark *b)
+{
+    const char *texts[] = {b->name,  b->variant,  b->params,   b->timer,
+                           b->cache, b->baseline, b->warnings, b->error};
+    const double numbers[] = {b->batch,      b->median_ns,  b->min_ns,         b->mean_ns,     b->ci_low_ns,
+                              b->ci_high_ns, b->ratio,      b->ratio_low,      b->ratio_high,  b->flops,
+                              b->bytes,      b->peak_bytes, b->roofline_share, b->sample_count};
+    sqlite3_stmt *statement = file->statements[BENCHMARK];
+    int column = 1;
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        check(file, sqlite3_bind_text(statement, column++, texts[i], -1, SQLITE_STATIC));
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        sqlite3_bind_double(statement, column++, numbers[i]);
+    run_statement(file, statement);
+
+    statement = file->statements[SAMPLE];
+    sqlite3_bind_int64(statement, 1, sqlite3_last_insert_rowid(file->db));
+    for (int32_t i = 0; i < b->sample_count; i++) {
+        sqlite3_bind_double(statement, 2, b->samples_ns[i]);
+        run_statement(file, statement);
+    }
 }
 
 void gh_run_file_set(gh_run_file *file, const char *key, const char *value)

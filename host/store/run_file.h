@@ -3,7 +3,7 @@
  * The first failure sticks: later writes do nothing, and every function that returns a status reports it.
  * What was committed before stays in the file. */
 #pragma once
-#include "bindings/base.h"
+#include "bindings/benchmark.h"
 
 typedef struct gh_run_file gh_run_file;
 
@@ -42,6 +42,7 @@ void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *val
 void gh_run_file_add_metric(gh_run_file *file, gh_name name, double value, int64_t step, int64_t time_ns);
 void gh_run_file_add_source(gh_run_file *file, const char *path, const char *role, const char *text,
                             int32_t size_bytes);
+void gh_run_file_add_benchmark(gh_run_file *file, const gh_benchmark *benchmark);
 void gh_run_file_set(gh_run_file *file, const char *key, const char *value);
 
 /* The value to store for a name, whose text the file then holds. */

@@ -107,6 +107,26 @@ void gh_device_reset_peak(gh_device *device)
     device->memory.peak_bytes = device->memory.allocated_bytes;
 }
 
+void gh_device_keep_tally(gh_device *device, gh_tally *tally)
+{
+    device->tally = tally;
+}
+
+static void add_known(int64_t *sum, int64_t part)
+{
+    *sum = *sum < 0 || part < 0 ? GH_UNKNOWN : *sum + part;
+}
+
+void gh_device_add_to_tally(const gh_device *device, gh_cost cost, bool is_product)
+{
+    gh_tally *tally = device->tally;
+    if (!tally)
+        return;
+    tally->launches++;
+    add_known(is_product ? &tally->product_flops : &tally->other_flops, cost.flops);
+    add_known(&tally->bytes, cost.bytes);
+}
+
 void gh_device_set_modes(gh_device *device, const gh_device_modes *modes)
 {
     device->modes = *modes;

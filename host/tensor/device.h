@@ -1,5 +1,6 @@
 /* An open device: a back end, its streams and the memory cached for them. */
 #pragma once
+#include "base/event.h"
 #include "base/list.h"
 #include "bindings/graph.h"
 #include "bindings/stream.h"
@@ -37,6 +38,7 @@ struct gh_device {
     gh_name name;
     gh_fault fault; /* met while waiting for another reason, and not yet reported */
     bool is_traced;
+    gh_tally *tally;
 
     gh_stream streams[GH_MAX_STREAMS];
     int32_t stream_count;
@@ -60,6 +62,9 @@ struct gh_device {
 /* gh_device_open, for any back end. */
 gh_status gh_device_create(const gh_backend *backend, int32_t index, int32_t threads, gh_device **out);
 gh_device *gh_device_retain(gh_device *device);
+
+/* Adds a launch to the tally, if one is kept. */
+void gh_device_add_to_tally(const gh_device *device, gh_cost cost, bool is_product);
 
 /* Makes the device's next stream. */
 gh_status gh_device_add_stream(gh_device *device);

@@ -118,6 +118,7 @@ gh_status gh_graph_replay(gh_graph *graph, gh_name source)
     }
     gh_op_series_renew(&graph->ops, gh_recorder_is_capturing() && graph->node_count > 0);
     gh_op_charge((gh_cost){GH_UNKNOWN, GH_UNKNOWN}, false);
+    gh_device_add_to_tally(device, (gh_cost){GH_UNKNOWN, GH_UNKNOWN}, false);
     gh_block transient = gh_allocator_begin_transient(device, graph->transient_bytes);
     gh_status status =
         device->backend->runs_on_host ? replay_on_host(graph) : replay_on_device(graph, source);

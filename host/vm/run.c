@@ -110,6 +110,13 @@ gh_status gh_run_add_source(const char *path, const char *role, const char *text
     return end_writing();
 }
 
+gh_status gh_run_add_benchmark(const gh_benchmark *benchmark)
+{
+    if (begin_writing())
+        gh_run_file_add_benchmark(run.file, benchmark);
+    return end_writing();
+}
+
 gh_status gh_run_commit(void)
 {
     pthread_mutex_lock(&run.lifecycle);

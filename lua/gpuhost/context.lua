@@ -11,12 +11,22 @@
 ---@field tracing boolean
 ---@field graph gpuhost.Capture? the graph being captured
 ---@field observed boolean a trace or a graph is being captured, so every operator needs its span
+---@field emulated_launches integer how many times CUDA source has been run on the CPU
+---@field has_lent_pointers boolean the script has had an address or a stream, so other libraries may be at work
 ---@field folded boolean inside a built-in operator, where other operators are only its kernels
 ---@field operator string? the built-in operator being run, for messages
 ---@field source integer the interned line of the innermost recorded operator, or 0
 ---@field module_path gpuhost.ModulePath?
 ---@field may_consume_saved boolean a gradient formula may overwrite saved tensors that nothing else uses
-local context =
-  { grad_enabled = true, tracing = false, observed = false, folded = false, source = 0, may_consume_saved = false }
+local context = {
+  grad_enabled = true,
+  tracing = false,
+  emulated_launches = 0,
+  has_lent_pointers = false,
+  observed = false,
+  folded = false,
+  source = 0,
+  may_consume_saved = false,
+}
 
 return context

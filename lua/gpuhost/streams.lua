@@ -2,6 +2,7 @@
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local check = require("gpuhost.check")
+local context = require("gpuhost.context")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 
@@ -114,6 +115,7 @@ end
 ---The CUstream, for other libraries; a NULL pointer on the CPU.
 ---@return ffi.cdata*
 function Stream:handle()
+  context.has_lent_pointers = true
   return C.gh_stream_handle(pointer_of(Stream, self, SELF))
 end
 

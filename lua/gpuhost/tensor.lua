@@ -247,6 +247,7 @@ function Tensor:data_ptr()
   if context.graph and self.device == "cpu" then
     check.fail("a graph on the cpu replays only operators, so code that uses data_ptr cannot be captured")
   end
+  context.has_lent_pointers = true
   return tensor.handle(self).array.data
 end
 

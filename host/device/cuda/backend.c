@@ -46,13 +46,15 @@ static gh_status read_attribute(gh_gpu *gpu, CUdevice_attribute attribute, int *
 static gh_status describe(gh_gpu *gpu, const gh_kernel_images **images)
 {
     gh_device_info *info = gpu->info;
-    int major, minor, processors;
+    int major, minor, processors, cache_bytes;
     GH_TRY(gh_gpu_check(gpu, gh_cu.device_get(&gpu->device, info->index), "find the GPU"));
     GH_TRY(
         gh_gpu_check(gpu, gh_cu.device_name(info->model, sizeof info->model, gpu->device), "read the name"));
     GH_TRY(read_attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     GH_TRY(read_attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
     GH_TRY(read_attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &processors));
+    GH_TRY(read_attribute(gpu, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &cache_bytes));
+    info->cache_bytes = cache_bytes;
     *images = gh_kernel_images_for(10 * major + minor);
     if (!*images)
         return gh_fail(GH_ERR_DEVICE,

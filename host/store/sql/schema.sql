@@ -69,9 +69,15 @@ CREATE TABLE mark_events (
 
 CREATE TABLE metric_events (id INTEGER PRIMARY KEY, name_id INTEGER, value REAL, step INTEGER, time_ns INTEGER);
 
-CREATE TABLE sample_values (
-  id INTEGER PRIMARY KEY, name_id INTEGER, variant_id INTEGER, params_id INTEGER, duration_ns REAL
+-- One row for each variant of each benchmark case. A sample is the mean of `batch` calls.
+CREATE TABLE benchmark_cases (
+  id INTEGER PRIMARY KEY, name TEXT, variant TEXT, params TEXT, timer TEXT, cache TEXT, baseline TEXT,
+  warnings TEXT, error TEXT, batch INTEGER, median_ns REAL, min_ns REAL, mean_ns REAL, ci_low_ns REAL,
+  ci_high_ns REAL, ratio REAL, ratio_low REAL, ratio_high REAL, flops INTEGER, bytes INTEGER, peak_bytes INTEGER,
+  roofline_share REAL, samples INTEGER
 );
+
+CREATE TABLE sample_values (id INTEGER PRIMARY KEY, benchmark_id INTEGER, duration_ns REAL);
 
 CREATE TABLE counter_values (kernel_id INTEGER, name_id INTEGER, value REAL, unit_id INTEGER);
 
@@ -134,12 +140,14 @@ CREATE VIEW metrics AS
 SELECT e.id, name.text AS name, e.value, e.step, e.time_ns
 FROM metric_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
+CREATE VIEW benchmarks AS
+SELECT id, name, variant, params, timer, cache, samples, batch, median_ns, min_ns, mean_ns, ci_low_ns, ci_high_ns,
+       baseline, ratio, ratio_low, ratio_high, flops, bytes, peak_bytes, roofline_share, warnings, error
+FROM benchmark_cases;
+
 CREATE VIEW samples AS
-SELECT e.id, name.text AS name, variant.text AS variant, params.text AS params, e.duration_ns
-FROM sample_values AS e
-LEFT JOIN names AS name ON name.id = e.name_id
-LEFT JOIN names AS variant ON variant.id = e.variant_id
-LEFT JOIN names AS params ON params.id = e.params_id;
+SELECT e.id, e.benchmark_id, b.name, b.variant, b.params, e.duration_ns
+FROM sample_values AS e LEFT JOIN benchmark_cases AS b ON b.id = e.benchmark_id;
 
 CREATE VIEW counters AS
 SELECT e.kernel_id, name.text AS name, e.value, unit.text AS unit

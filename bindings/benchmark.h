@@ -1,0 +1,17 @@
+/* A benchmark's result, as the run file keeps it. */
+#pragma once
+#include "bindings/base.h"
+
+/* NULL text and NaN are unknown. `params` and `warnings` are JSON; a case that failed has an `error`. */
+typedef struct gh_benchmark {
+    const char *name, *variant, *params, *timer, *cache, *baseline, *warnings, *error;
+    double batch; /* calls in each sample */
+    double median_ns, min_ns, mean_ns, ci_low_ns, ci_high_ns;
+    double ratio, ratio_low, ratio_high; /* to the baseline's time */
+    double flops, bytes, peak_bytes, roofline_share;
+    const double *samples_ns;
+    int32_t sample_count;
+} gh_benchmark;
+
+/* Stores it in the open run, and commits. */
+gh_status gh_run_add_benchmark(const gh_benchmark *benchmark);
