@@ -263,4 +263,6 @@ groupings.metric = {
   end,
 }
 
+groupings.bench = require("gpuhost.report.bench").grouping
+
 return groupings

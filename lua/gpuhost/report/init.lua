@@ -8,7 +8,7 @@ local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
-local report = { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "metric" } }
+local report = { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "metric" } }
 
 report.TOTAL_KEYS = {
   "wall_ns",
@@ -38,7 +38,7 @@ local DEVICE_TOTALS =
   "busy_ns kernel_count kernel_ns unattributed_ns transfer_count transfer_ns api_call_count api_ns launch_count"
 
 ---@class gpuhost.ReportOptions
----@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"metric"
+---@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"bench"|"metric" by default, bench if the run has benchmarks, and otherwise op
 ---@field sort? string a key of the rows; text sorts upwards and numbers downwards
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
 ---@field in? string a range's name or path
@@ -67,18 +67,23 @@ local OPTIONS = {
 ---@param options gpuhost.ReportOptions?
 ---@return gpuhost.ReportOptions
 function report.check_options(options)
-  local checked = check.options(options, OPTIONS, { by = "op" })
-  local keys = groupings[checked.by].keys
+  local checked = check.options(options, OPTIONS)
+  local keys = checked.by and groupings[checked.by].keys or tables.join(groupings.op.keys, groupings.bench.keys)
   if checked.sort and not tables.contains(keys, checked.sort) then
     local hint = text.suggestion(checked.sort, keys)
     errors.usage(
       "rows by %s have no key '%s' to sort on%s",
-      checked.by,
+      checked.by or "op",
       checked.sort,
       hint ~= "" and hint or "; they have " .. table.concat(keys, ", ")
     )
-  elseif checked.by == "metric" and checked["in"] then
-    errors.usage("metrics belong to no range, so --in '%s' does not go with --by metric", checked["in"])
+  elseif (checked.by == "metric" or checked.by == "bench") and checked["in"] then
+    errors.usage(
+      "%s belong to no range, so --in '%s' does not go with --by %s",
+      checked.by == "bench" and "benchmarks" or "metrics",
+      checked["in"],
+      checked.by
+    )
   end
   return checked
 end
@@ -249,6 +254,13 @@ end
 ---@return gpuhost.Report
 function report.build(file, options)
   options = report.check_options(options)
+  if not options.by then
+    local has_benchmarks = not options["in"] and #file:sql("SELECT 1 FROM benchmarks LIMIT 1") > 0
+    options = report.check_options(tables.merge(options, { by = has_benchmarks and "bench" or "op" }))
+  end
+  if options.by == "bench" and not options.sort then
+    options.top = nil -- Cases in their own order have no lightest to cut.
+  end
   local grouping, tree = groupings[options.by], call_tree.read(file, options["in"])
   local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
@@ -263,8 +275,9 @@ function report.build(file, options)
   end
 
   local rows, children = grouping.rows(tree, file), {}
-  derive(rows, built.totals.kernel_ns)
-  blank_unknowns(built, rows)
+  local is_traced = options.by ~= "bench"
+  derive(is_traced and rows or {}, built.totals.kernel_ns)
+  blank_unknowns(built, is_traced and rows or {})
   for _, row in ipairs(options.match and matching(rows, options.match) or rows) do
     children[row.parent or built] = children[row.parent or built] or {}
     table.insert(children[row.parent or built], row)
@@ -282,6 +295,7 @@ function report.empty(run, options)
   for _, key in ipairs(report.TOTAL_KEYS) do
     totals[key] = key ~= "peak_bytes" and 0 or nil
   end
+  options = tables.merge({ by = "op" }, options)
   local keys = groupings[options.by].keys
   return {
     run = run,

@@ -1,4 +1,5 @@
 -- The lines above and below a report's table.
+local bench = require("gpuhost.report.bench")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
@@ -101,7 +102,7 @@ end
 ---@param built gpuhost.Report
 ---@return gpuhost.Note[]
 function notes.footing(built)
-  local lines, overheads, warnings = {}, {}, caveats(built)
+  local lines, overheads, warnings = built.options.by == "bench" and bench.notes(built.rows) or {}, {}, caveats(built)
   add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]

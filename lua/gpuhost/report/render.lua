@@ -1,4 +1,5 @@
 -- A report as text, in each output format.
+local bench = require("gpuhost.report.bench")
 local columns = require("gpuhost.report.columns")
 local grid = require("gpuhost.report.grid")
 local json = require("gpuhost.json")
@@ -37,9 +38,14 @@ local function for_people(built, draw, note)
   end
   local parts = { block(notes.heading(built)) }
   if #built.rows > 0 then
-    parts[2] = draw(columns.of(built.options, built.totals), rows_with_summaries(built))
+    parts[2] = draw(
+      built.options.by == "bench" and bench.columns(built.rows) or columns.of(built.options, built.totals),
+      rows_with_summaries(built)
+    )
   elseif built.options.match then
     parts[2] = "No row matches.\n"
+  elseif built.options.by == "bench" then
+    parts[2] = "This run has no benchmark.\n"
   elseif built.options.by == "api" or built.options.by == "kernel" and built.totals.op_count > 0 then
     parts[2] = ("No %s was traced.\n"):format(built.options.by == "api" and "GPU API call" or "kernel")
   elseif built.totals.range_count > 0 and built.options.by ~= "metric" then

@@ -121,7 +121,7 @@ end
 ---@param file gpuhost.RunFile
 ---@param encoded string
 ---@return any
-local function decode_json(file, encoded)
+function run_file.decode_json(file, encoded)
   local root, by_id = nil, {}
   for _, part in ipairs((file:sql("SELECT id, parent, key, type, atom FROM json_tree(?)", encoded))) do
     local value = (part.type == "object" or part.type == "array") and {} or part.atom
@@ -150,7 +150,7 @@ function RunFile:facts()
     facts[tostring(row.key)] = row.value
   end
   for _, key in ipairs(LIST_FACTS) do
-    local value = facts[key] and decode_json(self, facts[key])
+    local value = facts[key] and run_file.decode_json(self, facts[key])
     facts[key] = type(value) == "table" and value or {}
   end
   for _, key in ipairs(NUMBER_FACTS) do

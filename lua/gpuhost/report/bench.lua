@@ -1,0 +1,159 @@
+-- The report's rows and columns for benchmarks.
+local json = require("gpuhost.json")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local bench = {}
+
+---Such as "dtype=f32 n=1024".
+---@param params table<string, any>
+---@return string
+function bench.params_text(params)
+  return table.concat(
+    tables.map(tables.sorted_keys(params), function(key)
+      local value = params[key]
+      return key .. "=" .. (type(value) == "string" and value or json.encode(value):gsub(" ", ""))
+    end),
+    " "
+  )
+end
+
+---@type gpuhost.Grouping
+bench.grouping = {
+  keys = {
+    "name",
+    "variant",
+    "params",
+    "samples",
+    "median_ns",
+    "min_ns",
+    "mean_ns",
+    "ci_low_ns",
+    "ci_high_ns",
+    "timer",
+    "cache",
+    "warnings",
+    "error",
+    "batch",
+    "baseline",
+    "ratio",
+    "ratio_low",
+    "ratio_high",
+    "flops",
+    "bytes",
+    "gflop_per_s",
+    "gb_per_s",
+    "roofline_share",
+    "peak_bytes",
+  },
+  rows = function(_, file)
+    local rows = file:sql("SELECT * FROM benchmarks ORDER BY id")
+    for _, row in ipairs(rows) do
+      local params, warnings =
+        run_file.decode_json(file, row.params or "{}"), run_file.decode_json(file, row.warnings or "[]")
+      params = type(params) == "table" and params or {}
+      row.name, row.text = tostring(row.name), bench.params_text(params) .. " " .. (row.variant or "")
+      row.case, row.params = bench.params_text(params), json.object(params)
+      row.warnings = type(warnings) == "table" and tables.map(warnings, tostring) or {}
+      local has_time = row.median_ns and row.median_ns > 0
+      row.gflop_per_s = has_time and row.flops and row.flops > 0 and row.flops / row.median_ns or nil
+      row.gb_per_s = has_time and row.bytes and row.bytes > 0 and row.bytes / row.median_ns or nil
+    end
+    return rows
+  end,
+}
+
+---@param key string
+---@param format fun(value: any): string
+---@return fun(row: table): string?
+local function shown(key, format)
+  return function(row)
+    return row[key] ~= nil and row[key] ~= "" and format(row[key]) or nil
+  end
+end
+
+---@type gpuhost.Column[]
+local COLUMNS = {
+  { title = "Benchmark", is_text = true, cell = shown("name", tostring) },
+  { title = "Case", is_text = true, cell = shown("case", tostring) },
+  { title = "Variant", is_text = true, cell = shown("variant", tostring) },
+  {
+    title = "Median",
+    cell = function(row)
+      return row.error and "failed"
+        or row.median_ns and text.duration(row.median_ns) .. (#row.warnings > 0 and " !" or "")
+    end,
+  },
+  {
+    title = "95% CI",
+    expendable = 2,
+    cell = function(row)
+      local reach = row.ci_low_ns and math.max(row.ci_high_ns - row.median_ns, row.median_ns - row.ci_low_ns)
+      return reach and row.median_ns > 0 and "±" .. text.percent(reach / row.median_ns) or nil
+    end,
+  },
+  { title = "Min", expendable = 5, cell = shown("min_ns", text.duration) },
+  {
+    title = "Time vs baseline",
+    cell = function(row)
+      return row.baseline and row.baseline == row.variant and "baseline"
+        or row.ratio
+          and ("%.3gx"):format(row.ratio) .. (row.ratio_low and (" (%.3g-%.3g)"):format(row.ratio_low, row.ratio_high) or "")
+    end,
+  },
+  { title = "GFLOP/s", expendable = 1, cell = shown("gflop_per_s", text.rounded) },
+  { title = "GB/s", expendable = 1, cell = shown("gb_per_s", text.rounded) },
+  { title = "Roofline", expendable = 3, cell = shown("roofline_share", text.percent) },
+  { title = "Peak memory", expendable = 6, cell = shown("peak_bytes", text.bytes) },
+  { title = "Samples", expendable = 7, cell = shown("samples", text.number) },
+}
+
+---The conditions that the rows were measured under, each once.
+---@param rows table[]
+---@param key string
+---@return string[]
+local function distinct(rows, key)
+  local seen = {}
+  for _, row in ipairs(rows) do
+    seen[row[key] or ""] = row[key]
+  end
+  return tables.sorted_keys(seen)
+end
+
+---Those that some row fills. The timer and the cache get a column where they vary.
+---@param rows table[]
+---@return gpuhost.Column[]
+function bench.columns(rows)
+  local list = {}
+  for _, column in ipairs(COLUMNS) do
+    for _, row in ipairs(rows) do
+      list[#list + 1] = list[#list] ~= column and column.cell(row) and column or nil
+    end
+  end
+  for _, column in ipairs({ { "Timer", "timer" }, { "Cache", "cache" } }) do
+    if #distinct(rows, column[2]) > 1 then
+      list[#list + 1] = { title = column[1], is_text = true, cell = shown(column[2], tostring) }
+    end
+  end
+  return list
+end
+
+---@param rows table[]
+---@return gpuhost.Note[]
+function bench.notes(rows)
+  local timers, caches, lines = distinct(rows, "timer"), distinct(rows, "cache"), {}
+  if #timers > 0 then
+    lines[1] = { "Timed", { table.concat(timers, " or "), table.concat(caches, " or ") .. " cache" } }
+  end
+  for _, row in ipairs(rows) do
+    local case = (row.name .. " " .. row.text):gsub(" +", " "):match("^(.-) ?$") .. ": "
+    lines[#lines + 1] = row.error and { "Failed", { case .. row.error } } or nil
+    for _, warning in ipairs(row.warnings) do
+      lines[#lines + 1] = { "Beware", { case .. warning } }
+    end
+  end
+  return lines
+end
+
+return bench
