@@ -66,6 +66,11 @@ host_options.report = {
     declare("top", { type = "integer", min = 0, help = "rows to show; 0 for all (default: 15; all in JSON and CSV)" }),
     declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),
     declare("match", { help = "only rows that contain this text" }),
+    declare("attribute", {
+      default = "thread",
+      choices = { "thread", "process" },
+      help = "whose launches a range is given: its own thread's, or its whole process's",
+    }),
     host_options.format,
   },
 }
@@ -80,6 +85,7 @@ function host_options.report_options(values)
     top = values.top or is_for_people and DEFAULT_TABLE_ROWS or nil,
     ["in"] = values["in"],
     match = values.match,
+    attribute = values.attribute,
   })
 end
 

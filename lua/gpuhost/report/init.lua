@@ -43,6 +43,7 @@ local DEVICE_TOTALS =
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
 ---@field in? string a range's name or path
 ---@field match? string text that a row's name, path or line must contain
+---@field attribute? "thread"|"process" whose launches a range is given; by default, its own thread's
 
 ---@class gpuhost.Report
 ---@field run table<string, any>
@@ -61,6 +62,7 @@ local OPTIONS = {
   top = check.integer,
   ["in"] = check.text,
   match = check.text,
+  attribute = check.one_of({ "thread", "process" }),
 }
 
 ---Checks what can be checked without a file, and fills in the defaults.
