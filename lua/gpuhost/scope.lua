@@ -86,7 +86,7 @@ local function keep_tensors_in(value, visited)
   end
   visited = visited or {}
   visited[value] = true
-  for key, item in next, value do
+  for key, item in pairs(value) do
     if type(item) == "table" and not visited[item] then
       keep_tensors_in(item, visited)
     end

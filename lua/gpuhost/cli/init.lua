@@ -1,4 +1,6 @@
 -- The command line: chooses the command and turns errors into exit codes.
+require("gpuhost.safe_pairs")
+
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
