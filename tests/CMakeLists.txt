@@ -13,11 +13,15 @@ foreach(source IN LISTS c_tests)
   add_test(NAME c/${name} COMMAND ${name})
 endforeach()
 
+add_executable(matmul_loop EXCLUDE_FROM_ALL bench/matmul_loop.c)
+target_link_libraries(matmul_loop PRIVATE host)
+add_dependencies(tests matmul_loop)
+
 # The other arguments are variables for the environment.
 function(add_specs_on device name specs)
   add_test(NAME ${name} COMMAND gpuhost run tests/run.lua --device ${device} --specs ${specs}
            WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;${ARGN}" TIMEOUT 900)
 endfunction()
 
 # A real GPU is hidden, so that the commands under test choose the CPU on every machine.
@@ -39,6 +43,11 @@ add_specs(lua/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
 if(GPUHOST_HAS_CUDA)
   add_subdirectory(fake_cuda)
   add_subdirectory(real_cuda)
+
+  add_library(fake_nvml SHARED EXCLUDE_FROM_ALL gpu/throttled_nvml.c)
+  set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/fake_cuda")
+  add_dependencies(fake_cuda fake_nvml)
 
   # On the fake GPU: the library's specs again, and those of what only a GPU has.
   set(fake_gpu "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_cuda")

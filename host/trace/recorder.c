@@ -17,7 +17,7 @@ _Thread_local gh_listener *gh_thread_listener;
 
 static struct {
     pthread_mutex_t lock; /* guards the sink, the list of logs and the fields below without a note */
-    gh_sink sink;
+    gh_sink sink, diversion;
     gh_thread_log *logs;
     unsigned capture_count;
     bool has_uncommitted;
@@ -72,11 +72,23 @@ static void note_result(gh_status status)
         snprintf(recorder.failure_message, sizeof recorder.failure_message, "%s", gh_last_error());
 }
 
-static void deliver(int32_t thread, const gh_event *events, size_t count)
+static void write_to_sink(int32_t thread, const gh_event *events, size_t count)
 {
     recorder.has_uncommitted = true;
     if (recorder.sink.write && recorder.failure == GH_OK)
         note_result(recorder.sink.write(recorder.sink.context, thread, events, count));
+}
+
+static void deliver(int32_t thread, const gh_event *events, size_t count)
+{
+    if (!recorder.diversion.write) {
+        write_to_sink(thread, events, count);
+        return;
+    }
+    recorder.diversion.write(recorder.diversion.context, thread, events, count);
+    for (size_t i = 0; i < count; i++)
+        if (events[i].kind == GH_EVENT_METRIC)
+            write_to_sink(thread, &events[i], 1);
 }
 
 static void drain(gh_thread_log *log)
@@ -123,7 +135,8 @@ static void commit(void)
 {
     int64_t now_ns = gh_clock_ns();
     drain_all();
-    if (recorder.failure == GH_OK && (recorder.has_uncommitted || gh_recorder_is_capturing()))
+    bool is_tracing = gh_recorder_is_capturing() && !recorder.diversion.write;
+    if (recorder.failure == GH_OK && (recorder.has_uncommitted || is_tracing))
         note_result(recorder.sink.commit(recorder.sink.context, now_ns));
     recorder.has_uncommitted = false;
 }
@@ -208,9 +221,10 @@ void gh_record_activities(const gh_activity *activities, size_t count)
 {
     pthread_mutex_lock(&recorder.lock);
     drain_all();
-    recorder.has_uncommitted = true;
-    if (recorder.sink.write_activities && recorder.failure == GH_OK)
-        note_result(recorder.sink.write_activities(recorder.sink.context, activities, count));
+    const gh_sink *sink = recorder.diversion.write ? &recorder.diversion : &recorder.sink;
+    recorder.has_uncommitted |= sink == &recorder.sink;
+    if (sink->write_activities && recorder.failure == GH_OK)
+        note_result(sink->write_activities(sink->context, activities, count));
     pthread_mutex_unlock(&recorder.lock);
 }
 
@@ -255,6 +269,14 @@ gh_status gh_recorder_detach(void)
     gh_status status = sink_status();
     pthread_mutex_unlock(&recorder.lock);
     return status;
+}
+
+void gh_recorder_divert(const gh_sink *sink)
+{
+    pthread_mutex_lock(&recorder.lock);
+    drain_all();
+    recorder.diversion = sink ? *sink : (gh_sink){0};
+    pthread_mutex_unlock(&recorder.lock);
 }
 
 gh_status gh_recorder_commit(void)

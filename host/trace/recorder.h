@@ -11,6 +11,10 @@ gh_status gh_recorder_attach(gh_sink sink);
  * failure, if it had one. */
 gh_status gh_recorder_detach(void);
 
+/* Sends all but metrics to another sink, until a call with NULL. Call it between captures. That sink is
+ * never asked to commit. */
+void gh_recorder_divert(const gh_sink *sink);
+
 /* Does now what the writer would do next. It needs a sink. */
 gh_status gh_recorder_commit(void);
 

@@ -84,6 +84,9 @@ local gh = {
   metric = trace.metric,
   profile = trace.profile,
   sync = devices.synchronize,
+  time_ms = require("gpuhost.timing").time_ms,
+  bench = require("gpuhost.bench").run,
+  sweep = require("gpuhost.bench.sweep").run,
 
   graph = require("gpuhost.graph").capture,
   stream = streams.stream,
@@ -181,20 +184,6 @@ end
 ---@param name? string
 function gh.reset_peak_memory(name)
   C.gh_device_reset_peak(devices.get(name).handle)
-end
-
----Calls `fn` once, and gives the milliseconds from an idle device until it has finished fn's work.
----@param fn function
----@param ... any passed to fn
----@return number
-function gh.time_ms(fn, ...)
-  check.callable(fn, "what gh.time_ms runs")
-  local out, elapsed_ns = ffi.new("gh_timer *[1]"), ffi.new("int64_t[1]")
-  errors.check(C.gh_timer_start(devices.get().handle, out))
-  local timer = ffi.gc(out[0], C.gh_timer_destroy)
-  fn(...)
-  errors.check(C.gh_timer_read(timer, elapsed_ns))
-  return tonumber(elapsed_ns[0]) / 1e6
 end
 
 ---Opens a run file, for reports and SQL.

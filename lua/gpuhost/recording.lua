@@ -9,6 +9,7 @@ local host = require("gpuhost.host")
 local json = require("gpuhost.json")
 local log = require("gpuhost.log")
 local tables = require("gpuhost.tables")
+local timing = require("gpuhost.timing")
 
 ---@class gpuhost.Recording
 ---@field path string? once the file exists
@@ -157,12 +158,31 @@ function recording.check_destination(settings)
   end
 end
 
+---@return string
+local function default_stem()
+  local script = files.name_of(facts.script):gsub("%.lua$", ""):gsub("[^%w_.\128-\255-]", "_"):sub(1, 100)
+  return ("%s/%s-%s"):format(recording.default_folder(), os.date("%Y%m%d-%H%M%S", started_s), script)
+end
+
+---A path in the default folder, for this run, that does not exist with any of the endings.
+---@param endings string[]
+---@return string
+function recording.unused_name(endings)
+  local attempt, stem, is_taken = 0, "", true
+  while is_taken do
+    attempt, is_taken = attempt + 1, false
+    stem = default_stem() .. (attempt > 1 and "-" .. attempt or "")
+    for _, ending in ipairs(endings) do
+      is_taken = is_taken or C.gh_path_kind(stem .. ending) ~= C.GH_PATH_MISSING
+    end
+  end
+  return stem
+end
+
 ---@return string path
 local function create_in_default_folder()
-  local folder = recording.default_folder()
-  errors.check(C.gh_folder_create(folder))
-  local script = files.name_of(facts.script):gsub("%.lua$", ""):gsub("[^%w_.\128-\255-]", "_"):sub(1, 100)
-  local stem = ("%s/%s-%s"):format(folder, os.date("%Y%m%d-%H%M%S", started_s), script)
+  errors.check(C.gh_folder_create(recording.default_folder()))
+  local stem = default_stem()
   local path, attempt = stem .. ".sqlite", 1
   local status = C.gh_run_open(path, false)
   while status == C.GH_ERR_STATE do -- Another run has that name.
@@ -207,13 +227,7 @@ end
 ---Linux does not say, or the run is too short to tell.
 ---@return number?
 local function cpu_wait_share()
-  local running_ns, waiting_ns = 0, 0
-  for _, thread in ipairs(files.list("/proc/self/task")) do
-    local ran, waited = (thread:match("^%d") and files.read("/proc/self/task/" .. thread .. "/schedstat") or ""):match(
-      "(%d+) (%d+)"
-    )
-    running_ns, waiting_ns = running_ns + (tonumber(ran) or 0), waiting_ns + (tonumber(waited) or 0)
-  end
+  local running_ns, waiting_ns = timing.thread_times()
   return running_ns > 1e8 and waiting_ns / (running_ns + waiting_ns) or nil
 end
 

@@ -9,10 +9,14 @@ local names = require("gpuhost.names")
 local scope = {}
 
 local MIN_GROWTH_BYTES = 64 * 2 ^ 20
+local RELEASED = { scope_depth = 0 }
 
 -- The handles of all open scopes, oldest first. A tensor's scope_depth is 0 once it belongs to none.
 local owned, owned_count, depth = {}, 0, 0
 local collect_above_bytes = MIN_GROWTH_BYTES
+-- A loop that is left early cannot close its scope. If no other encloses that, the collector takes over.
+local outermost_loop = setmetatable({}, { __mode = "v" })
+local has_outermost_loop = false
 
 ---@return number
 local function allocated_bytes()
@@ -30,6 +34,16 @@ function scope.collect()
     C.gh_op_begin(names.intern("(garbage collection)"), 0, 0, 0)
   end
   collectgarbage()
+  if has_outermost_loop and not outermost_loop.owner then
+    for i = 1, owned_count do
+      local tensor = owned[i]
+      if tensor.scope_depth == 1 and tensor.handle then
+        owned[i], tensor.scope_depth = RELEASED, 0
+        ffi.gc(tensor.handle, C.gh_tensor_release)
+      end
+    end
+    collectgarbage()
+  end
   if is_traced then
     C.gh_op_end(0, 0, false)
   end
@@ -81,7 +95,7 @@ end
 local function keep_tensors_in(value, visited)
   local its_depth = rawget(value, "scope_depth")
   if its_depth and rawget(value, "handle") ~= nil then
-    value.kept = value.kept or its_depth == depth
+    value.kept = value.kept or its_depth >= depth
     return
   end
   visited = visited or {}
@@ -97,10 +111,12 @@ local function keep_tensors_in(value, visited)
 end
 
 ---@param first integer
+---@param own_depth integer
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function close(first, ok, ...)
+local function close(first, own_depth, ok, ...)
+  depth = own_depth -- A loop inside may have left a scope open.
   for i = 1, ok and select("#", ...) or 0 do
     local result = select(i, ...)
     if type(result) == "table" then
@@ -138,7 +154,50 @@ end
 ---@return any ...
 function scope.run(fn, ...)
   depth = depth + 1
-  return close(owned_count + 1, xpcall(fn, errors.locate, ...))
+  return close(owned_count + 1, depth, xpcall(fn, errors.locate, ...))
+end
+
+---Opens a scope for one turn of a loop.
+---@param owner any lives for as long as the loop does
+---@return function close
+function scope.open(owner)
+  depth = depth + 1
+  local first, own_depth = owned_count + 1, depth
+  if depth == 1 then
+    has_outermost_loop, outermost_loop.owner = true, owner
+  end
+  return function()
+    has_outermost_loop = has_outermost_loop and own_depth > 1
+    close(first, own_depth, true)
+  end
+end
+
+---The place in the innermost scope from which scope.release_since releases.
+---@return integer
+function scope.mark()
+  return owned_count
+end
+
+---Releases, as the end of a scope would, the tensors made since a mark. It costs nothing if there are none.
+---@param mark integer
+---@return integer mark the next one, past the tensors that were kept
+function scope.release_since(mark)
+  if owned_count == mark then
+    return mark
+  end
+  local last = owned_count
+  owned_count = mark
+  for i = mark + 1, last do
+    local tensor = owned[i]
+    owned[i] = false
+    if tensor.kept then
+      owned_count = owned_count + 1
+      owned[owned_count] = tensor
+    elseif tensor.scope_depth ~= 0 then
+      scope.release(tensor, "released at the end of a benchmark's call; :keep() it or :persist() it")
+    end
+  end
+  return owned_count
 end
 
 return scope

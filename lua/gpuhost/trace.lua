@@ -11,9 +11,13 @@ local recording = require("gpuhost.recording")
 
 local trace = {}
 
+---Under --nsys, an NVTX range of this name marks each capture. It is not in our own trace.
+trace.NVTX_CAPTURE = "gpuhost capture"
+
 local is_started, traces_whole_script = false, false
 local step = -1
 local open_intervals = {}
+local nvtx_capture ---@type ffi.cdata*?
 
 local function begin_capture()
   recording.open()
@@ -22,6 +26,7 @@ local function begin_capture()
     C.gh_device_trace_begin(device.handle)
   end
   recording.note_devices()
+  nvtx_capture = os.getenv("GPUHOST_PROFILER") == "nsys" and C.gh_range_start(names.intern(trace.NVTX_CAPTURE)) or nil
   errors.check(C.gh_capture_start())
   context.tracing, context.observed = true, true
 end
@@ -29,6 +34,10 @@ end
 ---Takes the devices' last records, even from one that has failed.
 local function end_device_traces()
   context.tracing, context.observed = false, false
+  if nvtx_capture then
+    C.gh_range_end(nvtx_capture)
+    nvtx_capture = nil
+  end
   for _, device in pairs(devices.opened) do
     C.gh_device_trace_end(device.handle)
   end
@@ -77,6 +86,27 @@ function trace.stop()
     errors.check(C.gh_capture_stop())
   end
   errors.rethrow(ok, problem)
+end
+
+---@param ... any
+---@return any ...
+local function resume(...)
+  begin_capture()
+  return errors.rethrow(...)
+end
+
+---Calls `fn` outside any capture, and returns its results. One that was running goes on as a new one.
+---@param fn function
+---@param ... any passed to fn
+---@return any ...
+function trace.paused(fn, ...)
+  if not context.tracing then
+    return fn(...)
+  end
+  devices.synchronize()
+  end_device_traces()
+  errors.check(C.gh_capture_stop())
+  return resume(xpcall(fn, errors.locate, ...))
 end
 
 ---Whether operators are being recorded now, as they always are under --trace.

@@ -122,3 +122,23 @@ int64_t gh_machine_available_bytes(void)
     }
     return available;
 }
+
+int64_t gh_machine_cache_bytes(void)
+{
+    int64_t largest_kib = 0;
+    for (int index = 0; index < 8; index++) {
+        char name[32];
+        snprintf(name, sizeof name, "index%d/size", index);
+        int64_t kib = read_number("/sys/devices/system/cpu/cpu0/cache", name, "");
+        largest_kib = kib > largest_kib ? kib : largest_kib;
+    }
+    long fallback = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    return largest_kib > 0 ? largest_kib * 1024 : fallback > 0 ? fallback : 0;
+}
+
+int64_t gh_machine_throttle_count(void)
+{
+    return read_number("/sys/fs/cgroup", "cpu.stat", "nr_throttled ") +
+           read_number("/sys/fs/cgroup/cpu", "cpu.stat", "nr_throttled ") +
+           read_number("/sys/devices/system/cpu/cpu0/thermal_throttle", "package_throttle_count", "") + 3;
+}

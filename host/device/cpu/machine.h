@@ -10,3 +10,9 @@ int32_t gh_machine_core_quota(void);
 
 /* The memory that can be taken now without swapping or meeting a limit. */
 int64_t gh_machine_available_bytes(void);
+
+/* The size of one instance of the largest cache, or 0 if that is unknown. */
+int64_t gh_machine_cache_bytes(void);
+
+/* Grows whenever a quota or heat holds the processor back. */
+int64_t gh_machine_throttle_count(void);

@@ -6,6 +6,8 @@ local text = require("gpuhost.text")
 
 local bench = {}
 
+local MOST_NAMED_CASES = 2
+
 ---Such as "dtype=f32 n=1024".
 ---@param params table<string, any>
 ---@return string
@@ -99,7 +101,7 @@ local COLUMNS = {
     cell = function(row)
       return row.baseline and row.baseline == row.variant and "baseline"
         or row.ratio
-          and ("%.3gx"):format(row.ratio) .. (row.ratio_low and (" (%.3g-%.3g)"):format(row.ratio_low, row.ratio_high) or "")
+          and ("%.2fx"):format(row.ratio) .. (row.ratio_low and (" (%.2f-%.2f)"):format(row.ratio_low, row.ratio_high) or "")
     end,
   },
   { title = "GFLOP/s", expendable = 1, cell = shown("gflop_per_s", text.rounded) },
@@ -146,12 +148,21 @@ function bench.notes(rows)
   if #timers > 0 then
     lines[1] = { "Timed", { table.concat(timers, " or "), table.concat(caches, " or ") .. " cache" } }
   end
+  local warned, cases_by_warning = {}, {}
   for _, row in ipairs(rows) do
-    local case = (row.name .. " " .. row.text):gsub(" +", " "):match("^(.-) ?$") .. ": "
-    lines[#lines + 1] = row.error and { "Failed", { case .. row.error } } or nil
+    local case = (row.name .. " " .. row.text):gsub(" +", " "):match("^(.-) ?$")
+    lines[#lines + 1] = row.error and { "Failed", { case .. ": " .. row.error } } or nil
     for _, warning in ipairs(row.warnings) do
-      lines[#lines + 1] = { "Beware", { case .. warning } }
+      warned[#warned + 1] = not cases_by_warning[warning] and warning or nil
+      cases_by_warning[warning] = cases_by_warning[warning] or {}
+      table.insert(cases_by_warning[warning], case)
     end
+  end
+  for _, warning in ipairs(warned) do
+    local cases = cases_by_warning[warning]
+    local named = table.concat(cases, "; ", 1, math.min(#cases, MOST_NAMED_CASES))
+    local rest = #cases > MOST_NAMED_CASES and ("; and %d more"):format(#cases - MOST_NAMED_CASES) or ""
+    lines[#lines + 1] = { "Beware", { named .. rest .. ": " .. warning } }
   end
   return lines
 end

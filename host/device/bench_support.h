@@ -1,0 +1,16 @@
+/* What a device does for benchmarks alone. None of it shows in a trace or in the allocator's figures. */
+#pragma once
+#include "device/backend.h"
+
+typedef struct gh_bench_support {
+    /* Queues work that fills the device's caches with `memory`, which is twice the size of the last. */
+    gh_status (*flush)(gh_backend_state *state, const gh_device_info *info, gh_backend_stream *stream,
+                       void *memory, int64_t size_bytes);
+    /* Why the device is slowed, or has been since the call that left *history, which starts as -1. Or NULL.
+     */
+    const char *(*throttling)(gh_backend_state *state, int64_t *history);
+} gh_bench_support;
+
+extern const gh_bench_support gh_cpu_bench_support;
+/* Only in builds that define GH_CUDA_TOOLKIT. */
+extern const gh_bench_support gh_cuda_bench_support;
