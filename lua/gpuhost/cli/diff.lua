@@ -1,0 +1,118 @@
+-- gpuhost diff: what changed between two sides, and is it more than noise.
+local diff = require("gpuhost.diff")
+local errors = require("gpuhost.errors")
+local host_options = require("gpuhost.cli.host_options")
+local log = require("gpuhost.log")
+local option = require("gpuhost.cli.option")
+local output = require("gpuhost.cli.output")
+local parser = require("gpuhost.cli.parser")
+local render = require("gpuhost.diff.render")
+local side = require("gpuhost.diff.side")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local EXIT_CODES = { pass = 0, regression = 3, incomparable = 4 }
+local DEFAULT_TABLE_ROWS = 15
+
+---@param given string such as "10%"
+---@return number? share
+local function parse_limit(given)
+  local percent = tonumber(given:match("^([%d.]+)%%$") or "")
+  return percent and percent / 100
+end
+
+---@param key string
+---@param declaration gpuhost.Option
+---@param extras table?
+---@return gpuhost.CheckedOption
+local function declare(key, declaration, extras)
+  return tables.merge(option.declare(key, declaration), extras)
+end
+
+local GRAMMAR = {
+  usage = "gpuhost diff A B [options]",
+  description = "Show what changed from A to B, and whether it is more than noise. Each is a run file, a report of "
+    .. "Nsight, or a folder of runs, as from gpuhost run --repeat 3.",
+  groups = {
+    {
+      title = "Options",
+      options = {
+        declare("by", { choices = diff.GROUPINGS, help = "what a row is (default: the first that the runs have)" }),
+        declare(
+          "metric",
+          { default = {}, help = "compare this metric; may be repeated" },
+          { placeholder = "NAME", keeps_commas = true }
+        ),
+        declare("better", { choices = { "lower", "higher" }, help = "for metrics (default: as the name suggests)" }),
+        declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),
+        declare("match", { help = "only rows that contain this text" }),
+        declare(
+          "top",
+          { type = "integer", min = 0, help = "rows to show; 0 for all (default: 15 of a trace's table)" }
+        ),
+        declare(
+          "fail_above",
+          { help = "exit with 3 if a row is surely worse by more, and with 4 if the runs cannot be compared" },
+          { placeholder = "N%", accepts = parse_limit, expected = "a percentage, such as 10%" }
+        ),
+        declare("strict", { default = false, help = "with --fail-above, an inconclusive row fails too" }),
+        host_options.format,
+        host_options.log_level,
+      },
+    },
+  },
+}
+
+---@param values table<string, any>
+---@return gpuhost.DiffOptions
+local function diff_options(values)
+  local by = values.by or values.metric[1] and "metric"
+  if values.metric[1] and by ~= "metric" then
+    errors.usage("--metric does not go with --by %s", by)
+  elseif values.better and by ~= "metric" then
+    errors.usage("--better goes with --metric or --by metric")
+  elseif values.strict and not values.fail_above then
+    errors.usage("--strict goes with --fail-above")
+  elseif values["in"] and (by == "bench" or by == "metric") then
+    errors.usage("--in does not go with --by %s, whose rows belong to no range", by)
+  end
+  return {
+    by = by,
+    metrics = values.metric[1] and values.metric,
+    better = values.better,
+    ["in"] = values["in"],
+    match = values.match,
+    limit = values.fail_above and parse_limit(values.fail_above),
+    strict = values.strict,
+  }
+end
+
+---@param words string[]
+---@return integer exit_code
+return function(words)
+  if parser.wants_help(GRAMMAR, words) then
+    output.write(parser.help(GRAMMAR))
+    return 0
+  end
+  local values, paths = parser.parse(GRAMMAR, words)
+  log.set_level(values.log_level)
+  if #paths ~= 2 then
+    errors.usage("diff takes two files or folders, got %s", text.counted(#paths, "argument"))
+  end
+  local options = diff_options(values)
+  local a, b = side.open("A", paths[1]), side.open("B", paths[2])
+  local built = diff.build(a, b, options)
+  side.close(a)
+  side.close(b)
+
+  local is_for_people, by = values.format == "table" or values.format == "markdown", built.options.by
+  local top = values.top or is_for_people and by ~= "bench" and by ~= "metric" and DEFAULT_TABLE_ROWS or nil
+  output.write(render.diff(built, values.format, top))
+  local exit_code = EXIT_CODES[built.outcome] or 0
+  if exit_code ~= 0 and values.format ~= "table" then
+    log.error("%s", render.outcome(built))
+  elseif values.format == "csv" and built.problems[1] then
+    log.warning("%s", table.concat(built.problems, "; "))
+  end
+  return exit_code
+end

@@ -1,0 +1,147 @@
+-- How the conditions of two sides differ, and whether that forbids comparing them.
+local json = require("gpuhost.json")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local conditions = {}
+
+local CONTENDED_SHARE = 0.1
+
+local FACTS = "source device device_model device_details threads script seed tf32 attention overrides "
+  .. "gpuhost_version system"
+
+---@class gpuhost.Difference
+---@field what string such as "device", "--batch-size", "$OMP_NUM_THREADS" or "text of the script"
+---@field a string? the distinct values among A's runs; missing, like b, for the text of a source
+---@field b string?
+
+---The distinct values that a list gives, in order of appearance.
+---@generic T
+---@param items T[]
+---@param read fun(item: T): any
+---@return string[]
+function conditions.distinct(items, read)
+  local seen = {}
+  for _, item in ipairs(items) do
+    local value = read(item)
+    local shown = value == nil and "none" or type(value) == "string" and value or json.encode(value)
+    seen[#seen + 1] = not tables.contains(seen, shown) and shown or nil
+  end
+  return seen
+end
+
+---@param a gpuhost.Side
+---@param b gpuhost.Side
+---@param what string
+---@param read fun(run: gpuhost.SideRun): any
+---@return gpuhost.Difference?
+local function difference(a, b, what, read)
+  local function values(of)
+    return table.concat(conditions.distinct(of.runs, read), " or ")
+  end
+  local varies = #conditions.distinct(tables.join(a.runs, b.runs), read) > 1
+  return varies and { what = what, a = values(a), b = values(b) } or nil
+end
+
+---@param a gpuhost.Side
+---@param b gpuhost.Side
+---@return gpuhost.Difference[]
+function conditions.differences(a, b)
+  local list = {}
+  local function compare_members(read_table, title)
+    local keys = {}
+    for _, run in ipairs(tables.join(a.runs, b.runs)) do
+      keys = tables.merge(keys, read_table(run))
+    end
+    for _, key in ipairs(tables.sorted_keys(keys)) do
+      list[#list + 1] = difference(a, b, title(tostring(key)), function(run)
+        return read_table(run)[key]
+      end)
+    end
+  end
+  for key in FACTS:gmatch("%S+") do
+    list[#list + 1] = difference(a, b, key:gsub("_", " "), function(run)
+      return run.facts[key]
+    end)
+  end
+  compare_members(function(run)
+    return run.facts.options
+  end, function(key)
+    return "--" .. key:gsub("_", "-")
+  end)
+  compare_members(function(run)
+    return run.facts.environment
+  end, function(key)
+    return "$" .. key
+  end)
+  local first_source = #list + 1
+  compare_members(function(run)
+    return run.sources
+  end, function(name)
+    return "text of " .. (name == "" and "the script" or name)
+  end)
+  for i = first_source, #list do
+    list[i].a, list[i].b = nil, nil
+  end
+  return list
+end
+
+---@param run gpuhost.SideRun
+---@return string
+local function hardware(run)
+  local kind, model = (run.facts.device or "unknown"):gsub(":%d+$", ""), run.facts.device_model
+  return model and ("%s (%s)"):format(kind, model) or kind
+end
+
+---What makes the sides unfit for a gate, whatever their rows.
+---@param a gpuhost.Side
+---@param b gpuhost.Side
+---@param is_traced boolean whether the figures come from traces
+---@return string[]
+function conditions.problems(a, b, is_traced)
+  local problems = {}
+  local function require_equal(what, read)
+    local found = difference(a, b, what, read)
+    problems[#problems + 1] = found and ("the %s is %s in A and %s in B"):format(what, found.a, found.b)
+  end
+  require_equal("device", hardware)
+  require_equal("timer", function(run)
+    return (run.facts.source or "gpuhost") .. (is_traced and run.facts.untimed_reason and " without GPU times" or "")
+  end)
+  for _, run in ipairs(tables.join(a.runs, b.runs)) do
+    local facts = run.facts
+    if facts.status ~= "finished" then
+      problems[#problems + 1] = ("the status of %s is %s"):format(facts.file, facts.status or "unknown")
+    end
+    if (facts.missing_events or 0) > 0 then
+      problems[#problems + 1] = ("%s lacks %s"):format(facts.file, text.counted(facts.missing_events, "event"))
+    end
+  end
+  return problems
+end
+
+---What makes the figures weaker without forbidding the comparison.
+---@param a gpuhost.Side
+---@param b gpuhost.Side
+---@return string[]
+function conditions.warnings(a, b)
+  local warnings = {}
+  if #a.runs == 1 or #b.runs == 1 then
+    warnings[1] = "one run cannot show the noise between processes; compare folders from gpuhost run --repeat 3"
+  end
+  for _, of in ipairs({ a, b }) do
+    local least = math.huge
+    for _, run in ipairs(of.runs) do
+      least = math.min(least, run.facts.cpu_wait_share or 0)
+    end
+    if least > CONTENDED_SHARE then
+      warnings[#warnings + 1] = ("threads of %s waited for a core %s of the time or more"):format(
+        of.label,
+        text.percent(least)
+      )
+    end
+  end
+  return warnings
+end
+
+return conditions

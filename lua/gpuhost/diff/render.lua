@@ -1,0 +1,255 @@
+-- A comparison as text, in each output format.
+local diff = require("gpuhost.diff")
+local grid = require("gpuhost.report.grid")
+local json = require("gpuhost.json")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local render = {}
+
+local KEYS = {}
+for key in
+  (
+    "name variant params a b unit ratio ratio_low ratio_high verdict gate better timer cache "
+    .. "a_runs b_runs a_calls b_calls case"
+  ):gmatch("%S+")
+do
+  KEYS[#KEYS + 1] = key
+end
+local VERDICTS = { "slower", "faster", "same", "inconclusive", "new", "gone", "failed" }
+local TITLES =
+  { bench = "Benchmark", op = "Operator", shape = "Operator", kernel = "Kernel", range = "Range", metric = "Metric" }
+local MAX_PROBLEMS = 10
+
+---@param key string
+---@return fun(row: table): string?
+local function field(key)
+  return function(row)
+    return row[key] ~= "" and row[key] or nil
+  end
+end
+
+---@param key "a"|"b"
+---@return fun(row: table): string?
+local function figure(key)
+  return function(row)
+    return row[key] and (row.unit and text.duration or text.number)(row[key])
+  end
+end
+
+---@param ratio number
+---@return string
+local function times(ratio)
+  return ratio < 0.1 and ("%.2g"):format(ratio) or text.rounded(ratio)
+end
+
+---@param built gpuhost.Diff
+---@param rows table[]
+---@return gpuhost.Column[] columns those that some row fills
+local function columns_for(built, rows)
+  local by, varies = built.options.by, {}
+  for _, row in ipairs(rows) do
+    for _, key in ipairs({ "timer", "cache" }) do
+      varies[key] = varies[key] or row[key] ~= rows[1][key]
+    end
+  end
+  local all = {
+    { title = TITLES[by], is_text = true, cell = field("name") },
+    { title = by == "shape" and "Input shapes" or "Case", is_text = true, cell = field("case") },
+    { title = "Variant", is_text = true, cell = field("variant") },
+    { title = "A", cell = figure("a") },
+    { title = "B", cell = figure("b") },
+    {
+      title = "B/A",
+      cell = function(row)
+        return row.ratio and times(row.ratio) .. "x"
+      end,
+    },
+    {
+      title = "Interval",
+      cell = function(row)
+        return row.ratio and times(row.ratio_low) .. "-" .. times(row.ratio_high)
+      end,
+    },
+    {
+      title = "Verdict",
+      is_text = true,
+      cell = function(row)
+        return row.verdict .. (tables.contains(built.failing, row) and " (FAILS)" or "")
+      end,
+    },
+    {
+      title = "Calls",
+      expendable = 1,
+      cell = function(row)
+        local a, b = text.number(row.a_calls or 0), text.number(row.b_calls or 0)
+        return by ~= "bench" and by ~= "metric" and (a == b and a or a .. " to " .. b) or nil
+      end,
+    },
+    { title = "Better", is_text = true, expendable = 1, cell = field(by == "metric" and "better" or "") },
+    { title = "Timer", is_text = true, expendable = 2, cell = field(varies.timer and "timer" or "") },
+    { title = "Cache", is_text = true, expendable = 2, cell = field(varies.cache and "cache" or "") },
+  }
+  local used = {}
+  for _, column in ipairs(all) do
+    for _, row in ipairs(rows) do
+      used[#used + 1] = used[#used] ~= column and column.cell(row) and column or nil
+    end
+  end
+  return used
+end
+
+---The first `top` rows, those that fail the gate, and the total.
+---@param built gpuhost.Diff
+---@param top integer? 0 or nil for all
+---@return table[] rows
+---@return integer cut
+local function visible_rows(built, top)
+  local rows = {}
+  for i, row in ipairs(built.rows) do
+    rows[#rows + 1] = ((top or 0) == 0 or i <= top or tables.contains(built.failing, row)) and row or nil
+  end
+  return rows, #built.rows - #rows
+end
+
+---@param built gpuhost.Diff
+---@return table<string, integer>
+local function count_verdicts(built)
+  local counts = {}
+  for _, verdict in ipairs(VERDICTS) do
+    counts[verdict] = 0
+  end
+  for _, row in ipairs(built.rows) do
+    counts[row.verdict] = counts[row.verdict] + 1
+  end
+  return counts
+end
+
+---The gate's result in a sentence.
+---@param built gpuhost.Diff with an outcome
+---@return string
+function render.outcome(built)
+  local limit, failing = ("%g%%"):format(100 * built.options.limit), built.failing
+  if built.outcome == "incomparable" then
+    local more = #built.problems > 1 and (" (and %d more)"):format(#built.problems - 1) or ""
+    return "the runs cannot be compared: " .. built.problems[1] .. more
+  elseif built.outcome == "pass" then
+    return ("passed: nothing is shown to be more than %s worse"):format(limit)
+  end
+  return ("failed: %s%s %s %s worse"):format(
+    diff.title(failing[1]),
+    #failing > 1 and (" and %d more"):format(#failing - 1) or "",
+    built.options.strict and "may be more than" or #failing > 1 and "are more than" or "is more than",
+    limit
+  )
+end
+
+---@param built gpuhost.Diff
+---@return gpuhost.Note[]
+local function heading(built)
+  local lines = tables.map({ built.a, built.b }, function(side)
+    local facts = side.runs[1].facts
+    local phrases = { side.path, #side.runs > 1 and ("best of %d runs"):format(#side.runs) or "1 run" }
+    phrases[#phrases + 1] = facts.script
+    phrases[#phrases + 1] = facts.device_model or facts.device
+    return { side.label, phrases }
+  end)
+  local differences = tables.map(built.differences, function(found)
+    return found.a and ("%s (%s -> %s)"):format(found.what, found.a, found.b) or found.what
+  end)
+  lines[#lines + 1] = #differences > 0 and { "Differs", differences } or nil
+  lines[#lines + 1] = built.options["in"] and { "Within", { built.options["in"] } }
+  return lines
+end
+
+---@param built gpuhost.Diff
+---@param cut integer
+---@return gpuhost.Note[]
+local function footing(built, cut)
+  local counts, phrases = count_verdicts(built), {}
+  for _, verdict in ipairs(VERDICTS) do
+    phrases[#phrases + 1] = counts[verdict] > 0 and text.number(counts[verdict]) .. " " .. verdict or nil
+  end
+  phrases[#phrases + 1] = cut > 0 and ("%s not shown (--top 0 shows all)"):format(text.number(cut)) or nil
+  local lines = { #phrases > 0 and { "Rows", phrases } or nil }
+  for _, warning in ipairs(built.warnings) do
+    lines[#lines + 1] = { "Beware", { warning } }
+  end
+  for i = 1, math.min(#built.problems, MAX_PROBLEMS + 1) do
+    local rest = ("and %d more, which --format json lists"):format(#built.problems - MAX_PROBLEMS)
+    lines[#lines + 1] = { "Problem", { i > MAX_PROBLEMS and rest or built.problems[i] } }
+  end
+  lines[#lines + 1] = built.outcome and { "Gate", { render.outcome(built) } }
+  return lines
+end
+
+local NOTES = {
+  table = function(note)
+    return grid.phrases(("%-9s"):format(note[1] .. ":"), note[2]) .. "\n"
+  end,
+  markdown = function(note)
+    local escaped = grid.markdown_text(text.printable(table.concat(note[2], ", ")))
+    return ("- **%s:** %s\n"):format(note[1], escaped)
+  end,
+}
+
+---@param side gpuhost.Side
+---@return table
+local function side_json(side)
+  local paths = tables.map(side.runs, function(run)
+    return run.facts.file
+  end)
+  return json.object({ path = side.path, files = paths }, { "path", "files" })
+end
+
+---@param built gpuhost.Diff
+---@param rows table[]
+---@return string
+local function as_json(built, rows)
+  local function row_json(row)
+    return json.object(row, KEYS)
+  end
+  local members = {
+    a = side_json(built.a),
+    b = side_json(built.b),
+    by = built.options.by,
+    limit = built.options.limit,
+    outcome = built.outcome,
+    differences = tables.map(built.differences, function(found)
+      return json.object(found, { "what", "a", "b" })
+    end),
+    problems = built.problems,
+    warnings = built.warnings,
+    counts = json.object(count_verdicts(built), VERDICTS),
+    total = built.total and row_json(built.total),
+    rows = tables.map(rows, row_json),
+  }
+  local keys = { "a", "b", "by", "limit", "outcome", "differences", "problems", "warnings", "counts", "total", "rows" }
+  return json.encode(json.object(members, keys), 2) .. "\n"
+end
+
+---@param built gpuhost.Diff
+---@param format "table"|"json"|"csv"|"markdown"
+---@param top integer? 0 or nil for all rows
+---@return string
+function render.diff(built, format, top)
+  local rows, cut = visible_rows(built, top)
+  if format == "json" then
+    return as_json(built, rows)
+  end
+  rows[#rows + 1] = built.total
+  if format == "csv" then
+    return grid.csv(
+      KEYS,
+      tables.map(rows, function(row)
+        return tables.merge(row, { params = row.params and json.encode(row.params) })
+      end)
+    )
+  end
+  local parts = { table.concat(tables.map(heading(built), NOTES[format])) }
+  parts[#parts + 1] = #rows > 0 and grid[format](columns_for(built, rows), rows) or nil
+  parts[#parts + 1] = table.concat(tables.map(footing(built, cut), NOTES[format]))
+  return table.concat(parts, "\n")
+end
+
+return render

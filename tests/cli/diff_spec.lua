@@ -1,0 +1,183 @@
+local dkjson = require("dkjson")
+local t = require("tests.support")
+
+describe("gpuhost diff", function()
+  local folder = t.folder()
+  teardown(function()
+    folder:remove()
+  end)
+  local empty
+
+  -- A run file with made-up contents. A case is "name, variant, params, median_ns".
+  local function make(path, cases, sql)
+    if not empty then
+      folder:record('gh.metric("m", 1)'):close()
+      folder:ok([[sqlite3 run.sqlite "DELETE FROM metric_events; DELETE FROM facts WHERE key = 'cpu_wait_share'"]])
+      empty = t.read(folder:path("run.sqlite"))
+    end
+    local lines = { "PRAGMA synchronous = OFF;" }
+    for _, case in ipairs(cases) do
+      lines[#lines + 1] = ("INSERT INTO benchmark_cases (name, variant, params, median_ns) VALUES (%s);"):format(case)
+    end
+    lines[#lines + 1] = "UPDATE benchmark_cases SET timer = 'host', cache = 'warm';" .. (sql or "")
+    folder:ok("mkdir -p " .. (path:match("(.*)/") or "."))
+    folder:write(path, empty)
+    folder:write("edit.sql", table.concat(lines, "\n"))
+    folder:ok("sqlite3 -bail " .. path .. " < edit.sql")
+  end
+
+  local function case(name, median_ns)
+    return ([['%s', NULL, '{"n": 8}', %s]]):format(name, median_ns)
+  end
+
+  local function metric(name, ...)
+    local sql = ("INSERT INTO names (text) VALUES ('%s');"):format(name)
+    for _, value in ipairs({ ... }) do
+      sql = sql .. ("INSERT INTO metric_events (name_id, value) SELECT max(id), %s FROM names;"):format(value)
+    end
+    return sql
+  end
+
+  local function diff(arguments)
+    local result = folder:shell("gpuhost diff --format json " .. arguments)
+    return assert(dkjson.decode(result.out), result.err), result.code
+  end
+
+  setup(function()
+    for i, noise in ipairs({ 1.4, 1, 1.01 }) do
+      make("a/" .. i .. ".sqlite", { case("up", 1000 * noise), case("down", 1000), case("flat", 1000 * noise) })
+      make("b/" .. i .. ".sqlite", { case("up", 1250 * noise), case("down", 500), case("flat", 1010) })
+    end
+    make("one.sqlite", { case("x", 1000) })
+  end)
+
+  it("compares folders by their best runs, and gates on the low end", function()
+    local found, code = diff("a b/")
+    assert.same({ 0, "bench", 3 }, { code, found.by, #found.b.files })
+    local rows = t.by_name(found.rows)
+    assert.same({ "slower", "faster", "same" }, { rows.up.verdict, rows.down.verdict, rows.flat.verdict })
+    assert.same({ 1000, 1250, 1.25, { n = 8 } }, { rows.up.a, rows.up.b, rows.up.ratio, rows.up.params })
+    t.all_close(rows.up.ratio_low, 1.25 / math.exp(0.04 / 3 * math.sqrt(2)), { rtol = 1e-12 })
+    for arguments, expected in pairs({
+      ["10%"] = 3,
+      ["24%"] = 0,
+      ["24% --strict"] = 3,
+      ["30% --strict"] = 0,
+      ["10% --match FLAT --strict"] = 0,
+    }) do
+      assert.equal(expected, select(2, diff("a b --fail-above " .. arguments)), arguments)
+    end
+    local printed = folder:shell("gpuhost diff a b --fail-above 10%").out
+    assert.matches("up +n=8 +1.00 us +1.25 us +1.25x +1.23%-1.27 +slower %(FAILS%)", printed)
+    t.contains(printed, "failed: up n=8 is more than 10% worse")
+  end)
+
+  it("calls a small difference between single runs inconclusive, which only --strict fails", function()
+    make("small.sqlite", { case("x", 1080) })
+    make("large.sqlite", { case("x", 1250) })
+    local found, code = diff("one.sqlite small.sqlite --fail-above 5%")
+    assert.same({ "inconclusive", 0 }, { found.rows[1].verdict, code })
+    t.contains(found.warnings[1], "--repeat")
+    assert.equal(3, select(2, diff("one.sqlite small.sqlite --fail-above 50% --strict")))
+    assert.equal(3, select(2, diff("one.sqlite large.sqlite --fail-above 10%")))
+  end)
+
+  it("exits with 4 for runs that cannot be compared, but only as a gate", function()
+    for sql, expected in pairs({
+      ["UPDATE facts SET value = 'Other' WHERE key = 'device_model';"] = "and cpu (Other) in B",
+      ["UPDATE facts SET value = 'unfinished' WHERE key = 'status';"] = "the status of odd.sqlite is unfinished",
+      ["INSERT INTO facts VALUES ('source', 'ncu');"] = "the timer is gpuhost in A and ncu in B",
+      ["UPDATE benchmark_cases SET timer = 'events';"] = "the timer is host in A and events in B",
+      ["UPDATE benchmark_cases SET cache = 'cold';"] = "the cache is warm in A and cold in B",
+      ["UPDATE benchmark_cases SET error = 'boom';"] = "x n=8 failed in B: boom",
+      ["UPDATE benchmark_cases SET variant = 'v';"] = "x n=8 is gone from B",
+    }) do
+      make("odd.sqlite", { case("x", 9000) }, sql)
+      local found, code = diff("one.sqlite odd.sqlite --fail-above 10%")
+      assert.same({ 4, "incomparable" }, { code, found.outcome }, sql)
+      t.contains(found.problems[1], expected)
+      t.contains(folder:ok("gpuhost diff one.sqlite odd.sqlite").out, expected)
+    end
+    assert.same({ "no row was measured on both sides" }, diff("a b --match nothing --fail-above 10%").problems)
+    make("partial/1.sqlite", { case("x", 1000) })
+    make("partial/2.sqlite", {})
+    assert.same({ "x n=8 is missing from some runs of B" }, diff("one.sqlite partial").problems)
+  end)
+
+  it("passes a new case, and tells apart the copies of one case", function()
+    make("more.sqlite", { case("x", 1000), case("y", 5) })
+    local found, code = diff("one.sqlite more.sqlite --fail-above 10%")
+    assert.same({ 0, "new" }, { code, found.rows[2].verdict })
+    local cold = "UPDATE benchmark_cases SET cache = 'cold' WHERE median_ns > 100;"
+    make("twice-a.sqlite", { case("x", 10), case("x", 20), case("x", 400) }, cold)
+    make("twice-b.sqlite", { case("x", 800), case("x", 10), case("x", 60) }, cold)
+    local rows = diff("twice-a.sqlite twice-b.sqlite").rows
+    assert.same({ 1, 3, 2, "x #2" }, { rows[1].ratio, rows[2].ratio, rows[3].ratio, rows[2].name })
+  end)
+
+  it("knows which way a metric is better", function()
+    make("m1.sqlite", {}, metric("tokens_per_s", 90, 100, 900) .. metric("loss", 9, 2) .. metric("gap", 0))
+    make("m2.sqlite", {}, metric("tokens_per_s", 50) .. metric("loss", 9, 1) .. metric("gap", 3))
+    local rows = t.by_name(diff("m1.sqlite m2.sqlite").rows)
+    assert.same({ 0.5, "slower" }, { rows.tokens_per_s.ratio, rows.tokens_per_s.verdict })
+    assert.same({ 0.5, "faster" }, { rows.loss.ratio, rows.loss.verdict })
+    for arguments, expected in pairs({
+      ["tokens_per_s"] = 3,
+      ["tokens_per_s --better lower"] = 0,
+      ["loss"] = 0,
+      ["loss --better higher"] = 3,
+      ["gap"] = 4,
+      ["loss --metric lost"] = 4,
+    }) do
+      assert.equal(expected, select(2, diff("m1.sqlite m2.sqlite --fail-above 10% --metric " .. arguments)), arguments)
+    end
+    assert.equal("same", diff("m1.sqlite m1.sqlite --metric gap").rows[1].verdict)
+  end)
+
+  it("compares traces by operator, kernel and range, and says what else differs", function()
+    local body = [[
+      local opts = gh.options({ other_op = { default = false } })
+      local x = gh.ones({ 4 })
+      gh.profile(gh.range, "work", function() x:exp() x[opts.other_op and "tanh" or "relu"](x) end)]]
+    for name, ns in pairs({ ta = 1e7, tb = 3e7 }) do
+      folder:record(body .. "--" .. name, name == "tb" and "--other-op --seed 1" or ""):close()
+      folder:ok(("sqlite3 run.sqlite 'UPDATE kernel_events SET end_ns = start_ns + %d'"):format(ns))
+      folder:ok(("mv run.sqlite %s.sqlite"):format(name))
+    end
+    local found, code = diff("ta.sqlite tb.sqlite --fail-above 10%")
+    local rows = t.by_name(found.rows)
+    assert.same({ 3, "op", 3, 3 }, { code, found.by, rows.exp.ratio, found.total.ratio })
+    assert.same({ "gone", "new" }, { rows.relu.verdict, rows.tanh.verdict })
+    assert.same({
+      { what = "seed", a = "42", b = "1" },
+      { what = "--other-op", a = "false", b = "true" },
+      { what = "text of the script" },
+    }, found.differences)
+    assert.equal(3, #diff("ta.sqlite tb.sqlite --by kernel --in work").rows)
+    local range = diff("ta.sqlite tb.sqlite --by range").rows[1]
+    assert.same({ "work", 2e7, 6e7, "device" }, { range.name, range.a, range.b, range.timer })
+  end)
+
+  it("keeps names as text in Markdown and CSV", function()
+    make("text.sqlite", { case('=a|<b>"c"', 10) })
+    t.contains(folder:ok("gpuhost diff text.sqlite text.sqlite --format markdown").out, '| =a\\|\\<b\\>"c" | n=8')
+    local csv = folder:ok("gpuhost diff text.sqlite text.sqlite --format csv").out
+    t.contains(csv, '\n"\'=a|<b>""c""",,"{""n"": 8}",10,10,ns,1,')
+  end)
+
+  it("explains wrong usage and unreadable sides", function()
+    folder:ok("mkdir nothing")
+    for arguments, expected in pairs({
+      ["a"] = { 2, "two files or folders" },
+      ["a b --fail-above 0.1"] = { 2, "a percentage" },
+      ["a b --strict"] = { 2, "goes with --fail-above" },
+      ["a b --metric m --by op"] = { 2, "does not go with" },
+      ["a nothing"] = { 1, "holds no run" },
+      ["a absent.sqlite"] = { 1, "absent.sqlite" },
+    }) do
+      local result = folder:shell("gpuhost diff " .. arguments)
+      assert.equal(expected[1], result.code, arguments)
+      t.contains(result.err, expected[2])
+    end
+  end)
+end)

@@ -1,0 +1,88 @@
+local metrics = require("gpuhost.diff.metrics")
+local statistics = require("gpuhost.diff.statistics")
+local t = require("tests.support")
+local tables = require("gpuhost.tables")
+
+local EXACT = { rtol = 1e-12 }
+
+local function runs(...)
+  return tables.map({ ... }, function(value)
+    return { value = value }
+  end)
+end
+
+local function bounds(compared)
+  return { compared.ratio, compared.low, compared.high }
+end
+
+describe("the statistics of diff", function()
+  it("give a median and the order statistics around it", function()
+    local values = {}
+    for i = 1, 100 do
+      values[i] = i * 37 % 101 -- 1 to 100, shuffled.
+    end
+    assert.same({ value = 50.5, low = 40, high = 61 }, statistics.median(values))
+    assert.same({ value = 2, low = 1, high = 900 }, statistics.median({ 900, 1, 2 }))
+    assert.same({ value = 7, low = 7, high = 7 }, statistics.median({ 7 }))
+  end)
+
+  it("assume 10% of noise between two single runs", function()
+    t.all_close(bounds(statistics.ratio(runs(100), runs(132))), { 1.32, 1.2, 1.452 }, EXACT)
+  end)
+
+  it("compare the best runs, and take the noise from the second best", function()
+    -- Half gaps of 0.03 and 0.04 add up, in quadrature, to 0.05. The third runs change nothing.
+    local a, b = runs(900, 100, 100 * math.exp(0.06)), runs(125 * math.exp(0.08), 5000, 125)
+    t.all_close(bounds(statistics.ratio(a, b)), { 1.25, 1.25 / math.exp(0.05), 1.25 * math.exp(0.05) }, EXACT)
+    assert.equal(5000 / 900, statistics.ratio(a, b, true).ratio)
+  end)
+
+  it("keep some doubt about runs that agree, and less with more of them", function()
+    t.all_close(statistics.ratio(runs(5, 5), runs(5, 5)).high, math.exp(0.02 * math.sqrt(2)), EXACT)
+    t.all_close(statistics.ratio(runs(5, 5, 5, 5), runs(5, 5, 5, 5)).high, math.exp(0.01 * math.sqrt(2)), EXACT)
+  end)
+
+  it("widen only the end that a run's own interval reaches to", function()
+    local a = { { value = 100, low = 100, high = 100 * math.exp(0.01) }, { value = 100 } }
+    local compared = statistics.ratio(a, runs(100, 100))
+    t.all_close(bounds(compared), { 1, math.exp(-0.03), math.exp(0.02 * math.sqrt(2)) }, EXACT)
+  end)
+
+  it("give verdicts and gates", function()
+    for _, case in ipairs({
+      -- ratio, low, high, repeated, limit, verdict, gate
+      { 1.3, 1.11, 1.5, true, 0.1, "slower", "regression" },
+      { 1.3, 1.1, 1.5, true, 0.1, "slower", "unproven" },
+      { 1.07, 1.05, 1.09, true, 0.1, "slower", "pass" },
+      { 1.3, 0.99, 1.7, true, 0.1, "inconclusive", "unproven" },
+      { 0.8, 0.7, 0.9, false, 0.1, "faster", "pass" },
+      { 1.02, 1.01, 1.03, true, nil, "same" },
+      { 1.02, 1.015, 1.03, true, 0.01, "slower", "regression" },
+      { 1, 0.93, 1.07, true, nil, "inconclusive" },
+      { 1, 0.93, 1.07, true, 0.1, "same", "pass" },
+      { 1, 0.93, 1.07, false, 0.5, "inconclusive", "unproven" },
+    }) do
+      local compared = { ratio = case[1], low = case[2], high = case[3], is_repeated = case[4] }
+      assert.same({ case[6], case[7] }, { statistics.judge(compared, false, case[5]) })
+    end
+    assert.same({ "slower", "regression" }, { statistics.judge({ ratio = 0.8, low = 0.7, high = 0.9 }, true, 0.1) })
+    assert.same({ "faster", "pass" }, { statistics.judge({ ratio = 1.3, low = 1.2, high = 1.4 }, true, 0.1) })
+  end)
+
+  it("read from a metric's name which way is better, and whether its values are samples", function()
+    for name, expected in pairs({
+      tokens_per_s = { "higher", true },
+      ["GB/s"] = { "higher", true },
+      mfu = { "higher", true },
+      memory_bandwidth = { "higher", true },
+      step_ms = { "lower", true },
+      msPerToken = { "lower", true },
+      loss = { "lower", false },
+      step_peak_bytes = { "lower", false },
+      accuracy = { "higher", false },
+      parameters = { nil, false },
+    }) do
+      assert.same(expected, { metrics.classify(name) }, name)
+    end
+  end)
+end)
