@@ -1,0 +1,148 @@
+#include "bindings/json.h"
+
+#include "base/list.h"
+#include "base/status.h"
+
+#include <yajl/yajl_parse.h>
+
+struct gh_json {
+    GH_LIST(gh_json_token) tokens;
+};
+
+typedef struct parser {
+    gh_json *json;
+    yajl_handle reader;
+    const char *text;
+    size_t size_bytes;
+    size_t counted_bytes; /* those whose line breaks `line` includes */
+    int32_t line;
+} parser;
+
+/* Moves to the line of the last byte before `end`. A line ends in LF, CRLF or CR. */
+static void advance(parser *p, size_t end)
+{
+    for (; p->counted_bytes + 1 < end && p->counted_bytes + 1 < p->size_bytes; p->counted_bytes++) {
+        const char *at = p->text + p->counted_bytes;
+        p->line += at[0] == '\n' || (at[0] == '\r' && at[1] != '\n');
+    }
+}
+
+/* Returns 0, which cancels the parse, when host memory runs out. */
+static int add(parser *p, int32_t kind, const void *text, size_t size_bytes)
+{
+    if (!GH_LIST_GROW(p->json->tokens))
+        return 0;
+    char *copy = malloc(size_bytes + 1);
+    if (!copy)
+        return 0;
+    memcpy(copy, text, size_bytes);
+    copy[size_bytes] = '\0';
+    advance(p, yajl_get_bytes_consumed(p->reader));
+    p->json->tokens.items[p->json->tokens.count++] =
+        (gh_json_token){kind, p->line, (int32_t)size_bytes, copy};
+    return 1;
+}
+
+static int on_null(void *context)
+{
+    return add(context, GH_JSON_NULL, "", 0);
+}
+
+static int on_boolean(void *context, int value)
+{
+    return add(context, value ? GH_JSON_TRUE : GH_JSON_FALSE, "", 0);
+}
+
+static int on_number(void *context, const char *text, size_t size_bytes)
+{
+    return add(context, GH_JSON_NUMBER, text, size_bytes);
+}
+
+static int on_string(void *context, const unsigned char *text, size_t size_bytes)
+{
+    return add(context, GH_JSON_STRING, text, size_bytes);
+}
+
+static int on_key(void *context, const unsigned char *text, size_t size_bytes)
+{
+    return add(context, GH_JSON_KEY, text, size_bytes);
+}
+
+static int on_array(void *context)
+{
+    return add(context, GH_JSON_ARRAY, "", 0);
+}
+
+static int on_object(void *context)
+{
+    return add(context, GH_JSON_OBJECT, "", 0);
+}
+
+static int on_close(void *context)
+{
+    return add(context, GH_JSON_CLOSE, "", 0);
+}
+
+static gh_status out_of_memory(void)
+{
+    return gh_fail(GH_ERR_HOST_MEMORY, "no host memory to read the JSON");
+}
+
+static gh_status syntax_error(yajl_handle reader)
+{
+    unsigned char *message = yajl_get_error(reader, 0, NULL, 0);
+    if (!message)
+        return out_of_memory();
+    const char *reason = (const char *)message, *label_end = strstr(reason, " error: ");
+    if (label_end)
+        reason = label_end + strlen(" error: ");
+    gh_set_error("not valid JSON: %.*s", (int)strcspn(reason, ".\n"), reason);
+    yajl_free_error(reader, message);
+    return GH_ERR_FORMAT;
+}
+
+static gh_status read_tokens(parser *p)
+{
+    yajl_status result = yajl_parse(p->reader, (const unsigned char *)p->text, p->size_bytes);
+    size_t end = result == yajl_status_ok ? p->size_bytes : yajl_get_bytes_consumed(p->reader);
+    if (end > 0 && end < p->size_bytes && (p->text[end - 1] == '\n' || p->text[end - 1] == '\r'))
+        end++; /* yajl stops before some bad characters, and after others. */
+    advance(p, end);
+    if (result == yajl_status_ok)
+        result = yajl_complete_parse(p->reader);
+    if (result == yajl_status_client_canceled)
+        return out_of_memory();
+    return result == yajl_status_ok ? GH_OK : syntax_error(p->reader);
+}
+
+gh_status gh_json_parse(const char *text, int32_t size_bytes, gh_json **out, int32_t *error_line)
+{
+    static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,     NULL,     on_number, on_string,
+                                             on_object, on_key,     on_close, on_array, on_close};
+    parser p = {
+        .json = calloc(1, sizeof(gh_json)), .text = text, .size_bytes = (size_t)size_bytes, .line = 1};
+    p.reader = yajl_alloc(&callbacks, NULL, &p);
+    gh_status status = p.json && p.reader ? read_tokens(&p) : out_of_memory();
+    if (p.reader)
+        yajl_free(p.reader);
+    if (status != GH_OK)
+        gh_json_destroy(p.json);
+    *out = status == GH_OK ? p.json : NULL;
+    *error_line = p.line;
+    return status;
+}
+
+void gh_json_destroy(gh_json *json)
+{
+    if (!json)
+        return;
+    for (size_t i = 0; i < json->tokens.count; i++)
+        free(json->tokens.items[i].text);
+    free(json->tokens.items);
+    free(json);
+}
+
+const gh_json_token *gh_json_token_at(const gh_json *json, int32_t index)
+{
+    return index >= 0 && (size_t)index < json->tokens.count ? &json->tokens.items[index] : NULL;
+}
