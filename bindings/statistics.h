@@ -34,5 +34,7 @@ void gh_series_destroy(gh_series *series);
 /* `spent_ns` is all the time that the sample took, flushes included. While warming, the sample is dropped. */
 gh_status gh_series_add(gh_series *series, double sample_ns, int64_t spent_ns);
 int32_t gh_series_state(const gh_series *series);
+/* How many more samples a fixed count leaves in this phase; INT32_MAX without one. */
+int32_t gh_series_room(const gh_series *series);
 /* Valid until the next add. */
 const double *gh_series_samples(const gh_series *series, int32_t *count);

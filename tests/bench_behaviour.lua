@@ -12,7 +12,7 @@ return function(it, assert, folder, device)
 
   it("keeps every sample, counts the work, and calls as often as it is told, in every mode", function()
     local rows, result, file = run([[
-local x, total = gh.ones({ 8, 8 }), gh.zeros({})
+local x, total = gh.rand({ 8, 8 }), gh.zeros({})
 for _, mode in ipairs({ "discrete", "continuous", "continuous_events", "graph", "kernel" }) do
   total:zero_()
   local before = gh.memory().allocated_bytes

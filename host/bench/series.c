@@ -102,6 +102,14 @@ int32_t gh_series_state(const gh_series *series)
     return series->state;
 }
 
+int32_t gh_series_room(const gh_series *series)
+{
+    bool is_warming = series->state == GH_SERIES_WARMING;
+    int32_t fixed = is_warming ? series->sampling.warmup : series->sampling.samples;
+    return fixed < 0 ? INT32_MAX
+                     : fixed - (is_warming ? (int32_t)series->warmup_count : (int32_t)series->samples.count);
+}
+
 const double *gh_series_samples(const gh_series *series, int32_t *count)
 {
     *count = (int32_t)series->samples.count;

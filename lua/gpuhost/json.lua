@@ -4,7 +4,16 @@ local text = require("gpuhost.text")
 
 local json = {}
 
+-- As a table's cell, an object prints and sorts as its text.
 local Object = {}
+
+function Object:__tostring()
+  return json.encode(self)
+end
+
+function Object.__lt(a, b)
+  return tostring(a) < tostring(b)
+end
 
 ---Marks a table as an object, which an empty one needs. With `keys`, it has just those members, in that
 ---order, and nil becomes null.

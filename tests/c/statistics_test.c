@@ -74,7 +74,7 @@ static void two_humps_are_told_apart(void **state)
 {
     gh_summary s = summarize(two_humped, 100);
     assert_true(s.low_hump_ns == 1001 && s.high_hump_ns == 2001);
-    assert_true(s.median_ns == 1001 && s.drift == 0);
+    assert_true(s.median_ns == 1001.5 && s.drift == 0);
 }
 
 static void outliers_move_the_mean_alone(void **state)

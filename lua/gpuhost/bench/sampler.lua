@@ -147,7 +147,7 @@ function Sampler:add_burst()
   local plan, started_ns = self.plan, C.gh_clock_ns()
   local queues = plan.device.name ~= "cpu" and (plan.mode == "continuous_events" or plan.mode == "graph")
   -- Bursts grow only while they are short, so that slow work overruns no budget.
-  self:burst(queues and self.burst_length or 1)
+  self:burst(queues and math.min(self.burst_length, C.gh_series_room(self.series)) or 1)
   local spent_ns, count = tonumber(C.gh_clock_ns() - started_ns), reading_count[0]
   self.burst_length = math.max(1, math.min(C.GH_METER_MOST_PENDING, math.floor(10 * TURN_NS * count / spent_ns)))
   local was_warming = self:is_warming()
@@ -155,7 +155,7 @@ function Sampler:add_burst()
     local reading = readings[i]
     if reading.kernels < 0 then
       self.incomplete = self.incomplete + 1
-    elseif C.gh_series_state(self.series) ~= C.GH_SERIES_COUNTED and was_warming == self:is_warming() then
+    elseif was_warming == self:is_warming() then
       local is_host_bound = queues and not was_warming and reading.queueing_ns > HOST_BOUND_SHARE * reading.time_ns
       self.host_bound = self.host_bound + (is_host_bound and 1 or 0)
       errors.check(C.gh_series_add(self.series, reading.time_ns / self.batch, spent_ns / count))

@@ -8,6 +8,15 @@ local bench = {}
 
 local MOST_NAMED_CASES = 2
 
+local Warnings = {
+  __tostring = function(list)
+    return table.concat(list, "; ")
+  end,
+  __lt = function(a, b)
+    return #a < #b
+  end,
+}
+
 ---Such as "dtype=f32 n=1024".
 ---@param params table<string, any>
 ---@return string
@@ -57,7 +66,7 @@ bench.grouping = {
       params = type(params) == "table" and params or {}
       row.name, row.text = tostring(row.name), bench.params_text(params) .. " " .. (row.variant or "")
       row.case, row.params = bench.params_text(params), json.object(params)
-      row.warnings = type(warnings) == "table" and tables.map(warnings, tostring) or {}
+      row.warnings = setmetatable(type(warnings) == "table" and tables.map(warnings, tostring) or {}, Warnings)
       local has_time = row.median_ns and row.median_ns > 0
       row.gflop_per_s = has_time and row.flops and row.flops > 0 and row.flops / row.median_ns or nil
       row.gb_per_s = has_time and row.bytes and row.bytes > 0 and row.bytes / row.median_ns or nil
