@@ -48,7 +48,8 @@ end
 ---@param opts table the script's
 ---@param with_arguments boolean after a tab
 function opbench.list(opts, with_arguments)
-  if host.settings().format ~= "table" then
+  local settings = host.settings() --[[@as table]]
+  if settings.format ~= "table" then
     errors.usage("the list of cases is plain text, so it takes no --format")
   end
   C.gh_stdout_divert(true) -- A Lua config may print.

@@ -114,8 +114,7 @@ function inputs.make(given)
     end
     return input.value
   end
-  local args, kwargs = tables.map(given.args, make), {}
-  args.n = #given.args
+  local args, kwargs = tables.merge(tables.map(given.args, make), { n = #given.args }), {}
   for _, name in ipairs(tables.sorted_keys(given.kwargs)) do
     kwargs[name] = make(given.kwargs[name])
   end

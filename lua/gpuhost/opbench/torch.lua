@@ -209,8 +209,9 @@ torch.modules.Softmax = signature("dim", function(dim)
   end)
 end)
 for name, parameters in pairs({ ReLU = "inplace=false", SiLU = "inplace=false", Tanh = "", Sigmoid = "" }) do
+  local class = nn[name] ---@type any
   torch.modules[name] = signature(parameters, function()
-    return nn[name]()
+    return class()
   end)
 end
 
