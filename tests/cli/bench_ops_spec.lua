@@ -129,7 +129,7 @@ describe("bench_ops.lua", function()
     folder:write("c.json", dkjson.encode({ scale = counted, exp = costed }))
     local result = folder:ok(BENCH .. "-c c.json -w 3 -i 4")
     assert.equal(99, t.by_name(dkjson.decode(result.out).rows).exp.flops)
-    assert.equal(1 + 3 + 4, select(2, result.err:gsub("<7>", ""))) -- The first counts FLOPs and bytes.
+    assert.equal(3 + 4, select(2, result.err:gsub("<7>", "")))
   end)
 
   it("gives an operator that writes in place the same values for each call", function()
