@@ -8,14 +8,21 @@ enum {
     GH_RUN_FORMAT = 1,                  /* user_version */
 };
 
-/* sqlite3_open_v2, except that the path is always a file's name, never a URI or ":memory:". */
-static inline int gh_sqlite_open(const char *path, int flags, sqlite3 **db)
+/* The URI of a file, whatever its name, for sqlite3_free; NULL when host memory runs out. */
+static inline char *gh_sqlite_uri(const char *path, const char *parameters)
 {
     sqlite3_str *uri = sqlite3_str_new(NULL);
     sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : "file:./");
     for (const char *at = path; *at; at++)
         sqlite3_str_appendf(uri, *at == '%' || *at == '?' || *at == '#' ? "%%%02x" : "%c", *at);
-    char *text = sqlite3_str_finish(uri);
+    sqlite3_str_appendall(uri, parameters);
+    return sqlite3_str_finish(uri);
+}
+
+/* sqlite3_open_v2, except that the path is always a file's name, never a URI or ":memory:". */
+static inline int gh_sqlite_open(const char *path, int flags, sqlite3 **db)
+{
+    char *text = gh_sqlite_uri(path, "");
     *db = NULL;
     int result = text ? sqlite3_open_v2(text, db, flags | SQLITE_OPEN_URI, NULL) : SQLITE_NOMEM;
     sqlite3_free(text);

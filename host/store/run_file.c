@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NAME = GH_ROW_KIND_COUNT, METRIC, SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
+enum { NAME = GH_ROW_KIND_COUNT, METRIC, COUNTER, SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
 
 /* Spans and captures are written again at each commit while they are open, hence OR REPLACE. */
 static const char *const statement_text[STATEMENT_COUNT] = {
@@ -44,6 +44,7 @@ static const char *const statement_text[STATEMENT_COUNT] = {
     [GH_ROW_MARK] = "INSERT INTO mark_events(range_id, name_id, process, thread, time_ns) VALUES (?,?,?,?,?)",
     [NAME] = "INSERT INTO names(id, text) VALUES (?,?)",
     [METRIC] = "INSERT INTO metric_events(name_id, step, time_ns, value) VALUES (?,?,?,?)",
+    [COUNTER] = "INSERT INTO counter_values(kernel_id, name_id, unit_id, value) VALUES (?,?,?,?)",
     [SOURCE] = "INSERT OR REPLACE INTO source_files(path, role, text) VALUES (?,?,?)",
     [BENCHMARK] =
         "INSERT INTO benchmark_cases(name, variant, params, timer, cache, baseline, warnings, error, "
@@ -92,7 +93,7 @@ static void run_statement(gh_run_file *file, sqlite3_stmt *statement)
     sqlite3_reset(statement);
 }
 
-static void bind_integers(sqlite3_stmt *statement, const int64_t *values, int count)
+void gh_bind_integers(sqlite3_stmt *statement, const int64_t *values, int count)
 {
     for (int i = 0; i < count; i++) {
         if (values[i] == GH_NULL)
@@ -105,7 +106,7 @@ static void bind_integers(sqlite3_stmt *statement, const int64_t *values, int co
 void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *values)
 {
     sqlite3_stmt *statement = file->statements[kind];
-    bind_integers(statement, values, sqlite3_bind_parameter_count(statement));
+    gh_bind_integers(statement, values, sqlite3_bind_parameter_count(statement));
     run_statement(file, statement);
 }
 
@@ -135,9 +136,17 @@ int64_t gh_run_file_name(gh_run_file *file, gh_name name)
 
 void gh_run_file_add_metric(gh_run_file *file, gh_name name, double value, int64_t step, int64_t time_ns)
 {
-    bind_integers(file->statements[METRIC], (int64_t[]){gh_run_file_name(file, name), step, time_ns}, 3);
+    gh_bind_integers(file->statements[METRIC], (int64_t[]){gh_run_file_name(file, name), step, time_ns}, 3);
     sqlite3_bind_double(file->statements[METRIC], 4, value);
     run_statement(file, file->statements[METRIC]);
+}
+
+void gh_run_file_add_counter(gh_run_file *file, int64_t kernel_id, gh_name name, double value, gh_name unit)
+{
+    int64_t ids[] = {kernel_id, gh_run_file_name(file, name), gh_run_file_name(file, unit)};
+    gh_bind_integers(file->statements[COUNTER], ids, 3);
+    sqlite3_bind_double(file->statements[COUNTER], 4, value);
+    run_statement(file, file->statements[COUNTER]);
 }
 
 void gh_run_file_add_source(gh_run_file *file, const char *path, const char *role, const char *text,

@@ -5,6 +5,8 @@
 #pragma once
 #include "bindings/benchmark.h"
 
+#include <sqlite3.h>
+
 typedef struct gh_run_file gh_run_file;
 
 /* The statements that take integers only; run_file.c lists their columns. */
@@ -32,6 +34,9 @@ static inline int64_t gh_known_or_null(int64_t value)
     return value < 0 ? GH_NULL : value;
 }
 
+/* Binds the first `count` parameters, GH_NULL as NULL. */
+void gh_bind_integers(sqlite3_stmt *statement, const int64_t *values, int count);
+
 /* Creates the file, with the status "unfinished". Fails with GH_ERR_STATE if it exists, unless `replace`. */
 gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out);
 /* Commits and leaves a single file. Frees `file` whatever the result. */
@@ -40,6 +45,7 @@ gh_status gh_run_file_close(gh_run_file *file);
 /* `values` starts with one entry for each of the statement's columns. */
 void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *values);
 void gh_run_file_add_metric(gh_run_file *file, gh_name name, double value, int64_t step, int64_t time_ns);
+void gh_run_file_add_counter(gh_run_file *file, int64_t kernel_id, gh_name name, double value, gh_name unit);
 void gh_run_file_add_source(gh_run_file *file, const char *path, const char *role, const char *text,
                             int32_t size_bytes);
 void gh_run_file_add_benchmark(gh_run_file *file, const gh_benchmark *benchmark);

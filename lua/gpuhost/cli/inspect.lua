@@ -1,7 +1,8 @@
--- The commands that read run files: report, sql and list.
+-- The commands that read run files and other tools' traces: report, import, sql and list.
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local host_options = require("gpuhost.cli.host_options")
+local import = require("gpuhost.import")
 local log = require("gpuhost.log")
 local notes = require("gpuhost.report.notes")
 local option = require("gpuhost.cli.option")
@@ -39,7 +40,7 @@ end
 ---@param path string
 ---@return table
 local function describe_run(path)
-  local file = run_file.open(path)
+  local file = run_file.open_own(path)
   local facts, captures = file:facts(), run_file.query(file, "captures")[1]
   file:close()
   return {
@@ -72,7 +73,7 @@ end
 
 inspect.report = command(
   "gpuhost report [FILE...] [options]",
-  "Print tables from run files; by default, from the latest run.",
+  "Print tables from run files, or from reports of Nsight Systems and Nsight Compute; by default, from the latest run.",
   host_options.report.options,
   function(values, paths)
     local options = host_options.report_options(values)
@@ -93,10 +94,32 @@ inspect.report = command(
   end
 )
 
+inspect.import = command(
+  "gpuhost import FILE -o RUN [options]",
+  "Convert a report of Nsight Systems (SQLite or .nsys-rep) or Nsight Compute (CSV or .ncu-rep) to a run file.",
+  {
+    tables.merge(
+      option.declare("output", { short = "o", help = "the run file to write" }),
+      { placeholder = "RUN", keeps_commas = true }
+    ),
+    option.declare("force", { default = false, help = "replace the run file if it exists" }),
+  },
+  function(values, paths)
+    if #paths ~= 1 then
+      errors.usage("import takes one file, got %d", #paths)
+    elseif (values.output or "") == "" then
+      errors.usage("import needs -o RUN, the run file to write")
+    end
+    import.convert(paths[1], values.output, { force = values.force })
+    log.info("wrote %s", values.output)
+  end
+)
+
 inspect.sql = command(
   "gpuhost sql FILE QUERY [options]",
-  "Run one read-only SQL statement on a run file. Its views are run, sources, captures, ranges, ops, kernels, "
-    .. "transfers, api_calls, overheads, allocations, marks, metrics, samples and counters.",
+  "Run one read-only SQL statement on a run file or an Nsight report. The views are run, sources, captures, "
+    .. "ranges, ops, kernels, transfers, api_calls, overheads, allocations, marks, metrics, benchmarks, samples and "
+    .. "counters.",
   { host_options.format },
   function(values, positional)
     if #positional ~= 2 then

@@ -4,6 +4,7 @@ local C = require("gpuhost.capi")
 local check = require("gpuhost.check")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
+local new_table = require("table.new")
 
 local run_file = {}
 
@@ -13,12 +14,29 @@ local run_file = {}
 local RunFile = {}
 RunFile.__index = RunFile
 
+---Takes over an open gh_reader.
+---@param handle ffi.cdata*
+---@param path string what messages call it
+---@return gpuhost.RunFile
+function run_file.wrap(handle, path)
+  return setmetatable({ path = path, handle = ffi.gc(handle, C.gh_reader_close) }, RunFile)
+end
+
+---Opens a run file, and refuses any other.
+---@param path string
+---@return gpuhost.RunFile
+function run_file.open_own(path)
+  local out = ffi.new("gh_reader *[1]")
+  errors.check(C.gh_reader_open(path, out))
+  return run_file.wrap(out[0], path)
+end
+
+---Opens a run file, or a temporary import of another tool's trace.
 ---@param path string
 ---@return gpuhost.RunFile
 function run_file.open(path)
-  local out = ffi.new("gh_reader *[1]")
-  errors.check(C.gh_reader_open(check.text(path, "the path"), out))
-  return setmetatable({ path = path, handle = ffi.gc(out[0], C.gh_reader_close) }, RunFile)
+  local import = require("gpuhost.import")
+  return import.is_foreign(check.text(path, "the path")) and import.open(path) or run_file.open_own(path)
 end
 
 ---A second call does nothing.
@@ -29,10 +47,14 @@ function RunFile:close()
   end
 end
 
+local cell = ffi.new("gh_cell") --[[@as any]]
+
+---@param query ffi.cdata*
+---@param parameter integer from 0
 ---@param value any
----@return ffi.cdata*
-local function to_cell(value)
-  local cell = ffi.new("gh_cell") --[[@as any]]
+---@return integer status
+function run_file.bind(query, parameter, value)
+  cell.type = C.GH_CELL_NULL
   if type(value) == "string" then
     cell.type, cell.text, cell.text_bytes = C.GH_CELL_TEXT, value, #value
   elseif check.is_integer(value) or ffi.istype("int64_t", value) then
@@ -41,12 +63,14 @@ local function to_cell(value)
     cell.type, cell.real =
       C.GH_CELL_REAL, check.that(type(value) == "number", value, "a parameter", "a number or a string")
   end
-  return cell
+  return C.gh_query_bind(query, parameter, cell)
 end
 
----@param cell any
+---@param query ffi.cdata*
+---@param column integer from 0
 ---@return any
-local function from_cell(cell)
+local function value_at(query, column)
+  C.gh_query_cell(query, column, cell)
   if cell.type == C.GH_CELL_INTEGER then
     local integer = cell.integer
     return integer >= -2 ^ 53 and integer <= 2 ^ 53 and tonumber(integer) or integer
@@ -72,6 +96,42 @@ local function column_names(query)
   return columns
 end
 
+---Calls `visit` with each row of one statement, and keeps none.
+---@param file gpuhost.RunFile
+---@param sql string
+---@param visit fun(row: table<string, any>)
+---@param ... number|string|nil
+---@return string[] columns
+local function stream(file, sql, visit, ...)
+  if not file.handle then
+    errors.raise("'%s' has been closed", file.path)
+  end
+  local function must(status)
+    if status ~= C.GH_OK then
+      errors.raise("cannot query '%s': %s", file.path, errors.from_host())
+    end
+  end
+  local out, has_row = ffi.new("gh_query *[1]"), ffi.new("bool[1]")
+  must(C.gh_query_open(file.handle, check.text(sql, "the query"), out))
+  local query = ffi.gc(out[0], C.gh_query_close)
+  for i = 1, select("#", ...) do
+    must(run_file.bind(query, i - 1, (select(i, ...))))
+  end
+
+  local columns = column_names(query)
+  must(C.gh_query_step(query, has_row))
+  while has_row[0] do
+    local row = new_table(0, #columns)
+    for i = 1, #columns do
+      row[columns[i]] = value_at(query, i - 1)
+    end
+    visit(row)
+    must(C.gh_query_step(query, has_row))
+  end
+  C.gh_query_close(ffi.gc(query, nil))
+  return columns
+end
+
 ---Runs one read-only statement. NULL is nil, and an integer beyond 2^53 is an int64_t. A second column of one
 ---name is "name:2".
 ---@param sql string
@@ -79,33 +139,10 @@ end
 ---@return table<string, any>[] rows
 ---@return string[] columns
 function RunFile:sql(sql, ...)
-  if not self.handle then
-    errors.raise("'%s' has been closed", self.path)
-  end
-  local function must(status)
-    if status ~= C.GH_OK then
-      errors.raise("cannot query '%s': %s", self.path, errors.from_host())
-    end
-  end
-  local out, has_row, cell = ffi.new("gh_query *[1]"), ffi.new("bool[1]"), ffi.new("gh_cell")
-  must(C.gh_query_open(self.handle, check.text(sql, "the query"), out))
-  local query = ffi.gc(out[0], C.gh_query_close)
-  for i = 1, select("#", ...) do
-    must(C.gh_query_bind(query, i - 1, to_cell((select(i, ...)))))
-  end
-
-  local rows, columns = {}, column_names(query)
-  must(C.gh_query_step(query, has_row))
-  while has_row[0] do
-    local row = {}
-    for i, name in ipairs(columns) do
-      C.gh_query_cell(query, i - 1, cell)
-      row[name] = from_cell(cell)
-    end
+  local rows = {}
+  local columns = stream(self, sql, function(row)
     rows[#rows + 1] = row
-    must(C.gh_query_step(query, has_row))
-  end
-  C.gh_query_close(ffi.gc(query, nil))
+  end, ...)
   return rows, columns
 end
 
@@ -116,6 +153,15 @@ end
 ---@return table<string, any>[]
 function run_file.query(file, name, ...)
   return (file:sql(assert(files.embedded("sql/" .. name .. ".sql")), ...))
+end
+
+---As run_file.query, for more rows than should be in memory at once.
+---@param file gpuhost.RunFile
+---@param name string
+---@param visit fun(row: table<string, any>)
+---@param ... any
+function run_file.each(file, name, visit, ...)
+  stream(file, assert(files.embedded("sql/" .. name .. ".sql")), visit, ...)
 end
 
 ---@param file gpuhost.RunFile
@@ -140,7 +186,7 @@ function run_file.decode_json(file, encoded)
 end
 
 local LIST_FACTS = { "arguments", "environment", "options", "overrides" }
-local NUMBER_FACTS = { "cpu_wait_share", "exit_code", "seed", "threads" }
+local NUMBER_FACTS = { "cpu_wait_share", "exit_code", "graph_launch_count", "graph_launch_ns", "seed", "threads" }
 
 ---The `run` view as a table, with numbers and JSON values decoded.
 ---@return table<string, any>

@@ -1,0 +1,30 @@
+-- What a reader of another tool's format hands over. It fills these tables, or hides one behind a temporary view
+-- of the same name and columns. Rows may come in any order. Times are integer nanoseconds; NULL is unknown.
+PRAGMA journal_mode = OFF;
+PRAGMA temp_store = FILE;
+PRAGMA cache_size = -16384;
+
+-- The `run` view. With the key 'timeline', times give durations only, and the capture has no length.
+CREATE TABLE facts (key TEXT PRIMARY KEY ON CONFLICT REPLACE, value TEXT);
+
+-- Nesting is worked out from the times. A range that never ended has no end_ns.
+CREATE TABLE ranges (process, thread, start_ns, end_ns, is_pushed, name);
+CREATE TABLE calls (process, thread, start_ns, end_ns, name, correlation);
+CREATE TABLE marks (process, thread, time_ns, name);
+CREATE TABLE overheads (process, thread, start_ns, end_ns, name);
+
+-- Device work belongs to the call of the same process and correlation. A format without calls may give
+-- range_names instead: those of the ranges around the launch, outermost first, with char(31) between them.
+CREATE TABLE kernels (
+  process, correlation, name, device, stream, start_ns, end_ns, graph_node,
+  grid, block, registers, shared_bytes, range_names
+);
+CREATE TABLE transfers (process, correlation, name, device, stream, start_ns, end_ns, graph_node, bytes);
+
+-- `kernel` is a row's place in `kernels`, from 1.
+CREATE TABLE counters (kernel, name, value, unit);
+
+-- Not for readers: the first call of each correlation, and what was around it.
+CREATE TABLE owners (
+  process INTEGER, correlation INTEGER, call_id, op_id, range_id, site_id, PRIMARY KEY (process, correlation)
+) WITHOUT ROWID;

@@ -1,0 +1,35 @@
+-- Nsight Systems' binary report (.nsys-rep, once .qdrep), through `nsys export`.
+local C = require("gpuhost.capi")
+local binary_report = require("gpuhost.formats.binary_report")
+local nsight = require("gpuhost.nsight")
+local nsys_sqlite = require("gpuhost.formats.nsys_sqlite")
+local tables = require("gpuhost.tables")
+
+local nsys_report = {}
+
+---@param head string
+---@return boolean
+function nsys_report.recognises(head)
+  return head:find("^NVIDIA Tegra Profiler Report") ~= nil
+end
+
+---@param job gpuhost.ImportJob
+function nsys_report.read(job)
+  local nsys, export = binary_report.find_tool(job, "nsys"), job.scratch .. "/export.sqlite"
+  -- nsys expands %p and the like in the path of its output.
+  local exit_code, output = nsight.run({
+    nsys,
+    "export",
+    "--type",
+    "sqlite",
+    "--output",
+    (export:gsub("%%", "%%%%")),
+    binary_report.copy(job, "report.nsys-rep"),
+  }, { environment = { TMPDIR = job.scratch } })
+  if exit_code ~= 0 or C.gh_path_kind(export) ~= C.GH_PATH_FILE then
+    binary_report.fail(job, nsys, exit_code, output)
+  end
+  nsys_sqlite.read(tables.merge(job, { path = export }))
+end
+
+return nsys_report

@@ -1,0 +1,148 @@
+-- Turns other tools' traces into run files. Each format is one module of gpuhost/formats, listed in FORMATS.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local run_file = require("gpuhost.report.run_file")
+local stage = require("gpuhost.formats.stage")
+local tables = require("gpuhost.tables")
+
+local import = {}
+
+---@class gpuhost.ImportOptions
+---@field force? boolean replace the run file if it exists
+---@field nsys? string the tool for a binary report; found by nsight.find without this
+---@field ncu? string
+---@field facts? table<string, string|number> keys of the `run` view, which replace the reader's own
+
+---@class gpuhost.ImportJob
+---@field path string the file to read
+---@field stage gpuhost.Stage
+---@field scratch string a folder that is removed afterwards
+---@field options gpuhost.ImportOptions
+
+---@class gpuhost.Format
+---@field recognises fun(head: string, path: string): boolean given the file's first bytes
+---@field read fun(job: gpuhost.ImportJob) fills the stage, or calls stage.refuse
+
+-- In the order in which they are asked. CSV may start anywhere in a file, so it comes last.
+local FORMATS = { "nsys_sqlite", "nsys_report", "ncu_report", "ncu_csv" }
+
+local HEAD_BYTES = 4096
+
+---@param path string
+---@return string? head
+---@return string? problem
+local function read_head(path)
+  local kind = C.gh_path_kind(path)
+  if kind ~= C.GH_PATH_FILE and kind ~= C.GH_PATH_MISSING then
+    return nil, ("'%s' is not a file"):format(path)
+  end
+  local file, problem = io.open(path, "rb")
+  if not file then
+    return nil, ("cannot open '%s': %s"):format(path, tostring(problem):match(".*: (.*)"))
+  end
+  local head = file:read(HEAD_BYTES) or ""
+  file:close()
+  return head
+end
+
+---@param head string
+---@return boolean
+local function is_run_file(head)
+  return head:sub(1, 16) == "SQLite format 3\0" and head:sub(69, 72) == "GPUH" -- application_id
+end
+
+---Whether this is a readable file, and no run file.
+---@param path string
+---@return boolean
+function import.is_foreign(path)
+  local head = read_head(path)
+  return head ~= nil and not is_run_file(head)
+end
+
+---@param path string
+---@return gpuhost.Format
+local function recognise(path)
+  local head, problem = read_head(path)
+  if not head then
+    errors.raise("%s", problem)
+  elseif is_run_file(head) then
+    errors.raise("'%s' is a run file already", path)
+  end
+  ---@cast head string
+  for _, name in ipairs(FORMATS) do
+    local format = require("gpuhost.formats." .. name)
+    if format.recognises(head, path) then
+      return format
+    end
+  end
+  local hint = head == "" and "; it is empty"
+    or (head:find("^\255\254") or head:find("^\254\255")) and "; it is UTF-16 text, so save it as UTF-8"
+    or head:find("^\31\139") and "; it is compressed, so unpack it with gunzip"
+    or head:find("==PROF==", 1, true) and "; it is ncu's output without a table, which --csv asks for"
+    or ""
+  error(("%s'%s' is %s%s"):format(errors.location(), path, stage.UNKNOWN_FORMAT, hint), 0)
+end
+
+---Imports into a folder of its own, and lets `use` have the run file before that folder is removed.
+---@param path string
+---@param parent string where to put the folder
+---@param options gpuhost.ImportOptions
+---@param use fun(run_path: string): any
+---@return any result of `use`
+local function with_import(path, parent, options, use)
+  local format, staged, made = recognise(path), stage.open(path), ffi.new("const char *[1]")
+  errors.check(C.gh_scratch_create(parent, made))
+  local scratch = ffi.string(made[0])
+  local ok, result = pcall(function()
+    format.read({ path = path, stage = staged, scratch = scratch, options = options })
+    staged:set_facts(tables.merge({
+      status = "finished",
+      source_file = files.name_of(path),
+      gpuhost_version = ffi.string(C.gh_version_of("gpuhost")),
+    }, options.facts))
+    staged:write(scratch .. "/run.sqlite")
+    return use(scratch .. "/run.sqlite")
+  end)
+  staged:close()
+  C.gh_scratch_remove(scratch)
+  return errors.rethrow(ok, result)
+end
+
+---Writes a run file from a trace. If that fails, whatever was at `run_path` is still there.
+---@param source_path string
+---@param run_path string
+---@param options gpuhost.ImportOptions?
+function import.convert(source_path, run_path, options)
+  options = options or {}
+  local kind = C.gh_path_kind(run_path)
+  if C.gh_path_is_same(source_path, run_path) then
+    errors.raise("'%s' is the file to import, so it cannot be the run file too", run_path)
+  elseif kind ~= C.GH_PATH_MISSING and kind ~= C.GH_PATH_FILE then
+    errors.raise("'%s' is not a file", run_path)
+  elseif kind == C.GH_PATH_FILE and not options.force then
+    errors.raise("'%s' exists; --force replaces it", run_path)
+  end
+  with_import(source_path, files.folder_of(run_path), options, function(written)
+    for _, suffix in ipairs({ "-wal", "-shm", "-journal" }) do
+      os.remove(run_path .. suffix) -- SQLite would replay an earlier file's log into this one.
+    end
+    local is_moved, problem = os.rename(written, run_path)
+    if not is_moved then
+      errors.raise("cannot create '%s': %s", run_path, tostring(problem):match(".*: (.*)"))
+    end
+  end)
+end
+
+---Opens a trace as a run file that has no name on disk, and is gone once closed.
+---@param path string
+---@return gpuhost.RunFile
+function import.open(path)
+  local parent = os.getenv("TMPDIR")
+  local file = with_import(path, parent ~= "" and parent or "/tmp", {}, run_file.open_own)
+  file.path = path
+  return file
+end
+
+return import
