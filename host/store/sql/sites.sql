@@ -1,4 +1,4 @@
--- The call tree, parents first, with each site's events added up.
+-- The call tree, parents first, with each site's events added up. Nsight Compute's ranges have no events.
 WITH spans AS (
   SELECT site_id, count(*) AS calls, min(start_ns) AS first_ns, sum(end_ns - start_ns) AS total_host_ns,
          sum(self_ns) AS self_host_ns, max(peak_bytes) AS peak_bytes, sum(allocated_bytes) AS allocated_bytes,
@@ -14,7 +14,7 @@ SELECT sites.id, sites.parent_id,
        coalesce(name.text, '') AS name, shapes.text AS shapes, source.text AS source,
        calls, first_ns, total_host_ns, self_host_ns, peak_bytes, allocated_bytes, flops, bytes
 FROM sites
-JOIN spans ON spans.site_id = sites.id
+LEFT JOIN spans ON spans.site_id = sites.id
 LEFT JOIN names AS name ON name.id = sites.name_id
 LEFT JOIN names AS shapes ON shapes.id = sites.shapes_id
 LEFT JOIN names AS source ON source.id = sites.source_id

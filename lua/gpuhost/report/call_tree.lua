@@ -1,4 +1,5 @@
 -- A run's call tree: every distinct chain of ranges and operators, with its events added up.
+local attribution = require("gpuhost.report.attribution")
 local errors = require("gpuhost.errors")
 local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
@@ -9,7 +10,7 @@ local call_tree = {}
 ---@class gpuhost.Site
 ---@field id integer
 ---@field parent gpuhost.Site?
----@field kind "op"|"range"|"interval" an interval is a start/end range; it owns nothing
+---@field kind "op"|"range"|"interval" an interval is a start/end range; it owns only what nothing else does
 ---@field name string
 ---@field path string the names of the ranges around and including it, joined by "/"
 ---@field shapes string?
@@ -25,6 +26,7 @@ local call_tree = {}
 ---@field allocated_bytes integer
 ---@field peak_bytes integer?
 ---@field is_selected boolean
+---@field is_untimed boolean it never ended, or is known by name only; its host times are then 0
 
 ---@class gpuhost.SiteKernels
 ---@field site gpuhost.Site?
@@ -37,6 +39,7 @@ local call_tree = {}
 ---@field block string?
 ---@field registers integer?
 ---@field shared_bytes integer?
+---@field bucket string
 
 ---@class gpuhost.SiteCalls
 ---@field site gpuhost.Site?
@@ -45,12 +48,15 @@ local call_tree = {}
 ---@field calls integer
 ---@field total_ns integer
 ---@field max_ns integer
+---@field bucket string
 
 ---@class gpuhost.CallTree
 ---@field sites gpuhost.Site[] the selected ones, parents first
 ---@field kernels gpuhost.SiteKernels[]
 ---@field calls gpuhost.SiteCalls[]
 ---@field is_whole boolean
+---@field device_ns_by_name table<string, integer> of all ranges of a name, with each kernel counted once
+---@field has_adopted? boolean some work is with another site than the run file gives it
 
 ---A sum that is unknown if either part is.
 ---@param a number?
@@ -63,23 +69,25 @@ end
 ---@param file gpuhost.RunFile
 ---@return gpuhost.Site[] sites
 ---@return table<integer, gpuhost.Site> by_id
+---@return table<string, true> kinds those that occur with events
 local function read_sites(file)
-  local sites, by_id, has_intervals = run_file.query(file, "sites"), {}, false
+  local sites, by_id, kinds = run_file.query(file, "sites"), {}, {}
   for _, site in ipairs(sites) do
     site.parent, by_id[site.id] = by_id[site.parent_id], site
     local outer_path = site.parent and site.parent.path or ""
     site.path = site.kind == "op" and outer_path or outer_path == "" and site.name or outer_path .. "/" .. site.name
-    site.self_device_ns, site.total_device_ns = 0, 0
+    site.self_device_ns, site.total_device_ns, site.is_selected = 0, 0, true
+    kinds[site.kind] = kinds[site.kind] or site.calls and true
+    site.calls, site.is_untimed = site.calls or 0, not site.total_host_ns
     site.total_host_ns, site.allocated_bytes = site.total_host_ns or 0, site.allocated_bytes or 0
     if site.kind == "range" then
       site.flops, site.bytes = 0, 0
     end
-    has_intervals = has_intervals or site.kind == "interval"
   end
-  for _, row in ipairs(has_intervals and run_file.query(file, "interval_kernels") or {}) do
+  for _, row in ipairs(kinds.interval and kinds.op and run_file.query(file, "interval_kernels") or {}) do
     by_id[row.site_id].total_device_ns = row.device_ns
   end
-  return sites, by_id
+  return sites, by_id, kinds
 end
 
 ---@param sites gpuhost.Site[]
@@ -100,15 +108,20 @@ end
 
 ---@param sites gpuhost.Site[]
 ---@param within string
+---@param takes_intervals boolean
 ---@return gpuhost.Site[]
-local function select_within(sites, within)
+local function select_within(sites, within, takes_intervals)
   local selected, range_names, is_interval = {}, {}, false
   for _, site in ipairs(sites) do
     local is_named = site.kind ~= "op" and ("/" .. site.path):sub(-#within - 1) == "/" .. within
-    site.is_selected = is_named and site.kind == "range" or site.parent ~= nil and site.parent.is_selected
+    site.is_selected = is_named and (site.kind == "range" or takes_intervals)
+      or site.parent ~= nil and site.parent.is_selected
     is_interval = is_interval or is_named
     selected[#selected + 1] = site.is_selected and site or nil
-    range_names[site.name] = site.kind == "range" or range_names[site.name] or nil
+    range_names[site.name] = site.kind == "range"
+      or takes_intervals and site.kind ~= "op"
+      or range_names[site.name]
+      or nil
   end
   if #selected == 0 and is_interval then
     errors.usage("'%s' is a start/end range, which owns no operators; --in takes a pushed range", within)
@@ -119,21 +132,40 @@ local function select_within(sites, within)
   return selected
 end
 
----@param items { site: gpuhost.Site? }[]
+---@param items { site: gpuhost.Site?, calls: integer }[]
+---@param is_whole boolean
 ---@return any[]
-local function of_selected_sites(items)
+local function of_selected_sites(items, is_whole)
   local kept = {}
   for _, item in ipairs(items) do
-    kept[#kept + 1] = item.site and item.site.is_selected and item or nil
+    kept[#kept + 1] = item.calls > 0 and (is_whole or item.site and item.site.is_selected) and item or nil
   end
   return kept
 end
 
+---@param sites gpuhost.Site[]
+---@param kind "range"|"interval"
+---@param totals table<string, integer> raised to the kernel time of the outermost sites of this kind and each name
+local function add_up_by_name(sites, kind, totals)
+  local sums = {}
+  for _, site in ipairs(sites) do
+    if site.kind == kind then
+      local outer = call_tree.enclosing(site, "range")
+      while outer and outer.name ~= site.name do
+        outer = call_tree.enclosing(outer, "range")
+      end
+      sums[site.name] = (sums[site.name] or 0) + (outer and 0 or site.total_device_ns)
+      totals[site.name] = math.max(totals[site.name] or 0, sums[site.name])
+    end
+  end
+end
+
 ---@param file gpuhost.RunFile
 ---@param within string? a range's name, or the end of its path
+---@param attribute "thread"|"process"|nil
 ---@return gpuhost.CallTree
-function call_tree.read(file, within)
-  local sites, by_id = read_sites(file)
+function call_tree.read(file, within, attribute)
+  local sites, by_id, kinds = read_sites(file)
   local kernels = run_file.query(file, "site_kernels")
   for _, kernel in ipairs(kernels) do
     kernel.site, kernel.device_ns = by_id[kernel.site_id], kernel.device_ns or 0
@@ -146,15 +178,18 @@ function call_tree.read(file, within)
   for _, call in ipairs(calls) do
     call.site, call.total_ns = by_id[call.site_id], call.total_ns or 0
   end
-  if not within then
-    for _, site in ipairs(sites) do
-      site.is_selected = true
-    end
-    return { sites = sites, kernels = kernels, calls = calls, is_whole = true }
-  end
 
-  local selected = select_within(sites, within)
-  return { sites = selected, kernels = of_selected_sites(kernels), calls = of_selected_sites(calls), is_whole = false }
+  -- Where there are operators, a start/end range knows its own by their ids, and needs no times.
+  local is_by_time = attribute == "process" and (kinds.range or kinds.interval) or kinds.interval and not kinds.op
+  local tree = { kernels = kernels, calls = calls, is_whole = not within, device_ns_by_name = {} }
+  tree.sites = within and select_within(sites, within, is_by_time == true) or sites
+  add_up_by_name(tree.sites, "range", tree.device_ns_by_name)
+  add_up_by_name(tree.sites, "interval", tree.device_ns_by_name)
+  if is_by_time then
+    attribution.by_time(file, tree, by_id, attribute)
+  end
+  tree.kernels, tree.calls = of_selected_sites(kernels, tree.is_whole), of_selected_sites(calls, tree.is_whole)
+  return tree
 end
 
 ---The nearest selected site of one kind above a site.

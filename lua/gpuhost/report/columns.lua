@@ -31,6 +31,18 @@ local BY_KEY = {
   block = { "Block", tostring },
   registers = { "Registers", text.number },
   shared_bytes = { "Shared", text.bytes },
+  compute_share = { "Compute %", text.percent },
+  memory_share = { "Memory %", text.percent },
+  occupancy = { "Occupancy", text.percent },
+  name_device_ns = { "Device by name", text.duration },
+  range_ns = { "Length", text.duration },
+  wait_ns = { "Wait", text.duration },
+  kernel_ns = { "Kernel sum", text.duration },
+  tail_ns = { "Tail", text.duration },
+  sync_ns = { "Sync", text.duration },
+  kernel_count = { "Kernels", text.number },
+  kernel = { "Kernel", tostring },
+  unit = { "Unit", tostring },
   shapes = { "Input shapes", tostring },
   text = { "Text", tostring },
 }
@@ -44,7 +56,7 @@ local LAYOUTS = {
   kernel = {
     "Kernel",
     "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2 "
-      .. "grid:6 block:7 registers:4 shared_bytes:5",
+      .. "compute_share:1 memory_share:1 occupancy:2 grid:6 block:7 registers:4 shared_bytes:5",
   },
   api = { "API call", "self_host_share self_host_ns avg_host_ns:1 max_host_ns:2 calls" },
   line = {
@@ -56,10 +68,25 @@ local LAYOUTS = {
     "total_device_share total_device_ns self_device_share:6 self_device_ns:2 total_host_ns:3 self_host_ns:7 "
       .. "peak_bytes:4 calls gflop_per_s:1 gb_per_s:5",
   },
+  latency = { "Range", "calls kernel_count:1 range_ns wait_ns kernel_ns tail_ns sync_ns" },
+  counter = { "Counter", "mean unit min:2 max:2 calls:1 kernel" },
   metric = { "Metric", "value calls min:1 mean:2 max:1" },
 }
 
 local GPU_KEYS = { grid = true, block = true, registers = true, shared_bytes = true }
+local COUNTER_KEYS = { compute_share = true, memory_share = true, occupancy = true }
+
+---@param rows table[]
+---@param key string
+---@return boolean
+local function any_has(rows, key)
+  for _, row in ipairs(rows) do
+    if row[key] ~= nil then
+      return true
+    end
+  end
+  return false
+end
 
 ---@param key string
 ---@param expendable integer?
@@ -76,23 +103,25 @@ local function column_for(key, expendable)
   }
 end
 
----The column that the rows are sorted on is always there.
----@param options gpuhost.ReportOptions
----@param totals table<string, number>
+---The column that the rows are sorted on is always there. Those that another tool left empty are not.
+---@param built gpuhost.Report
 ---@return gpuhost.Column[]
-function columns.of(options, totals)
+function columns.of(built)
+  local options, totals = built.options, built.totals
   local title, layout = unpack(LAYOUTS[options.by])
   local list, keys = {}, {}
   list[1] = {
     title = title,
     is_text = true,
     cell = function(row)
-      return ("  "):rep(row.depth or 0) .. row.name
+      return ("  "):rep(row.depth or 0) .. (options.by == "latency" and row.path or row.name)
     end,
   }
   for key, rank in layout:gmatch("([%a_]+):?(%d*)") do
     local is_unknown = not totals.kernel_ns and (key:find("_device_") or key:find("_per_s$"))
-    if not (is_unknown or GPU_KEYS[key] and totals.launch_count == 0) then
+    local is_empty = (COUNTER_KEYS[key] or built.run.source and options.by ~= "latency")
+      and not any_has(built.rows, key)
+    if not (is_unknown or is_empty or GPU_KEYS[key] and totals.launch_count == 0) then
       list[#list + 1], keys[#keys + 1] =
         column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key
     end

@@ -1,5 +1,6 @@
 -- The ways to group a call tree into rows. In each, every kernel belongs to the self time of exactly one row.
 local call_tree = require("gpuhost.report.call_tree")
+local counters = require("gpuhost.report.counters")
 local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
 
@@ -8,7 +9,7 @@ local add_known, enclosing = call_tree.add_known, call_tree.enclosing
 ---@class gpuhost.Grouping
 ---@field keys string[] a row's JSON keys, in order
 ---@field sort string? the default key; without one, rows keep their order
----@field rows fun(tree: gpuhost.CallTree, file: gpuhost.RunFile): table[]
+---@field rows fun(tree: gpuhost.CallTree, file: gpuhost.RunFile, options: gpuhost.ReportOptions): table[]
 
 ---@type table<string, gpuhost.Grouping>
 local groupings = {}
@@ -55,7 +56,7 @@ local HOST_ZEROS = { self_host_ns = 0, total_host_ns = 0, allocated_bytes = 0 }
 local function add_totals(row, site)
   row.total_host_ns = row.total_host_ns + site.total_host_ns
   row.total_device_ns = row.total_device_ns + site.total_device_ns
-  row.allocated_bytes = row.allocated_bytes + site.allocated_bytes
+  row.allocated_bytes = add_known(row.allocated_bytes, site.allocated_bytes)
   row.flops, row.bytes = add_known(row.flops, site.flops), add_known(row.bytes, site.bytes)
   row.peak_bytes = site.peak_bytes and math.max(row.peak_bytes or 0, site.peak_bytes) or row.peak_bytes
 end
@@ -68,7 +69,7 @@ local function add_unattributed(rows, tree, has_owner)
   local by_key = {}
   for _, kernel in ipairs(tree.kernels) do
     if not has_owner(kernel.site) then
-      local row = row_for(rows, by_key, "", { name = "(unattributed)" })
+      local row = row_for(rows, by_key, "", { name = "(unattributed)", path = "(unattributed)" })
       row.calls, row.self_device_ns = row.calls + kernel.calls, row.self_device_ns + kernel.device_ns
       row.total_device_ns = row.self_device_ns
       row.flops, row.bytes = add_known(row.flops, kernel.flops), add_known(row.bytes, kernel.bytes)
@@ -185,9 +186,9 @@ groupings.kernel = {
     "bytes",
     "gflop_per_s",
     "gb_per_s",
-  }, LAUNCH_KEYS),
+  }, LAUNCH_KEYS, counters.KERNEL_KEYS),
   sort = "self_device_ns",
-  rows = function(tree)
+  rows = function(tree, file)
     local rows, by_key = {}, {}
     for _, kernel in ipairs(tree.kernels) do
       local row = row_for(rows, by_key, kernel.name, { name = kernel.name })
@@ -198,6 +199,7 @@ groupings.kernel = {
       row.total_device_ns = row.self_device_ns
       row.flops, row.bytes = add_known(row.flops, kernel.flops), add_known(row.bytes, kernel.bytes)
     end
+    counters.add_to_kernels(by_key, tree, file)
     return rows
   end,
 }
@@ -220,7 +222,7 @@ groupings.api = {
 
 -- A range's self time is all that is not in a range below it, its own operators included. Rows have `parent`.
 groupings.range = {
-  keys = tables.join({ "name", "path", "depth" }, MEASURES),
+  keys = tables.join({ "name", "path", "depth" }, MEASURES, { "name_device_ns" }),
   rows = function(tree)
     local rows, by_key, row_of = {}, {}, {}
     for _, site in ipairs(tree.sites) do
@@ -232,8 +234,10 @@ groupings.range = {
         local row = row_for(rows, by_key, key, tables.merge(HOST_ZEROS, fields))
         row.calls, row_of[site] = row.calls + site.calls, row
         add_totals(row, site)
+        row.name_device_ns, row.is_timed = tree.device_ns_by_name[site.name], row.is_timed or not site.is_untimed
         if site.kind == "interval" then
-          row.self_host_ns, row.self_device_ns, row.allocated_bytes = nil, nil, nil
+          local owned_ns = (row.self_device_ns or 0) + site.self_device_ns
+          row.self_host_ns, row.self_device_ns, row.allocated_bytes = nil, owned_ns > 0 and owned_ns or nil, nil
         end
       elseif not outer then
         local fields = { name = "(no range)", path = "(no range)", depth = 0 }
@@ -247,6 +251,11 @@ groupings.range = {
       if owner then
         owner.self_host_ns = owner.self_host_ns + (site.self_host_ns or 0)
         owner.self_device_ns = owner.self_device_ns + site.self_device_ns
+      end
+    end
+    for _, row in ipairs(rows) do
+      if row.is_timed == false then
+        row.self_host_ns, row.total_host_ns, row.calls = nil, nil, row.calls > 0 and row.calls or nil
       end
     end
     add_unattributed(rows, tree, function(site)
@@ -263,6 +272,8 @@ groupings.metric = {
   end,
 }
 
+groupings.counter = counters.grouping
+groupings.latency = require("gpuhost.report.latency").grouping
 groupings.bench = require("gpuhost.report.bench").grouping
 
 return groupings

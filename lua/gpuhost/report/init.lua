@@ -8,7 +8,8 @@ local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
-local report = { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "metric" } }
+local report =
+  { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "latency", "counter", "metric" } }
 
 report.TOTAL_KEYS = {
   "wall_ns",
@@ -37,8 +38,14 @@ report.TOTAL_KEYS = {
 local DEVICE_TOTALS =
   "busy_ns kernel_count kernel_ns unattributed_ns transfer_count transfer_ns api_call_count api_ns launch_count"
 
+-- What other tools do not record, by a run's `source`.
+local UNRECORDED_TOTALS = {
+  nsys = "dropped lost",
+  ncu = "dropped lost wall_ns busy_ns transfer_count transfer_ns api_call_count api_ns",
+}
+
 ---@class gpuhost.ReportOptions
----@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"bench"|"metric" by default, bench if the run has benchmarks, and otherwise op
+---@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"bench"|"latency"|"counter"|"metric" by default, what the run has
 ---@field sort? string a key of the rows; text sorts upwards and numbers downwards
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
 ---@field in? string a range's name or path
@@ -70,7 +77,8 @@ local OPTIONS = {
 ---@return gpuhost.ReportOptions
 function report.check_options(options)
   local checked = check.options(options, OPTIONS)
-  local keys = checked.by and groupings[checked.by].keys or tables.join(groupings.op.keys, groupings.bench.keys)
+  local keys = checked.by and groupings[checked.by].keys
+    or tables.join(groupings.op.keys, groupings.bench.keys, groupings.kernel.keys)
   if checked.sort and not tables.contains(keys, checked.sort) then
     local hint = text.suggestion(checked.sort, keys)
     errors.usage(
@@ -108,7 +116,7 @@ local function add_up(file, tree)
     end
     if not tree.is_whole and not (site.parent and site.parent.is_selected) then
       totals.wall_ns = totals.wall_ns + site.total_host_ns
-      totals.peak_bytes = math.max(totals.peak_bytes or 0, site.peak_bytes or 0)
+      totals.peak_bytes = site.peak_bytes and math.max(totals.peak_bytes or 0, site.peak_bytes) or totals.peak_bytes
     end
   end
   for _, kernel in ipairs(tree.kernels) do
@@ -125,7 +133,9 @@ local function add_up(file, tree)
       totals.transfer_count, totals.transfer_ns = totals.transfer_count + call.calls, totals.transfer_ns + call.total_ns
     end
   end
-  totals.busy_ns = run_file.query(file, "busy", not tree.is_whole and json.encode(site_ids) or nil)[1].busy_ns
+  if tree.is_whole or not tree.has_adopted then
+    totals.busy_ns = run_file.query(file, "busy", not tree.is_whole and json.encode(site_ids) or nil)[1].busy_ns
+  end
   return totals
 end
 
@@ -168,8 +178,12 @@ local function blank_unknowns(built, rows)
       end
     end
   end
-  for key in DEVICE_TOTALS:gmatch(is_untimed and "%S+" or "^$") do
-    totals[key] = nil
+  for _, row in ipairs(built.run.source and totals.op_count == 0 and rows or {}) do
+    row.flops, row.bytes, row.allocated_bytes = nil, nil, nil
+  end
+  local unknown = (is_untimed and DEVICE_TOTALS or "") .. " " .. (UNRECORDED_TOTALS[built.run.source] or "")
+  for key in unknown:gmatch("%S+") do
+    totals[key] = built.run.source and (key == "kernel_count" or key == "launch_count") and totals[key] or nil
   end
 end
 
@@ -200,7 +214,7 @@ end
 local function matching(rows, wanted)
   local is_kept, kept = {}, {}
   for _, row in ipairs(rows) do
-    local haystack = table.concat({ row.path or row.name, row.text or "", row.operators or "" }, "\n")
+    local haystack = table.concat({ row.path or row.name, row.text or "", row.operators or row.kernel or "" }, "\n")
     local outer = haystack:lower():find(wanted:lower(), 1, true) and row
     while outer do
       is_kept[outer], outer = true, outer.parent
@@ -235,7 +249,7 @@ end
 local function arrange(built, children, parent)
   local rows, options = children[parent] or {}, built.options
   local key, is_tree = options.sort or groupings[options.by].sort, options.by == "range"
-  rows = key and sorted(rows, key, "self_host_ns") or rows
+  rows = key and sorted(rows, key, options.by == "kernel" and "name" or "self_host_ns") or rows
   -- A tree keeps the order in which ranges ran, but it is the lightest that get cut.
   local ranked = is_tree and not key and sorted(rows, "total_device_ns", "total_host_ns") or rows
   local cut, is_cut = {}, {}
@@ -252,18 +266,32 @@ local function arrange(built, children, parent)
 end
 
 ---@param file gpuhost.RunFile
+---@param options gpuhost.ReportOptions
+---@return string
+local function default_grouping(file, options)
+  local function has(view)
+    return #file:sql(("SELECT 1 FROM %s LIMIT 1"):format(view)) > 0
+  end
+  if not options["in"] and has("benchmarks") then
+    return "bench"
+  elseif has("ops") or not file:facts().source then
+    return "op"
+  end
+  return has("kernels") and "kernel" or not has("ranges") and has("api_calls") and "api" or "range"
+end
+
+---@param file gpuhost.RunFile
 ---@param options gpuhost.ReportOptions?
 ---@return gpuhost.Report
 function report.build(file, options)
   options = report.check_options(options)
   if not options.by then
-    local has_benchmarks = not options["in"] and #file:sql("SELECT 1 FROM benchmarks LIMIT 1") > 0
-    options = report.check_options(tables.merge(options, { by = has_benchmarks and "bench" or "op" }))
+    options = report.check_options(tables.merge(options, { by = default_grouping(file, options) }))
   end
   if options.by == "bench" and not options.sort then
     options.top = nil -- Cases in their own order have no lightest to cut.
   end
-  local grouping, tree = groupings[options.by], call_tree.read(file, options["in"])
+  local grouping, tree = groupings[options.by], call_tree.read(file, options["in"], options.attribute)
   local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
   built.overheads = {}
@@ -276,7 +304,7 @@ function report.build(file, options)
     built.metrics[metric.name], built.metric_names[i] = metric.value or (0 / 0), metric.name
   end
 
-  local rows, children = grouping.rows(tree, file), {}
+  local rows, children = grouping.rows(tree, file, options), {}
   local is_traced = options.by ~= "bench"
   derive(is_traced and rows or {}, built.totals.kernel_ns)
   blank_unknowns(built, is_traced and rows or {})

@@ -7,6 +7,8 @@ local notes = {}
 
 local CONTENDED_SHARE, NOTABLE_OVERHEAD_SHARE = 0.1, 0.01
 
+local TOOL_NAMES = { nsys = "Nsight Systems", ncu = "Nsight Compute" }
+
 ---@alias gpuhost.Note [string, string[]] a label and its phrases
 
 ---The script and its arguments, as they could be typed again.
@@ -40,12 +42,19 @@ function notes.heading(built)
     run.attention
       and run.attention .. " attention" .. (run.attention_reason and " (" .. run.attention_reason .. ")" or "")
   )
-  local lines = { { "Run", { notes.command(run) } }, { "Device", device } }
+  local lines = {}
+  add(lines, (run.script or not run.source) and { "Run", { notes.command(run) } })
+  add(lines, run.source and { "Source", { TOOL_NAMES[run.source] or run.source, run.source_file } })
+  add(lines, (run.device or not run.source) and { "Device", device })
   if run.status ~= "finished" then
     add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
   end
   add(lines, #run.overrides > 0 and { "Replaced", tables.map(run.overrides, tostring) })
   add(lines, built.options["in"] and { "Within", { built.options["in"] } })
+  add(
+    lines,
+    built.options.attribute == "process" and { "Ranges", { "with the launches of all their process's threads" } }
+  )
   return lines
 end
 
@@ -54,17 +63,17 @@ end
 local function traced(built)
   local totals, phrases = built.totals, {}
   local function add_time(ns, count, noun)
-    add(phrases, count and ("%s in %s"):format(text.duration(ns), text.counted(count, noun)))
+    add(phrases, count and (ns and text.duration(ns) .. " in " or "") .. text.counted(count, noun))
   end
   local captures = totals.capture_count > 1 and " in " .. text.counted(totals.capture_count, "capture") or ""
-  add(phrases, text.duration(totals.wall_ns) .. (built.options["in"] and "" or captures))
-  add_time(totals.op_ns, totals.op_count, "operator")
+  add(phrases, totals.wall_ns and text.duration(totals.wall_ns) .. (built.options["in"] and "" or captures))
+  add_time(totals.op_ns, (totals.op_count > 0 or not built.run.source) and totals.op_count, "operator")
   add_time(totals.kernel_ns, totals.kernel_count, "kernel")
   add_time(totals.transfer_ns, totals.transfer_count ~= 0 and totals.transfer_count, "transfer")
-  if (totals.launch_count or 0) > 0 and not built.options["in"] then
+  if (totals.launch_count or 0) > 0 and totals.busy_ns and not built.options["in"] then
     add(phrases, "GPU busy for " .. text.duration(totals.busy_ns))
   end
-  add(phrases, "peak memory " .. text.bytes(totals.peak_bytes or 0))
+  add(phrases, totals.peak_bytes and "peak memory " .. text.bytes(totals.peak_bytes))
   return phrases
 end
 
@@ -81,11 +90,26 @@ local function caveats(built)
   end
   add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
   add(phrases, built.run.product_reason and "gh_product ran without tensor cores, as " .. built.run.product_reason)
-  add_launches(totals.lost, "without a record")
+  add_launches(totals.lost or 0, "without a record")
   add_launches(totals.untimed, "without times")
-  add(phrases, totals.lost + totals.untimed > 0 and "so device times are too low")
-  add(phrases, totals.dropped > 0 and text.counted(totals.dropped, "event") .. " dropped")
-  add(phrases, (totals.unattributed_ns or 0) > 0 and text.duration(totals.unattributed_ns) .. " unattributed")
+  add(phrases, (totals.lost or 0) + totals.untimed > 0 and totals.kernel_ns and "so device times are too low")
+  add(phrases, (totals.dropped or 0) > 0 and text.counted(totals.dropped, "event") .. " dropped")
+  if (totals.unattributed_ns or 0) > 0 and (totals.range_count > 0 or not built.run.source) then
+    add(phrases, text.duration(totals.unattributed_ns) .. " unattributed")
+    local may_help = built.run.source == "nsys"
+      and built.options.attribute ~= "process"
+      and built.options.by ~= "kernel"
+    add(phrases, may_help and "--attribute process also counts other threads' launches")
+  end
+  if built.run.graph_launch_count then
+    local count, time = text.number(built.run.graph_launch_count), text.duration(built.run.graph_launch_ns or 0)
+    add(phrases, ("graph launches (%s, %s) are in no figure"):format(count, time))
+    add(phrases, "nsys --cuda-graph-trace=node records their kernels")
+  end
+  add(
+    phrases,
+    built.run.source == "ncu" and "ncu times each kernel alone, by default with cold caches and locked clocks"
+  )
   add(
     phrases,
     totals.clock_step_ns > 0
@@ -106,7 +130,7 @@ function notes.footing(built)
   add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]
-    add(overheads, ns > NOTABLE_OVERHEAD_SHARE * built.totals.wall_ns and text.duration(ns) .. " " .. name)
+    add(overheads, ns > NOTABLE_OVERHEAD_SHARE * (built.totals.wall_ns or 0) and text.duration(ns) .. " " .. name)
   end
   add(lines, #overheads > 0 and { "Overhead", overheads })
   add(lines, #warnings > 0 and { "Beware", warnings })

@@ -38,15 +38,19 @@ local function for_people(built, draw, note)
   end
   local parts = { block(notes.heading(built)) }
   if #built.rows > 0 then
-    parts[2] = draw(
-      built.options.by == "bench" and bench.columns(built.rows) or columns.of(built.options, built.totals),
-      rows_with_summaries(built)
-    )
+    parts[2] =
+      draw(built.options.by == "bench" and bench.columns(built.rows) or columns.of(built), rows_with_summaries(built))
   elseif built.options.match then
     parts[2] = "No row matches.\n"
   elseif built.options.by == "bench" then
     parts[2] = "This run has no benchmark.\n"
-  elseif built.options.by == "api" or built.options.by == "kernel" and built.totals.op_count > 0 then
+  elseif built.options.by == "counter" then
+    parts[2] = "This run has no hardware counter; run --ncu collects them.\n"
+  elseif built.options.by == "latency" or built.options.by == "range" and built.run.source then
+    parts[2] = built.run.source == "ncu" and "Nsight Compute does not time ranges.\n" or "No range was traced.\n"
+  elseif
+    built.options.by == "api" or built.options.by == "kernel" and (built.totals.op_count > 0 or built.run.source)
+  then
     parts[2] = ("No %s was traced.\n"):format(built.options.by == "api" and "GPU API call" or "kernel")
   elseif built.totals.range_count > 0 and built.options.by ~= "metric" then
     parts[2] = ("No operator was traced; --by range shows the %s.\n"):format(
