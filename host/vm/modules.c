@@ -50,11 +50,24 @@ static int source_line(lua_State *lua)
     return 1;
 }
 
+/* As the built-in next, but opaque to the compiler (lua/gpuhost/safe_pairs.lua). */
+static int next_entry(lua_State *lua)
+{
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    lua_settop(lua, 2);
+    if (lua_next(lua, 1))
+        return 2;
+    lua_pushnil(lua);
+    return 1;
+}
+
 static int open_native(lua_State *lua)
 {
     lua_newtable(lua);
     lua_pushcfunction(lua, source_line);
     lua_setfield(lua, -2, "source_line");
+    lua_pushcfunction(lua, next_entry);
+    lua_setfield(lua, -2, "next");
     lua_pushstring(lua, gh_embedded_find("declarations.h")->text);
     lua_setfield(lua, -2, "declarations");
     return 1;

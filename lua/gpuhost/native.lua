@@ -10,4 +10,11 @@ local native = {}
 ---@return integer
 function native.source_line(include_models) end
 
+---As the built-in next, but opaque to the compiler.
+---@param map table
+---@param key? any
+---@return any key
+---@return any value
+function native.next(map, key) end
+
 return native

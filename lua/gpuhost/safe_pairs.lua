@@ -1,19 +1,12 @@
--- Replaces the global `pairs`, for the library and for scripts.
+-- Replaces the globals `next` and `pairs`, for the library and for scripts.
 --
--- LuaJIT gives a loop over the built-in `next` a bytecode of its own. If the compiler gives up on that loop while
--- it runs, the loop can end early or skip an item, with no error (LuaJIT's issues 827 and 1510; Debian 12's build
--- has both). A loop over any other function never gets that bytecode. So do not write `for ... in next, t`.
-local builtin_pairs, next = pairs, next
+-- Debian 12's LuaJIT can end a loop over the built-in `next` early, or skip an item, with no error: when it gives up
+-- compiling the loop (LuaJIT's issues 827 and 1510), and when it compiles a plain call of `next`. It does neither
+-- with a C function that it does not know, and a step is no slower for that.
+local builtin_pairs, builtin_next, safe_next = pairs, next, require("gpuhost.native").next
 
----@param map table
----@param key any
----@return any key
----@return any value
-local function step(map, key)
-  return next(map, key)
-end
-
+rawset(_G, "next", safe_next)
 rawset(_G, "pairs", function(map)
   local iterator, state, first = builtin_pairs(map)
-  return iterator == next and step or iterator, state, first
+  return iterator == builtin_next and safe_next or iterator, state, first
 end)

@@ -24,4 +24,21 @@ end]]
     folder:ok("gpuhost run s.lua")
     folder:remove()
   end)
+
+  it("sees every item of small lists, in each of many processes", function()
+    local folder = t.folder()
+    folder:write(
+      "s.lua",
+      [[
+local function x(...) return { type = "tensor", dtype = "float", shape = { ... } } end
+local config = {}
+for i = 1, 12 do
+  local input = { { args = { x(2, 3), x(3, 4, 5) }, kwargs = { a = x(1, 2) } } }
+  config["k" .. i] = { config = { { build = {}, input = input } } }
+end
+print(#require("dkjson").encode(config))]]
+    )
+    assert.equal("2560\n", folder:ok("for i in $(seq 40); do gpuhost run s.lua; done | sort -u").out)
+    folder:remove()
+  end)
 end)
