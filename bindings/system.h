@@ -18,6 +18,9 @@ gh_folder *gh_folder_open(const char *path);
 const char *gh_folder_next(gh_folder *folder);
 void gh_folder_close(gh_folder *folder);
 
+/* The path of this program. */
+const char *gh_program_path(void);
+
 /* The width of the terminal on standard output; 0 if that is no terminal. */
 int32_t gh_terminal_columns(void);
 

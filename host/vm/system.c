@@ -67,6 +67,12 @@ void gh_folder_close(gh_folder *folder)
     closedir((DIR *)folder);
 }
 
+const char *gh_program_path(void)
+{
+    static char path[PATH_MAX];
+    return realpath("/proc/self/exe", path) ? path : "gpuhost";
+}
+
 int32_t gh_terminal_columns(void)
 {
     struct winsize size;

@@ -45,6 +45,7 @@ local GRAMMAR = {
         ),
         declare("better", { choices = { "lower", "higher" }, help = "for metrics (default: as the name suggests)" }),
         declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),
+        (parser.find(host_options.report.options, "--attribute")),
         declare("match", { help = "only rows that contain this text" }),
         declare(
           "top",
@@ -81,6 +82,7 @@ local function diff_options(values)
     metrics = values.metric[1] and values.metric,
     better = values.better,
     ["in"] = values["in"],
+    attribute = values.attribute,
     match = values.match,
     limit = values.fail_above and parse_limit(values.fail_above),
     strict = values.strict,

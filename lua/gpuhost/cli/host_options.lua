@@ -1,5 +1,6 @@
 -- The options that gpuhost itself takes.
 local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
 local log = require("gpuhost.log")
 local option = require("gpuhost.cli.option")
 local render = require("gpuhost.report.render")
@@ -27,8 +28,19 @@ end
 local FILE = { placeholder = "FILE", keeps_commas = true, accepts = is_not_empty, expected = "a file's name" }
 
 host_options.format = declare("format", { default = "table", choices = render.FORMATS, help = "how to print" })
-host_options.log_level =
-  declare("log_level", { default = "info", choices = log.LEVELS, short = "l", help = "what to log" })
+
+-- Python's other names for levels, which PARAM's users type.
+local LEVEL_ALIASES = { critical = "error", fatal = "error", warn = "warning", notset = "debug" }
+
+host_options.log_level = declare(
+  "log_level",
+  { default = "info", choices = log.LEVELS, short = "l", help = "what to log" },
+  {
+    normalize = function(given)
+      return LEVEL_ALIASES[given:lower()] or given:lower()
+    end,
+  }
+)
 
 ---@type gpuhost.OptionGroup
 host_options.run = {
@@ -53,15 +65,48 @@ host_options.run = {
     declare("force", { default = false, help = "replace the output file if it exists" }),
     declare("trace", { default = false, help = "trace the whole script" }),
     declare("with", { default = {}, help = "run this Lua file first; may be repeated" }, FILE),
+    declare("report", { default = true, help = "print the run's report" }),
     host_options.log_level,
   },
 }
 
 ---@type gpuhost.OptionGroup
+host_options.children = {
+  title = "Options for running in other processes",
+  options = {
+    declare("repeat", { type = "integer", min = 1, max = 10000, help = "run N processes, into the folder --output" }),
+    declare("nsys", { default = false, help = "run under Nsight Systems, and report what it saw" }),
+    declare("nsys_bin", { help = "the nsys program (default: GPUHOST_NSYS, or search)" }, FILE),
+    declare("nsys_args_file", { help = "more options for nsys profile" }, FILE),
+    declare("ncu", { default = false, help = "run under Nsight Compute: one launch of each kernel and grid" }),
+    declare("ncu_bin", { help = "the ncu program (default: GPUHOST_NCU, or search)" }, FILE),
+    declare("ncu_args_file", { help = "more options for ncu" }, FILE),
+    declare("ncu_kernel", { help = "only the kernels whose names match" }, { placeholder = "REGEX" }),
+    declare("batch_cmd", { help = "what to start in place of this gpuhost" }, { placeholder = "COMMAND" }),
+  },
+}
+
+---Raises a usage error for options that do not go together.
+---@param values table<string, any> parsed with host_options.children
+function host_options.check_children(values)
+  if values.nsys and values.ncu then
+    errors.usage("--nsys and --ncu each need a run of their own")
+  elseif values.batch_cmd and not (values.nsys or values.ncu or values["repeat"]) then
+    errors.usage("--batch-cmd goes with --nsys, --ncu or --repeat")
+  end
+  for _, declared in ipairs(host_options.children.options) do
+    local tool = declared.key:match("^(nsys)_") or declared.key:match("^(ncu)_")
+    if tool and values[declared.key] and not values[tool] then
+      errors.usage("%s goes with --%s", declared.flag, tool)
+    end
+  end
+end
+
+---@type gpuhost.OptionGroup
 host_options.report = {
   title = "Report options",
   options = {
-    declare("by", { default = "op", choices = report.GROUPINGS, help = "what a row is" }),
+    declare("by", { choices = report.GROUPINGS, help = "what a row is (default: bench if there are any, or op)" }),
     declare("sort", { help = "a row's JSON key to sort on" }, { placeholder = "KEY" }),
     declare("top", { type = "integer", min = 0, help = "rows to show; 0 for all (default: 15; all in JSON and CSV)" }),
     declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),

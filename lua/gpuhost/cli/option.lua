@@ -22,6 +22,7 @@ local option = {}
 ---@field is_list boolean
 ---@field keeps_commas? boolean a list whose items come only from repeating the option
 ---@field placeholder? string
+---@field normalize? fun(given: string): string applied before any check
 ---@field accepts? fun(value: any): any with `expected`: a further condition
 ---@field expected? string
 
@@ -86,7 +87,7 @@ end
 ---@param given string
 ---@return any
 local function convert(declared, given)
-  local value = given ---@type any
+  local value = declared.normalize and declared.normalize(given) or given ---@type any
   if declared.type == "number" or declared.type == "integer" then
     value = tonumber(given) or given
   end

@@ -17,6 +17,7 @@ local run_file = require("gpuhost.report.run_file")
 local script_line = require("gpuhost.cli.script_line")
 local scripts = require("gpuhost.cli.scripts")
 local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
 local trace = require("gpuhost.trace")
 
 local SIGPIPE = 13
@@ -33,6 +34,52 @@ local function show_help()
   exit_process(0, true)
 end
 
+---Prints a run file's report. Without --by, a run that has no operators is shown by what it does have.
+---@param path string
+---@param format string
+local function print_file(path, format)
+  local file, options = run_file.open(path), assert(report_options)
+  local built = report.build(file, options)
+  local totals = built.totals
+  local is_default_view = built.options.by == "op"
+    and not (options.by or options["in"] or options.match or options.sort)
+  if is_default_view and totals.op_count == 0 and (format == "table" or built.run.source) then
+    local by = (totals.kernel_count or 0) > 0 and "kernel" or totals.range_count > 0 and "range" or "op"
+    built = report.build(file, tables.merge(options, { by = by }))
+  end
+  file:close()
+  output.write((format == "table" and "\n" or "") .. render.report(built, format))
+  if format == "table" and is_default_view and totals.op_count > 0 then
+    output.write("More:     gpuhost report --by range, --by line or --by shape\n")
+  end
+end
+
+---Leaves the script to other processes.
+---@param values table<string, any>
+---@return integer exit_code
+local function delegate(values)
+  if values["repeat"] then
+    return require("gpuhost.cli.repeated").run(line, values)
+  end
+  local exit_code, path = require("gpuhost.cli.under_tool").run(line, values)
+  if values.report then
+    print_file(path, values.format)
+  end
+  return exit_code
+end
+
+---Ends this process with the outcome of `delegate`. A script that has begun can neither go on nor catch an error.
+---@param values table<string, any>
+local function exit_after_delegating(values)
+  local ok, result = xpcall(delegate, errors.locate, values)
+  if not ok then
+    local failed = failure.of(result)
+    failure.print(failed)
+    result = failed.exit_code
+  end
+  exit_process(C.gh_interrupt_signal() ~= 0 and 128 + C.gh_interrupt_signal() or result, true)
+end
+
 ---Acts on the host's options, the first time that anything depends on them.
 ---@return gpuhost.Settings
 local function settle()
@@ -47,10 +94,13 @@ local function settle()
   local preludes = tables.map(values.with, function(path)
     return scripts.read(path, "--with file")
   end)
-  recording.check_destination(values)
   if values.output and files.holds(values.output, line.script.source) then
     errors.raise("the output '%s' is the script itself, which not even --force replaces", values.output)
   end
+  if values["repeat"] or values.nsys or values.ncu then
+    exit_after_delegating(values)
+  end
+  recording.check_destination(values)
   settings = values
   C.gh_stdout_divert(values.format ~= "table")
   if values.device ~= "auto" then
@@ -59,6 +109,9 @@ local function settle()
   for _, prelude in ipairs(preludes) do
     scripts.search_beside(prelude)
     scripts.load(prelude, "with")()
+  end
+  if values.output and os.getenv("GPUHOST_PROFILER") then
+    recording.open() -- The parent needs its facts, whatever else is recorded.
   end
   if values.trace then
     trace.whole_script()
@@ -96,6 +149,10 @@ local function execute()
   for name in pairs(recording.unused_overrides) do
     log.warning("the replacement for '%s' was never called", name)
   end
+  local bench = package.loaded["gpuhost.bench"]
+  if bench and bench.failures() > 0 then
+    error(text.counted(bench.failures(), "benchmark case") .. " failed", 0)
+  end
 end
 
 ---@param status string
@@ -104,19 +161,7 @@ local function print_report(status, exit_code)
   local device = next(devices.opened) and devices.get() or nil
   local format, options = assert(settings).format, assert(report_options)
   if recording.path then
-    local file = run_file.open(recording.path)
-    local built = report.build(file, options)
-    file:close()
-    local is_default_view = options.by == "op" and not options["in"] and not options.match
-    if is_default_view and built.totals.op_count == 0 and built.totals.range_count > 0 and format == "table" then
-      file = run_file.open(recording.path)
-      built = report.build(file, tables.merge(options, { by = "range" }))
-      file:close()
-    end
-    output.write((format == "table" and "\n" or "") .. render.report(built, format))
-    if format == "table" and is_default_view and built.totals.op_count > 0 then
-      output.write("More:     gpuhost report --by range, --by line or --by shape\n")
-    end
+    print_file(recording.path, format)
   elseif format == "json" then
     local run = { status = status, exit_code = exit_code, script = line.script.path, options = script_values }
     run.device = device and device.name
@@ -151,7 +196,7 @@ local function finish(exit_code, failed)
 
   if problem then
     exit_code = exit_code == 0 and 1 or exit_code
-  elseif settings and (exit_code ~= 2 or recording.path) then
+  elseif settings and settings.report and (exit_code ~= 2 or recording.path) then
     local ok, raised = xpcall(print_report, errors.locate, status, exit_code)
     if not ok and not failed then
       failed = failure.of(raised)

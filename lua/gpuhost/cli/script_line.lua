@@ -19,12 +19,13 @@ script_line.GRAMMAR = {
   usage = "gpuhost run SCRIPT [options]",
   description = "Run an experiment, print its report and keep a run file. SCRIPT is a path or the name of a ready "
     .. "experiment; gpuhost run SCRIPT --help shows its own options.",
-  groups = { host_options.run, host_options.report },
+  groups = { host_options.run, host_options.children, host_options.report },
 }
 local HOST_OPTIONS = parser.options_of(script_line.GRAMMAR)
 
 ---@class gpuhost.ScriptLine
 ---@field script gpuhost.Script
+---@field name string the word that named it
 ---@field before string[] the words before the script's name
 ---@field after string[]
 ---@field declared gpuhost.CheckedOption[]? once the script has called gh.options
@@ -47,6 +48,7 @@ function script_line.split(words)
   end
   local line =
     { script = scripts.find(words[at]), before = { unpack(words, 1, at - 1) }, after = { unpack(words, at + 1) } }
+  line.name = words[at]
   return setmetatable(line, ScriptLine)
 end
 
@@ -91,13 +93,29 @@ function ScriptLine:divide()
   return for_host, for_script
 end
 
----@return table<string, any>
-function ScriptLine:host_values()
-  local before = {}
+---The words of the host's options, from both sides of the script's name.
+---@param without string[] the keys of options to leave out
+---@return string[]
+function ScriptLine:host_words(without)
+  local before, kept, at = {}, {}, 1
   for _, word in ipairs(self.before) do
     before[#before + 1] = not parser.wants_help(script_line.GRAMMAR, { word }) and word ~= "--" and word or nil
   end
-  return (parser.parse(script_line.GRAMMAR, tables.join(before, (self:divide()))))
+  local words = tables.join(before, (self:divide()))
+  while words[at] do
+    local known, takes_next = parser.find(HOST_OPTIONS, words[at])
+    for _ = 1, takes_next and 2 or 1 do
+      kept[#kept + 1], at = not (known and tables.contains(without, known.key)) and words[at] or nil, at + 1
+    end
+  end
+  return kept
+end
+
+---@return table<string, any>
+function ScriptLine:host_values()
+  local values = parser.parse(script_line.GRAMMAR, self:host_words({}))
+  host_options.check_children(values)
+  return values
 end
 
 ---The script's options, and the host's as far as the script leaves them their flags.

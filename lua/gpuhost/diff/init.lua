@@ -13,6 +13,7 @@ local diff = { GROUPINGS = { "bench", "op", "shape", "kernel", "range", "metric"
 ---@field metrics string[]? only these
 ---@field better "lower"|"higher"? for metrics; by default, what the name suggests
 ---@field in string?
+---@field attribute "thread"|"process"?
 ---@field match string?
 ---@field limit number? the slowdown that the gate allows, such as 0.1
 ---@field strict boolean?
@@ -173,7 +174,7 @@ local function make_row(built, match)
     local better = built.options.better or metrics.classify(first.name)
     row.better, row.unit = better or "lower", nil
     if not better then
-      table.insert(built.warnings, ("a lower %s is taken as better; --better higher says otherwise"):format(row.name))
+      table.insert(built.warnings, ("for %s, lower is taken as better; --better can change that"):format(row.name))
     end
   end
 

@@ -85,7 +85,7 @@ end
 ---@param options gpuhost.DiffOptions
 ---@return gpuhost.Reading[]
 local function of_trace(run, options)
-  local built = run.file:report({ by = options.by, ["in"] = options["in"] })
+  local built = run.file:report({ by = options.by, ["in"] = options["in"], attribute = options.attribute })
   local totals, part = built.totals, options.by == "range" and "total" or "self"
   local host_doubt_ns = TRACE_DOUBT_SHARE * (totals.wall_ns or 0) + HOST_DOUBT_NS
   local device_doubt_ns = TRACE_DOUBT_SHARE * (totals.kernel_ns or 0)

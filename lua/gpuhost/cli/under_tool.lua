@@ -1,0 +1,197 @@
+-- run --nsys and run --ncu: the script in a child under NVIDIA's tool, whose report becomes the run file.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local child = require("gpuhost.cli.child")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local import = require("gpuhost.import")
+local json = require("gpuhost.json")
+local log = require("gpuhost.log")
+local nsight = require("gpuhost.nsight")
+local recording = require("gpuhost.recording")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+local tool_arguments = require("gpuhost.cli.tool_arguments")
+local trace = require("gpuhost.trace")
+
+local under_tool = {}
+
+local WRONG_USAGE = 2
+local NOT_FOR_CHILD =
+  { "nsys", "nsys_bin", "nsys_args_file", "ncu", "ncu_bin", "ncu_args_file", "ncu_kernel", "batch_cmd", "output" }
+
+-- What the script's own run file knows and the tool's report does not.
+local CHILD_FACTS = "script options overrides seed device device_model device_details device_reason threads attention "
+  .. "attention_reason tf32 product_reason environment error luajit_version system"
+
+---@class gpuhost.ToolPaths
+---@field run string
+---@field report string the tool's, which is kept
+---@field child string the script's own run file, until it is merged
+---@field export string
+
+---@param path string
+---@return boolean
+local function exists(path)
+  return C.gh_path_kind(path) ~= C.GH_PATH_MISSING
+end
+
+---@param tool "nsys"|"ncu"
+---@param output string?
+---@return table paths the first two of gpuhost.ToolPaths
+local function choose_paths(tool, output)
+  local ending = ("." .. tool .. "-rep")
+  local stem = output and output:gsub("%.sqlite$", "") or recording.unused_name({ ".sqlite", ending })
+  stem = stem:match("^%.?/") and stem or "./" .. stem -- Neither an option to a tool, nor a URI to SQLite.
+  return { run = output or stem:gsub("^%./", "") .. ".sqlite", report = stem .. ending }
+end
+
+---Whether the script might start a capture, itself or in a module or --with file.
+---@param line gpuhost.ScriptLine
+---@param values table<string, any>
+---@return boolean
+local function may_trace(line, values)
+  local source = line.script.source
+  for _, pattern in ipairs({ "%.trace%f[%W]", "%.profile%f[%W]", "%.bench%f[%W]", "%.sweep%f[%W]" }) do
+    if source:find(pattern) then
+      return true
+    end
+  end
+  return values.with[1] ~= nil or source:gsub("require%W+gpuhost[\"']", ""):find("require", 1, true) ~= nil
+end
+
+---@param path string
+---@param query string
+---@param argument string
+local function edit(path, query, argument)
+  errors.check(C.gh_database_edit(path, assert(files.embedded("sql/" .. query .. ".sql")), argument))
+end
+
+---The tool's own account of a failure.
+---@param printed string
+---@return string
+local function complaint(printed)
+  local line = printed:match("==ERROR== *([^\n]+)") or printed:match("[^\n]*[Ee][Rr][Rr][Oo][Rr][^\n]*")
+  return line and ": " .. line or ""
+end
+
+---@param program string
+---@param paths gpuhost.ToolPaths
+local function export_captures(program, paths)
+  local exit_code, printed = nsight.run({
+    program,
+    "export",
+    "--type=sqlite",
+    "--lazy=false", -- Empty tables too.
+    "--output=" .. paths.export, -- Unlike nsys profile, this expands no %.
+    paths.report,
+  })
+  if exit_code ~= 0 or not exists(paths.export) then
+    errors.raise("nsys could not export its report%s", complaint(printed))
+  end
+  edit(paths.export, "nsys_keep_captures", trace.NVTX_CAPTURE)
+end
+
+---@param line gpuhost.ScriptLine
+---@param paths gpuhost.ToolPaths
+---@param exit_code integer the tool's
+---@return table<string, string>
+local function gather_facts(line, paths, exit_code)
+  local file, known = run_file.open(paths.child), {}
+  for _, row in ipairs((file:sql("SELECT key, value FROM run"))) do
+    known[row.key] = row.value
+  end
+  file:close()
+  local facts = {
+    arguments = json.encode(tables.join(line.before, line.after)),
+    exit_code = tostring(exit_code),
+    source_file = paths.report:gsub("^%./", ""),
+    status = exit_code ~= 0 and known.status == "finished" and "failed" or known.status,
+  }
+  for key in CHILD_FACTS:gmatch("%S+") do
+    facts[key] = known[key]
+  end
+  return facts
+end
+
+---@param tool "nsys"|"ncu"
+---@param exit_code integer
+---@param printed string
+---@return string
+local function explain_absence(tool, exit_code, printed)
+  if exit_code ~= 0 then
+    return ("%s ended with exit code %d%s"):format(tool, exit_code, complaint(printed))
+  end
+  return tool == "nsys" and "nsys wrote no report" .. complaint(printed)
+    or "ncu profiled no kernel: none ran on a GPU inside a trace, or none matched; --trace traces the whole script"
+end
+
+---@param line gpuhost.ScriptLine
+---@param values table<string, any>
+---@param tool "nsys"|"ncu"
+---@param paths gpuhost.ToolPaths
+---@return integer exit_code
+local function profile(line, values, tool, paths)
+  local extra = { "--output=" .. paths.child, "--no-report" }
+  extra[#extra + 1] = tool == "ncu" and not may_trace(line, values) and "--trace" or nil
+  local arguments = tool_arguments.build(tool, values, paths.report)
+  local command = child.command(line, values.batch_cmd, NOT_FOR_CHILD, extra)
+  local program = nsight.find(tool, values[tool .. "_bin"])
+  if tool == "nsys" and not values.batch_cmd and C.gh_version_of("cuda") == nil then
+    log.warning("this build of gpuhost emits no NVTX, so nsys will see none of its ranges")
+  end
+  os.remove(paths.report)
+
+  local words = tables.join({ program }, arguments, command)
+  log.info("%s", table.concat(tables.map(words, text.shell_word), " "))
+  local exit_code, printed = nsight.run(words, { environment = { GPUHOST_PROFILER = tool }, echo = true })
+  io.stderr:write(printed:match("[^\n]$") and "\n" or "")
+  if exit_code == WRONG_USAGE and printed:find("gpuhost: ", 1, true) then
+    os.remove(paths.report)
+    errors.usage("%s", printed:match(".*gpuhost: ([^\n]*)"))
+  elseif not exists(paths.report) then
+    errors.raise("%s", explain_absence(tool, exit_code, printed))
+  end
+  log.info("the report of %s is %s", tool, text.shell_word((paths.report:gsub("^%./", ""))))
+  if not exists(paths.child) then
+    errors.raise("the script did not start under %s, which ended with exit code %d", tool, exit_code)
+  end
+
+  local options = { force = values.force, [tool] = program, facts = gather_facts(line, paths, exit_code) }
+  if tool == "nsys" then
+    export_captures(program, paths)
+    import.convert(paths.export, paths.run, options)
+    edit(paths.run, "nsys_adopt_captures", paths.export)
+  else
+    import.convert(paths.report, paths.run, options)
+  end
+  edit(paths.run, "adopt_script", paths.child)
+  if exit_code ~= 0 then
+    log.error("%s ended with exit code %d%s", tool, exit_code, complaint(printed))
+  end
+  return exit_code
+end
+
+---Runs the script under the tool. Raises if that gives no run file.
+---@param line gpuhost.ScriptLine
+---@param values table<string, any> the host's options
+---@return integer exit_code the tool's, which is the script's
+---@return string run_path
+function under_tool.run(line, values)
+  local tool, made = values.nsys and "nsys" or "ncu", ffi.new("const char *[1]")
+  recording.check_destination(values --[[@as gpuhost.Settings]])
+  local paths = choose_paths(tool, values.output)
+  if exists(paths.report) and not values.force then
+    errors.raise("'%s' exists; --force replaces it", paths.report)
+  end
+  errors.check(C.gh_folder_create(files.folder_of(paths.report)))
+  errors.check(C.gh_scratch_create(files.folder_of(paths.report), made))
+  local scratch = ffi.string(made[0])
+  paths.child, paths.export = scratch .. "/child.sqlite", scratch .. "/export.sqlite"
+  local ok, result = pcall(profile, line, values, tool, paths)
+  C.gh_scratch_remove(scratch)
+  return errors.rethrow(ok, result), paths.run
+end
+
+return under_tool

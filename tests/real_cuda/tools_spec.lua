@@ -1,0 +1,110 @@
+local files = require("gpuhost.files")
+local gh = require("gpuhost")
+local nsight = require("gpuhost.nsight")
+local shell_word = require("gpuhost.text").shell_word
+local t = require("tests.support")
+
+describe("run --nsys and --ncu with the real tools", function()
+  local folder
+  before_each(function()
+    folder = t.folder()
+  end)
+  after_each(function()
+    folder:remove()
+  end)
+
+  local function need(name, pending)
+    local is_found, path = pcall(nsight.find, name)
+    if not is_found then
+      t.skip(pending, ("there is no %s; scripts/setup.sh test-full fetches one"):format(name))
+    end
+    return path
+  end
+
+  local function range_counts(path)
+    return t.column(gh.open(folder:path(path)), "SELECT name || ' ' || count(*) FROM ranges GROUP BY name ORDER BY 1")
+  end
+
+  it("nsys gives the ranges of the captures alone, as our own trace does, under odd names", function()
+    need("nsys", pending)
+    local odd = [[a b'c"%p$x]]
+    folder:ok("mkdir " .. shell_word(odd))
+    folder:script(
+      odd .. "/s.lua",
+      [[local opts = gh.options({ label = { default = "" } })
+        gh.range("warm-up", function() end)
+        gh.range("outer", gh.range, "inner", function()
+          for _ = 1, 3 do
+            gh.profile(gh.range, opts.label, function() gh.ones({ 4 }):sum() end)
+            gh.range("between", function() end)
+          end
+        end)
+        gh.metric("profiled", os.getenv("GPUHOST_PROFILER") == "nsys" and 1 or 0)]]
+    )
+    local run = ("gpuhost run %s/s.lua --label %s "):format(shell_word(odd), shell_word(odd))
+    local found = folder:json(run .. ("--nsys -o %s/%s.sqlite --format json"):format(shell_word(odd), shell_word(odd)))
+    assert.same({ "finished", "cpu", odd }, { found.run.status, found.run.device, found.run.options.label })
+    assert.same({ 1, "outer", 3 }, { found.metrics.profiled, found.rows[1].name, found.totals.capture_count })
+    assert.equal("outer/inner/" .. odd, found.rows[3].path)
+    assert.same({ ".", "..", odd .. ".nsys-rep", odd .. ".sqlite", "s.lua" }, files.list(folder:path(odd)))
+    folder:ok(run .. "-o own.sqlite")
+    assert.same({ odd .. " 3", "inner 3", "outer 3" }, range_counts("own.sqlite"))
+    assert.same(range_counts("own.sqlite"), range_counts(odd .. "/" .. odd .. ".sqlite"))
+  end)
+
+  it("nsys gives all of a script that never traces, and passes on its failure", function()
+    need("nsys", pending)
+    folder:script("s.lua", 'gh.range("all", function() end) error("boom")')
+    folder:write("args", "-t nvtx\n")
+    local result = folder:shell("gpuhost run s.lua --nsys --nsys-args-file args -o run.sqlite")
+    assert.equal(1, result.code)
+    t.contains(result.err, "s.lua:2: boom")
+    assert.same({ "all 1" }, range_counts("run.sqlite"))
+    assert.equal("failed", gh.open(folder:path("run.sqlite")):facts().status)
+    t.contains(folder:shell("rm run.sqlite; gpuhost run s.lua --nsys -o run.sqlite").err, "run.nsys-rep' exists")
+  end)
+
+  it("nsys sees the calls of a benchmark, in each of --repeat's runs", function()
+    need("nsys", pending)
+    folder:script("s.lua", 'local x = gh.ones({ 4 }) gh.bench("summing", {}, function() x:sum() end)')
+    folder:ok("gpuhost run s.lua --nsys --repeat 2 -o out")
+    local found = folder:json("gpuhost diff out out --format json")
+    assert.same({ "range", 2, 1 }, { found.by, #found.a.files, found.rows[1].ratio })
+    t.contains(found.rows[1].name, "summing")
+  end)
+
+  it("ncu's own error is reported where there is no GPU", function()
+    need("ncu", pending)
+    folder:script("s.lua", "gh.ones({ 4 }):sum()")
+    local result = folder:shell("gpuhost run s.lua --ncu --ncu-kernel sum -o run.sqlite")
+    assert.equal(1, result.code)
+    assert.matches("gpuhost: ncu [^\n]*", result.err)
+    if not t.exists("/proc/driver/nvidia/version") then
+      t.contains(result.err, "gpuhost: ncu ended with exit code 1: Nsight Compute failed to connect to the CUDA driver")
+    end
+    assert.is_false(t.exists(folder:path("run.sqlite")))
+  end)
+
+  it("ncu's report becomes the run file", function()
+    local ncu, reports = need("ncu", pending), t.reference_data("traces/ncu", pending)
+    local report = shell_word(reports .. "/" .. table.concat(files.list(reports), "\n"):match("[^\n]*%.ncu%-rep"))
+    -- Profiling is played by copying a real report and running the child; the real ncu reads it.
+    folder:write(
+      "the ncu",
+      ([[#!/bin/sh
+      case "$*" in *--export=*) ;; *) exec %s "$@" ;; esac
+      while [ "${1#-}" != "$1" ]; do
+        case $1 in --export=*) cp %s "${1#--export=}" ;; esac
+        shift
+      done
+      exec "$@"
+      ]]):format(shell_word(ncu), report)
+    )
+    folder:script("s.lua", 'gh.metric("m", 3)')
+    local found =
+      folder:json([[chmod +x 'the ncu'; gpuhost run s.lua --ncu --ncu-bin './the ncu' -o "it's.sqlite" --format json]])
+    assert.same(folder:json("gpuhost report --by kernel --format json " .. report).rows, found.rows)
+    assert.is_true(#found.rows > 0 and t.exists(folder:path("it's.ncu-rep")))
+    assert.same({ "s.lua", 3 }, { found.run.script, found.metrics.m })
+  end)
+end)
