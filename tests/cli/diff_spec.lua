@@ -156,6 +156,14 @@ describe("gpuhost diff", function()
     assert.equal(3, #diff("ta.sqlite tb.sqlite --by kernel --in work").rows)
     local range = diff("ta.sqlite tb.sqlite --by range").rows[1]
     assert.same({ "work", 2e7, 6e7, "device" }, { range.name, range.a, range.b, range.timer })
+
+    local function low_end(doubt_a_ns, doubt_b_ns)
+      local terms = math.log(1.1) ^ 2 + math.log(1 + doubt_a_ns / 1e7) ^ 2 + math.log(1 + doubt_b_ns / 3e7) ^ 2
+      return 3 / math.exp(math.sqrt(terms))
+    end
+    t.all_close(rows.exp.ratio_low, low_end(60000, 140000), { rtol = 1e-12 })
+    folder:ok([[for f in ta tb; do sqlite3 $f.sqlite "UPDATE facts SET value = 'cuda:0' WHERE key = 'device'"; done]])
+    t.all_close(diff("ta.sqlite tb.sqlite --match exp").rows[1].ratio_low, low_end(250, 250), { rtol = 1e-12 })
   end)
 
   it("keeps names as text in Markdown and CSV", function()

@@ -5,9 +5,9 @@ local tables = require("gpuhost.tables")
 
 local readings = {}
 
--- A trace has one sum for each row and no samples. One interrupt or page fault can double a small row, so each
--- is in doubt by a share of the whole and, where the host's clock timed it, by a fixed time.
-local TRACE_DOUBT_SHARE, HOST_DOUBT_NS = 0.002, 20000
+-- A trace has one sum for each row and no samples. On the host, one interrupt or page fault can double a small row,
+-- so each is in doubt by a share of the whole and a fixed time. A GPU's kernels are spared those.
+local HOST_DOUBT_SHARE, HOST_DOUBT_NS, GPU_DOUBT_NS = 0.002, 20000, 250
 
 ---@class gpuhost.Reading
 ---@field key string equal for the same thing in two runs
@@ -87,9 +87,9 @@ end
 local function of_trace(run, options)
   local built = run.file:report({ by = options.by, ["in"] = options["in"], attribute = options.attribute })
   local totals, part = built.totals, options.by == "range" and "total" or "self"
-  local host_doubt_ns = TRACE_DOUBT_SHARE * (totals.wall_ns or 0) + HOST_DOUBT_NS
-  local device_doubt_ns = TRACE_DOUBT_SHARE * (totals.kernel_ns or 0)
-    + (run.facts.device == "cpu" and HOST_DOUBT_NS or 0)
+  local host_doubt_ns = HOST_DOUBT_SHARE * (totals.wall_ns or 0) + HOST_DOUBT_NS
+  local device_doubt_ns = run.facts.device == "cpu" and HOST_DOUBT_SHARE * (totals.kernel_ns or 0) + HOST_DOUBT_NS
+    or GPU_DOUBT_NS
   run.facts.missing_events = (totals.dropped or 0) + (totals.lost or 0) + (totals.untimed or 0)
   local list = tables.map(built.rows, function(row)
     local name, case = row.path or row.name, options.by == "shape" and row.shapes or nil
