@@ -26,7 +26,8 @@ if(GPUHOST_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# What the binary carries: the FFI declarations, the Lua library, the ready experiments and the SQL.
+# What the binary carries: the FFI declarations, the Lua library, the ready experiments, the SQL, and what
+# users' kernels are compiled with.
 file(GLOB binding_headers CONFIGURE_DEPENDS bindings/*.h)
 set(declarations "${PROJECT_BINARY_DIR}/declarations.h")
 add_custom_command(OUTPUT "${declarations}"
@@ -35,10 +36,11 @@ add_custom_command(OUTPUT "${declarations}"
   DEPENDS ${binding_headers} cmake/Declarations.cmake VERBATIM)
 
 file(GLOB_RECURSE embedded_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
-  lua/*.lua scripts/*.lua host/store/sql/*.sql)
+  lua/*.lua scripts/*.lua host/store/sql/*.sql host/device/simt/*.hpp host/device/simt/*.cuh
+  host/device/simt/checks.cpp host/device/simt/kernel.cpp)
 set(manifest "declarations.h|${declarations}\nlua/argparse.lua|${ARGPARSE_FILE}\n")
 foreach(source IN LISTS embedded_sources)
-  string(REPLACE "host/store/" "" path "${source}")
+  string(REGEX REPLACE "^host/(store|device)/" "" path "${source}")
   string(APPEND manifest "${path}|${PROJECT_SOURCE_DIR}/${source}\n")
 endforeach()
 file(GENERATE OUTPUT embedded.txt CONTENT "${manifest}")
@@ -78,6 +80,15 @@ foreach(isa baseline avx2 avx512)
   target_link_libraries(kernels_${isa} PRIVATE OpenMP::OpenMP_CXX)
   target_sources(host INTERFACE $<TARGET_OBJECTS:kernels_${isa}>)
 endforeach()
+
+# The emulator, which the fake GPU shares. Sanitizers and shadow stacks cannot follow its fibres.
+set(simt_folder "${PROJECT_SOURCE_DIR}/host/device/simt")
+add_library(simt OBJECT "${simt_folder}/fibre.cpp" "${simt_folder}/kernel.cpp" "${simt_folder}/module.cpp"
+  "${simt_folder}/scheduler.cpp")
+set_target_properties(simt PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(simt PRIVATE -O2 -fvisibility=hidden -fno-sanitize=all -fcf-protection=none)
+add_library(emulator OBJECT "${simt_folder}/emulator.cpp" "${simt_folder}/translate.cpp")
+target_sources(host INTERFACE $<TARGET_OBJECTS:simt> $<TARGET_OBJECTS:emulator>)
 
 add_executable(gpuhost host/vm/main.c)
 target_link_libraries(gpuhost PRIVATE host)

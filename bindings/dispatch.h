@@ -49,3 +49,5 @@ int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forwar
 /* Closes the innermost span. A negative cost means: add up what ran inside. With `computes_on_host`, a
  * span in which nothing was dispatched is itself recorded as a kernel. */
 void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host);
+/* Shows what follows, until a call with NULL, as overhead: an operator of this name that no graph keeps. */
+void gh_op_set_aside(const char *name);

@@ -33,6 +33,9 @@ int32_t gh_dtype_size(gh_dtype dtype);
 /* Allocates an uninitialised row-major tensor. */
 gh_status gh_tensor_create(gh_device *device, gh_dtype dtype, int32_t rank, const int64_t *shape,
                            gh_tensor **out);
+/* A tensor over device memory that stays its owner's. Without strides it is row-major. */
+gh_status gh_tensor_borrow(gh_device *device, void *data, gh_dtype dtype, int32_t rank, const int64_t *shape,
+                           const int64_t *stride, gh_tensor **out);
 /* Never fails, never calls a driver and accepts NULL, so it can serve as a finalizer. */
 void gh_tensor_release(gh_tensor *tensor);
 

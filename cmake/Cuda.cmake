@@ -18,7 +18,7 @@ cmake_path(GET nvcc_folder PARENT_PATH toolkit)
 file(GLOB wheel_folders "$ENV{VIRTUAL_ENV}/lib/python3*/site-packages/nvidia/*" "${toolkit}/../*")
 set(missing_headers "")
 add_library(CudaHeaders INTERFACE)
-foreach(header cuda.h cudaProfiler.h cublasLt.h cupti.h cudnn.h nvtx3/nvToolsExt.h)
+foreach(header cuda.h cudaProfiler.h cublasLt.h cupti.h cudnn.h nvrtc.h nvtx3/nvToolsExt.h)
   string(MAKE_C_IDENTIFIER "${header}_DIR" folder)
   find_path(${folder} ${header} HINTS "${toolkit}" $ENV{CONDA_PREFIX} PATHS ${wheel_folders}
     PATH_SUFFIXES include targets/x86_64-linux/include extras/CUPTI/include)

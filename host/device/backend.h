@@ -3,6 +3,7 @@
  * It is asynchronous. A copy, a launch or an event record is only queued on a stream, in order; the host
  * may not touch device memory, nor a download's target, until it has synchronised. */
 #pragma once
+#include "bindings/kernel.h"
 #include "device/launch.h"
 
 #include <stddef.h>
@@ -11,6 +12,8 @@ typedef struct gh_backend_state gh_backend_state;
 typedef struct gh_backend_stream gh_backend_stream;
 typedef struct gh_backend_event gh_backend_event;
 typedef struct gh_backend_graph gh_backend_graph;
+typedef struct gh_backend_function gh_backend_function;
+typedef struct gh_backend_node gh_backend_node;
 
 /* Every allocation is aligned to this; cuBLASLt asks for no less. */
 enum { GH_ALIGNMENT_BYTES = 256 };
@@ -27,6 +30,13 @@ typedef struct gh_scratch {
     /* What follows is not the launch's own work, and is shown under this name until a call with NULL. */
     void (*set_aside)(const char *name);
 } gh_scratch;
+
+/* A launch of a user's kernel. */
+typedef struct gh_function_launch {
+    gh_backend_function *function;
+    gh_launch_shape shape;
+    void **arguments; /* the address of each */
+} gh_function_launch;
 
 typedef struct gh_backend {
     const char *kind;
@@ -49,6 +59,13 @@ typedef struct gh_backend {
                           const void *device_memory, size_t size_bytes);
     gh_status (*launch)(gh_backend_state *state, gh_backend_stream *stream, const gh_launch *launch,
                         gh_scratch *scratch);
+
+    /* Users' kernels. In a graph's capture, a launch also gives the node that it became. */
+    gh_status (*function_load)(gh_backend_state *state, const void *image, size_t size_bytes,
+                               const char *symbol, gh_backend_function **out);
+    void (*function_unload)(gh_backend_state *state, gh_backend_function *function);
+    gh_status (*function_launch)(gh_backend_state *state, gh_backend_stream *stream,
+                                 const gh_function_launch *launch, gh_backend_node **node);
 
     gh_status (*stream_create)(gh_backend_state *state, gh_backend_stream **out);
     void (*stream_destroy)(gh_backend_state *state, gh_backend_stream *stream);
@@ -83,6 +100,9 @@ typedef struct gh_backend {
      * a graph in *out must be destroyed. */
     gh_status (*graph_end)(gh_backend_state *state, gh_backend_stream *stream, gh_backend_graph **out);
     gh_status (*graph_launch)(gh_backend_state *state, gh_backend_stream *stream, gh_backend_graph *graph);
+    /* Launches of the graph that are already queued stay as they were. */
+    gh_status (*graph_update)(gh_backend_state *state, gh_backend_graph *graph, gh_backend_node *node,
+                              const gh_function_launch *launch);
     void (*graph_destroy)(gh_backend_state *state, gh_backend_graph *graph);
 } gh_backend;
 

@@ -306,12 +306,12 @@ void gh_block_free(gh_device *device, gh_block *block)
 
 gh_pool *gh_block_pool(const gh_block *block)
 {
-    return block->segment->pool;
+    return block ? block->segment->pool : NULL;
 }
 
 void gh_block_note_use(const gh_device *device, gh_block *block)
 {
-    const gh_stream *home = block->segment->pool->stream;
+    const gh_stream *home = block ? block->segment->pool->stream : NULL;
     if (home && home != device->stream && !device->backend->runs_on_host)
         block->other_streams |= UINT64_C(1) << device->stream->number;
 }

@@ -11,6 +11,7 @@ gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **ou
 /* Never calls the back end. */
 void gh_block_free(gh_device *device, gh_block *block);
 
+/* These two accept NULL, the block of memory that is not ours. */
 gh_pool *gh_block_pool(const gh_block *block);
 /* Says that work on the current stream uses the block, which must then not be reused before that is done. */
 void gh_block_note_use(const gh_device *device, gh_block *block);

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "tensor/allocator.h"
+#include "tensor/function.h"
 #include "trace/recorder.h"
 
 #include <inttypes.h>
@@ -79,6 +80,7 @@ void gh_device_release(gh_device *device)
     gh_allocator_trim(device);
     gh_device_trace_end(device);
     destroy_dead_graphs(device);
+    gh_functions_unload(device);
     const gh_backend *backend = device->backend;
     for (size_t i = 0; i < device->spare_events.count; i++)
         backend->event_destroy(device->state, device->spare_events.items[i]);

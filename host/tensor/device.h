@@ -39,6 +39,7 @@ struct gh_device {
     gh_fault fault; /* met while waiting for another reason, and not yet reported */
     bool is_traced;
     gh_tally *tally;
+    gh_function *functions; /* users' kernels */
 
     gh_stream streams[GH_MAX_STREAMS];
     int32_t stream_count;

@@ -1,8 +1,8 @@
 /* What a graph keeps of its capture (bindings/graph.h). */
 #pragma once
 #include "base/intern.h"
+#include "tensor/function.h"
 #include "tensor/op_span.h"
-#include "tensor/run_launch.h"
 #include "tensor/tensor.h"
 #include "trace/recorder.h"
 
@@ -10,6 +10,7 @@
 typedef struct gh_graph_launch {
     gh_launch launch;
     gh_name kernel_name;
+    int32_t call; /* if not 0, the launch has only its origin, and this counts the graph's calls from 1 */
 } gh_graph_launch;
 
 /* Storage from outside the capture, which the graph keeps alive. */
@@ -17,6 +18,16 @@ typedef struct gh_graph_operand {
     gh_storage *storage;
     bool is_written;
 } gh_graph_operand;
+
+/* A call of a user's kernel. It keeps its own operands alive, so that an update can let go of them. */
+typedef struct gh_graph_call {
+    const gh_function *function;
+    gh_launch_shape shape;
+    char *arguments;
+    gh_graph_operand *operands;
+    int32_t operand_count;
+    gh_backend_node *node; /* not on the host */
+} gh_graph_call;
 
 struct gh_graph {
     gh_listener listener;
@@ -32,6 +43,7 @@ struct gh_graph {
     GH_LIST(gh_graph_launch) launches; /* on the host: one for each node */
     gh_backend_graph *handle;          /* elsewhere */
     int32_t node_count;
+    GH_LIST(gh_graph_call) calls;
 
     GH_LIST(gh_graph_operand) operands;
     gh_intern_table operand_numbers;
@@ -40,6 +52,12 @@ struct gh_graph {
     int64_t transient_bytes;   /* by how much a replay's peak lies above what is live between replays */
 };
 
-/* These two are for the dispatcher, while a graph is being captured. */
+/* These three are for the dispatcher, while a graph is being captured. */
 void gh_graph_add_operand(gh_graph *graph, gh_storage *storage, bool is_written);
 gh_status gh_graph_add_work(gh_graph *graph, const gh_work *work);
+gh_status gh_graph_add_call(gh_graph *graph, const gh_function *function, const gh_call *call,
+                            const gh_work *work, gh_name source, int32_t *number);
+
+/* Puts the nodes made since the last call into the script. If that is just one, it gets the cost, if any. */
+void gh_graph_note_nodes(gh_graph *graph, const gh_cost *cost);
+void gh_graph_release_calls(gh_graph *graph);

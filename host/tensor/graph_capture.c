@@ -9,7 +9,7 @@ static void append(gh_graph *graph, gh_event event)
 }
 
 /* Nodes that no dispatch made come from the script's own calls into other libraries. */
-static void note_new_nodes(gh_graph *graph, const gh_cost *cost)
+void gh_graph_note_nodes(gh_graph *graph, const gh_cost *cost)
 {
     const gh_device *device = graph->device;
     int32_t count = device->backend->runs_on_host ? (int32_t)graph->launches.count
@@ -27,7 +27,7 @@ static void hear(gh_listener *listener, const gh_event *event)
     gh_graph *graph = (gh_graph *)listener;
     if (event->kind == GH_EVENT_RANGE_START || event->kind == GH_EVENT_RANGE_END)
         return;
-    note_new_nodes(graph, NULL);
+    gh_graph_note_nodes(graph, NULL);
     if (event->kind == GH_EVENT_OP_BEGIN)
         gh_op_series_add(&graph->ops, event->op.id);
     append(graph, *event);
@@ -50,13 +50,13 @@ void gh_graph_add_operand(gh_graph *graph, gh_storage *storage, bool is_written)
 
 gh_status gh_graph_add_work(gh_graph *graph, const gh_work *work)
 {
-    note_new_nodes(graph, NULL);
+    gh_graph_note_nodes(graph, NULL);
     if (graph->device->backend->runs_on_host)
         graph->is_out_of_memory |=
-            !GH_LIST_APPEND(graph->launches, ((gh_graph_launch){*work->launch, work->kernel_name}));
+            !GH_LIST_APPEND(graph->launches, ((gh_graph_launch){*work->launch, work->kernel_name, 0}));
     else
         GH_TRY(gh_run_launch(graph->device, work));
-    note_new_nodes(graph, &work->cost);
+    gh_graph_note_nodes(graph, &work->cost);
     return GH_OK;
 }
 
@@ -107,7 +107,7 @@ gh_status gh_graph_end(gh_graph *graph, bool keeps)
     gh_device *device = graph->device;
     if (device->capturing != graph)
         return gh_fail(GH_ERR_STATE, "the graph is not being captured");
-    note_new_nodes(graph, NULL);
+    gh_graph_note_nodes(graph, NULL);
     gh_thread_listener = NULL;
     device->capturing = NULL;
     device->pool = &device->stream->pool;
@@ -140,6 +140,7 @@ void gh_graph_release(gh_graph *graph)
         (void)GH_LIST_APPEND(device->dead_graphs, graph->handle); /* Else the driver keeps it. */
     for (size_t i = 0; i < graph->operands.count; i++)
         gh_storage_release(graph->operands.items[i].storage);
+    gh_graph_release_calls(graph);
     if (graph->pool)
         gh_pool_abandon(device, graph->pool);
     gh_op_series_remove(&graph->ops);

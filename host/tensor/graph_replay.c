@@ -31,8 +31,10 @@ static gh_status run_node(const gh_graph *graph, int32_t node, gh_cost cost)
 {
     const gh_graph_launch *recorded = &graph->launches.items[node];
     GH_TRY(gh_interrupt_check());
-    gh_status status =
-        gh_run_launch(graph->device, &(gh_work){&recorded->launch, cost, recorded->kernel_name, node + 1});
+    gh_work work = {&recorded->launch, cost, recorded->kernel_name, node + 1};
+    const gh_graph_call *call = recorded->call ? &graph->calls.items[recorded->call - 1] : NULL;
+    gh_status status = call ? gh_function_run(call->function, &call->shape, call->arguments, &work, NULL)
+                            : gh_run_launch(graph->device, &work);
     if (status == GH_ERR_ARGUMENT)
         gh_set_error("%s, in %s at %s", gh_last_error(), gh_name_text(recorded->launch.origin.op),
                      gh_name_text(recorded->launch.origin.source));
@@ -103,6 +105,14 @@ static gh_status replay_on_device(const gh_graph *graph, gh_name source)
     return status;
 }
 
+static void note_uses(const gh_device *device, const gh_graph_operand *operands, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        operands[i].storage->version += operands[i].is_written;
+        gh_block_note_use(device, operands[i].storage->block);
+    }
+}
+
 gh_status gh_graph_replay(gh_graph *graph, gh_name source)
 {
     gh_device *device = graph->device;
@@ -111,11 +121,9 @@ gh_status gh_graph_replay(gh_graph *graph, gh_name source)
         return gh_fail(GH_ERR_STATE, "cannot replay a graph while another is being captured");
     if (!graph->is_ready)
         return gh_fail(GH_ERR_STATE, "the graph's capture did not finish");
-    for (size_t i = 0; i < graph->operands.count; i++) {
-        const gh_graph_operand *operand = &graph->operands.items[i];
-        operand->storage->version += operand->is_written;
-        gh_block_note_use(device, operand->storage->block);
-    }
+    note_uses(device, graph->operands.items, graph->operands.count);
+    for (size_t i = 0; i < graph->calls.count; i++)
+        note_uses(device, graph->calls.items[i].operands, (size_t)graph->calls.items[i].operand_count);
     gh_op_series_renew(&graph->ops, gh_recorder_is_capturing() && graph->node_count > 0);
     gh_op_charge((gh_cost){GH_UNKNOWN, GH_UNKNOWN}, false);
     gh_device_add_to_tally(device, (gh_cost){GH_UNKNOWN, GH_UNKNOWN}, false);

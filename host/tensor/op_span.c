@@ -115,6 +115,18 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
     gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .cost = cost});
 }
 
+/* It runs now and only now, so a graph that is being captured must not hear of it. */
+void gh_op_set_aside(const char *name)
+{
+    gh_listener *listener = gh_thread_listener;
+    gh_thread_listener = NULL;
+    if (name)
+        gh_op_begin(gh_name_intern(name), 0, 0, 0);
+    else
+        gh_op_end(0, 0, false);
+    gh_thread_listener = listener;
+}
+
 void gh_op_series_add(gh_op_series *series, int64_t id)
 {
     if (series->count == 0) {

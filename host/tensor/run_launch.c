@@ -36,37 +36,31 @@ static void make_room(gh_scratch *interface)
     gh_allocator_trim(((launch_scratch *)interface)->device);
 }
 
-/* It runs now and only now, so a graph that is being captured must not hear of it. */
-static void set_aside(const char *name)
+void gh_record_work(const gh_device *device, const gh_work *work, int64_t start_ns)
 {
-    gh_listener *listener = gh_thread_listener;
-    gh_thread_listener = NULL;
-    if (name)
-        gh_op_begin(gh_name_intern(name), 0, 0, 0);
+    if (device->backend->runs_on_host)
+        gh_record(
+            &(gh_event){.time_ns = start_ns,
+                        .kind = GH_EVENT_KERNEL,
+                        .name = work->kernel_name,
+                        .kernel = {gh_clock_ns(), work->cost, device->stream->number, work->graph_node}});
     else
-        gh_op_end(0, 0, false);
-    gh_thread_listener = listener;
+        gh_record(&(gh_event){.time_ns = start_ns, .kind = GH_EVENT_COST, .cost = work->cost});
 }
 
 gh_status gh_run_launch(gh_device *device, const gh_work *work)
 {
     bool is_traced = gh_recorder_is_capturing(), is_on_host = device->backend->runs_on_host;
     launch_scratch scratch;
-    scratch.interface = (gh_scratch){take_scratch, give_back_scratch, make_room, set_aside};
+    scratch.interface = (gh_scratch){take_scratch, give_back_scratch, make_room, gh_op_set_aside};
     scratch.device = device;
     scratch.count = 0;
 
     int64_t start_ns = is_traced ? gh_clock_ns() : 0;
     gh_status status =
         device->backend->launch(device->state, device->stream->handle, work->launch, &scratch.interface);
-    if (status == GH_OK && is_traced && is_on_host)
-        gh_record(
-            &(gh_event){.time_ns = start_ns,
-                        .kind = GH_EVENT_KERNEL,
-                        .name = work->kernel_name,
-                        .kernel = {gh_clock_ns(), work->cost, device->stream->number, work->graph_node}});
-    else if (status == GH_OK && is_traced)
-        gh_record(&(gh_event){.time_ns = start_ns, .kind = GH_EVENT_COST, .cost = work->cost});
+    if (status == GH_OK && is_traced)
+        gh_record_work(device, work, start_ns);
     while (scratch.count > 0)
         give_back_scratch(&scratch.interface);
     return status == GH_OK && is_on_host ? gh_stream_synchronize(device->stream) : status;

@@ -14,3 +14,6 @@ typedef struct gh_work {
 /* Queues the work on the current stream, with scratch from the current pool. On a device that runs on the
  * host, it also reports a bad index. */
 gh_status gh_run_launch(gh_device *device, const gh_work *work);
+
+/* Tells the recorder of work that has just been queued, or on the host has just run. */
+void gh_record_work(const gh_device *device, const gh_work *work, int64_t start_ns);

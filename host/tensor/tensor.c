@@ -39,6 +39,30 @@ gh_status gh_tensor_create(gh_device *device, gh_dtype dtype, int32_t rank, cons
     return gh_tensor_create_as(device, &layout, out);
 }
 
+gh_status gh_tensor_borrow(gh_device *device, void *data, gh_dtype dtype, int32_t rank, const int64_t *shape,
+                           const int64_t *stride, gh_tensor **out)
+{
+    *out = NULL;
+    GH_TRY(gh_shape_check(rank, shape));
+    if (!data || (uintptr_t)data % (uintptr_t)gh_dtype_size(dtype) != 0)
+        return gh_fail(GH_ERR_ARGUMENT, "%s elements cannot lie at the address %#" PRIxPTR,
+                       gh_dtype_name(dtype), (uintptr_t)data);
+    gh_tensor whole = {.array = gh_array_row_major(dtype, rank, shape)};
+    whole.array.data = data;
+    for (int32_t axis = 0; stride && axis < rank; axis++) {
+        if (stride[axis] < 0 || stride[axis] > (INT64_C(1) << 48) / (shape[axis] + 1))
+            return gh_fail(GH_ERR_ARGUMENT, "axis %d cannot have the stride %" PRId64, axis, stride[axis]);
+        whole.array.stride[axis] = stride[axis];
+    }
+    whole.storage = malloc(sizeof *whole.storage);
+    if (!whole.storage)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a tensor handle");
+    *whole.storage = (gh_storage){.device = gh_device_retain(device), .references = 1};
+    gh_status status = gh_tensor_derive(&whole, &whole.array, out);
+    gh_storage_release(whole.storage);
+    return status;
+}
+
 gh_status gh_tensor_derive(const gh_tensor *base, const gh_array *array, gh_tensor **out)
 {
     *out = malloc(sizeof **out);
@@ -61,7 +85,8 @@ void gh_storage_release(gh_storage *storage)
 {
     if (--storage->references > 0)
         return;
-    gh_block_free(storage->device, storage->block);
+    if (storage->block)
+        gh_block_free(storage->device, storage->block);
     gh_device_release(storage->device);
     free(storage);
 }
@@ -77,7 +102,7 @@ bool gh_tensor_is_exclusive(const gh_tensor *tensor)
     const gh_device *device = tensor->storage->device;
     if (device->capturing && gh_block_pool(tensor->storage->block) != device->pool)
         return false;
-    return tensor->storage->references == 1 && gh_tensor_is_contiguous(tensor) &&
+    return tensor->storage->block && tensor->storage->references == 1 && gh_tensor_is_contiguous(tensor) &&
            gh_array_bytes(&tensor->array) == tensor->storage->block->requested_bytes;
 }
 
@@ -92,7 +117,8 @@ static const char *end_of(const gh_array *array)
 bool gh_tensor_write_may_clobber(const gh_tensor *target, const gh_tensor *source)
 {
     const gh_array *a = &target->array, *b = &source->array;
-    if (target->storage != source->storage || target->numel == 0 || source->numel == 0)
+    bool may_share = target->storage == source->storage || !target->storage->block || !source->storage->block;
+    if (!may_share || target->numel == 0 || source->numel == 0)
         return false;
     bool same_elements = a->data == b->data && gh_array_same_shape(a, b) &&
                          !memcmp(a->stride, b->stride, (size_t)a->rank * sizeof *a->stride);

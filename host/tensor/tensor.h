@@ -4,7 +4,7 @@
 
 struct gh_storage {
     gh_device *device;
-    gh_block *block;
+    gh_block *block; /* NULL: the memory is another library's */
     int64_t references;
     uint32_t version;
 };

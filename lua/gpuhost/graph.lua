@@ -14,6 +14,7 @@ local graph = {}
 
 ---@class gpuhost.Capture
 ---@field before_replay function[] brings what the graph reads up to date with Lua's own state
+---@field emulated_launches integer how many of its launches are CUDA source on the CPU
 
 ---@class gpuhost.Graph: gpuhost.Capture
 ---@field package handle ffi.cdata*? nil once freed
@@ -30,6 +31,7 @@ local function handle_of(self)
   end
   return self.handle
 end
+graph.handle_of = handle_of
 
 ---Queues the captured work on the current stream.
 ---@return any ... what the captured function returned; its tensors get their values from this replay
@@ -38,6 +40,7 @@ function Graph:replay()
   for _, update in ipairs(self.before_replay) do
     update()
   end
+  context.emulated_launches = context.emulated_launches + self.emulated_launches
   errors.check(C.gh_graph_replay(handle, native.source_line(true)))
   return tables.unpack(self.results)
 end
@@ -72,7 +75,8 @@ function graph.capture(fn, options)
     random.state(device.name)
   end
   errors.check(C.gh_graph_begin(device.handle, checked.attribution, out))
-  local self = setmetatable({ handle = ffi.gc(out[0], C.gh_graph_release), before_replay = {} }, Graph)
+  local self =
+    setmetatable({ handle = ffi.gc(out[0], C.gh_graph_release), before_replay = {}, emulated_launches = 0 }, Graph)
 
   context.graph, context.observed = self, true
   local floor = ranges.enter()

@@ -88,6 +88,8 @@ local gh = {
   bench = require("gpuhost.bench").run,
   sweep = require("gpuhost.bench.sweep").run,
 
+  kernel = require("gpuhost.kernel").define,
+  from_pointer = require("gpuhost.kernel.pointer").to_tensor,
   graph = require("gpuhost.graph").capture,
   stream = streams.stream,
   event = streams.event,

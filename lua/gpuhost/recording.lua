@@ -52,7 +52,7 @@ function recording.set(key, value)
 end
 
 ---@param path string
----@param role "script"|"module"|"with"|"model"
+---@param role "script"|"module"|"with"|"model"|"kernel"
 ---@param contents string
 function recording.add_source(path, role, contents)
   if recording.path then

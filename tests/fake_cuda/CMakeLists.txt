@@ -34,6 +34,18 @@ endfunction()
 include(driver/toolkit_names.cmake)
 include(driver/emulated_kernels.cmake)
 
+find_library(REAL_NVRTC libnvrtc.so.${toolkit_major} HINTS "${nvrtc_h_DIR}/.." PATH_SUFFIXES lib64 lib)
+cmake_path(GET REAL_NVRTC PARENT_PATH nvrtc_folder)
+file(GLOB builtins "${nvrtc_folder}/libnvrtc-builtins.so.${toolkit_major}.*")
+list(POP_FRONT builtins REAL_NVRTC_BUILTINS)
+file(GENERATE OUTPUT toolchain.h CONTENT "#define HOST_COMPILER \"${CMAKE_CXX_COMPILER}\"
+#define SIMT_FOLDER \"${simt_folder}\"
+#define SIMT_TRANSLATE \"$<TARGET_FILE:simt_translate>\"
+#define TOOLKIT_HEADERS \"${cuda_h_DIR}\"
+#define REAL_NVRTC \"${REAL_NVRTC}\"
+#define REAL_NVRTC_BUILTINS \"${REAL_NVRTC_BUILTINS}\"
+")
+
 add_fake_folder(fake_driver_objects driver)
 file(GLOB product_kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/host/device/cuda/kernels/*.cu")
 add_fake_library(fake_driver cuda 1 $<TARGET_OBJECTS:fake_driver_objects> $<TARGET_OBJECTS:simt>)
@@ -45,6 +57,10 @@ target_link_options(fake_driver PRIVATE "LINKER:--version-script=${exports}")
 add_fake_folder(fake_cupti_objects cupti)
 add_fake_library(fake_cupti cupti ${toolkit_major} $<TARGET_OBJECTS:fake_cupti_objects>)
 target_link_options(fake_cupti PRIVATE "LINKER:--version-script=${exports}")
+
+add_fake_folder(fake_nvrtc_objects nvrtc)
+add_fake_library(fake_nvrtc nvrtc ${toolkit_major} $<TARGET_OBJECTS:fake_nvrtc_objects>)
+target_link_options(fake_nvrtc PRIVATE "LINKER:--version-script=${exports}")
 
 include(tests/tests.cmake)
 include(libraries.cmake OPTIONAL)

@@ -1,6 +1,7 @@
 /* Every symbol that we load, looked up in NVIDIA's own libraries. The driver's stub has the driver's. */
 #include "tests/c/testing.h"
 
+#include "device/cuda/compiler.h"
 #include "device/cuda/driver.h"
 #include "device/cuda/libraries.h"
 #include "trace/cupti/api.h"
@@ -19,6 +20,7 @@ static void the_driver_has_every_symbol(void **state)
     gh_library stub;
     assert_ok(gh_library_open(DRIVER_STUB, &stub));
     expect_all(&stub, gh_driver_symbols, &gh_cu);
+    expect_all(&stub, gh_driver_kernel_symbols, &gh_cu);
     assert_int_equal(gh_library_bind(&stub, (gh_symbol[]){{"cuMemAlloc_v9", 0}, {0}}, &gh_cu), GH_ERR_DEVICE);
 }
 
@@ -33,6 +35,7 @@ static void the_driver_has_every_symbol(void **state)
 static void no_driver_symbol_is_obsolete(void **state)
 {
     GH_DRIVER_FUNCTIONS(EXPECT_CURRENT)
+    GH_DRIVER_KERNEL_FUNCTIONS(EXPECT_CURRENT)
 }
 
 static void the_libraries_have_every_symbol(void **state)
@@ -44,6 +47,7 @@ static void the_libraries_have_every_symbol(void **state)
     assert_ok(gh_cupti_load(CUDA_VERSION));
     expect_all(&gh_cublaslt_library, gh_cublaslt_symbols, &gh_lt);
     expect_all(&gh_cudnn_library, gh_cudnn_symbols, &gh_dnn);
+    expect_all(&gh_nvrtc_library, gh_nvrtc_symbols, &(gh_nvrtc){0});
     expect_all(&gh_cupti_library, gh_cupti_symbols, &gh_cupti);
 }
 

@@ -3,6 +3,7 @@
 #include "device/cpu/cpu.h"
 #include "device/cpu/gemm.h"
 #include "device/cpu/machine.h"
+#include "device/simt/emulator.h"
 
 #include <omp.h>
 #include <stdio.h>
@@ -84,6 +85,7 @@ static gh_status open_cpu(int32_t index, int32_t threads, gh_device_info *info, 
     snprintf(info->details, sizeof info->details, "%s, %s, bf16 products %s", instructions.name, library,
              state->context.has_bf16_gemm ? "in hardware" : "through f32");
     info->threads = threads;
+    info->cache_bytes = gh_machine_cache_bytes();
     /* Linux grants more than it has and kills the process later, so the limit is ours to keep. The rest is
      * for Lua, the libraries and the recorder. */
     info->capacity_bytes = gh_machine_available_bytes() / 10 * 9;
@@ -200,6 +202,9 @@ const gh_backend gh_cpu_backend = {
     .upload = copy,
     .download = copy,
     .launch = launch,
+    .function_load = gh_emulator_load,
+    .function_unload = gh_emulator_unload,
+    .function_launch = gh_emulator_launch,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_synchronize = stream_synchronize,

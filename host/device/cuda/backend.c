@@ -2,6 +2,7 @@
 #include "device/cuda/backend.h"
 
 #include "device/cuda/attention.h"
+#include "device/cuda/functions.h"
 #include "device/cuda/gemm.h"
 #include "device/cuda/graphs.h"
 #include "device/cuda/launches.h"
@@ -266,6 +267,9 @@ const gh_backend gh_cuda_backend = {
     .upload = upload,
     .download = download,
     .launch = launch,
+    .function_load = gh_cuda_function_load,
+    .function_unload = gh_cuda_function_unload,
+    .function_launch = gh_cuda_function_launch,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_synchronize = stream_synchronize,
@@ -282,5 +286,6 @@ const gh_backend gh_cuda_backend = {
     .graph_node_count = gh_cuda_graph_node_count,
     .graph_end = gh_cuda_graph_end,
     .graph_launch = gh_cuda_graph_launch,
+    .graph_update = gh_cuda_graph_update,
     .graph_destroy = gh_cuda_graph_destroy,
 };

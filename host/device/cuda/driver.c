@@ -6,6 +6,7 @@ gh_driver gh_cu;
 
 #define SYMBOL(field, name, type) {#name, offsetof(gh_driver, field)},
 const gh_symbol gh_driver_symbols[] = {GH_DRIVER_FUNCTIONS(SYMBOL){0}};
+const gh_symbol gh_driver_kernel_symbols[] = {GH_DRIVER_KERNEL_FUNCTIONS(SYMBOL){0}};
 
 enum { BUILT_MAJOR = CUDA_VERSION / 1000, OLDEST_DRIVER_BRANCH = BUILT_MAJOR >= 13 ? 580 : 525 };
 

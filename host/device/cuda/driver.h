@@ -57,9 +57,17 @@
     X(profiler_start, cuProfilerStart, PFN_cuProfilerStart_v4000)                                            \
     X(profiler_stop, cuProfilerStop, PFN_cuProfilerStop_v4000)
 
+/* Only users' kernels need these, and bind them, so that an older driver serves everything else. */
+#define GH_DRIVER_KERNEL_FUNCTIONS(X)                                                                        \
+    X(function_set_attribute, cuFuncSetAttribute, PFN_cuFuncSetAttribute_v9000)                              \
+    X(launch_with, cuLaunchKernelEx, PFN_cuLaunchKernelEx_v11060)                                            \
+    X(capture_info, cuStreamGetCaptureInfo_v3, PFN_cuStreamGetCaptureInfo_v12030)                            \
+    X(instance_set_kernel, cuGraphExecKernelNodeSetParams_v2, PFN_cuGraphExecKernelNodeSetParams_v12000)
+
 typedef struct gh_driver {
 #define GH_DRIVER_FIELD(field, name, type) type field;
     GH_DRIVER_FUNCTIONS(GH_DRIVER_FIELD)
+    GH_DRIVER_KERNEL_FUNCTIONS(GH_DRIVER_FIELD)
 #undef GH_DRIVER_FIELD
     gh_library library;
     int cuda_version; /* the newest that it supports, such as 13000; 0 if unknown */
@@ -68,7 +76,7 @@ typedef struct gh_driver {
 
 /* Its functions may be called once gh_driver_load has succeeded. */
 extern gh_driver gh_cu;
-extern const gh_symbol gh_driver_symbols[];
+extern const gh_symbol gh_driver_symbols[], gh_driver_kernel_symbols[];
 
 /* Loads and initialises a driver that can run this build's kernels. A failure's message has the remedy. */
 gh_status gh_driver_load(void);

@@ -1,5 +1,6 @@
 #include "device/cuda/graphs.h"
 
+#include "device/cuda/functions.h"
 #include "trace/cupti/collector.h"
 
 struct gh_backend_graph {
@@ -77,6 +78,13 @@ gh_status gh_cuda_graph_launch(gh_gpu *gpu, gh_backend_stream *stream, gh_backen
     CUresult result = gh_cu.instance_launch(graph->instance, (CUstream)stream);
     gh_collector_expect_graph(GH_UNKNOWN);
     return gh_gpu_check(gpu, result, "replay a graph");
+}
+
+gh_status gh_cuda_graph_update(gh_gpu *gpu, gh_backend_graph *graph, gh_backend_node *node,
+                               const gh_function_launch *launch)
+{
+    GH_TRY(gh_gpu_enter(gpu));
+    return gh_cuda_function_update(gpu, graph->instance, (CUgraphNode)node, launch);
 }
 
 void gh_cuda_graph_destroy(gh_gpu *gpu, gh_backend_graph *graph)

@@ -200,28 +200,4 @@ void fail(Fault fault, const char *format, ...)
     abort();
 }
 
-// Kernels are compiled with -fsanitize=alignment, and these take the place of UBSan's handlers for it.
-struct AccessSite {
-    const char *file;
-    uint32_t line, column;
-    const void *type;
-    uint8_t log_alignment;
-};
-void on_bad_access(const AccessSite *, const void *) asm("__ubsan_handle_type_mismatch_v1");
-void on_fatal_access(const AccessSite *, const void *) asm("__ubsan_handle_type_mismatch_v1_abort");
-
-void on_bad_access(const AccessSite *site, const void *address)
-{
-    unsigned alignment = 1u << site->log_alignment;
-    if (reinterpret_cast<uintptr_t>(address) % alignment)
-        fail(Fault::misaligned_address, "%s:%u: %p is not aligned to %u bytes", site->file, site->line,
-             address, alignment);
-    fail(Fault::illegal_address, "%s:%u: illegal access to %p", site->file, site->line, address);
-}
-
-void on_fatal_access(const AccessSite *site, const void *address)
-{
-    on_bad_access(site, address);
-}
-
 } // namespace simt

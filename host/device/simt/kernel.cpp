@@ -1,13 +1,18 @@
-#include "kernel.hpp"
+#include "scheduler.hpp"
 
 #include <cstring>
 
 namespace simt {
 
+alignas(1024) unsigned char dynamic_shared[max_dynamic_shared_bytes + shared_guard_bytes];
+Position position;
+
 static const Kernel *kernels;
 
 void Registration::add()
 {
+    kernel.position = &position;
+    kernel.dynamic_shared = dynamic_shared;
     kernel.next = kernels;
     kernels = &kernel;
 }

@@ -23,16 +23,21 @@ struct Parameter {
     size_t size_bytes, alignment;
 };
 
+struct Position;
+
 struct Kernel {
     const char *name;
     void (*run_thread)(void *const *arguments);
     const Parameter *parameters;
     size_t parameter_count;
     const Kernel *next;
+    // What its threads read, which is their module's own (module.hpp).
+    Position *position;
+    unsigned char *dynamic_shared;
 };
 
 constexpr unsigned warp_size = 32, max_block_threads = 1024;
-constexpr size_t max_dynamic_shared_bytes = 228 << 10;
+constexpr size_t max_dynamic_shared_bytes = 228 << 10, shared_guard_bytes = 256;
 
 struct Launch {
     Dim3 grid, block; // no zeros, and at most max_block_threads in a block

@@ -1,12 +1,11 @@
 // Lets the host's C++ compiler read unchanged CUDA source. There are three steps:
 //
-//   1. Preprocess the file with `-include prelude.hpp` and the toolkit's headers on the path.
+//   1. Preprocess the file with `-include prelude.hpp`. bf16 and f16 need the toolkit's headers.
 //   2. Pass it through translate.cpp, which does what macros cannot for __shared__ and __global__.
 //   3. Compile that with -fsanitize=alignment -ffp-contract=off -fwrapv -fno-strict-aliasing, and link it
-//   with
-//      the other .cpp files of this folder. kernel.hpp then finds and launches its kernels.
+//      with checks.cpp and the scheduler. kernel.hpp then finds and launches its kernels.
 //
-// Inline PTX, textures, cooperative groups and kernel templates are not supported.
+// module.hpp has the variant for run time. Inline PTX, textures and cooperative groups are not supported.
 #pragma once
 #include "scheduler.hpp"
 
@@ -26,8 +25,12 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 
+#if __has_include(<vector_functions.h>)
 #include <vector_functions.h>
 #include <vector_types.h>
+#else
+#include "vectors.hpp"
+#endif
 
 // The standard headers above use this word inside attributes, so it comes after them.
 #define __noinline__ __attribute__((noinline))

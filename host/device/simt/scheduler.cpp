@@ -6,10 +6,6 @@
 
 namespace simt {
 
-constexpr size_t shared_guard_bytes = 256;
-alignas(1024) unsigned char dynamic_shared[max_dynamic_shared_bytes + shared_guard_bytes];
-Position position;
-
 namespace {
 
 constexpr unsigned max_spins = 1 << 24;
@@ -41,6 +37,7 @@ struct Block {
 };
 
 Block block;
+Position *here; // the running kernel's
 uint64_t launch_count;
 
 unsigned lowest_lane(unsigned lanes)
@@ -89,7 +86,7 @@ void resolve_collectives(Warp &warp)
     }
     unsigned lane = lowest_lane(warp.in_collective), mask = warp.mask[lane];
     Site site = warp.site[lane];
-    position.thread = warp.thread[lane];
+    here->thread = warp.thread[lane];
     if (warp.kind[lane] == Collective::shuffle && (mask & ~live))
         fail(Fault::synchronisation,
              "%s:%d: the shuffle's mask %#x names lanes %#x, which exited or are absent", site.file,
@@ -138,8 +135,8 @@ inline bool take_next_lane()
     bool is_new = warp.unstarted >> lane & 1;
     warp.runnable &= ~(1u << lane);
     warp.unstarted &= ~(1u << lane);
-    position.lane = lane;
-    position.thread = warp.thread[lane];
+    here->lane = lane;
+    here->thread = warp.thread[lane];
     return is_new;
 }
 
@@ -148,12 +145,12 @@ void fibre_main()
 {
     for (;;) {
         block.kernel->run_thread(block.launch->arguments);
-        block.warp->exited |= 1u << position.lane;
+        block.warp->exited |= 1u << here->lane;
         block.exited_count++;
         if (!block.warp->runnable && !find_runnable_warp())
             simt_switch(&block.idle[block.idle_count++], block.launcher);
         else if (!take_next_lane())
-            simt_switch(&block.idle[block.idle_count++], block.warp->context[position.lane]);
+            simt_switch(&block.idle[block.idle_count++], block.warp->context[here->lane]);
     }
 }
 
@@ -165,20 +162,20 @@ Context idle_fibre()
 // Returns when the current thread is chosen again.
 inline void suspend()
 {
-    Context *own = &block.warp->context[position.lane];
+    Context *own = &block.warp->context[here->lane];
     if (!block.warp->runnable)
         find_runnable_warp();
     if (take_next_lane())
         simt_switch(own, idle_fibre());
-    else if (own != &block.warp->context[position.lane])
-        simt_switch(own, block.warp->context[position.lane]);
+    else if (own != &block.warp->context[here->lane])
+        simt_switch(own, block.warp->context[here->lane]);
 }
 
 void run_block(uint64_t variation)
 {
     size_t shared_bytes = block.launch->dynamic_shared_bytes;
-    memset(dynamic_shared, poison_byte, shared_bytes + shared_guard_bytes);
-    position.block_serial++;
+    memset(block.kernel->dynamic_shared, poison_byte, shared_bytes + shared_guard_bytes);
+    here->block_serial++;
     block.exited_count = block.spins = block.at_barrier = block.barrier_votes = 0;
     block.warps_descend = variation & 1;
     block.lanes_descend = (variation ^ variation >> 1) & 1;
@@ -191,7 +188,7 @@ void run_block(uint64_t variation)
     take_next_lane();
     simt_switch(&block.launcher, idle_fibre());
 
-    const unsigned char *guard = dynamic_shared + shared_bytes;
+    const unsigned char *guard = block.kernel->dynamic_shared + shared_bytes;
     if (guard[0] != poison_byte || memcmp(guard, guard + 1, shared_guard_bytes - 1) != 0)
         fail(Fault::illegal_address, "the block wrote past its %zu bytes of dynamic shared memory",
              shared_bytes);
@@ -219,17 +216,18 @@ void run_grid(void *job)
 {
     block.kernel = static_cast<Job *>(job)->kernel;
     block.launch = static_cast<Job *>(job)->launch;
+    here = block.kernel->position;
     block.idle_count = block.made_count = 0;
-    Dim3 grid = position.grid_size = block.launch->grid;
-    position.block_size = block.launch->block;
-    lay_out_threads(position.block_size);
+    Dim3 grid = here->grid_size = block.launch->grid;
+    here->block_size = block.launch->block;
+    lay_out_threads(here->block_size);
 
     // A multiplicative hash, so that a loop of launches does not give each kernel the same order every time.
     uint64_t variation = ++launch_count * 0x9e3779b97f4a7c15u >> 61;
     uint64_t count = uint64_t(grid.x) * grid.y * grid.z;
     for (uint64_t step = 0; step < count; step++) {
         uint64_t index = variation & 4 ? count - 1 - step : step, row = index / grid.x;
-        position.block = {unsigned(index % grid.x), unsigned(row % grid.y), unsigned(row / grid.y)};
+        here->block = {unsigned(index % grid.x), unsigned(row % grid.y), unsigned(row / grid.y)};
         run_block(variation + step);
     }
 }
@@ -258,7 +256,7 @@ unsigned barrier(bool predicate, Site site)
 uint64_t collective(Collective kind, unsigned mask, uint64_t value, unsigned source_lane, Site site)
 {
     Warp &warp = *block.warp;
-    unsigned lane = position.lane;
+    unsigned lane = here->lane;
     if (!(mask >> lane & 1))
         fail(Fault::synchronisation, "%s:%d: lane %u is not in its own mask %#x", site.file, site.line, lane,
              mask);
@@ -285,7 +283,8 @@ Outcome launch(const Kernel &kernel, const Launch &launch)
     Job job = {&kernel, &launch};
     Outcome outcome = run_protected(run_grid, &job);
     if (outcome.fault != Fault::none)
-        outcome.message += ", in block " + to_text(position.block) + ", thread " + to_text(position.thread);
+        outcome.message +=
+            ", in block " + to_text(kernel.position->block) + ", thread " + to_text(kernel.position->thread);
     return outcome;
 }
 

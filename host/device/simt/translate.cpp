@@ -1,10 +1,9 @@
-// simt_translate INPUT OUTPUT: rewrites the prelude's markers in preprocessed CUDA source, keeping its lines.
-//
-//   __global__ void f(...)        loses the marker, and f is registered at the end of the file
+//   __global__ void f(...)        loses the marker, and f may be registered at the end of the file
 //   __shared__ T a[N], b;         becomes static, and is poisoned once for each block
 //   extern __shared__ T a[];      names the scheduler's dynamic shared memory
+#include "translate.hpp"
+
 #include <cctype>
-#include <cstdio>
 #include <fstream>
 #include <set>
 #include <sstream>
@@ -81,7 +80,8 @@ class Translator {
 
     bool is_name(size_t at) const
     {
-        return is_word_character(tokens[at][0]) && tokens[at] != "__attribute__" && tokens[at] != "alignas";
+        return is_word_character(tokens.at(at)[0]) && tokens[at] != "__attribute__" &&
+               tokens[at] != "alignas";
     }
 
     // Where `word` comes before token `at` in the same declaration, or NULL.
@@ -93,14 +93,15 @@ class Translator {
         return nullptr;
     }
 
-    void translate_kernel(size_t marker)
+    void translate_kernel(size_t marker, bool registers_all)
     {
         replace(tokens[marker], "");
+        if (!registers_all || find_before(marker, "template"))
+            return;
         size_t at = marker + 1;
         while (!(is_name(at) && tokens.at(at + 1) == "("))
             at = skip(at);
-        if (!find_before(marker, "template"))
-            kernels.insert(tokens[at]);
+        kernels.insert(tokens[at]);
     }
 
     void translate_shared(size_t marker)
@@ -137,11 +138,11 @@ public:
     {
     }
 
-    void run()
+    void run(bool registers_all)
     {
         for (size_t at = 0; at < tokens.size(); at++) {
             if (tokens[at] == "simt_global_marker")
-                translate_kernel(at);
+                translate_kernel(at, registers_all);
             else if (tokens[at] == "simt_shared_marker")
                 translate_shared(at);
         }
@@ -154,23 +155,16 @@ public:
 
 } // namespace
 
-int main(int count, char **arguments)
+std::string simt::translate(const char *input_path, const char *output_path, bool registers_all)
 try {
-    if (count != 3) {
-        fputs("usage: simt_translate INPUT OUTPUT\n", stderr);
-        return 2;
-    }
-    std::ifstream input(arguments[1]);
+    std::ifstream input(input_path);
     std::ostringstream source;
     source << input.rdbuf();
-    std::ofstream output(arguments[2]);
+    std::ofstream output(output_path);
     std::string text = source.str();
-    Translator(text, output).run();
-    if (input && output.flush())
-        return 0;
-    fprintf(stderr, "simt_translate: cannot read %s or write %s\n", arguments[1], arguments[2]);
-    return 1;
+    Translator(text, output).run(registers_all);
+    return input && output.flush() ? ""
+                                   : std::string("cannot read ") + input_path + " or write " + output_path;
 } catch (const std::exception &) {
-    fprintf(stderr, "simt_translate: %s ends inside a __global__ or __shared__ declaration\n", arguments[1]);
-    return 1;
+    return "the source ends inside a __global__ or __shared__ declaration";
 }

@@ -7,11 +7,13 @@ local tables = require("gpuhost.tables")
 ---@field attention? "fused"|"matmul"
 ---@field tf32? boolean
 ---@field least_bytes? number it is skipped on a device with less memory
+---@field skip_reason? fun(): string? it is skipped if this gives one
 
 ---@type gpuhost.SelfCheck[]
 return tables.join(
   require("gpuhost.selftest.runtime"),
   require("gpuhost.selftest.operators"),
   require("gpuhost.selftest.products"),
-  require("gpuhost.selftest.training")
+  require("gpuhost.selftest.training"),
+  require("gpuhost.selftest.kernels")
 )

@@ -46,7 +46,10 @@ return function(numbers)
     local check, is_alive = checks[number], true
     tell("begin", number, "")
     devices.set_modes(device, { attention = check.attention or "auto", tf32 = check.tf32 or false })
-    if gh.memory().capacity_bytes < (check.least_bytes or 0) then
+    local skip_reason = check.skip_reason and check.skip_reason()
+    if skip_reason then
+      tell("skip", number, skip_reason)
+    elseif gh.memory().capacity_bytes < (check.least_bytes or 0) then
       tell("skip", number, ("it needs %s of device memory"):format(text.bytes(check.least_bytes)))
     else
       is_alive = run_parts(number, check)

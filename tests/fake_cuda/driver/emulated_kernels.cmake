@@ -1,9 +1,5 @@
 # Compiles CUDA sources for the CPU, in the three steps that host/device/simt/prelude.hpp describes.
-set(simt_folder "${PROJECT_SOURCE_DIR}/host/device/simt")
-add_executable(simt_translate EXCLUDE_FROM_ALL "${simt_folder}/translate.cpp")
-
-add_fake_objects(simt "${simt_folder}/fibre.cpp" "${simt_folder}/kernel.cpp" "${simt_folder}/scheduler.cpp")
-target_compile_options(simt PRIVATE -O2 -fvisibility=hidden -fno-sanitize=all -fcf-protection=none)
+add_executable(simt_translate EXCLUDE_FROM_ALL simt_translate.cpp "${simt_folder}/translate.cpp")
 
 # An object library whose kernels simt::find_kernel knows by name.
 function(add_emulated_kernels target)
@@ -19,7 +15,7 @@ function(add_emulated_kernels target)
       DEPENDS "${source}" simt_translate DEPFILE "${stem}.d" VERBATIM)
     list(APPEND translations "${stem}.cpp")
   endforeach()
-  add_fake_objects(${target} ${translations})
+  add_fake_objects(${target} ${translations} "${simt_folder}/checks.cpp")
   # Warnings are nvcc's business. ASan's fake stacks cannot follow fibres.
   target_compile_options(${target} PRIVATE -w -O1 -fvisibility=hidden -fno-exceptions -fno-strict-aliasing
     -fno-math-errno -ffp-contract=off -fwrapv -fsanitize=alignment --param=asan-use-after-return=0)

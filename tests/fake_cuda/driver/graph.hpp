@@ -26,4 +26,7 @@ struct Graph : Resource {
 std::shared_ptr<Graph> create_graph();
 void destroy_graph(const Graph &graph);
 
+// For later launches. The node is one of the graph that was instantiated, which must still be alive.
+void replace_work(CUgraphExec exec, CUgraphNode node, WorkPointer work);
+
 } // namespace fake

@@ -10,6 +10,7 @@ namespace {
 struct GraphExec : Graph {
     std::vector<uint32_t> order;
     Mark last_launch;
+    uint32_t source_id = 0;
 };
 
 Handles<CUgraph, Graph> graph_handles("graph");
@@ -51,6 +52,7 @@ CUgraphExec instantiate(const Graph &graph)
 {
     auto exec = std::make_shared<GraphExec>();
     exec->handle = reinterpret_cast<CUgraph>(next_handle_value()); // NOLINT(performance-no-int-to-ptr)
+    exec->source_id = graph.id;
     exec->nodes = graph.nodes;
     exec->order = running_order(graph.nodes);
     if (const Tool *tool = attached_tool())
@@ -101,6 +103,17 @@ void destroy_graph(const Graph &graph)
 {
     graphs_by_id.erase(graph.id);
     graph_handles.remove(graph.handle);
+}
+
+void replace_work(CUgraphExec handle, CUgraphNode node, WorkPointer work)
+{
+    std::shared_ptr<GraphExec> exec = exec_handles.get(handle);
+    uint32_t index = Graph::index_of(node);
+    if (node_id(node) >> 32 != exec->source_id || !graphs_by_id.count(exec->source_id) ||
+        index >= exec->nodes.size() || exec->nodes[index].type != work->type)
+        refuse(CUDA_ERROR_INVALID_VALUE, "%p is no such node of the live graph that was instantiated",
+               static_cast<void *>(node));
+    exec->nodes[index].work = std::move(work);
 }
 
 } // namespace fake

@@ -146,13 +146,15 @@ void load_at_first_launch(Function &function)
     if (function.was_launched)
         return;
     uint64_t start_ns = realtime_ns();
+    if (!function.source.empty())
+        function.emulated = find_remembered_kernel(function.source, function.image.name.c_str());
     check_emulated_parameters(function);
     function.was_launched = true;
     if (const Tool *tool = attached_tool())
         tool->function_loaded(current_correlation_id(), start_ns, realtime_ns());
 }
 
-void launch_function(const cuLaunchKernel_params &call)
+WorkPointer describe_launch(const cuLaunchKernel_params &call)
 {
     std::shared_ptr<Function> function = function_of(call.f);
     function->check_is_current("function");
@@ -182,7 +184,25 @@ void launch_function(const cuLaunchKernel_params &call)
             refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "kernel %s: its module has been unloaded", name);
         run_kernel(name, [&] { return simt::launch(*function->emulated, launch); });
     };
-    submit_kernel(call.hStream, work);
+    return work;
+}
+
+// A cluster's blocks run one at a time like any others, so only its size is looked at.
+void check_attributes(const CUlaunchConfig &config)
+{
+    constexpr unsigned portable_cluster_blocks = 8;
+    for (unsigned index = 0; index < config.numAttrs; index++) {
+        const CUlaunchAttribute &attribute = (&output(config.attrs))[index];
+        if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+            refuse(CUDA_ERROR_NOT_SUPPORTED, "launch attribute %d is not imitated", attribute.id);
+        auto [x, y, z] = attribute.value.clusterDim;
+        if (compute_capability() < 90)
+            refuse(CUDA_ERROR_NOT_SUPPORTED, "sm_%d has no clusters", compute_capability());
+        if (x * y * z - 1 >= portable_cluster_blocks || config.gridDimX % x || config.gridDimY % y ||
+            config.gridDimZ % z)
+            refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the grid cannot be cut into clusters of %u x %u x %u", x,
+                   y, z);
+    }
 }
 
 struct LibraryKernel : fake_library_kernel {
@@ -232,7 +252,34 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                                         block_z,  shared_bytes, stream, values, extra};
     const std::string name = function_name(function);
     return CALL_WITH(cuLaunchKernel, &call).of_kernel(name.c_str())(Needs::context, [&] {
-        launch_function(call);
+        submit_kernel(stream, describe_launch(call));
+    });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **values, void **extra)
+{
+    const std::string name = function_name(function);
+    return CALL(cuLaunchKernelEx, config, function, values, extra)
+        .of_kernel(name.c_str())(Needs::context, [&] {
+            check_attributes(output(config));
+            submit_kernel(config->hStream,
+                          describe_launch({function, config->gridDimX, config->gridDimY, config->gridDimZ,
+                                           config->blockDimX, config->blockDimY, config->blockDimZ,
+                                           config->sharedMemBytes, config->hStream, values, extra}));
+        });
+}
+
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec exec, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS_v2 *given)
+{
+    return CALL(cuGraphExecKernelNodeSetParams_v2, exec, node, given)(Needs::context, [&] {
+        const CUDA_KERNEL_NODE_PARAMS_v2 &with = output(given);
+        if (with.kern || with.ctx)
+            refuse(CUDA_ERROR_NOT_SUPPORTED, "`kern` and `ctx` are not imitated, and must be zero");
+        replace_work(exec, node,
+                     describe_launch({with.func, with.gridDimX, with.gridDimY, with.gridDimZ, with.blockDimX,
+                                      with.blockDimY, with.blockDimZ, with.sharedMemBytes, nullptr,
+                                      with.kernelParams, with.extra}));
     });
 }
 

@@ -30,6 +30,7 @@ CUmodule load_module(const void *image)
     auto module = std::make_shared<Module>();
     for (KernelImage &kernel : read_image(static_cast<const char *>(image))) {
         auto function = std::make_shared<Function>();
+        function->source = remembered_source(static_cast<const char *>(image));
         function->emulated = simt::find_kernel(kernel.name.c_str());
         function->max_dynamic_shared_bytes =
             device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK) - kernel.static_shared_bytes;

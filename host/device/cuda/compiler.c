@@ -1,0 +1,101 @@
+#include "device/cuda/compiler.h"
+
+#include "bindings/kernel.h"
+#include "device/cuda/driver.h"
+#include "device/cuda/libraries.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_HEADERS = 64 };
+
+static gh_nvrtc rtc;
+
+#define NVRTC_SYMBOL(name) {#name, offsetof(gh_nvrtc, name)},
+const gh_symbol gh_nvrtc_symbols[] = {GH_NVRTC_FUNCTIONS(NVRTC_SYMBOL){0}};
+
+static gh_status check(nvrtcResult result)
+{
+    if (result == NVRTC_SUCCESS)
+        return GH_OK;
+    bool is_logged = result == NVRTC_ERROR_COMPILATION || result == NVRTC_ERROR_INVALID_OPTION;
+    return gh_fail(is_logged ? GH_ERR_FORMAT : GH_ERR_DEVICE, "NVRTC failed: %s",
+                   rtc.nvrtcGetErrorString(result));
+}
+
+static gh_status require_memory(const void *memory)
+{
+    return memory ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a compiled kernel");
+}
+
+gh_status gh_compiler_load(const char **path, int32_t *version)
+{
+    (void)gh_driver_load(); /* If there is a driver, its version decides which NVRTC fits. */
+    GH_TRY(gh_nvrtc_load());
+    GH_TRY(gh_library_bind(&gh_nvrtc_library, gh_nvrtc_symbols, &rtc));
+    int major, minor;
+    GH_TRY(check(rtc.nvrtcVersion(&major, &minor)));
+    *path = gh_nvrtc_library.path;
+    *version = 1000 * major + 10 * minor;
+    return GH_OK;
+}
+
+static int count_of(const char *const *list)
+{
+    int count = 0;
+    while (list[count])
+        count++;
+    return count;
+}
+
+static gh_status compile(nvrtcProgram program, const gh_compiler_input *input, gh_compiler_output *output)
+{
+    for (int i = 0; input->names[i]; i++)
+        GH_TRY(check(rtc.nvrtcAddNameExpression(program, input->names[i])));
+    nvrtcResult result = rtc.nvrtcCompileProgram(program, count_of(input->options), input->options);
+
+    size_t size_bytes;
+    GH_TRY(check(rtc.nvrtcGetProgramLogSize(program, &size_bytes)));
+    GH_TRY(require_memory(output->log = calloc(1, size_bytes + 1)));
+    GH_TRY(check(rtc.nvrtcGetProgramLog(program, output->log)));
+    GH_TRY(check(result));
+
+    GH_TRY(check(rtc.nvrtcGetCUBINSize(program, &size_bytes)));
+    GH_TRY(require_memory(output->cubin = malloc(size_bytes + 1)));
+    GH_TRY(check(rtc.nvrtcGetCUBIN(program, output->cubin)));
+    output->cubin_bytes = (int64_t)size_bytes;
+    for (int i = 0; input->names[i]; i++) {
+        const char *symbol;
+        GH_TRY(check(rtc.nvrtcGetLoweredName(program, input->names[i], &symbol)));
+        GH_TRY(require_memory(output->symbols[i] = strdup(symbol)));
+    }
+    return GH_OK;
+}
+
+gh_status gh_compiler_run(const gh_compiler_input *input, gh_compiler_output *output)
+{
+    *output = (gh_compiler_output){0};
+    int header_count = count_of(input->empty_headers);
+    if (!rtc.nvrtcGetLoweredName)
+        return gh_fail(GH_ERR_STATE, "NVRTC has not been loaded");
+    if (header_count > MAX_HEADERS || count_of(input->names) > 2)
+        return gh_fail(GH_ERR_ARGUMENT, "a compilation takes at most %d headers and 2 names", MAX_HEADERS);
+    const char *headers[MAX_HEADERS];
+    for (int i = 0; i < MAX_HEADERS; i++)
+        headers[i] = "";
+    nvrtcProgram program;
+    GH_TRY(check(rtc.nvrtcCreateProgram(&program, input->source, "gh.kernel", header_count, headers,
+                                        input->empty_headers)));
+    gh_status status = compile(program, input, output);
+    rtc.nvrtcDestroyProgram(&program);
+    return status;
+}
+
+void gh_compiler_output_clear(gh_compiler_output *output)
+{
+    free(output->log);
+    free(output->cubin);
+    free(output->symbols[0]);
+    free(output->symbols[1]);
+    *output = (gh_compiler_output){0};
+}

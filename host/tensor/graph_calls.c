@@ -1,0 +1,91 @@
+/* The calls of users' kernels in a graph, which can be changed between replays. */
+#include "base/status.h"
+#include "tensor/allocator.h"
+#include "tensor/graph.h"
+
+static void release_operands(gh_graph_call *kept)
+{
+    while (kept->operand_count > 0)
+        gh_storage_release(kept->operands[--kept->operand_count].storage);
+}
+
+/* The caller's handles keep the new tensors alive meanwhile. The old ones go back to their pools in stream
+ * order, so a replay that is still running is safe. */
+static void keep(const gh_graph *graph, gh_graph_call *kept, const gh_call *call)
+{
+    release_operands(kept);
+    for (int32_t i = 0; i < call->tensor_count; i++) {
+        gh_storage *storage = call->tensors[i]->storage;
+        if (gh_block_pool(storage->block) != graph->pool) {
+            kept->operands[kept->operand_count++] = (gh_graph_operand){storage, call->is_written[i]};
+            storage->references++;
+        }
+    }
+    kept->shape = call->shape;
+    memcpy(kept->arguments, call->arguments, (size_t)kept->function->argument_bytes);
+}
+
+/* One allocation, which starts with the arguments since they need the widest alignment. */
+static gh_graph_call allocate_call(const gh_function *function)
+{
+    const size_t unit = GH_MAX_PARAMETER_ALIGNMENT;
+    size_t argument_bytes = ((size_t)function->argument_bytes / unit + 1) * unit;
+    size_t operand_bytes = ((size_t)function->parameter_count * sizeof(gh_graph_operand) / unit + 1) * unit;
+    char *memory = aligned_alloc(unit, argument_bytes + operand_bytes);
+    return (gh_graph_call){.function = function,
+                           .arguments = memory,
+                           .operands = memory ? (gh_graph_operand *)(memory + argument_bytes) : NULL};
+}
+
+gh_status gh_graph_add_call(gh_graph *graph, const gh_function *function, const gh_call *call,
+                            const gh_work *work, gh_name source, int32_t *number)
+{
+    bool is_on_host = graph->device->backend->runs_on_host;
+    gh_graph_call kept = allocate_call(function);
+    gh_graph_note_nodes(graph, NULL);
+    gh_status status = GH_OK;
+    if (!kept.arguments || !GH_LIST_GROW(graph->calls) || (is_on_host && !GH_LIST_GROW(graph->launches)))
+        status = gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a graph");
+    else if (!is_on_host)
+        status = gh_function_run(function, &call->shape, call->arguments, work, &kept.node);
+    if (status != GH_OK) {
+        free(kept.arguments);
+        return status;
+    }
+    keep(graph, &kept, call);
+    *number = (int32_t)graph->calls.count;
+    graph->calls.items[graph->calls.count++] = kept;
+    if (is_on_host)
+        graph->launches.items[graph->launches.count++] =
+            (gh_graph_launch){.launch.origin = {function->op_name, source},
+                              .kernel_name = work->kernel_name,
+                              .call = *number + 1};
+    gh_graph_note_nodes(graph, &work->cost);
+    return GH_OK;
+}
+
+gh_status gh_graph_update(gh_graph *graph, int32_t number, const gh_call *call)
+{
+    gh_device *device = graph->device;
+    GH_TRY(gh_device_require_no_capture(device, "update a launch"));
+    if (!graph->is_ready || number < 0 || (size_t)number >= graph->calls.count)
+        return gh_fail(GH_ERR_STATE, "the graph has no launch number %d", number);
+    gh_graph_call *kept = &graph->calls.items[number];
+    if (!device->backend->runs_on_host) {
+        void *addresses[GH_MAX_PARAMETERS];
+        gh_function_launch launch =
+            gh_function_prepare(kept->function, &call->shape, call->arguments, addresses);
+        GH_TRY(device->backend->graph_update(device->state, graph->handle, kept->node, &launch));
+    }
+    keep(graph, kept, call);
+    return GH_OK;
+}
+
+void gh_graph_release_calls(gh_graph *graph)
+{
+    for (size_t i = 0; i < graph->calls.count; i++) {
+        release_operands(&graph->calls.items[i]);
+        free(graph->calls.items[i].arguments);
+    }
+    free(graph->calls.items);
+}

@@ -1,0 +1,110 @@
+-- Compiled kernels on disk. An entry holds its whole key and a checksum, so a collision or damage is only a miss.
+local bit = require("bit")
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local files = require("gpuhost.files")
+local log = require("gpuhost.log")
+local toolchain = require("gpuhost.kernel.toolchain")
+
+local cache = {}
+
+---@class gpuhost.Compiled
+---@field image string
+---@field symbol string the kernel's
+---@field signature string gh_signature's symbol
+---@field log string
+
+local FIELDS = { "key", "image", "symbol", "signature", "log" }
+
+local FNV_BASIS = ffi.new("uint64_t", 0xcbf29ce4) * 2 ^ 32 + 0x84222325
+local FNV_PRIME = ffi.new("uint64_t", 2 ^ 40 + 0x1b3)
+
+---FNV-1a.
+---@param data string
+---@return string
+local function hash(data)
+  local value = FNV_BASIS
+  for i = 1, #data do
+    value = bit.bxor(value, data:byte(i)) * FNV_PRIME
+  end
+  return bit.tohex(value)
+end
+
+---@param parts string[]
+---@return string
+local function join(parts)
+  local pieces = {}
+  for i, part in ipairs(parts) do
+    pieces[i] = #part .. "\n" .. part
+  end
+  return table.concat(pieces)
+end
+
+---@param contents string?
+---@return table? entry
+local function decode(contents)
+  local body = contents and contents:sub(17)
+  if not contents or not body or hash(body) ~= contents:sub(1, 16) then
+    return nil
+  end
+  local entry, at = {}, 1
+  for _, field in ipairs(FIELDS) do
+    local size, start = body:match("^(%d+)\n()", at)
+    if not size then
+      return nil
+    end
+    at = start + tonumber(size)
+    entry[field] = body:sub(start, at - 1)
+  end
+  return entry
+end
+
+---@return string?
+local function cache_folder()
+  local root, home = os.getenv("XDG_CACHE_HOME") or "", os.getenv("HOME") or ""
+  return root:match("^/") and root .. "/gpuhost/kernels" or home ~= "" and home .. "/.cache/gpuhost/kernels" or nil
+end
+
+---The file appears whole or not at all.
+---@param folder string
+---@param name string
+---@param entry table
+local function store(folder, name, entry)
+  local parts = {}
+  for i, field in ipairs(FIELDS) do
+    parts[i] = entry[field]
+  end
+  local body = join(parts)
+  local staging = C.gh_folder_create(folder) == C.GH_OK and toolchain.make_folder(folder)
+  local is_stored = staging
+    and toolchain.try_write(staging .. "/entry", hash(body) .. body)
+    and os.rename(staging .. "/entry", folder .. "/" .. name)
+  if staging then
+    os.remove(staging .. "/entry")
+    os.remove(staging)
+  end
+  if not is_stored then
+    log.info("cannot write in '%s', so this kernel will be compiled again next time", folder)
+  end
+end
+
+---What `compile` gave for this key before, or else what it gives now.
+---@param parts string[] everything that the result depends on
+---@param compile fun(): gpuhost.Compiled
+---@return gpuhost.Compiled
+function cache.fetch(parts, compile)
+  local key, folder = join(parts), cache_folder()
+  local name = hash(key)
+  local entry = folder and decode((files.read(folder .. "/" .. name)))
+  if entry and entry.key == key then
+    return entry
+  end
+  entry = compile() --[[@as table]]
+  entry.key = key
+  if folder then
+    store(folder, name, entry)
+  end
+  return entry
+end
+
+return cache

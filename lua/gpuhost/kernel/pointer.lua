@@ -1,0 +1,46 @@
+-- gh.from_pointer: a tensor over memory that another library owns.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local context = require("gpuhost.context")
+local devices = require("gpuhost.devices")
+local dispatch = require("gpuhost.dispatch")
+local errors = require("gpuhost.errors")
+local tensor = require("gpuhost.tensor")
+
+local pointer = {}
+
+---@param value any
+---@param role string
+---@return integer[]
+local function counts(value, role)
+  for _, size in ipairs(check.table(value, role)) do
+    check.count(size, "each of " .. role)
+  end
+  return value
+end
+
+local OPTIONS = { dtype = tensor.check_dtype, device = check.text, strides = counts }
+
+---A tensor over device memory that gpuhost neither frees nor keeps alive.
+---@param address ffi.cdata*|integer an FFI pointer or array, or a CUdeviceptr
+---@param shape integer[]
+---@param options? { dtype?: gpuhost.Dtype, device?: string, strides?: integer[] } f32 and row-major by default
+---@return gpuhost.Tensor
+function pointer.to_tensor(address, shape, options)
+  local checked = check.options(options, OPTIONS, { dtype = "f32" })
+  local is_address, data = pcall(ffi.cast, "void *", address)
+  is_address = is_address and (type(address) == "cdata" or check.is_integer(address) and address >= 0)
+  check.that(is_address, address, "the address", "an FFI pointer or an integer")
+  local device, out = devices.get(checked.device), ffi.new("gh_tensor *[1]")
+  local rank, sizes = dispatch.sizes(counts(shape, "the sizes"))
+  if checked.strides and #checked.strides ~= rank then
+    check.fail("shape %s needs %d strides, got %d", tensor.shape_text(shape), rank, #checked.strides)
+  end
+  local strides = checked.strides and ffi.new("int64_t[?]", rank + 1, checked.strides)
+  errors.check(C.gh_tensor_borrow(device.handle, data, tensor.DTYPE_CODES[checked.dtype], rank, sizes, strides, out))
+  context.has_lent_pointers = true
+  return tensor.wrap(out[0], device.name)
+end
+
+return pointer

@@ -1,0 +1,184 @@
+-- A kernel's source: where it stands in the user's files, the text that compilers get, and their complaints.
+local C = require("gpuhost.capi")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local log = require("gpuhost.log")
+local recording = require("gpuhost.recording")
+local tables = require("gpuhost.tables")
+
+local source = {}
+
+---@class gpuhost.KernelSource
+---@field name string the kernel's, with any template arguments
+---@field text string one translation unit, in which gh_kernel_codes describes the kernel's parameters
+---@field folder string? where its includes are looked for
+---@field included string[] the contents of the user's files that it may include
+
+---@class gpuhost.Place
+---@field path string
+---@field line integer
+
+---The calls that led here from outside the library, innermost first.
+---@return gpuhost.Place[]
+local function callers()
+  local places, level = {}, 2
+  while debug.getinfo(level, "l") do
+    local frame = debug.getinfo(level, "Sl")
+    if frame.source:match("^@") and frame.currentline > 0 then
+      places[#places + 1] = { path = frame.source:sub(2), line = frame.currentline }
+    end
+    level = level + 1
+  end
+  return places
+end
+
+---@param text string
+---@param position integer
+---@return integer
+local function line_at(text, position)
+  return select(2, text:sub(1, position - 1):gsub("\n", "")) + 1
+end
+
+---The line of a script at which `code` starts. If it was put together, as by format, it is found by its first
+---line that the script has just once.
+---@param code string
+---@param script string
+---@param call_line integer of several copies, the last that starts before this line is meant
+---@return integer?
+local function find_start(code, script, call_line)
+  local best, at = nil, script:find(code, 1, true)
+  while at and (not best or line_at(script, at) <= call_line) do
+    best, at = line_at(script, at), script:find(code, at + #code, true)
+  end
+  for start, line in (best and "" or code):gmatch("()([^\n]*%w[^\n]*)") do
+    at = script:find(line, 1, true)
+    if at and not script:find(line, at + 1, true) then
+      best = line_at(script, at) - line_at(code, start) + 1
+      return best > 0 and best or nil
+    end
+  end
+  return best
+end
+
+---@param code string
+---@param places gpuhost.Place[]
+---@return gpuhost.Place
+local function locate(code, places)
+  for _, place in ipairs(places) do
+    local is_file = C.gh_path_kind(place.path) == C.GH_PATH_FILE
+    local script = is_file and files.read(place.path) or files.embedded("scripts/" .. place.path)
+    local line = script and find_start(code, (script:gsub("\r\n?", "\n")), place.line)
+    if line then
+      return { path = place.path, line = line }
+    end
+  end
+  return { path = "(kernel source)", line = 1 }
+end
+
+---@param place gpuhost.Place
+---@return string
+local function line_directive(place)
+  return ('#line %d "%s"'):format(place.line, (place.path:gsub('[\\"]', "\\%0"):gsub("%c", "?")))
+end
+
+---Reads a file that a script names: beside the script, or else from the working folder.
+---@param name string
+---@return string contents
+---@return string path
+function source.read(name)
+  local caller = callers()[1]
+  local beside = caller and not name:match("^/") and (caller.path:match("^.*/") or "") .. name
+  local path = beside and C.gh_path_kind(beside) ~= C.GH_PATH_MISSING and beside or name
+  local contents, problem = files.read(path)
+  if not contents then
+    errors.raise("cannot read the kernel file '%s': %s", name, problem)
+  end
+  ---@cast contents -nil
+  return contents, path
+end
+
+---Gathers the user's files that `code` includes, whatever conditions stand around them, and stores them in the run.
+---@param code string
+---@param folders string[] its own, then that of the kernel's file
+---@param seen table<string, boolean>
+---@param included string[]
+local function gather_includes(code, folders, seen, included)
+  for name in code:gmatch('#%s*include%s*["<]([^">\n]+)[">]') do
+    for _, folder in ipairs(folders) do
+      local path = (name:match("^/") or folder == ".") and name or folder .. "/" .. name
+      local contents = C.gh_path_kind(path) == C.GH_PATH_FILE and files.read(path)
+      if contents and not seen[contents] then
+        seen[contents], included[#included + 1] = true, contents
+        recording.add_source(path, "kernel", contents)
+        gather_includes(contents, { files.folder_of(path), folders[2] }, seen, included)
+      end
+    end
+  end
+end
+
+---@param code string
+---@param path string? the file that it came from; nil for a string in a script
+---@param name string
+---@param defines table<string, string>
+---@return gpuhost.KernelSource
+function source.assemble(code, path, name, defines)
+  local places = callers()
+  local call = places[1] or { path = "(gh.kernel)", line = 1 }
+  local lines = { files.embedded("simt/nvrtc_prelude.cuh"), files.embedded("simt/signature.cuh") }
+  for _, key in ipairs(tables.sorted_keys(defines)) do
+    lines[#lines + 1] = ("%s\n#define %s %s"):format(line_directive(call), key, defines[key])
+  end
+  lines[#lines + 1] = line_directive(path and { path = path, line = 1 } or locate(code, places))
+  lines[#lines + 1] = code:gsub("^\239\187\191", "") .. "\n"
+  lines[#lines + 1] = line_directive(call)
+  lines[#lines + 1] = ("typedef decltype(gh_kernel::describe(&%s)) gh_kernel_codes;\n"):format(name)
+
+  local folder, included = files.folder_of(path or call.path), {}
+  if path then
+    recording.add_source(path, "kernel", code)
+  end
+  gather_includes(code, { folder, folder }, {}, included)
+  local text = table.concat(lines, "\n")
+  return { name = name, text = text, folder = #included > 0 and folder or nil, included = included }
+end
+
+local SHOWN_ERRORS = 3
+
+---Raises a compiler's first errors, at the line of the first. The log at level debug has all its output.
+---@param name string the kernel's
+---@param target string completes "does not compile for ..."
+---@param output string NVRTC's, GCC's or Clang's
+---@param hint? string
+function source.fail(name, target, output, hint)
+  if log.shows("debug") then
+    io.stderr:write(output, "\n")
+  end
+  local found, first = {}, nil
+  for line in output:gmatch("[^\n]+") do
+    local path, number, message = line:match("^(.-)%((%d+)%): [%a ]*error[^:]*: (.*)")
+    if not path then
+      path, number, message = line:match("^(.-):(%d+):[%d:]* [%a ]*error: (.*)")
+    end
+    -- What goes wrong in our own lines only follows from an earlier error.
+    if path and (not first or not (path == "__nv_name_map" or line:find("gh_kernel") or line:find("gh_signature"))) then
+      local place = ("%s:%s: "):format(path, number)
+      first = first or place
+      found[#found + 1] = (place == first and "" or place) .. message:gsub("^#error ", "")
+    end
+  end
+  local summary = first and table.concat(found, "; ", 1, math.min(#found, SHOWN_ERRORS))
+    or output:match("undefined reference to [^\n]*")
+    or output:match("[^\n]*error[^\n]*")
+    or output:match("%S[^\n]*")
+    or "the compiler failed"
+  local rest = #found > SHOWN_ERRORS and ("; and %d more, which -l debug shows"):format(#found - SHOWN_ERRORS) or ""
+  local ending = rest .. (hint and "; " .. hint or "")
+  error(
+    ("%sthe kernel %s does not compile for %s: %s%s"):format(first or errors.location(), name, target, summary, ending),
+    0
+  )
+end
+
+source.HEADERS_HINT = "that header comes with the CUDA toolkit, whose folder CUDA_HOME or GPUHOST_CUDA_PATH can name"
+
+return source
