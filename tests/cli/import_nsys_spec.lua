@@ -102,7 +102,7 @@ describe("an Nsight Systems export", function()
       assert.same(expected, got)
       assert.same({ t.sum(kernels, "ns"), 200 }, { t.sum(report.rows, "self_device_ns"), report.totals.range_count })
       local within = file:report({ by = "kernel", attribute = attribute, ["in"] = "r1" })
-      assert.is_true(within.totals.kernel_ns >= expected.r1 and within.totals.kernel_ns < report.totals.kernel_ns)
+      assert.equal(expected.r1, within.totals.kernel_ns)
     end
   end)
 
@@ -123,6 +123,7 @@ describe("an Nsight Systems export", function()
     assert.same({ "replay" }, t.column(file, "SELECT r.name FROM marks JOIN ranges AS r ON r.id = range_id"))
     assert.same({ 60, 40, "a" }, { tree.replay.total_device_ns, report.totals.busy_ns, report.rows[1].name })
     assert.same({ 1, nil }, { tree["never ends"].calls, tree["never ends"].total_host_ns })
+    assert.is_nil(file:report({ ["in"] = "never ends" }).totals.wall_ns)
     t.contains(folder:ok("gpuhost report trace.sqlite").out, "graph launches (1, 50 ns) are in no figure")
   end)
 
@@ -148,6 +149,21 @@ describe("an Nsight Systems export", function()
     assert.equal(header .. "op,op,2,4,1000,50,900,600,800\n" .. idle, folder:ok(command).out)
     assert.equal(header .. "op,op,2,6,1000,5,901,600,800\n" .. idle, folder:ok(command .. " --attribute process").out)
     assert.equal(1800, folder:json("gpuhost report trace --in op --format json").totals.kernel_ns)
+  end)
+
+  it("may have more rows than one transaction takes", function()
+    local export = fixtures.export()
+    export:nvtx({ process = 1, thread = 1, name = "all", from = 0, to = 1e7 })
+    export:kernel({ process = 1, thread = 1, from = 1, to = 2, name = "k", start = 5, ns = 3 })
+    local path, copies =
+      export:write(folder:path("trace")), [[
+      WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 139999)
+      INSERT INTO CUPTI_ACTIVITY_KIND_%s (start, end, correlationId, %s)
+      SELECT start + 10 * i, end + 10 * i, correlationId + i, %s FROM n, CUPTI_ACTIVITY_KIND_%s]]
+    for name, rest in pairs({ KERNEL = "globalPid, demangledName", RUNTIME = "globalTid, nameId" }) do
+      fixtures.sqlite(path, copies:format(name, rest, rest, name))
+    end
+    assert.same({ 420000 }, t.column(gh.open(path), "SELECT sum(end_ns - start_ns) FROM kernels WHERE range_id = 1"))
   end)
 
   it("is read without a trace left, and without its environment", function()

@@ -129,6 +129,9 @@ function ncu_csv.read(job)
   local mark, count, clock_ns, is_timed, models, capabilities = find_decimal_mark(job), 0, 0, false, {}, {}
   ncu_table.each_launch(job, function(launch)
     count = count + 1
+    if #launch.metrics == 0 and not launch.about["Metric Name"] then
+      job.stage:refuse("no column of its table is named like a metric")
+    end
     local about, found = launch.about, add_counters(job, launch, count, mark)
     local device, start_ns = tonumber(about.Device or ""), found.duration and clock_ns
     clock_ns, is_timed = clock_ns + (found.duration or 0), is_timed or found.duration ~= nil

@@ -1,5 +1,7 @@
 -- Finds the table in Nsight Compute's CSV output, among ncu's own lines and the program's, and reads it launch by
 -- launch. The details page has a row for each metric; the raw page has a column for each, and a row of units.
+local C = require("gpuhost.capi")
+
 local ncu_table = {}
 
 local SEARCH_CHUNK_BYTES = 2 ^ 20
@@ -104,7 +106,7 @@ end
 local function launch_of(header, fields, line)
   local launch = { about = {}, metrics = {}, is_as_printed = header.quote ~= "" and header.separator == "," }
   for i, title in ipairs(header.titles) do
-    if header.units and (title:find("__", 1, true) or title:find("^%l+:")) then
+    if header.units and (title:find("__", 1, true) or title:find("^%l%S*$")) then
       launch.metrics[#launch.metrics + 1] = { name = title, unit = header.units[i], value = fields[i], line = line }
     else
       launch.about[title] = fields[i]
@@ -134,7 +136,9 @@ function ncu_table.each_launch(job, visit)
     return fields --[[@as string[] ]]
   end
   local function end_launch()
-    if launch then
+    if C.gh_interrupt_signal() ~= 0 then
+      job.stage:refuse("interrupted")
+    elseif launch then
       visit(launch)
     end
     launch = nil

@@ -16,14 +16,13 @@ end
 ---@param job gpuhost.ImportJob
 function nsys_report.read(job)
   local nsys, export = binary_report.find_tool(job, "nsys"), job.scratch .. "/export.sqlite"
-  -- nsys expands %p and the like in the path of its output.
   local exit_code, output = nsight.run({
     nsys,
     "export",
     "--type",
     "sqlite",
     "--output",
-    (export:gsub("%%", "%%%%")),
+    export,
     binary_report.copy(job, "report.nsys-rep"),
   }, { environment = { TMPDIR = job.scratch } })
   if exit_code ~= 0 or C.gh_path_kind(export) ~= C.GH_PATH_FILE then

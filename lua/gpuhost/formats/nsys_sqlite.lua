@@ -49,6 +49,7 @@ local COPY_NAME = [[CASE {copyKind}
   ELSE 'Memcpy' END]]
 
 -- For each table of the stage: the source's tables that feed it, with the columns and the condition.
+---@type table<string, [string, string[], string?][]>
 local FEEDS = {
   ranges = {
     {
@@ -124,7 +125,7 @@ local function create_views(staged, found)
   for name, feeds in pairs(FEEDS) do
     local selects = { "SELECT * FROM main." .. name } -- Empty; it names the columns.
     for _, feed in ipairs(feeds) do
-      selects[#selects + 1] = select_from(found, unpack(feed))
+      selects[#selects + 1] = select_from(found, feed[1], feed[2], feed[3])
     end
     staged:execute(("CREATE TEMP VIEW %s AS %s"):format(name, table.concat(selects, " UNION ALL ")))
   end

@@ -26,6 +26,7 @@ local call_tree = {}
 ---@field allocated_bytes integer
 ---@field peak_bytes integer?
 ---@field is_selected boolean
+---@field is_named boolean? --in names it, not just a range around it
 ---@field is_untimed boolean it never ended, or is known by name only; its host times are then 0
 
 ---@class gpuhost.SiteKernels
@@ -116,7 +117,7 @@ local function select_within(sites, within, takes_intervals)
     local is_named = site.kind ~= "op" and ("/" .. site.path):sub(-#within - 1) == "/" .. within
     site.is_selected = is_named and (site.kind == "range" or takes_intervals)
       or site.parent ~= nil and site.parent.is_selected
-    is_interval = is_interval or is_named
+    site.is_named, is_interval = is_named, is_interval or is_named
     selected[#selected + 1] = site.is_selected and site or nil
     range_names[site.name] = site.kind == "range"
       or takes_intervals and site.kind ~= "op"

@@ -9,9 +9,11 @@ local counters = { KERNEL_KEYS = { "compute_share", "memory_share", "occupancy" 
 local KERNEL_KEY_OF = {
   ["sm__throughput.avg.pct_of_peak_sustained_elapsed"] = "compute_share",
   ["Compute (SM) Throughput"] = "compute_share",
+  ["SOL SM"] = "compute_share",
   ["SM [%]"] = "compute_share",
   ["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"] = "memory_share",
   ["Memory Throughput"] = "memory_share",
+  ["SOL Memory"] = "memory_share",
   ["Memory [%]"] = "memory_share",
   ["sm__warps_active.avg.pct_of_peak_sustained_active"] = "occupancy",
   ["Achieved Occupancy"] = "occupancy",

@@ -115,7 +115,7 @@ local function add_up(file, tree)
       totals.range_count = totals.range_count + site.calls
     end
     if not tree.is_whole and not (site.parent and site.parent.is_selected) then
-      totals.wall_ns = totals.wall_ns + site.total_host_ns
+      totals.wall_ns = call_tree.add_known(totals.wall_ns, not site.is_untimed and site.total_host_ns or nil)
       totals.peak_bytes = site.peak_bytes and math.max(totals.peak_bytes or 0, site.peak_bytes) or totals.peak_bytes
     end
   end
@@ -233,6 +233,7 @@ end
 local function summary(rows, is_tree)
   local sum = { name = ("(%s more)"):format(text.number(#rows)), depth = rows[1].depth }
   local keys = is_tree and { "calls", "total_host_ns", "total_device_ns", "total_device_share" }
+    or rows[1].kernel and {} -- Counters do not add up.
     or { "calls", "self_host_ns", "self_host_share", "self_device_ns", "self_device_share" }
   for _, row in ipairs(rows) do
     for _, key in ipairs(keys) do

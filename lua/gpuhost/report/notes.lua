@@ -7,6 +7,11 @@ local notes = {}
 
 local CONTENDED_SHARE, NOTABLE_OVERHEAD_SHARE = 0.1, 0.01
 
+local LATENCY_LEGEND = {
+  "means of one call",
+  "Wait is until the first kernel starts",
+  "Tail is from the last kernel's end to the range's",
+}
 local TOOL_NAMES = { nsys = "Nsight Systems", ncu = "Nsight Compute" }
 
 ---@alias gpuhost.Note [string, string[]] a label and its phrases
@@ -127,6 +132,7 @@ end
 ---@return gpuhost.Note[]
 function notes.footing(built)
   local lines, overheads, warnings = built.options.by == "bench" and bench.notes(built.rows) or {}, {}, caveats(built)
+  add(lines, built.options.by == "latency" and built.rows[1] and { "Times", LATENCY_LEGEND })
   add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]
