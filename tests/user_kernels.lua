@@ -109,6 +109,23 @@ __global__ void spread(float *out, bool a, signed char b, __half c, __nv_bfloat1
     refuses("argument 6 (16-byte struct)", kernel.launch, kernel, ONE, out, true, 0, 0, 0, large, 0, 0, held, nil)
   end)
 
+  it("declares shared memory in any of the usual ways", function()
+    local source = [[
+extern __shared__ __align__(16) unsigned char raw[];
+__global__ void forms(int *out) {
+  __shared__ alignas(float4) int fixed[2], single;
+  volatile __shared__ int flag;
+  extern __shared__ int first[], second[];
+  *(int *)raw = __dp4a(0x01ff0203, 0x02020202, 1), fixed[1] = __mul24(-3, 5);
+  single = __funnelshift_l(~0u, 1, 2), flag = 4;
+  __syncthreads();
+  out[0] = first[0], out[1] = second[0], out[2] = fixed[1], out[3] = single, out[4] = flag;
+}]]
+    local out = gh.zeros({ 5 }, { dtype = "i32" })
+    gh.kernel(source, "forms"):launch({ grid = 1, block = 1, shared = 16 }, out)
+    assert.same({ 11, 11, -15, 7, 4 }, out:tolist())
+  end)
+
   it("counts as a write only where the pointer is not const", function()
     local w, x = gh.ones({ 4 }, { requires_grad = true }), gh.ones({ 4 })
     local loss = (w * x):sum()
@@ -229,6 +246,8 @@ __global__ void broken(float *x) {
     refuses("undeclared_name", kernel.compile, kernel)
     kernel = gh.kernel(AXPY, "misspelt")
     refuses(("user_kernels.lua:%d: the kernel misspelt"):format(here + 8), kernel.compile, kernel)
+    kernel = gh.kernel("template <class T> __global__ void open(T *) {}", "open")
+    refuses("a template needs its arguments", kernel.compile, kernel)
   end)
 
   it("serves the ready experiments", function()

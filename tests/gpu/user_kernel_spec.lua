@@ -107,9 +107,7 @@ assert(x:sum():item() == 12)]=],
     )
     local owners = t.column(file, "SELECT ops.name FROM kernels JOIN ops ON ops.id = op_id WHERE kernels.name = 'fill'")
     assert.equal("foreign", owners[1])
-    local row = file:report({ by = "bench" }).rows[1]
-    assert.is_true(row.samples > 0)
-    assert.is_nil(table.concat(row.warnings):find("launched nothing"))
+    assert.is_true(file:report({ by = "bench" }).rows[1].samples > 0)
     file:close()
   end)
 

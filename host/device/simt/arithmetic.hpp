@@ -61,7 +61,25 @@ inline unsigned __brev(unsigned bits)
     return result;
 }
 
+inline int __dp4a(int a, int b, int sum)
+{
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += int8_t(a >> shift) * int8_t(b >> shift);
+    return sum;
+}
+
+inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum)
+{
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += uint8_t(a >> shift) * uint8_t(b >> shift);
+    return sum;
+}
+
 // clang-format off
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) { return (uint64_t(high) << 32 | low) << n % 32 >> 32; }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned n) { return (uint64_t(high) << 32 | low) >> n % 32; }
+inline unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 0xffffff); }
+inline int __mul24(int a, int b) { return (int(unsigned(a) << 8) >> 8) * (int(unsigned(b) << 8) >> 8); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
@@ -114,6 +132,8 @@ inline float normcdff(float x) { return float(erfc(-x * M_SQRT1_2) / 2); }
 // Macros, because the C library declares these names for itself, or does in its newer versions.
 #define rsqrtf(x) __frsqrt_rn(x)
 #define rsqrt(x) (1 / sqrt(x))
+#define sinpif(x) float(sin(M_PI * (x)))
+#define cospif(x) float(cos(M_PI * (x)))
 #define __expf(x) expf(x)
 #define __exp10f(x) exp10f(x)
 #define __logf(x) logf(x)

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 #include <sstream>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -62,6 +63,8 @@ class Translator {
 
     void replace(Token token, const std::string &replacement)
     {
+        if (token.data() < copied_to)
+            throw std::invalid_argument("the declarations overlap");
         output << std::string_view(copied_to, token.data() - copied_to) << replacement;
         copied_to = token.data() + token.size();
     }
@@ -104,32 +107,57 @@ class Translator {
         kernels.insert(tokens[at]);
     }
 
+    // `names` and `end` index the declared names and the semicolon.
+    void translate_dynamic_shared(Token keyword, size_t marker, const std::vector<size_t> &names, size_t end)
+    {
+        replace(keyword, "typedef");
+        replace(tokens[marker], "");
+        // A typedef takes no alignas, and the scheduler's memory is aligned for anything.
+        for (size_t at = marker + 1; tokens[marker + 1] == "alignas" && at < skip(marker + 2); at++)
+            replace(tokens[at], "");
+        std::string references = ";";
+        for (size_t at : names) {
+            std::string type = "simt_type_of_" + std::string(tokens[at]);
+            replace(tokens[at], type);
+            references.append(" static auto &")
+                .append(tokens[at])
+                .append(" = reinterpret_cast<")
+                .append(type)
+                .append(" &>(::simt::dynamic_shared);");
+        }
+        replace(tokens[end], references);
+    }
+
+    void translate_static_shared(size_t marker, const std::vector<size_t> &names, size_t end)
+    {
+        std::string keyword =
+            find_before(marker, "static") || tokens[marker + 1] == "static" ? "" : " static";
+        bool is_aligned = tokens[marker + 1] == "alignas"; // which must come first
+        replace(tokens[marker], is_aligned ? "" : keyword);
+        if (is_aligned)
+            replace(tokens[skip(marker + 2) - 1], ")" + keyword);
+        std::string stamp = "simt_block_of_" + std::string(tokens[names.back()]), arguments = stamp;
+        for (size_t at : names)
+            arguments.append(", ").append(tokens[at]);
+        replace(tokens[end], "; static uint64_t " + stamp + "; const bool " + stamp +
+                                 "_claimed = ::simt::claim_shared(" + arguments + ");");
+    }
+
     void translate_shared(size_t marker)
     {
-        std::string names;
-        Token name;
+        std::vector<size_t> names = {marker};
         size_t at = marker + 1;
         for (int angle_depth = 0; tokens.at(at) != ";"; at = skip(at)) {
             angle_depth += (tokens[at] == "<") - (tokens[at] == ">");
             if (is_name(at))
-                name = tokens[at];
+                names.back() = at;
             else if (tokens[at] == "," && angle_depth == 0)
-                names.append(name).append(", ");
+                names.push_back(at);
         }
-        names.append(name);
-        if (const Token *keyword = find_before(marker, "extern")) {
-            std::string type = "simt_type_of_" + names;
-            replace(*keyword, "typedef");
-            replace(tokens[marker], "");
-            replace(name, type);
-            replace(tokens[at], "; static auto &" + names + " = reinterpret_cast<" + type +
-                                    " &>(::simt::dynamic_shared);");
-            return;
-        }
-        std::string stamp = "simt_block_of_" + std::string(name);
-        replace(tokens[marker], find_before(marker, "static") ? "" : "static");
-        replace(tokens[at], "; static uint64_t " + stamp + "; const bool " + stamp +
-                                "_claimed = ::simt::claim_shared(" + stamp + ", " + names + ");");
+        if (const Token *keyword = find_before(marker, "extern"))
+            translate_dynamic_shared(*keyword, marker, names, at);
+        else
+            translate_static_shared(marker, names, at);
     }
 
 public:
@@ -166,5 +194,5 @@ try {
     return input && output.flush() ? ""
                                    : std::string("cannot read ") + input_path + " or write " + output_path;
 } catch (const std::exception &) {
-    return "the source ends inside a __global__ or __shared__ declaration";
+    return "a __global__ or __shared__ declaration is not complete";
 }

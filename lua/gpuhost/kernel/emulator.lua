@@ -50,7 +50,9 @@ local function refuse_unsupported(unit, text, own_folder)
   local path, number, is_users = "", 0, false
   for line in text:gmatch("([^\n]*)\n") do
     local marked_number, marked_path, flags = line:match('^# (%d+) "(.*)"([ %d]*)$')
-    if marked_number then
+    if marked_number and is_users and flags:find("3") and marked_path:find("/cub/", 1, true) then
+      source.fail(unit.name, "the cpu", ("%s:%d: error: %s"):format(path, number + 1, CANNOT:format("CUB")))
+    elseif marked_number then
       path, number = marked_path, tonumber(marked_number) - 1
       is_users = not flags:find("3") and not path:find(own_folder:match("[^/]*$"), 1, true)
     else

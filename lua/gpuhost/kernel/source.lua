@@ -159,8 +159,12 @@ function source.fail(name, target, output, hint)
     if not path then
       path, number, message = line:match("^(.-):(%d+):[%d:]* [%a ]*error: (.*)")
     end
-    -- What goes wrong in our own lines only follows from an earlier error.
-    if path and (not first or not (path == "__nv_name_map" or line:find("gh_kernel") or line:find("gh_signature"))) then
+    local is_ours = line:find("gh_kernel") or line:find("gh_signature") or line:find("no matches converting function")
+    if path and not first and is_ours then
+      message = "its name fits no single __global__ function; a template needs its arguments, as in name<float>"
+    end
+    -- After an earlier error, what goes wrong in our own lines only follows from it.
+    if path and not (first and (is_ours or path == "__nv_name_map")) then
       local place = ("%s:%s: "):format(path, number)
       first = first or place
       found[#found + 1] = (place == first and "" or place) .. message:gsub("^#error ", "")
