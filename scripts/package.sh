@@ -51,7 +51,7 @@ add_libraries() {
       strip --strip-debug -o "$tree/lib/$name" "$conda/lib/$name"
       cp "$conda/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" "$tree/licenses/libstdcxx.txt"
       cp /usr/share/common-licenses/GPL-3 "$tree/licenses/common/"
-      echo "lib/$name: GPL-3 with libstdcxx.txt; conda-forge's $(basename "$conda"/conda-meta/libstdcxx-[0-9]* .json)" \
+      echo "lib/$name: libstdcxx.txt; with GPL-3, as conda-forge's $(basename "$conda"/conda-meta/libstdcxx-[0-9]* .json)" \
         >>"$tree/licenses/INDEX.txt"
     else
       install -m 644 "$path" "$tree/lib/$name"

@@ -11,8 +11,8 @@ Usage: scripts/setup.sh COMMAND
   fake-gpu ARGS...   build, then gpuhost ARGS... on an emulated GPU, whose timings mean nothing
   package            make a tarball for a GPU machine
   test               build, then run the tests
-  test-full          also the slow checks, and comparisons with PyTorch and nsys (downloads of several GB)
-  bench              time a training step beside PyTorch (the same download)
+  test-full          also the slow checks, and comparisons with PyTorch and Nsight (downloads of several GB)
+  bench              time a step beside PyTorch (the same download), and check gh.bench's timer and diff's gate
   sanitize           run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
   lint               run the linters and the type checker
 
@@ -88,13 +88,17 @@ conda_install() {
   micromamba create --quiet --yes --prefix "$cache/$1" --channel conda-forge "${@:2}" >&2
 }
 
-# find_nsys [fetch]: conda-forge has it inside Nsight Compute.
-find_nsys() {
-  [[ -n ${GPUHOST_NSYS:-} ]] || command -v nsys >/dev/null && return
-  local pattern="$cache/nsight/nsight-compute-*/host/target-linux-x64/nsys"
-  [[ -n $(compgen -G "$pattern") || -z ${1:-} ]] || conda_install nsight nsight-compute=2026.1
-  GPUHOST_NSYS=$(compgen -G "$pattern" | tail -n 1) || return 0
-  export GPUHOST_NSYS
+# find_nsight [fetch]: exports the paths of nsys and ncu for the tests. conda-forge's Nsight Compute has both.
+find_nsight() {
+  local nsys="$cache/nsight/nsight-compute-*/host/target-linux-x64/nsys" ncu=$cache/nsight/bin/ncu
+  GPUHOST_NSYS=${GPUHOST_NSYS:-$(command -v nsys || compgen -G "$nsys" | tail -n 1 || true)}
+  GPUHOST_NCU=${GPUHOST_NCU:-$(command -v ncu || compgen -G "$ncu" || true)}
+  if [[ -n ${1:-} && (-z $GPUHOST_NSYS || -z $GPUHOST_NCU) ]]; then
+    conda_install nsight nsight-compute=2026.1
+    find_nsight
+  fi
+  [[ -z $GPUHOST_NSYS ]] || export GPUHOST_NSYS
+  [[ -z $GPUHOST_NCU ]] || export GPUHOST_NCU
 }
 
 # Prints the tarball's path.
@@ -159,11 +163,11 @@ case $command in
     make_package
     ;;
   test)
-    find_nsys "${GPUHOST_SKIPS_FAIL:-}"
+    find_nsight "${GPUHOST_SKIPS_FAIL:-}"
     run_tests build
     ;;
   test-full)
-    find_nsys fetch
+    find_nsight fetch
     run_tests build
     install_pytorch
     "$root/tests/reference/compare.sh" "$python"
@@ -177,10 +181,14 @@ case $command in
     build_gpuhost
     install_pytorch
     "$python" "$root/tests/bench/step.py" "$@"
+    build build matmul_loop
+    (cd "$root" && GPUHOST_RUNS=build/runs build/gpuhost run tests/bench/timer_agreement.lua --device cpu --no-report)
+    "$root/tests/bench/regression_gate.sh" "$root/build/gpuhost"
     ;;
   sanitize)
     # A finding must not pass for the exit code 1 that some tests expect.
     export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
+    find_nsight "${GPUHOST_SKIPS_FAIL:-}"
     GPUHOST_CUDA_ARCHITECTURES=90 run_tests build-sanitize -DGPUHOST_SANITIZE=ON
     ;;
   lint)

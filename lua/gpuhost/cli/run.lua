@@ -132,6 +132,15 @@ local function parse_options(declarations)
   return script_values
 end
 
+---What can still fail a script that has ended well: its queued work, and the benchmarks that it outlived.
+local function check_ending()
+  devices.synchronize()
+  local bench = package.loaded["gpuhost.bench"]
+  if bench and bench.failures() > 0 then
+    error(text.counted(bench.failures(), "benchmark case") .. " failed", 0)
+  end
+end
+
 local function execute()
   local chunk = scripts.load(line.script, "script")
   if not line:may_declare() and not line:wants_help() then
@@ -145,14 +154,10 @@ local function execute()
   if not line.declared then
     line:script_values()
   end
-  devices.synchronize()
   for name in pairs(recording.unused_overrides) do
     log.warning("the replacement for '%s' was never called", name)
   end
-  local bench = package.loaded["gpuhost.bench"]
-  if bench and bench.failures() > 0 then
-    error(text.counted(bench.failures(), "benchmark case") .. " failed", 0)
-  end
+  check_ending()
 end
 
 ---@param status string
@@ -249,7 +254,7 @@ return function(words)
   -- A script's own exit must still close its run.
   rawset(os, "exit", function(code)
     local exit_code = (code == nil or code == true) and 0 or math.floor(tonumber(code) or 1)
-    local ok, raised = xpcall(devices.synchronize, errors.locate) -- Its queued work may yet fail.
+    local ok, raised = xpcall(check_ending, errors.locate)
     local failed = exit_code == 0 and not ok and failure.of(raised) or nil
     exit_process(finish(failed and failed.exit_code or exit_code, failed), true)
   end)

@@ -108,9 +108,9 @@ local COLUMNS = {
   {
     title = "Time vs baseline",
     cell = function(row)
+      local interval = row.ratio_low and (" (%.2f-%.2f)"):format(row.ratio_low, row.ratio_high) or ""
       return row.baseline and row.baseline == row.variant and "baseline"
-        or row.ratio
-          and ("%.2fx"):format(row.ratio) .. (row.ratio_low and (" (%.2f-%.2f)"):format(row.ratio_low, row.ratio_high) or "")
+        or row.ratio and ("%.2fx"):format(row.ratio) .. interval
     end,
   },
   { title = "GFLOP/s", expendable = 1, cell = shown("gflop_per_s", text.rounded) },
