@@ -2,6 +2,8 @@
 #include "base/status.h"
 #include "bindings/kernel.h"
 
+#include <stddef.h>
+
 #ifndef GH_CUDA_TOOLKIT
 gh_status gh_compiler_load(const char **path, int32_t *version)
 {

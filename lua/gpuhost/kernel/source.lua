@@ -53,7 +53,7 @@ local function find_start(code, script, call_line)
   for start, line in (best and "" or code):gmatch("()([^\n]*%w[^\n]*)") do
     at = script:find(line, 1, true)
     if at and not script:find(line, at + 1, true) then
-      best = line_at(script, at) - line_at(code, start) + 1
+      best = line_at(script, at) - line_at(code, start --[[@as integer]]) + 1
       return best > 0 and best or nil
     end
   end

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <cuda.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
 #include <string>
@@ -30,7 +31,7 @@ void *real_function(const char *name)
     return function;
 }
 
-#define REAL(name) reinterpret_cast<decltype(name) *>(real_function(#name))
+#define REAL(name) (reinterpret_cast<decltype(&(name))>(real_function(#name)))
 
 void make_record(_nvrtcProgram &program, const std::vector<std::string> &options)
 {
@@ -59,9 +60,12 @@ void make_record(_nvrtcProgram &program, const std::vector<std::string> &options
 
 } // namespace
 
+// The toolkit's, so that only compiling needs the real library to be there.
 nvrtcResult nvrtcVersion(int *major, int *minor)
 {
-    return REAL(nvrtcVersion)(major, minor);
+    *major = CUDA_VERSION / 1000;
+    *minor = CUDA_VERSION % 1000 / 10;
+    return NVRTC_SUCCESS;
 }
 
 const char *nvrtcGetErrorString(nvrtcResult result)

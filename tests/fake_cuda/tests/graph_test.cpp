@@ -181,3 +181,30 @@ TEST(graph_faults_on_memory_that_it_outlived)
     OK(cuGraphLaunch(exec, gpu.stream));
     REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "has been freed");
 }
+
+TEST(graph_update_changes_later_launches_while_the_source_lives)
+{
+    Gpu gpu;
+    float *value = pinned_float(0), amount = 10;
+    gpu.begin_capture();
+    OK(gpu.add(gpu.stream, value, 1));
+    CUgraph graph;
+    CUgraphExec exec;
+    CUgraphNode node;
+    size_t node_count = 1;
+    OK(cuStreamEndCapture(gpu.stream, &graph));
+    OK(cuGraphGetNodes(graph, &node, &node_count));
+    OK(cuGraphInstantiate(&exec, graph, 0));
+
+    int count = 1;
+    void *arguments[] = {&value, &count, &amount};
+    CUDA_KERNEL_NODE_PARAMS changed = {gpu.function("add"), 1,       1,       1,      1, 1, 1, 0,
+                                       arguments,           nullptr, nullptr, nullptr};
+    OK(cuGraphLaunch(exec, gpu.stream));
+    OK(cuGraphExecKernelNodeSetParams(exec, node, &changed));
+    OK(cuGraphLaunch(exec, gpu.stream));
+    OK(gpu.wait());
+    EQUAL(*value, 11);
+    OK(cuGraphDestroy(graph));
+    REFUSED(cuGraphExecKernelNodeSetParams(exec, node, &changed), CUDA_ERROR_INVALID_VALUE, "live graph");
+}

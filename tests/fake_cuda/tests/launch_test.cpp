@@ -141,3 +141,19 @@ TEST_WITH(launch_faults_the_chosen_kernel, "fault_kernel=posit")
     REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "require_positive");
     EQUAL(*value, 1);
 }
+
+TEST(launch_clusters_must_divide_the_grid)
+{
+    Gpu gpu;
+    int value = 1;
+    void *arguments[] = {&value};
+    CUlaunchAttribute cluster = {};
+    cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    cluster.value.clusterDim = {2, 1, 1};
+    CUlaunchConfig config = {4, 1, 1, 1, 1, 1, 0, gpu.stream, &cluster, 1};
+    OK(cuLaunchKernelEx(&config, gpu.function("require_positive"), arguments, nullptr));
+    config.gridDimX = 3;
+    REFUSED(cuLaunchKernelEx(&config, gpu.function("require_positive"), arguments, nullptr),
+            CUDA_ERROR_INVALID_CLUSTER_SIZE, "clusters of 2");
+    OK(gpu.wait());
+}
