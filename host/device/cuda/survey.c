@@ -40,7 +40,7 @@ static void survey_gpu(gh_finding *finding, int32_t index)
 {
     gh_device_info info = {.index = index};
     gh_gpu *gpu;
-    char name[16];
+    char name[24];
     SET_TEXT(name, "cuda:%d", index);
     gh_status status = gh_cuda_backend.open(index, 0, &info, &gpu);
     note(finding, name, NULL, status);
