@@ -41,6 +41,7 @@ typedef struct gh_memory_stats {
 /* What was launched while a device kept a tally. Costs count as an operator's do, and -1 is unknown. */
 typedef struct gh_tally {
     int64_t launches, product_flops, other_flops, bytes;
+    int32_t product_dtype; /* of the last product */
 } gh_tally;
 
 /* Opens a device; threads = 0 takes the default. On success the caller owns a reference to *out. */

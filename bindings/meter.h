@@ -31,6 +31,7 @@ gh_status gh_meter_read(gh_meter *meter, gh_reading *readings, int32_t *count);
 /* Why the device ran below its speed at some time since the last call, or NULL. */
 const char *gh_meter_throttling(gh_meter *meter);
 
-/* Around one untimed call: what it launches, and by how much it raises the memory in use. */
-void gh_meter_begin_probe(gh_meter *meter);
-void gh_meter_end_probe(gh_meter *meter, gh_tally *tally, int64_t *peak_bytes);
+/* Around one untimed call: what it launches, and by how much it raises the memory in use. The tally must
+ * outlive the meter. */
+void gh_meter_begin_probe(gh_meter *meter, gh_tally *tally);
+void gh_meter_end_probe(gh_meter *meter, int64_t *peak_bytes);

@@ -1,5 +1,5 @@
 -- Replace the forward of rms_norm with a CUDA kernel, in a script that stays unchanged:
---   gpuhost run profile_step.lua --with scripts/swap_kernel.lua
+--   gpuhost run profile_step.lua --with swap_kernel.lua
 -- The kernel is compared with the built-in at its first use with each shape. On the cpu device it is emulated.
 local gh = require("gpuhost")
 

@@ -26,7 +26,6 @@ struct gh_meter {
     int32_t pending_count;
     gh_kernel_sum kernels;
 
-    gh_tally tally;
     int64_t allocated_before_bytes, peak_before_bytes;
 };
 
@@ -98,8 +97,7 @@ void gh_meter_destroy(gh_meter *meter)
     (void)gh_device_wait(device, NULL);
     if (meter->is_begun && meter->kind == GH_METER_KERNELS)
         (void)gh_kernel_sum_end(device);
-    if (device->tally == &meter->tally)
-        gh_device_keep_tally(device, NULL);
+    gh_device_keep_tally(device, NULL);
     if (meter->flush_memory)
         device->backend->deallocate(device->state, meter->flush_memory, meter->flush_bytes);
     for (int i = 0; i < GH_METER_MOST_PENDING; i++) {
@@ -187,21 +185,20 @@ const char *gh_meter_throttling(gh_meter *meter)
     return meter->support->throttling(meter->device->state, &meter->throttle_history);
 }
 
-void gh_meter_begin_probe(gh_meter *meter)
+void gh_meter_begin_probe(gh_meter *meter, gh_tally *tally)
 {
     gh_device *device = meter->device;
-    meter->tally = (gh_tally){.product_dtype = -1};
+    *tally = (gh_tally){.product_dtype = -1};
     meter->allocated_before_bytes = device->memory.allocated_bytes;
     meter->peak_before_bytes = device->memory.peak_bytes;
     gh_device_reset_peak(device);
-    gh_device_keep_tally(device, &meter->tally);
+    gh_device_keep_tally(device, tally);
 }
 
-void gh_meter_end_probe(gh_meter *meter, gh_tally *tally, int64_t *peak_bytes)
+void gh_meter_end_probe(gh_meter *meter, int64_t *peak_bytes)
 {
     gh_memory_stats *memory = &meter->device->memory;
     gh_device_keep_tally(meter->device, NULL);
-    *tally = meter->tally;
     *peak_bytes = memory->peak_bytes - meter->allocated_before_bytes;
     if (memory->peak_bytes < meter->peak_before_bytes)
         memory->peak_bytes = meter->peak_before_bytes;

@@ -106,6 +106,8 @@ static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, bool is_observe
     gh_work work = {&plan->launch, plan->cost, kernel_name(plan->launch.kernel, plan->dtype), 0};
     GH_TRY(device->capturing ? gh_graph_add_work(device->capturing, &work) : gh_run_launch(device, &work));
     gh_device_add_to_tally(device, plan->cost, plan->is_product);
+    if (device->tally && plan->is_product)
+        device->tally->product_dtype = plan->dtype;
     if (is_observed)
         gh_op_charge(plan->cost, plan->is_product);
     return GH_OK;

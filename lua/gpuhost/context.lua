@@ -13,6 +13,7 @@
 ---@field observed boolean a trace or a graph is being captured, so every operator needs its span
 ---@field emulated_launches integer how many times CUDA source has been run on the CPU
 ---@field has_lent_pointers boolean the script has had an address or a stream, so other libraries may be at work
+---@field tally any? the gh_tally of a benchmark that is counting its work
 ---@field folded boolean inside a built-in operator, where other operators are only its kernels
 ---@field operator string? the built-in operator being run, for messages
 ---@field source integer the interned line of the innermost recorded operator, or 0

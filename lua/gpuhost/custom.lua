@@ -1,5 +1,6 @@
 -- Users' own operators, and their replacements for built-in ones.
 local C = require("gpuhost.capi")
+local ffi = require("ffi")
 local check = require("gpuhost.check")
 local compare = require("gpuhost.compare")
 local context = require("gpuhost.context")
@@ -49,6 +50,25 @@ local function device_kind(values)
   return (name or devices.get().name):match("^%a+")
 end
 
+---Puts an operator's declared cost in the place of what its launches added to a benchmark's tally.
+---@param before any gh_tally
+---@param about gpuhost.Span
+local function tally_as_declared(before, about)
+  local tally = assert(context.tally)
+  local function add(key, declared)
+    tally[key] = before[key] < 0 and -1 or before[key] + declared
+  end
+  tally.launches = math.max(tonumber(tally.launches) or 0, 1) -- It may compute by itself.
+  if about.flops then
+    local is_product = tally.product_flops ~= before.product_flops
+    add("product_flops", is_product and about.flops or 0)
+    add("other_flops", is_product and 0 or about.flops)
+  end
+  if about.bytes then
+    add("bytes", about.bytes)
+  end
+end
+
 ---Runs a user's forward as the operator that `about` describes.
 ---@param about gpuhost.Span
 ---@param forward function
@@ -57,13 +77,17 @@ end
 ---@param ... any
 ---@return gpuhost.Pack
 local function run_forward(about, forward, cost, is_taped, ...)
-  if cost and context.observed then
+  if cost and (context.observed or context.tally) then
     local declared = check.options(cost(...), { flops = check.not_negative, bytes = check.not_negative })
     about.flops, about.bytes = declared.flops, declared.bytes
   end
   about.is_users, about.keeps_grad_mode = true, not is_taped
   about.on_host = device_kind(tables.pack(...)) == "cpu"
+  local before = cost and context.tally and ffi.new("gh_tally", context.tally)
   local results = tables.pack(span.run(about, forward, ...))
+  if before then
+    tally_as_declared(before, about)
+  end
   if is_taped and tensor.is_tensor(results[1]) then
     results[1] = results[1]:detach() -- It may be an input, or a tensor that the user still holds.
   end

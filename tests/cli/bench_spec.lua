@@ -46,6 +46,18 @@ gh.bench("boastful", { samples = 2, flops = 1e18 }, function() x:neg() end)]]):f
     t.contains(table.concat(rows.boastful.warnings), "GFLOP/s is above the measured peak")
   end)
 
+  it("counts a user's operator at the cost that it declares", function()
+    folder:script(
+      "s.lua",
+      ([[
+gh.define_op("mine", { forward = function(x) return x:exp():exp() end, cost = function() return { flops = 1000 } end })
+local x = gh.ones({ 4 })
+gh.bench("b", { %s samples = 1 }, function() x:neg():mine() end)]]):format(QUICK)
+    )
+    local row = folder:json("gpuhost run s.lua --format json").rows[1]
+    assert.same({ 1004, 3 * 32 }, { row.flops, row.bytes })
+  end)
+
   it("takes the roofline from the cache", function()
     folder:script(
       "s.lua",

@@ -18,7 +18,7 @@ describe("the docs", function()
   local STEP = "gpuhost run profile_step.lua --depth 1 --seq-len 8 --vocab-size 50 "
 
   it("have Lua examples that run", function()
-    for _, path in ipairs({ "README.md", "docs/lua-api.md", "docs/benchmarks.md" }) do
+    for _, path in ipairs({ "README.md", "docs/lua-api.md", "docs/benchmarks.md", "docs/kernels.md" }) do
       for _, example in ipairs(blocks(path, "lua")) do
         folder:write("example.lua", example)
         local command = example:find("override_op") and STEP .. "--with example.lua" or "gpuhost run example.lua"

@@ -54,7 +54,7 @@ local FAULTS = {
     CUDA .. "gemm.c",
     "uint32_t, key->operands[i].alignment_bytes",
     "uint32_t, 256",
-    selftest("operator attention"),
+    selftest("products in full f32"),
   },
   {
     "a window off by one in cuDNN's graph",

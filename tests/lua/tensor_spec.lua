@@ -39,6 +39,15 @@ describe("tensors", function()
     t.all_close(2 ^ -gh.arange(1, 4), { 0.5, 0.25, 0.125 }, { rtol = 1e-6 })
   end)
 
+  it("give any NaN back as a number", function()
+    local x = gh.zeros({ 2 })
+    local bits = require("ffi").cast("int32_t *", x:data_ptr())
+    bits[0], bits[1] = -1, -2 ^ 21
+    for _, value in ipairs({ x:tolist()[1] or false, x:select(0, 1):item() or false }) do
+      assert.is_true(type(value) == "number" and value ~= value)
+    end
+  end)
+
   it("share memory with their views", function()
     local x = gh.zeros({ 2, 4 })
     x:select(0, 1):slice(0, 1, nil, 2):fill_(5)

@@ -16,7 +16,7 @@ enum { LIBRARY_FINDINGS = 4 };
 static gh_finding *note(gh_finding *finding, const char *subject, const gh_library *library, gh_status status)
 {
     *finding = (gh_finding){0};
-    SET_TEXT(finding->subject, "%s", subject);
+    SET_TEXT(finding->subject, "%.15s", subject);
     if (status != GH_OK)
         SET_TEXT(finding->problem, "%s", gh_last_error());
     if (library && library->handle && !realpath(library->path, finding->path))

@@ -88,9 +88,11 @@ end
 function Sampler:probe()
   local emulated, peak_bytes = context.emulated_launches, ffi.new("int64_t[1]")
   local function run(...)
-    C.gh_meter_begin_probe(self.meter)
+    C.gh_meter_begin_probe(self.meter, self.tally)
+    context.tally = self.tally
     self.body(...)
-    C.gh_meter_end_probe(self.meter, self.tally, peak_bytes)
+    context.tally = nil
+    C.gh_meter_end_probe(self.meter, peak_bytes)
   end
   run((self.plan.setup or nothing)())
   self.peak_bytes, self.is_emulated = tonumber(peak_bytes[0]) or 0, context.emulated_launches > emulated
@@ -187,6 +189,7 @@ function Sampler:summarize()
 end
 
 function Sampler:close()
+  context.tally = nil
   C.gh_meter_destroy(self.meter)
   self.meter = ffi.new("gh_meter *")
   if self.graph then

@@ -75,7 +75,7 @@ local function add_warnings(result, sampler, summary)
   end
   local plan, median_ns = sampler.plan, result.median_ns or 0
   local is_at_floor = median_ns * sampler.batch < FLOOR_NS[plan.device.name:match("^%a+")]
-  local is_idle = sampler.tally.launches == 0 and (not context.has_lent_pointers or is_at_floor or median_ns < 100)
+  local is_idle = sampler.tally.launches == 0 and (not context.has_lent_pointers or median_ns < 100)
   warn(sampler.is_emulated, "a kernel was emulated on the CPU, so this says nothing of its speed on a GPU")
   warn(is_idle, "the body launched nothing: no operator and no kernel")
   warn(is_at_floor or is_idle and median_ns < 100, "the time is at the timer's floor")

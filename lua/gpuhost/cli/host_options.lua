@@ -106,7 +106,10 @@ end
 host_options.report = {
   title = "Report options",
   options = {
-    declare("by", { choices = report.GROUPINGS, help = "what a row is (default: op; bench or kernel where that fits)" }),
+    declare(
+      "by",
+      { choices = report.GROUPINGS, help = "what a row is (default: op; bench or kernel where that fits)" }
+    ),
     declare("sort", { help = "a row's JSON key to sort on" }, { placeholder = "KEY" }),
     declare("top", { type = "integer", min = 0, help = "rows to show; 0 for all (default: 15; all in JSON and CSV)" }),
     declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),

@@ -15,6 +15,7 @@ local Tensor = tensor.Tensor
 
 -- Lua reads and writes 16-bit floats by way of f32.
 local HOST_ARRAYS = { f32 = "float[?]", i32 = "int32_t[?]", i64 = "int64_t[?]", bool = "uint8_t[?]" }
+local F32_INFINITY_BITS = 0x7f800000
 local INTEGER_LIMITS = { i32 = 2 ^ 31, i64 = 2 ^ 63 }
 
 ---@param status integer
@@ -88,11 +89,15 @@ end, {
 ---@return any
 local function to_lua(x)
   local shape, values, at = x:shape(), download(x), -1
+  -- LuaJIT keeps its types in the bits of NaNs, so an unusual NaN would come out as nil, or worse.
+  local bits = tensor.is_float(x.dtype) and ffi.cast("int32_t *", values)
   local function read(axis)
     if axis > #shape then
       at = at + 1
       if x.dtype == "bool" then
         return values[at] ~= 0
+      elseif bits and bit.band(bits[at], 0x7fffffff) > F32_INFINITY_BITS then
+        return 0 / 0
       end
       return tonumber(values[at])
     end

@@ -95,6 +95,8 @@ local function caveats(built)
   end
   add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
   add(phrases, built.run.product_reason and "gh_product ran without tensor cores, as " .. built.run.product_reason)
+  local emulated = table.concat(tables.map(built.run.emulated or {}, tostring), ", ")
+  add(phrases, emulated ~= "" and "times of " .. emulated .. " are emulated and say nothing about a GPU")
   add_launches(totals.lost or 0, "without a record")
   add_launches(totals.untimed, "without times")
   add(phrases, (totals.lost or 0) + totals.untimed > 0 and totals.kernel_ns and "so device times are too low")

@@ -185,7 +185,7 @@ function run_file.decode_json(file, encoded)
   return root
 end
 
-local LIST_FACTS = { "arguments", "environment", "options", "overrides" }
+local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides" }
 local NUMBER_FACTS = { "cpu_wait_share", "exit_code", "graph_launch_count", "graph_launch_ns", "seed", "threads" }
 
 ---The `run` view as a table, with numbers and JSON values decoded.

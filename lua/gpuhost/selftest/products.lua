@@ -57,6 +57,8 @@ local function large_product(limit)
   return function()
     local a, b = gh.randn({ 256, 512 }), gh.randn({ 384, 512 })
     expect.near(a:linear(b), a:to("cpu"):linear(b:to("cpu")), limit, "a product of 256 x 512 by 512 x 384")
+    local shifted = gh.randn({ 256, 513 }):slice(1, 1)
+    expect.near(shifted:linear(b), shifted:to("cpu"):linear(b:to("cpu")), limit, "the same, one element off alignment")
     local reason = ffi.string(devices.get().info.product_reason)
     expect.that(reason == "", "%s", reason)
   end

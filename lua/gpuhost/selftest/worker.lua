@@ -29,7 +29,7 @@ local function run_parts(number, check)
       gh.sync()
     end)
     if not ok then
-      tell("fail", number, (tostring(problem):gsub("^.-%.lua:%d+: ", "")))
+      tell("fail", number, (tostring(problem):gsub("^%S-:%d+: ", "")))
       pcall(gh.sync) -- Takes a bad index off the device.
       if not pcall(gh.sync) then
         return false
