@@ -6,6 +6,11 @@ enum { GH_PATH_MISSING, GH_PATH_FILE, GH_PATH_FOLDER, GH_PATH_OTHER };
 
 int32_t gh_path_kind(const char *path);
 
+/* The size of a regular file; -1 for anything else. */
+int64_t gh_file_size(const char *path);
+/* Writes a file's XXH128, as `xxhsum -H2` prints it, into 33 bytes. */
+gh_status gh_file_hash(const char *path, char *hex);
+
 /* Creates the folder and any missing parents. */
 gh_status gh_folder_create(const char *path);
 /* Finds out, by trying, whether a file can be created in the folder. Leaves nothing behind. */

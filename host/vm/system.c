@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 int32_t gh_path_kind(const char *path)
 {
@@ -21,6 +23,35 @@ int32_t gh_path_kind(const char *path)
     if (stat(path, &about) != 0)
         return GH_PATH_MISSING;
     return S_ISREG(about.st_mode) ? GH_PATH_FILE : S_ISDIR(about.st_mode) ? GH_PATH_FOLDER : GH_PATH_OTHER;
+}
+
+int64_t gh_file_size(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISREG(about.st_mode) ? about.st_size : -1;
+}
+
+gh_status gh_file_hash(const char *path, char *hex)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return gh_fail(GH_ERR_IO, "cannot read '%s': %s", path, strerror(errno));
+    XXH3_state_t *state = XXH3_createState();
+    if (!state) {
+        close(descriptor);
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory to hash '%s'", path);
+    }
+    XXH3_128bits_reset(state);
+    char block[1 << 16];
+    ssize_t size_bytes = 0;
+    while ((size_bytes = read(descriptor, block, sizeof block)) > 0)
+        XXH3_128bits_update(state, block, (size_t)size_bytes);
+    int error = errno;
+    XXH128_hash_t hash = XXH3_128bits_digest(state);
+    snprintf(hex, 33, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+    XXH3_freeState(state);
+    close(descriptor);
+    return size_bytes == 0 ? GH_OK : gh_fail(GH_ERR_IO, "cannot read '%s': %s", path, strerror(error));
 }
 
 gh_status gh_folder_create(const char *path)

@@ -2,6 +2,7 @@
 -- recorded, so a run that records nothing leaves none.
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
+local data_files = require("gpuhost.data_files")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
@@ -59,6 +60,14 @@ function recording.add_source(path, role, contents)
     errors.check(C.gh_run_add_source(path, role, contents, #contents))
   else
     sources[#sources + 1] = { path, role, contents }
+  end
+end
+
+---Stores the name, size and hash of a file that the script reads, so that a rerun can tell whether it has changed.
+---@param path string
+function recording.note_data_file(path)
+  if data_files.add(path) then
+    recording.set("data_files", data_files.encode())
   end
 end
 
@@ -124,6 +133,7 @@ function recording.begin(script, arguments)
     arguments = json.encode(arguments),
     options = "{}",
     overrides = "[]",
+    data_files = "[]",
     started_at = os.date("!%Y-%m-%dT%H:%M:%SZ", started_s),
     start_epoch_ns = json.encode(epoch_ns),
     environment = json.encode(json.object(environment)),
@@ -237,6 +247,7 @@ end
 ---@return string? problem
 function recording.finish(status, last_facts)
   local wait_share = recording.path and cpu_wait_share()
+  last_facts.data_files = recording.path and data_files.hash_pending() and data_files.encode() or nil
   last_facts.cpu_wait_share = wait_share and ("%.3f"):format(wait_share)
   for key, value in pairs(recording.path and last_facts or {}) do
     C.gh_run_set(key, value) -- A failure sticks, and is reported below.

@@ -2,8 +2,10 @@
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local check = require("gpuhost.check")
+local data_files = require("gpuhost.data_files")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
+local recording = require("gpuhost.recording")
 local scope = require("gpuhost.scope")
 local tables = require("gpuhost.tables")
 local tensor = require("gpuhost.tensor")
@@ -45,6 +47,7 @@ function safetensors.load(path, options)
   local device = devices.get(check.options(options, { device = check.text }).device)
   local out = ffi.new("gh_safetensors *[1]")
   errors.check(C.gh_safetensors_open(check.text(path, "the path"), out))
+  recording.note_data_file(path)
   local ok, tensors, metadata = xpcall(scope.run, errors.locate, read, out[0], device)
   C.gh_safetensors_close(out[0])
   return errors.rethrow(ok, tensors, metadata)
@@ -79,6 +82,7 @@ function safetensors.save(path, tensors, metadata)
     end
     errors.check(C.gh_safetensors_save(path, entries, #names, notes, #values))
   end)
+  data_files.exclude(path)
 end
 
 return safetensors
