@@ -5,9 +5,11 @@ local context = require("gpuhost.context")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 local host = require("gpuhost.host")
+local log = require("gpuhost.log")
 local names = require("gpuhost.names")
 local ranges = require("gpuhost.ranges")
 local recording = require("gpuhost.recording")
+local steps = require("gpuhost.steps")
 
 local trace = {}
 
@@ -15,7 +17,11 @@ local trace = {}
 trace.NVTX_CAPTURE = "gpuhost capture"
 
 local is_started, traces_whole_script = false, false
-local step = -1
+local overruled ---@type boolean? whether to capture, once the profiling hooks decide that in the script's place
+local pauses = 0
+local step_watcher ---@type { before: fun(number: integer), after: fun(number: integer, next_number: integer?) }?
+local exit_callbacks = {}
+local has_explained_overruling = false
 local open_intervals = {}
 local nvtx_capture ---@type ffi.cdata*?
 
@@ -29,10 +35,12 @@ local function begin_capture()
   nvtx_capture = os.getenv("GPUHOST_PROFILER") == "nsys" and C.gh_range_start(names.intern(trace.NVTX_CAPTURE)) or nil
   errors.check(C.gh_capture_start())
   context.tracing, context.observed = true, true
+  steps.open_range()
 end
 
 ---Takes the devices' last records, even from one that has failed.
 local function end_device_traces()
+  steps.close_range()
   context.tracing, context.observed = false, false
   if nvtx_capture then
     C.gh_range_end(nvtx_capture)
@@ -44,18 +52,51 @@ local function end_device_traces()
   recording.note_devices()
 end
 
+local function end_capture()
+  local ok, problem = pcall(devices.synchronize)
+  end_device_traces()
+  errors.check(C.gh_capture_stop())
+  errors.rethrow(ok, problem)
+end
+
+---Begins or ends a capture, as --trace, the profiling hooks and the script want it, in that order of rank.
+local function update_capture()
+  local is_wanted = pauses == 0 and (traces_whole_script or overruled or overruled == nil and is_started)
+  if is_wanted == context.tracing then
+    return
+  elseif context.graph then
+    errors.raise("a capture cannot begin or end while a graph is being captured; call gh.trace.step() outside gh.graph")
+  elseif is_wanted then
+    begin_capture()
+  else
+    end_capture()
+  end
+end
+
 ---For the end of a run, however it came: waits for the work of a capture that is still open.
 function trace.finish()
+  steps.close_range()
   for _, device in pairs(context.tracing and devices.opened or {}) do
     C.gh_device_synchronize(device.handle)
   end
+  local was_tracing = context.tracing
   pcall(end_device_traces) -- If the file cannot be written, closing it says so.
+  if was_tracing then
+    C.gh_capture_stop()
+  end
 end
 
 ---For --trace: captures from now to the end, whatever the script starts and stops.
 function trace.whole_script()
   traces_whole_script = true
-  begin_capture()
+  update_capture()
+end
+
+---For the profiling hooks: captures or not from now on, whatever the script starts and stops.
+---@param is_wanted boolean
+function trace.overrule(is_wanted)
+  overruled = is_wanted
+  update_capture()
 end
 
 ---Waits for the device and starts a capture. A run may have many.
@@ -65,7 +106,13 @@ function trace.start()
     errors.raise("gh.trace.start(): tracing has already started")
   elseif context.graph then
     errors.raise("gh.trace.start() cannot be called while a graph is being captured")
-  elseif not traces_whole_script then
+  elseif overruled == false and not traces_whole_script then
+    recording.open() -- The script may go on to read its file.
+    if not has_explained_overruling then
+      has_explained_overruling = true
+      log.info("%sthe profiling hooks choose what is captured, so gh.trace.start() starts nothing", errors.location())
+    end
+  elseif overruled == nil and not context.tracing then
     begin_capture()
   end
   is_started = true
@@ -80,18 +127,18 @@ function trace.stop()
     errors.raise("gh.trace.stop() cannot be called while a graph is being captured")
   end
   is_started = false
-  local ok, problem = pcall(devices.synchronize)
-  if not traces_whole_script then
-    end_device_traces()
-    errors.check(C.gh_capture_stop())
+  if context.tracing and not overruled and (pauses > 0 or not traces_whole_script) then
+    end_capture()
+  else
+    devices.synchronize()
   end
-  errors.rethrow(ok, problem)
 end
 
 ---@param ... any
 ---@return any ...
 local function resume(...)
-  begin_capture()
+  pauses = pauses - 1
+  update_capture()
   return errors.rethrow(...)
 end
 
@@ -103,9 +150,8 @@ function trace.paused(fn, ...)
   if not context.tracing then
     return fn(...)
   end
-  devices.synchronize()
-  end_device_traces()
-  errors.check(C.gh_capture_stop())
+  end_capture()
+  pauses = pauses + 1
   return resume(xpcall(fn, errors.locate, ...))
 end
 
@@ -203,11 +249,62 @@ function trace.mark(name)
   C.gh_mark(annotation(name))
 end
 
----Marks the top of a training step. Metrics recorded from now on carry its number.
----@return integer step counted from 0
-function trace.step()
-  step = step + 1
-  return step
+---For the profiling hooks: `before` is called as each step begins, and `after` when it has ended.
+---@param watcher { before: fun(number: integer), after: fun(number: integer, next_number: integer?) }
+function trace.watch_steps(watcher)
+  step_watcher = watcher
+end
+
+---@param next_number integer?
+local function end_step(next_number)
+  if steps.is_running then
+    steps.is_running = false
+    steps.close_range()
+    if step_watcher then
+      step_watcher.after(steps.number, next_number)
+    end
+  end
+end
+
+---Marks the top of a training step, and ends the one before. Metrics recorded from now on carry its number, a
+---capture holds it as the range "step N", and the --profile-* options count by it.
+---@param number? integer for a resumed run; by default 0, and then one more than the last
+---@return integer number
+function trace.step(number)
+  host.settings()
+  if number == nil then
+    number = steps.number + 1
+  else
+    check.that(check.is_integer(number) and number >= 0, number, "a step's number", "a whole number from 0")
+  end
+  end_step(number)
+  if step_watcher then
+    step_watcher.before(number)
+  end
+  steps.number, steps.is_running = number, true
+  steps.open_range()
+  return number
+end
+
+---Ends the running step, if there is one, so that an evaluation or a checkpoint that follows is no part of it.
+---Without this call, a step lasts until the next one or the script's end.
+function trace.step_end()
+  end_step(nil)
+end
+
+---Has `fn` called if --profile-exit ends the run, just before it does: the place for a closing summary. Several
+---are called in the order in which they were given.
+---@param fn fun(last_step: integer)
+function trace.on_exit(fn)
+  exit_callbacks[#exit_callbacks + 1] = check.callable(fn, "what gh.trace.on_exit calls")
+end
+
+---For the profiling hooks: ends the run as finished.
+function trace.exit()
+  for _, callback in ipairs(exit_callbacks) do
+    callback(steps.number)
+  end
+  os.exit(0) -- gpuhost run has replaced it by one that closes the run.
 end
 
 ---Stores a named number in the run file, whether or not tracing is on.
@@ -217,7 +314,7 @@ function trace.metric(name, value)
   local interned = names.intern(name)
   check.that(type(value) == "number", value, ("the metric '%s'"):format(name), "a number")
   recording.open()
-  C.gh_metric(interned, value, step)
+  C.gh_metric(interned, value, steps.number)
 end
 
 return trace

@@ -20,6 +20,7 @@ Commands:
    run SCRIPT [options]     run an experiment, print its report, keep a run file
    report [FILE...]         tables from a run file; by default, the latest run
    diff A B                 what changed, and is it more than noise; files, or folders of runs
+   export FILE -o OUT       write a trace for Perfetto, TensorBoard and PyTorch's other viewers
    import FILE -o RUN       convert a report of Nsight Systems or Nsight Compute to a run file
    sql FILE QUERY           read-only SQL on a run file
    list                     the runs kept here; --scripts for the ready experiments
@@ -29,7 +30,7 @@ gpuhost PATH is gpuhost run PATH. Every command takes --help. To start:
    gpuhost run profile_step.lua --phase bwd
 ]]
 
-local COMMANDS = { "run", "report", "diff", "import", "sql", "list", "doctor" }
+local COMMANDS = { "run", "report", "diff", "export", "import", "sql", "list", "doctor" }
 
 ---@param words string[]
 ---@return integer exit_code
@@ -48,7 +49,7 @@ local function dispatch(words)
     return 0
   elseif first == "run" then
     return require("gpuhost.cli.run")(rest)
-  elseif first == "doctor" or first == "diff" then
+  elseif first == "doctor" or first == "diff" or first == "export" then
     return require("gpuhost.cli." .. first)(rest)
   elseif tables.contains(COMMANDS, first) then
     return require("gpuhost.cli.inspect")[first](rest)

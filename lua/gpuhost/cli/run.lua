@@ -4,6 +4,7 @@ local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 local failure = require("gpuhost.cli.failure")
 local files = require("gpuhost.files")
+local hooks = require("gpuhost.hooks")
 local host = require("gpuhost.host")
 local host_options = require("gpuhost.cli.host_options")
 local json = require("gpuhost.json")
@@ -62,6 +63,9 @@ local function delegate(values)
     return require("gpuhost.cli.repeated").run(line, values)
   end
   local exit_code, path = require("gpuhost.cli.under_tool").run(line, values)
+  if values.hooks and values.hooks.start and values.hooks.dir then
+    hooks.write_trace(values.hooks, path)
+  end
   if values.report then
     print_file(path, values.format)
   end
@@ -98,11 +102,17 @@ local function settle()
   if values.output and files.holds(values.output, line.script.source) then
     errors.raise("the output '%s' is the script itself, which not even --force replaces", values.output)
   end
+  if values.hooks then
+    hooks.prepare_folder(values.hooks)
+  end
   if values["repeat"] or values.nsys or values.ncu then
     exit_after_delegating(values)
   end
   recording.check_destination(values)
   settings = values
+  if values.hooks then
+    hooks.install(values.hooks)
+  end
   C.gh_stdout_divert(values.format ~= "table")
   if values.device ~= "auto" then
     devices.get()
@@ -188,8 +198,12 @@ local function finish(exit_code, failed)
     local message = failed and failed.message:match("interrupted$") and failed.message or "interrupted"
     exit_code, failed = 128 + signal, { message = message, exit_code = 128 + signal }
   end
-  local status = signal ~= 0 and "interrupted" or exit_code == 0 and "finished" or "failed"
   trace.finish()
+  local unwritten = hooks.finish(exit_code == 0)
+  if unwritten and exit_code == 0 then
+    exit_code, failed = 1, { message = unwritten, exit_code = 1 }
+  end
+  local status = signal ~= 0 and "interrupted" or exit_code == 0 and "finished" or "failed"
   local problem = recording.finish(status, {
     options = script_values and json.encode(json.object(script_values)),
     exit_code = tostring(exit_code),

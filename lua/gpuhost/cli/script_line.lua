@@ -5,6 +5,7 @@
 -- its options at once.
 local check = require("gpuhost.check")
 local errors = require("gpuhost.errors")
+local hook_options = require("gpuhost.cli.hook_options")
 local host_options = require("gpuhost.cli.host_options")
 local log = require("gpuhost.log")
 local option = require("gpuhost.cli.option")
@@ -19,7 +20,7 @@ script_line.GRAMMAR = {
   usage = "gpuhost run SCRIPT [options]",
   description = "Run an experiment, print its report and keep a run file. SCRIPT is a path or the name of a ready "
     .. "experiment; gpuhost run SCRIPT --help shows its own options.",
-  groups = { host_options.run, host_options.children, host_options.report },
+  groups = { host_options.run, hook_options.group, host_options.children, host_options.report },
 }
 local HOST_OPTIONS = parser.options_of(script_line.GRAMMAR)
 
@@ -115,6 +116,7 @@ end
 function ScriptLine:host_values()
   local values = parser.parse(script_line.GRAMMAR, self:host_words({}))
   host_options.check_children(values)
+  values.hooks = hook_options.plan(values)
   return values
 end
 

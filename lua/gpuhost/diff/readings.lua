@@ -91,7 +91,11 @@ local function of_trace(run, options)
   local device_doubt_ns = run.facts.device == "cpu" and HOST_DOUBT_SHARE * (totals.kernel_ns or 0) + HOST_DOUBT_NS
     or GPU_DOUBT_NS
   run.facts.missing_events = (totals.dropped or 0) + (totals.lost or 0) + (totals.untimed or 0)
-  local list = tables.map(built.rows, function(row)
+  local rows = {}
+  for _, row in ipairs(built.rows) do
+    rows[#rows + 1] = not row.step and row or nil -- Two runs need not have captured the same steps.
+  end
+  local list = tables.map(rows, function(row)
     local name, case = row.path or row.name, options.by == "shape" and row.shapes or nil
     return {
       key = name .. "\0" .. (case or ""),

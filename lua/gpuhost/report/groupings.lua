@@ -2,6 +2,8 @@
 local call_tree = require("gpuhost.report.call_tree")
 local counters = require("gpuhost.report.counters")
 local run_file = require("gpuhost.report.run_file")
+local step_rows = require("gpuhost.report.step_rows")
+local steps = require("gpuhost.steps")
 local tables = require("gpuhost.tables")
 
 local add_known, enclosing = call_tree.add_known, call_tree.enclosing
@@ -222,15 +224,19 @@ groupings.api = {
 
 -- A range's self time is all that is not in a range below it, its own operators included. Rows have `parent`.
 groupings.range = {
-  keys = tables.join({ "name", "path", "depth" }, MEASURES, { "name_device_ns" }),
-  rows = function(tree)
+  keys = tables.join({ "name", "path", "depth" }, MEASURES, { "name_device_ns", "step" }),
+  rows = function(tree, file)
     local rows, by_key, row_of = {}, {}, {}
     for _, site in ipairs(tree.sites) do
-      local outer = row_of[enclosing(site, "range")]
+      local is_step = step_rows.is_step(site)
+      local outer = not is_step and row_of[enclosing(site, "range")] or nil
       if site.kind ~= "op" then
         local key = ("%s\0%s\0%s"):format(outer and outer.key or "", site.kind, site.name)
         local fields =
           { name = site.name, path = site.path, key = key, parent = outer, depth = outer and outer.depth + 1 or 0 }
+        if is_step then
+          fields.path, fields.step = site.name, steps.number_in(site.name)
+        end
         local row = row_for(rows, by_key, key, tables.merge(HOST_ZEROS, fields))
         row.calls, row_of[site] = row.calls + site.calls, row
         add_totals(row, site)
@@ -261,7 +267,7 @@ groupings.range = {
     add_unattributed(rows, tree, function(site)
       return site
     end)
-    return rows
+    return step_rows.lead(rows, file)
   end,
 }
 

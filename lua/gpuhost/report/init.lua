@@ -5,6 +5,7 @@ local errors = require("gpuhost.errors")
 local groupings = require("gpuhost.report.groupings")
 local json = require("gpuhost.json")
 local run_file = require("gpuhost.report.run_file")
+local step_rows = require("gpuhost.report.step_rows")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
@@ -58,6 +59,7 @@ local UNRECORDED_TOTALS = {
 ---@field metrics table<string, number> NaN for a value that was no number
 ---@field metric_names string[] in order of first appearance
 ---@field overheads table<string, number> nanoseconds that the driver and CUPTI own up to, by kind
+---@field steps string[]? by range: phrases about the steps, if there are several
 ---@field rows table[]
 ---@field keys string[] the keys that rows may have, in order
 ---@field options gpuhost.ReportOptions
@@ -253,9 +255,15 @@ local function arrange(built, children, parent)
   rows = key and sorted(rows, key, options.by == "kernel" and "name" or "self_host_ns") or rows
   -- A tree keeps the order in which ranges ran, but it is the lightest that get cut.
   local ranked = is_tree and not key and sorted(rows, "total_device_ns", "total_host_ns") or rows
-  local cut, is_cut = {}, {}
-  for i = (options.top or 0) > 0 and options.top + 1 or #ranked + 1, #ranked do
-    cut[#cut + 1], is_cut[ranked[i]] = ranked[i], true
+  local cut, is_cut, kept_count = {}, {}, 0
+  for _, row in ipairs(ranked) do
+    kept_count = kept_count + (row.step and 0 or 1)
+    if not row.step and (options.top or 0) > 0 and kept_count > options.top then
+      cut[#cut + 1], is_cut[row] = row, true
+    end
+  end
+  for _, row in ipairs(step_rows.beyond(rows, options.top, key ~= nil)) do
+    is_cut[row] = true
   end
   for _, row in ipairs(rows) do
     if not is_cut[row] then
@@ -309,6 +317,7 @@ function report.build(file, options)
   local is_traced = options.by ~= "bench"
   derive(is_traced and rows or {}, built.totals.kernel_ns)
   blank_unknowns(built, is_traced and rows or {})
+  built.steps = options.by == "range" and step_rows.summary(rows, options) or nil
   for _, row in ipairs(options.match and matching(rows, options.match) or rows) do
     children[row.parent or built] = children[row.parent or built] or {}
     table.insert(children[row.parent or built], row)

@@ -135,6 +135,7 @@ end
 function notes.footing(built)
   local lines, overheads, warnings = built.options.by == "bench" and bench.notes(built.rows) or {}, {}, caveats(built)
   add(lines, built.options.by == "latency" and built.rows[1] and { "Times", LATENCY_LEGEND })
+  add(lines, built.steps and { "Steps", built.steps })
   add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]

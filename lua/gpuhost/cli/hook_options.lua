@@ -1,0 +1,68 @@
+-- The --profile-* options, and the environment variables that stand in for them.
+local errors = require("gpuhost.errors")
+local option = require("gpuhost.cli.option")
+local tables = require("gpuhost.tables")
+
+local hook_options = {}
+
+local OFF = -1
+
+---@param key string
+---@param help string
+---@return gpuhost.CheckedOption
+local function step_option(key, help)
+  return option.declare(key, { type = "integer", min = OFF, help = help })
+end
+
+---@type gpuhost.OptionGroup
+hook_options.group = {
+  title = "Options for scripts that call gh.trace.step() (also GPUHOST_PROFILE_START and so on; -1 is off)",
+  options = {
+    step_option("profile_start", "capture from this step, counted from 0"),
+    step_option("profile_stop", "capture up to and including this step"),
+    step_option("profile_exit", "end the run after this step"),
+    tables.merge(
+      option.declare("profile_dir", { help = "write those steps to a *.pt.trace.json in this folder" }),
+      { placeholder = "DIR" }
+    ),
+  },
+}
+
+---An option's value from its flag, or else from the first of its variables that is not empty.
+---@param declared gpuhost.CheckedOption
+---@param values table<string, any>
+---@return any value
+---@return string? origin the flag or the variable
+local function look_up(declared, values)
+  if values[declared.key] then
+    return values[declared.key], declared.flag
+  end
+  local suffix = declared.key:upper()
+  local original = suffix == "PROFILE_DIR" and "NANOCHAT_TORCH_PROFILE_DIR" or nil
+  for _, variable in ipairs({ "GPUHOST_" .. suffix, "NANOCHAT_" .. suffix, original }) do
+    local given = os.getenv(variable) or ""
+    if given ~= "" then
+      return option.value(tables.merge(declared, { flag = variable }), { given }), variable
+    end
+  end
+  return nil
+end
+
+---Raises a usage error for a bad variable, or a stop before the start.
+---@param values table<string, any> parsed with hook_options.group
+---@return gpuhost.HookPlan? plan nil if all hooks are off
+function hook_options.plan(values)
+  local plan = { given = {} }
+  for _, declared in ipairs(hook_options.group.options) do
+    local key, value, origin = declared.key:match("_(.*)"), look_up(declared, values)
+    if value and value ~= OFF and value ~= "" and value ~= tostring(OFF) then
+      plan[key], plan.given[key] = value, ("%s=%s"):format(origin, value)
+    end
+  end
+  if plan.start and plan.stop and plan.stop < plan.start then
+    errors.usage("%s is before %s, so no step would be captured", plan.given.stop, plan.given.start)
+  end
+  return next(plan.given) and plan or nil
+end
+
+return hook_options
