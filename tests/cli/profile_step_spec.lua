@@ -24,7 +24,7 @@ describe("profile_step.lua", function()
         assert.equal(row.calls, t.by_name(reports.all.rows)[row.name].calls)
       end
       local roots = gh.open(folder:path(phase .. ".sqlite")):sql("SELECT name FROM ranges WHERE parent_id IS NULL")
-      assert.same({ { name = range } }, roots)
+      assert.same({ { name = "step 3" }, { name = range } }, roots)
     end
     assert.same(
       { "fwd", "bwd", "opt", "opt" },
