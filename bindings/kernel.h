@@ -10,7 +10,8 @@ gh_status gh_compiler_load(const char **path, int32_t *version);
 
 typedef struct gh_compiler_input {
     const char *source;
-    const char **options, **empty_headers, **names; /* each ends with NULL; two names at most */
+    const char **options, **headers, **names; /* each ends with NULL; two names at most */
+    const char *header_text;                  /* of every one of the headers */
 } gh_compiler_input;
 
 typedef struct gh_compiler_output {
@@ -59,5 +60,5 @@ typedef struct gh_call {
  * sets *number to the call's in that graph. */
 gh_status gh_function_call(gh_function *function, const gh_call *call, gh_name source, int32_t *number);
 
-/* Later replays make this call instead, with the cluster and cost of the captured one. */
+/* Later replays make this call instead, with the cluster of the captured one. */
 gh_status gh_graph_update(gh_graph *graph, int32_t number, const gh_call *call);

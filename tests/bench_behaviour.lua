@@ -16,7 +16,8 @@ local x, total = gh.rand({ 8, 8 }), gh.zeros({})
 for _, mode in ipairs({ "discrete", "continuous", "continuous_events", "graph", "kernel" }) do
   total:zero_()
   local before = gh.memory().allocated_bytes
-  local options = { params = { mode = mode }, mode = mode, cache = "warm", warmup = 3, samples = 7, batch = 2, roofline = false }
+  local options = { params = { mode = mode }, mode = mode, cache = "warm", warmup = 3, samples = 7, batch = 2 }
+  options.roofline = false
   gh.bench("product", options, function() x:matmul(x):exp_(); total:add_(1) end)
   assert(total:item() == 1 + 2 * (2 + 7), mode .. " made " .. total:item() .. " calls")
   assert(gh.memory().allocated_bytes == before)
@@ -34,7 +35,8 @@ end]])
 
   it("keeps its warm-up and flushes out of a trace, which gets one call", function()
     local rows, _, file = run(
-      'local x = gh.ones({ 4 })\ngh.bench("e", { params = { n = 4 }, samples = 2, warmup = 1 }, function() x:exp() end)',
+      'local x = gh.ones({ 4 })\ngh.bench("e", { params = { n = 4 }, samples = 2, warmup = 1 }, '
+        .. "function() x:exp() end)",
       "--trace"
     )
     assert.same({ "cold", true }, { rows[1].cache, rows[1].roofline_share > 0 })
@@ -61,5 +63,15 @@ gh.bench("backward", {
 print(table.concat(order))]])
     t.contains(result.out, "sbcsbsbsbsbc\n")
     assert.is_nil(rows[1].error)
+  end)
+
+  it("refuses a check whose answer could not fail", function()
+    folder:script(
+      "s.lua",
+      'gh.bench("b", { check = function(y) return y:lt(0) end }, function() return gh.ones({}) end)'
+    )
+    local result = folder:shell("gpuhost run s.lua -d " .. device)
+    assert.equal(1, result.code)
+    t.contains(result.err, "the check must return true, false or nothing, got a tensor; :item()")
   end)
 end

@@ -168,6 +168,40 @@ __global__ void forms(int *out) {
     refuses("has been freed", node.update, node, y, y, 1, 4)
   end)
 
+  it("has the cost that its latest update gave it", function()
+    folder:script(
+      "cost.lua",
+      [[
+local y, kernel = gh.zeros({ 4 }), gh.kernel("__global__ void one(float *y) { y[threadIdx.x] = 1; }", "one")
+local graph, node = gh.graph(function() return kernel:launch({ grid = 1, block = 4, flops = 4, bytes = 16 }, y) end)
+for _, changes in ipairs({ {}, { bytes = 8 }, { block = 1, flops = 1 } }) do
+  node:update(changes, y)
+  gh.profile(function() graph:replay() end)
+end]]
+    )
+    folder:ok("gpuhost run cost.lua -o cost.sqlite --force -d " .. device)
+    assert.same(
+      { { flops = 4, bytes = 16 }, { flops = 4, bytes = 8 }, { flops = 1 } },
+      (gh.open(folder:path("cost.sqlite")):sql("SELECT flops, bytes FROM kernels ORDER BY start_ns"))
+    )
+  end)
+
+  it("has the standard headers' usual names, and is told to leave out host code", function()
+    local source = [[
+#include <cmath>
+#include <cstdint>
+__global__ void usual(float *y) {
+  std::size_t i = threadIdx.x;
+  y[i] = std::exp(0.f) * M_LOG2E * M_LN2 + std::uint32_t(UINT32_MAX - INT32_MAX > 0) + ushort(SIZE_MAX > 0);
+}]]
+    local y = gh.zeros({ 1 })
+    gh.kernel(source, "usual"):launch({ grid = 1, block = 1 }, y)
+    t.all_close(y, { 3 }, { rtol = 1e-6 })
+    local whole =
+      gh.kernel(source .. "\nvoid start(float *y) { usual<<<1, 1>>>(y); cudaDeviceSynchronize(); }", "usual")
+    t.contains(select(2, pcall(whole.compile, whole, device)), "leave out the host's code")
+  end)
+
   it("can work on another library's memory", function()
     local owner, allocated = gh.arange(6):to("f32"), gh.memory().allocations
     local view = gh.from_pointer(owner:data_ptr(), { 2, 2 }, { strides = { 1, 3 } })

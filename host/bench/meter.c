@@ -108,6 +108,16 @@ void gh_meter_destroy(gh_meter *meter)
     free(meter);
 }
 
+/* The other streams wait too, or their work would run during the flush, before the start. */
+static gh_status begin_events(gh_device *device, gh_device_event *start)
+{
+    GH_TRY(gh_event_record(start, device->stream));
+    for (int32_t i = 0; i < device->stream_count; i++)
+        if (&device->streams[i] != device->stream)
+            GH_TRY(gh_stream_wait(&device->streams[i], start));
+    return GH_OK;
+}
+
 gh_status gh_meter_begin(gh_meter *meter)
 {
     gh_device *device = meter->device;
@@ -115,9 +125,8 @@ gh_status gh_meter_begin(gh_meter *meter)
     if (meter->pending_count == GH_METER_MOST_PENDING)
         return gh_fail(GH_ERR_STATE, "too many samples await a read");
     GH_TRY(flush(meter, meter->flushes));
-    GH_TRY(meter->kind == GH_METER_EVENTS
-               ? gh_event_record(meter->pending[meter->pending_count].start, device->stream)
-               : gh_device_synchronize(device));
+    GH_TRY(meter->kind == GH_METER_EVENTS ? begin_events(device, meter->pending[meter->pending_count].start)
+                                          : gh_device_synchronize(device));
     if (meter->kind == GH_METER_KERNELS)
         GH_TRY(gh_kernel_sum_begin(device, &meter->kernels));
     meter->is_begun = true;

@@ -27,6 +27,7 @@ typedef struct gh_graph_call {
     gh_graph_operand *operands;
     int32_t operand_count;
     gh_backend_node *node; /* not on the host */
+    size_t step;           /* its place in the graph's script, counted from 1; 0 if it has none */
 } gh_graph_call;
 
 struct gh_graph {

@@ -60,7 +60,9 @@ gh_status gh_graph_add_call(gh_graph *graph, const gh_function *function, const 
             (gh_graph_launch){.launch.origin = {function->op_name, source},
                               .kernel_name = work->kernel_name,
                               .call = *number + 1};
+    size_t steps = graph->script.count;
     gh_graph_note_nodes(graph, &work->cost);
+    graph->calls.items[*number].step = graph->script.count == steps + 1 ? steps + 1 : 0;
     return GH_OK;
 }
 
@@ -78,6 +80,8 @@ gh_status gh_graph_update(gh_graph *graph, int32_t number, const gh_call *call)
         GH_TRY(device->backend->graph_update(device->state, graph->handle, kept->node, &launch));
     }
     keep(graph, kept, call);
+    if (kept->step)
+        graph->script.items[kept->step - 1].cost = (gh_cost){call->flops, call->bytes};
     return GH_OK;
 }
 

@@ -17,7 +17,8 @@ describe("gh.bench", function()
       [[
 local x, turns, last = gh.ones({ 64 }), 0, nil
 local function body(name) return function() turns, last = turns + (last ~= name and 1 or 0), name; x:exp() end end
-local by_name = gh.bench("pair", { cache = "warm", roofline = false, baseline = "b", budget_ms = 100 }, { a = body("a"), b = body("b") })
+local by_name = gh.bench("pair", { cache = "warm", roofline = false, baseline = "b", budget_ms = 100 },
+  { a = body("a"), b = body("b") })
 gh.metric("turns", turns)
 gh.metric("ratio", by_name.a.ratio)]]
     )
@@ -116,7 +117,7 @@ local kept = gh.scope(function()
 end)
 assert(kept:item() == 1 and gh.memory().allocated_bytes == 4)
 for _ in gh.sweep({ n = { 1, 2 } }) do break end
-for _ = 1, 12 do gh.empty({ gh.memory().capacity_bytes / 4 - gh.memory().capacity_bytes / 4 % 1 }, { dtype = "bool" }) end]]
+for _ = 1, 12 do gh.empty({ math.floor(gh.memory().capacity_bytes / 4) }, { dtype = "bool" }) end]]
     )
     folder:ok("gpuhost run s.lua")
   end)

@@ -30,6 +30,22 @@ describe("gh.bench on a GPU", function()
     end
   end)
 
+  it("makes other streams wait for the start event", function()
+    folder:script(
+      "s.lua",
+      [[
+local x, side = gh.ones({ 4 }), gh.stream()
+gh.bench("b", { roofline = false, warmup = 1, samples = 1 }, function() side:run(x.exp, x) end)]]
+    )
+    os.remove(folder:path("calls"))
+    folder:ok("FAKE_CUDA=log=calls gpuhost run s.lua")
+    local letters = { cuMemsetD8Async = "F", cuEventRecord = "E", cuLaunchKernel = "K", cuStreamWaitEvent = "W" }
+    local order = t.read(folder:path("calls")):gsub("(%S+)[^\n]*\n", function(name)
+      return letters[name] or ""
+    end)
+    assert(order:match("FEW+K[^K]*$"), order)
+  end)
+
   it("drops a kernel-time sample that lacks a record, and needs CUPTI for one", function()
     local row = bench('mode = "kernel", cache = "warm", samples = 4', "FAKE_CUDA=lose_every=7")
     assert.same({ 4, "CUPTI (kernel)" }, { row.samples, row.timer })

@@ -31,11 +31,12 @@ static gh_status require_memory(const void *memory)
 gh_status gh_compiler_load(const char **path, int32_t *version)
 {
     (void)gh_driver_load(); /* If there is a driver, its version decides which NVRTC fits. */
-    GH_TRY(gh_nvrtc_load());
-    GH_TRY(gh_library_bind(&gh_nvrtc_library, gh_nvrtc_symbols, &rtc));
+    const gh_library *library;
+    GH_TRY(gh_nvrtc_load_any(&library));
+    GH_TRY(gh_library_bind(library, gh_nvrtc_symbols, &rtc));
     int major, minor;
     GH_TRY(check(rtc.nvrtcVersion(&major, &minor)));
-    *path = gh_nvrtc_library.path;
+    *path = library->path;
     *version = 1000 * major + 10 * minor;
     return GH_OK;
 }
@@ -75,17 +76,17 @@ static gh_status compile(nvrtcProgram program, const gh_compiler_input *input, g
 gh_status gh_compiler_run(const gh_compiler_input *input, gh_compiler_output *output)
 {
     *output = (gh_compiler_output){0};
-    int header_count = count_of(input->empty_headers);
+    int header_count = count_of(input->headers);
     if (!rtc.nvrtcGetLoweredName)
         return gh_fail(GH_ERR_STATE, "NVRTC has not been loaded");
     if (header_count > MAX_HEADERS || count_of(input->names) > 2)
         return gh_fail(GH_ERR_ARGUMENT, "a compilation takes at most %d headers and 2 names", MAX_HEADERS);
     const char *headers[MAX_HEADERS];
     for (int i = 0; i < MAX_HEADERS; i++)
-        headers[i] = "";
+        headers[i] = input->header_text;
     nvrtcProgram program;
-    GH_TRY(check(rtc.nvrtcCreateProgram(&program, input->source, "gh.kernel", header_count, headers,
-                                        input->empty_headers)));
+    GH_TRY(check(
+        rtc.nvrtcCreateProgram(&program, input->source, "gh.kernel", header_count, headers, input->headers)));
     gh_status status = compile(program, input, output);
     rtc.nvrtcDestroyProgram(&program);
     return status;

@@ -39,6 +39,8 @@ gh_status gh_cublaslt_load(void);
 gh_status gh_cudnn_load(void);
 /* cuDNN compiles its attention kernels with NVRTC, which it finds only if that is loaded already. */
 gh_status gh_nvrtc_load(void);
+/* For users' kernels: that one, or else any that the driver can take. */
+gh_status gh_nvrtc_load_any(const gh_library **out);
 
 /* Such as "13.1.0", from a version that counts majors in ten thousands. */
 gh_short_text gh_library_version_text(size_t version);

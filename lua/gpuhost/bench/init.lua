@@ -65,8 +65,12 @@ end
 ---@param checked gpuhost.BenchOptions
 ---@param moment string
 local function run_check(variant, checked, moment)
-  if checked.check and checked.check(call(variant, checked), variant.result.variant) == false then
+  local answer = checked.check and checked.check(call(variant, checked), variant.result.variant)
+  if answer == false then
     errors.raise("the check failed %s timing", moment)
+  elseif answer ~= nil and answer ~= true then -- A tensor of comparisons, or an error's size, would always pass.
+    local hint = errors.describe(answer) == "a tensor" and "; :item() gives a tensor's value" or ""
+    errors.raise("the check must return true, false or nothing, got %s%s", errors.describe(answer), hint)
   end
 end
 
@@ -75,7 +79,8 @@ end
 ---@return boolean
 local function is_empty(variant)
   local plan, started_ns = assert(variant.sampler).plan, C.gh_clock_ns()
-  if variant.sampler.tally.launches > 0 or plan.setup or plan.device.name ~= "cpu" or plan.sampling.warmup >= 0 then
+  local sampling = plan.sampling --[[@as any]]
+  if variant.sampler.tally.launches > 0 or plan.setup or plan.device.name ~= "cpu" or sampling.warmup >= 0 then
     return false
   end
   for calls = 1, 1000 do

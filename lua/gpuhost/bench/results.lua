@@ -43,7 +43,7 @@ function results.store(result, samples_ns)
   row.name, row.variant, row.params, row.warnings = result.name, result.variant, params, warnings
   row.timer, row.cache, row.baseline, row.error = result.timer, result.cache, result.baseline, result.error
   for key in NUMBERS:gmatch("%S+") do
-    row[key] = result[key] or 0 / 0
+    row[key] = result[key] or (0 / 0)
   end
   row.samples_ns, row.sample_count = samples_ns, samples_ns and result.samples or 0
   results.failures = results.failures + (result.error and 1 or 0)

@@ -59,7 +59,7 @@ end
 ---@return string?
 local function cache_folder()
   local root, home = os.getenv("XDG_CACHE_HOME"), os.getenv("HOME")
-  root = root and root ~= "" and root or home and home ~= "" and home .. "/.cache"
+  root = root and root ~= "" and root or home and home ~= "" and home .. "/.cache" or nil
   return root and root .. "/gpuhost" or nil
 end
 
@@ -70,8 +70,8 @@ local known
 ---@return table<string, number|false>
 local function read_cache()
   local rates, folder = {}, cache_folder()
-  for rate, key in (folder and files.read(folder .. "/roofline.txt") or ""):gmatch("(%S+) ([^\n]+)\n") do
-    rate = tonumber(rate)
+  for written, key in (folder and files.read(folder .. "/roofline.txt") or ""):gmatch("(%S+) ([^\n]+)\n") do
+    local rate = tonumber(written)
     rates[key] = rate and rate > 0 and rate < math.huge and rate or nil
   end
   return rates

@@ -59,7 +59,7 @@ local function add_roofline(result, sampler, options)
       local rates = ("%s %s is above the measured peak of %s"):format(
         text.rounded(share * peak),
         unit,
-        text.rounded(peak)
+        text.rounded(peak --[[@as number]])
       )
       table.insert(result.warnings, rates .. "; " .. cause)
     end
@@ -92,9 +92,11 @@ local function add_warnings(result, sampler, summary)
     summary.outliers > MANY_OUTLIERS * summary.count and summary.outliers > 2,
     "over a tenth of the samples are outliers"
   )
+  local is_wide = result.ci_low_ns and result.ci_high_ns - result.ci_low_ns > 2 * WIDE_INTERVAL * median_ns
   if C.gh_series_state(sampler.series) == C.GH_SERIES_OUT_OF_TIME then
-    local is_wide = not result.ci_low_ns or result.ci_high_ns - result.ci_low_ns > 2 * WIDE_INTERVAL * median_ns
-    warn(is_wide, "the budget ended before the interval was tight; raise budget_ms")
+    warn(is_wide or not result.ci_low_ns, "the budget ended before the interval was tight; raise budget_ms")
+  else
+    warn(is_wide and not is_at_floor, "the interval is wide; take more samples")
   end
   warn(
     sampler.host_bound > summary.count / 2,

@@ -168,7 +168,13 @@ function Kernel:compile(device)
   return self
 end
 
-local UPDATE_OPTIONS = { grid = shape.CHECKERS.grid, block = shape.CHECKERS.block, shared = shape.CHECKERS.shared }
+local UPDATE_OPTIONS = {
+  grid = shape.CHECKERS.grid,
+  block = shape.CHECKERS.block,
+  shared = shape.CHECKERS.shared,
+  flops = cost,
+  bytes = cost,
+}
 
 ---@param self gpuhost.KernelNode
 ---@param changes table?
@@ -176,6 +182,10 @@ local UPDATE_OPTIONS = { grid = shape.CHECKERS.grid, block = shape.CHECKERS.bloc
 local function update(self, changes, values)
   local handle = graph.handle_of(self.graph)
   local options = changes and check.options(changes, UPDATE_OPTIONS, self.options) or self.options
+  if changes and (changes.grid or changes.block) then
+    options.flops, options.bytes = changes.flops, changes.bytes
+  end
+  call.flops, call.bytes = options.flops or -1, options.bytes or -1
   shape.write(options, self.program, call.shape)
   arguments.write(self.program.layout, call, options.strided, values)
   if C.gh_graph_update(handle, self.number, call) ~= C.GH_OK then
@@ -185,7 +195,7 @@ local function update(self, changes, values)
 end
 
 ---Changes the launch for later replays.
----@param ... any all of its arguments, after an optional table with a new `grid`, `block` or `shared`
+---@param ... any all of its arguments, after an optional table with a new `grid`, `block`, `shared`, `flops` or `bytes`
 function Node:update(...)
   check.that(getmetatable(self) == Node, self, SELF, "a captured launch")
   local changes = check.is_plain_table((...)) and (...) or nil

@@ -3,19 +3,22 @@ local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local cache = require("gpuhost.kernel.cache")
 local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
 local source = require("gpuhost.kernel.source")
 local tables = require("gpuhost.tables")
 local toolchain = require("gpuhost.kernel.toolchain")
 
 local nvrtc = {}
 
--- NVRTC has none of these. What kernels want from them is built in, or in host/device/simt/nvrtc_prelude.cuh.
-local EMPTY_HEADERS = {}
+-- NVRTC has none of these. What kernels want from them is built in, or in host/device/simt/nvrtc_*.cuh.
+local HEADERS = {}
 local STANDARD = "assert float limits math stddef stdint stdio stdlib"
 for name in STANDARD:gmatch("%S+") do
-  EMPTY_HEADERS = tables.join(EMPTY_HEADERS, { name .. ".h", "c" .. name })
+  HEADERS = tables.join(HEADERS, { name .. ".h", "c" .. name })
 end
-EMPTY_HEADERS = tables.join(EMPTY_HEADERS, { "cuda.h", "cuda_runtime.h", "device_launch_parameters.h" })
+HEADERS = tables.join(HEADERS, { "cuda.h", "cuda_runtime.h", "device_launch_parameters.h" })
+
+local HEADER_TEXT = files.embedded("simt/nvrtc_standard.cuh")
 
 local FIRST_CACHING_VERSION, SIGNATURE = 12090, "gh_signature<gh_kernel_codes>"
 
@@ -34,8 +37,8 @@ end
 ---@param options string[]
 ---@return gpuhost.Compiled
 local function run(unit, arch, options)
-  local arrays = { c_strings(options), c_strings(EMPTY_HEADERS), c_strings({ unit.name, SIGNATURE }) }
-  local input = ffi.new("gh_compiler_input", unit.text, unpack(arrays))
+  local arrays = { c_strings(options), c_strings(HEADERS), c_strings({ unit.name, SIGNATURE }) }
+  local input = ffi.new("gh_compiler_input", unit.text, arrays[1], arrays[2], arrays[3], HEADER_TEXT)
   local output = ffi.new("gh_compiler_output") --[[@as any]]
   local status = C.gh_compiler_run(input, output)
   local log = status ~= C.GH_OK and status ~= C.GH_ERR_FORMAT and errors.from_host() or ffi.string(output.log)

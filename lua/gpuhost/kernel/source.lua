@@ -176,6 +176,8 @@ function source.fail(name, target, output, hint)
     or output:match("%S[^\n]*")
     or "the compiler failed"
   local rest = #found > SHOWN_ERRORS and ("; and %d more, which -l debug shows"):format(#found - SHOWN_ERRORS) or ""
+  local has_host_code = output:find("expression before '<' token", 1, true) or output:find("cuda%u%a+%W+is undefined")
+  hint = hint or has_host_code and "leave out the host's code: :launch takes its place" or nil
   local ending = rest .. (hint and "; " .. hint or "")
   error(
     ("%sthe kernel %s does not compile for %s: %s%s"):format(first or errors.location(), name, target, summary, ending),
