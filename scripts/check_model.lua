@@ -1,15 +1,17 @@
 -- Check a model's activations, loss, gradients and optimizer steps against a reference file.
--- Exits with 1 if anything is beyond its limit. docs/nanochat.md describes the file and the limits.
+-- Exits with 1 if anything is beyond its limit. docs/models.md describes the file and the limits.
 local gh = require("gpuhost")
-local nanochat = require("gpuhost.models.nanochat")
+local models = require("gpuhost.models")
 
 local opts = gh.options({
-  model = { default = "nanochat", choices = { "nanochat" }, help = "the model that the file describes" },
+  model = { choices = models.NAMES, help = "the model that the file describes (default: by its metadata)" },
   reference = { type = "string", required = true, help = "safetensors file with the configuration and the tensors" },
   dtype = { choices = { "f32", "bf16" }, help = "type of the activations (default: f32; bf16 for --attention fused)" },
 })
 opts.dtype = opts.dtype or gh.device().attention == "fused" and "bf16" or "f32"
 local reference, metadata = gh.load(opts.reference)
+opts.model = opts.model or metadata.n_positions and "gpt2" or "nanochat"
+local family = models.family(opts.model)
 
 local function setting(key, as_text)
   local value = as_text and metadata[key] or tonumber(metadata[key] or "")
@@ -20,36 +22,59 @@ local function stored(key)
   return reference[key] or error(("'%s' has no tensor '%s'"):format(opts.reference, key))
 end
 
-local options, rates, initial = { dtype = opts.dtype, window_pattern = setting("window_pattern", true) }, {}, {}
-for key in ("n_layer n_head n_kv_head head_dim vocab_size sequence_len ignore_index"):gmatch("%S+") do
-  options[key] = setting(key)
-end
-for key in ("unembedding_lr embedding_lr scalar_lr matrix_lr weight_decay"):gmatch("%S+") do
-  rates[key] = setting(key)
-end
-local config, windows = nanochat.config(options), {}
-for i = 1, config.n_layer do
-  windows[i] = nanochat.window(config, i - 1)
-end
-local derived =
-  { n_embd = config.n_embd, padded_vocab_size = config.padded_vocab_size, windows = table.concat(windows, ",") }
-for key, value in pairs(derived) do
-  if metadata[key] and metadata[key]:gsub("%s", "") ~= tostring(value) then
-    error(("'%s' has %s = %s, but its other settings give %s"):format(opts.reference, key, metadata[key], value))
+local function settings(keys)
+  local values = {}
+  for key in keys:gmatch("%S+") do
+    values[key] = setting(key)
   end
+  return values
 end
 
-local unchecked, steps = {}, math.max(reference.losses and reference.losses:numel() or 0, 1)
-for key, value in pairs(reference) do
-  if key:match("^param%.") then
-    initial[key:sub(#"param." + 1)] = value
-  elseif key ~= "tokens" and key ~= "targets" then
-    unchecked[key], steps = true, math.max(steps, tonumber(key:match("^step(%d%d?%d?)%.")) or 0)
+-- Each gives the configuration, the optimizer's options, and what the initial parameters' names start with.
+local describe = {}
+
+function describe.nanochat()
+  local options = settings("n_layer n_head n_kv_head head_dim vocab_size sequence_len ignore_index")
+  options.dtype, options.window_pattern = opts.dtype, setting("window_pattern", true)
+  local config, windows = family.config(options), {}
+  for i = 1, config.n_layer do
+    windows[i] = require("gpuhost.models.nanochat").window(config, i - 1)
+  end
+  local derived =
+    { n_embd = config.n_embd, padded_vocab_size = config.padded_vocab_size, windows = table.concat(windows, ",") }
+  for key, value in pairs(derived) do
+    if metadata[key] and metadata[key]:gsub("%s", "") ~= tostring(value) then
+      error(("'%s' has %s = %s, but its other settings give %s"):format(opts.reference, key, metadata[key], value))
+    end
+  end
+  return config, settings("unembedding_lr embedding_lr scalar_lr matrix_lr weight_decay"), "param."
+end
+
+function describe.gpt2()
+  local options, rates = settings("n_layer n_head n_embd vocab_size n_positions"), settings("lr eps weight_decay")
+  options.dtype, options.layer_norm_epsilon = opts.dtype, metadata.layer_norm_epsilon and setting("layer_norm_epsilon")
+  rates.betas = { setting("beta1"), setting("beta2") }
+  return family.config(options), rates, ""
+end
+
+local config, rates, prefix = describe[opts.model]()
+local max_norm = (metadata.grad_clip or "none"):lower() ~= "none" and setting("grad_clip") or 0
+local tokens, targets, model = stored("tokens"), stored("targets"), family.Model(config)
+
+local initial, unchecked, steps = {}, {}, math.max(reference.losses and reference.losses:numel() or 0, 1)
+for key in pairs(reference) do
+  unchecked[key], steps = true, math.max(steps, tonumber(key:match("^step(%d%d?%d?)%.")) or 0)
+end
+unchecked.tokens, unchecked.targets = nil, nil
+for name, parameter in model:named_parameters() do
+  initial[name], unchecked[prefix .. name] = stored(prefix .. name), nil
+  local shape, needed = table.concat(initial[name]:shape(), "x"), table.concat(parameter:shape(), "x")
+  if shape ~= needed then
+    error(("'%s' has '%s' in shape %s, and the model needs %s"):format(opts.reference, prefix .. name, shape, needed))
   end
 end
-local tokens, targets, model = stored("tokens"), stored("targets"), nanochat.Model(config)
 model:load_state_dict(initial)
-local optimizer = nanochat.optimizer(model, rates)
+local optimizer = family.optimizer(model, rates)
 
 local function norm(x)
   return math.sqrt(x:square():sum():item())
@@ -74,10 +99,17 @@ local KINDS = {
 }
 local quantities, misses = {}, {}
 
--- With one or two layers the backout only scales what the last norm scales back. Its gradient is then zero but for
--- rounding, which no ratio can judge, and AdamW turns that rounding into full steps in either direction.
+-- Some gradients are zero but for rounding, which no ratio can judge, and which AdamW turns into full steps in either
+-- direction. GPT-2's bias on the keys cannot change a softmax. With one or two layers, nanochat's backout only scales
+-- what the last norm scales back.
 local function measure_of(key, kind)
-  if config.n_layer > 2 or not key:match("%.backout_lambda$") then
+  if kind == KINDS.step and key:match("%.c_attn%.bias$") then
+    return function(got, expected, baseline)
+      local counts = gh.ones_like(got)
+      counts:slice(0, config.n_embd, 2 * config.n_embd):zero_()
+      return relative_difference(counts * got, counts * expected, counts * baseline)
+    end
+  elseif config.n_layer > 2 or not key:match("%.backout_lambda$") then
     return kind[1]
   elseif kind == KINDS.grad then
     print(("note: %s is zero but for rounding in so few layers, so its difference is absolute"):format(key))
@@ -135,6 +167,9 @@ for step = 1, steps do
     loss:backward()
     for name, parameter in model:named_parameters() do
       compare("grad." .. name, parameter.grad)
+    end
+    if max_norm > 0 then
+      optimizer:clip_grad_norm_(max_norm)
     end
     optimizer:step()
     optimizer:zero_grad()

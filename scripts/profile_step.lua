@@ -1,6 +1,6 @@
--- Profile one phase of a nanochat training step: forward, backward, optimizer or all three.
+-- Profile one phase of a training step of nanochat or GPT-2: forward, backward, optimizer or all three.
 local gh = require("gpuhost")
-local nanochat = require("gpuhost.models.nanochat")
+local models = require("gpuhost.models")
 
 local function count(default, help, min)
   return { default = default, type = "integer", min = min or 1, help = help }
@@ -11,57 +11,46 @@ local function say(format, ...)
 end
 
 local opts = gh.options({
+  model = { default = "nanochat", choices = models.NAMES, help = "the model; gpt2 is the 124M one unless resized" },
   phase = { default = "all", choices = { "all", "fwd", "bwd", "opt" }, help = "what to capture" },
-  depth = count(6, "number of layers"),
+  depth = count(nil, "number of layers (default: 6; 12 for gpt2)"),
   seq_len = count(1024, "tokens in each row of the batch", 2),
   batch_size = count(nil, "rows in the batch (default: 2 on the CPU, 16 on a GPU)"),
   head_dim = count(64, "channels in each attention head", 2),
-  aspect_ratio = count(48, "width for each layer of depth, before rounding up to whole heads"),
-  vocab_size = count(32768, "number of token ids"),
+  aspect_ratio = count(
+    nil,
+    "width for each layer of depth, before rounding up to whole heads (default: 48; 64 for gpt2)"
+  ),
+  vocab_size = count(nil, "number of token ids (default: 32768; 50257 for gpt2)"),
   dtype = { choices = { "f32", "bf16" }, help = "type of the activations (default: f32 on the CPU, bf16 on a GPU)" },
   warmup = count(3, "untraced steps before the capture; all but the first give step_ms", 0),
   steps = count(1, "steps to capture"),
   graph = { default = false, help = "after one eager step, replay each phase as a graph" },
   peak_tflops = { type = "number", min = 0.001, help = "the device's peak, for MFU (default: NVIDIA's, if known)" },
 })
-local device = gh.device()
-local on_cpu = device.kind == "cpu"
+local DEFAULTS = {
+  nanochat = {
+    sizes = { depth = 6, aspect_ratio = 48, vocab_size = 32768 },
+    rates = { unembedding_lr = 0.01, embedding_lr = 0.01, scalar_lr = 0.01, matrix_lr = 0.01, weight_decay = 0.1 },
+  },
+  gpt2 = { sizes = { depth = 12, aspect_ratio = 64, vocab_size = 50257 }, rates = { lr = 1e-4, weight_decay = 0.1 } },
+}
+for key, default in pairs(DEFAULTS[opts.model].sizes) do
+  opts[key] = opts[key] or default
+end
+local on_cpu = gh.device().kind == "cpu"
 opts.batch_size = opts.batch_size or (on_cpu and 2 or 16)
 opts.dtype = opts.dtype or (on_cpu and "f32" or "bf16")
 
-local heads = math.ceil(opts.depth * opts.aspect_ratio / opts.head_dim)
-if opts.head_dim % 2 ~= 0 then
-  gh.usage_error("--head-dim must be even, got " .. opts.head_dim)
-elseif heads * opts.head_dim < 24 then
-  gh.usage_error(("--depth and --aspect-ratio give a width of %d; the least is 24"):format(heads * opts.head_dim))
-end
-local config = nanochat.config({
-  n_layer = opts.depth,
-  n_head = heads,
-  head_dim = opts.head_dim,
-  vocab_size = opts.vocab_size,
-  sequence_len = opts.seq_len,
-  dtype = opts.dtype,
-})
-local needed, capacity = nanochat.least_training_bytes(config, opts.batch_size), gh.memory().capacity_bytes
-if needed > capacity then
-  local sizes = ("--depth %d --batch-size %d --seq-len %d"):format(opts.depth, opts.batch_size, opts.seq_len)
-  error(("out of memory: %s needs over %.1f GiB; there are %.1f"):format(sizes, needed / 2 ^ 30, capacity / 2 ^ 30))
-end
-
-local model = nanochat.Model(config)
-local optimizer = nanochat.optimizer(
-  model,
-  { unembedding_lr = 0.01, embedding_lr = 0.01, scalar_lr = 0.01, matrix_lr = 0.01, weight_decay = 0.1 }
-)
+local family, config = models.family(opts.model), models.config(opts)
+models.check_memory(opts.model, config, opts.batch_size)
+local model = family.Model(config)
+local optimizer = family.optimizer(model, DEFAULTS[opts.model].rates)
 local tokens = gh.randint(0, opts.vocab_size, { opts.batch_size, opts.seq_len })
 local targets = gh.randint(0, opts.vocab_size, { opts.batch_size, opts.seq_len })
 
-local parameters = 0
-for _, parameter in ipairs(model:parameters()) do
-  parameters = parameters + parameter:numel()
-end
-say("nanochat: depth %d, width %d, %d parameters", opts.depth, config.n_embd, parameters)
+local parameters = models.count_parameters(model)
+say("%s: depth %d, width %d, %d parameters", opts.model, opts.depth, config.n_embd, parameters)
 say("batch: %d x %d tokens in %s", opts.batch_size, opts.seq_len, opts.dtype)
 
 local loss, graphs
@@ -141,10 +130,10 @@ else
   gh.metric("tokens_per_s", tokens_per_s)
   say("whole step, untraced: %.1f ms, %.0f tokens/s (%s)", step_ms, tokens_per_s, method)
 
-  local flops = nanochat.flops_per_token(config)
+  local flops = family.flops_per_token(config)
   local tflops = flops * tokens_per_s / 1e12
-  local precision = opts.dtype == "f32" and device.tf32 and "tf32" or opts.dtype
-  local peak = opts.peak_tflops or device.peak_tflops[precision]
+  local precision, peak = models.precision(opts.dtype)
+  peak = opts.peak_tflops or peak
   local rate = ("%.3g TFLOP/s at %d FLOPs a token"):format(tflops, flops)
   if peak then
     gh.metric("mfu", tflops / peak)

@@ -65,11 +65,8 @@ static gh_status begin_entry(parser *p, token kind)
     return GH_OK;
 }
 
-static gh_status end_entry(parser *p)
+static gh_status check_size(const gh_safetensors_entry *entry)
 {
-    const gh_safetensors_entry *entry = &p->entry;
-    if (entry->dtype < 0 || !p->has_shape || p->offset_count != 2)
-        return malformed_entry(p);
     if (gh_shape_check(entry->rank, entry->shape) != GH_OK)
         return gh_fail(GH_ERR_FORMAT, "tensor '%s': %s", entry->name, gh_last_error());
     gh_array array = gh_array_row_major(entry->dtype, entry->rank, entry->shape);
@@ -79,6 +76,16 @@ static gh_status end_entry(parser *p)
                        "tensor '%s' is %s %s, or %" PRId64 " bytes, but its offsets span %" PRId64,
                        entry->name, gh_dtype_name(entry->dtype), gh_shape_text(&array).text, size_bytes,
                        entry->end - entry->begin);
+    return GH_OK;
+}
+
+static gh_status end_entry(parser *p)
+{
+    const gh_safetensors_entry *entry = &p->entry;
+    if (entry->dtype < 0 || !p->has_shape || p->offset_count != 2 || entry->end < entry->begin)
+        return malformed_entry(p);
+    if (entry->dtype < GH_DTYPE_COUNT)
+        GH_TRY(check_size(entry));
     p->at = TOP;
     return GH_LIST_APPEND(p->header->entries, *entry) ? GH_OK : out_of_memory();
 }
@@ -94,11 +101,11 @@ static gh_status read_field(parser *p, token kind, const char *text)
     } else if (strcmp(p->key, "dtype") == 0) {
         if (kind != STRING)
             return malformed_entry(p);
-        for (p->entry.dtype = 0; strcmp(text, gh_safetensors_dtype_name(p->entry.dtype)) != 0;)
-            if (++p->entry.dtype == GH_DTYPE_COUNT)
-                return gh_fail(GH_ERR_FORMAT,
-                               "tensor '%s' is %s; gpuhost has F32, BF16, F16, I64, I32 and BOOL",
-                               p->entry.name, text);
+        p->entry.dtype_name = text;
+        p->entry.dtype = 0;
+        while (p->entry.dtype < GH_DTYPE_COUNT &&
+               strcmp(text, gh_safetensors_dtype_name(p->entry.dtype)) != 0)
+            p->entry.dtype++;
     } else {
         p->ignored_depth = kind == OBJECT || kind == ARRAY;
     }

@@ -5,7 +5,8 @@
 
 typedef struct gh_safetensors_entry {
     const char *name;
-    gh_dtype dtype;
+    gh_dtype dtype; /* GH_DTYPE_COUNT for one that gpuhost lacks, which fails only if it is loaded */
+    const char *dtype_name;
     int32_t rank;
     int64_t shape[GH_MAX_RANK];
     int64_t begin, end; /* bytes from the end of the header */

@@ -146,6 +146,10 @@ gh_status gh_safetensors_load(gh_safetensors *file, int32_t index, gh_device *de
     if (!gh_safetensors_name(file, index))
         return gh_fail(GH_ERR_ARGUMENT, "'%s' has no tensor number %d", file->path, index);
     const gh_safetensors_entry *entry = &file->header.entries.items[index];
+    if (entry->dtype == GH_DTYPE_COUNT)
+        return gh_fail(GH_ERR_FORMAT,
+                       "cannot load '%s': tensor '%s' is %s; gpuhost has F32, BF16, F16, I64, I32 and BOOL",
+                       file->path, entry->name, entry->dtype_name);
     gh_status status = gh_tensor_create(device, entry->dtype, entry->rank, entry->shape, out);
     if (status == GH_OK)
         status = read_elements(file, entry, *out);

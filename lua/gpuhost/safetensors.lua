@@ -14,19 +14,31 @@ local text = require("gpuhost.text")
 local safetensors = {}
 
 ---@param file ffi.cdata*
+---@param index integer
 ---@param device gpuhost.Device
+---@return gpuhost.Tensor
+local function read_tensor(file, index, device)
+  local out = ffi.new("gh_tensor *[1]")
+  local status = C.gh_safetensors_load(file, index, device.handle, out)
+  if status == C.GH_ERR_DEVICE_MEMORY then
+    scope.collect()
+    status = C.gh_safetensors_load(file, index, device.handle, out)
+  end
+  errors.check(status)
+  return tensor.wrap(out[0], device.name)
+end
+
+---@param file ffi.cdata*
+---@param device gpuhost.Device
+---@param filter? fun(name: string): any
 ---@return table<string, gpuhost.Tensor>, table<string, string>
-local function read(file, device)
-  local tensors, metadata, out = {}, {}, ffi.new("gh_tensor *[1]")
-  local index = 0
+local function read(file, device, filter)
+  local tensors, metadata, index = {}, {}, 0
   while C.gh_safetensors_name(file, index) ~= nil do
-    local status = C.gh_safetensors_load(file, index, device.handle, out)
-    if status == C.GH_ERR_DEVICE_MEMORY then
-      scope.collect()
-      status = C.gh_safetensors_load(file, index, device.handle, out)
+    local name = ffi.string(C.gh_safetensors_name(file, index))
+    if not filter or filter(name) then
+      tensors[name] = read_tensor(file, index, device)
     end
-    errors.check(status)
-    tensors[ffi.string(C.gh_safetensors_name(file, index))] = tensor.wrap(out[0], device.name)
     index = index + 1
   end
   index = 0
@@ -38,17 +50,18 @@ local function read(file, device)
   return tensors, metadata
 end
 
----Loads every tensor of a safetensors file.
+---Loads the tensors of a safetensors file: all, or those whose names `filter` accepts.
 ---@param path string
----@param options? { device?: string }
+---@param options? { device?: string, filter?: fun(name: string): any }
 ---@return table<string, gpuhost.Tensor> tensors by name
 ---@return table<string, string> metadata
 function safetensors.load(path, options)
-  local device = devices.get(check.options(options, { device = check.text }).device)
+  local checked = check.options(options, { device = check.text, filter = check.callable })
+  local device = devices.get(checked.device)
   local out = ffi.new("gh_safetensors *[1]")
   errors.check(C.gh_safetensors_open(check.text(path, "the path"), out))
   recording.note_data_file(path)
-  local ok, tensors, metadata = xpcall(scope.run, errors.locate, read, out[0], device)
+  local ok, tensors, metadata = xpcall(scope.run, errors.locate, read, out[0], device, checked.filter)
   C.gh_safetensors_close(out[0])
   return errors.rethrow(ok, tensors, metadata)
 end

@@ -78,7 +78,7 @@ describe("check_model.lua", function()
       check_changed(function(tensors)
         tensors["param.smear_lambda"] = nil
       end),
-      "has no 'smear_lambda'"
+      "has no tensor 'param.smear_lambda'"
     )
     t.contains(
       check_changed(function(_, metadata)

@@ -58,7 +58,7 @@ describe("safetensors", function()
     ["not valid JSON"] = '{"a":',
     ["not a JSON object"] = "[]",
     ["'a' in its header is not an object"] = '{"a":1}',
-    ["tensor 'a' is F64"] = '{"a":' .. entry('"F64"', "[1]", "[0,8]") .. "}",
+    ["tensor 'a' is U8"] = '{"a":' .. entry('"U8"', "[4]", "[0,4]") .. "}",
     ["or 8 bytes, but its offsets span 4"] = '{"a":' .. entry('"F32"', "[2]", "[0,4]") .. "}",
     ["too many elements"] = '{"a":' .. entry('"F32"', "[4294967296,4294967296]", "[0,0]") .. "}",
     ["more than 8 axes"] = '{"a":' .. entry('"F32"', "[1,1,1,1,1,1,1,1,1]", "[0,4]") .. "}",

@@ -3,9 +3,10 @@
 -- Reports name the lines of this file. The parentheses in `return (f(x))` keep the line: a tail call would hand
 -- its operator to the caller's.
 local check = require("gpuhost.check")
+local common = require("gpuhost.models.common")
 local gh = require("gpuhost")
 
-local nn = gh.nn
+local nn, at_least, normal = gh.nn, common.at_least, common.normal
 local nanochat = {}
 
 local SOFTCAP, ROTARY_BASE, QK_GAIN = 15, 100000, 1.2
@@ -26,14 +27,6 @@ local SMEAR_CHANNELS, VE_GATE_CHANNELS = 24, 12
 ---@field n_kv_head integer
 ---@field n_embd integer
 ---@field padded_vocab_size integer
-
----@param least integer
----@return fun(value: any, role: string): integer
-local function at_least(least)
-  return function(value, role)
-    return check.integer(value, role, least)
-  end
-end
 
 local CONFIG = {
   n_layer = at_least(1),
@@ -113,14 +106,6 @@ end
 local function uniform(low, high)
   return function(weight)
     weight:uniform_(low, high or -low)
-  end
-end
-
----@param deviation number
----@return fun(weight: gpuhost.Tensor)
-local function normal(deviation)
-  return function(weight)
-    weight:normal_(0, deviation)
   end
 end
 
@@ -222,11 +207,7 @@ end
 
 function Model:forward(tokens, targets, observe)
   local config = self.config
-  local T = gh.is_tensor(tokens) and tokens:dim() == 2 and tokens:size(1) or 0
-  if T < 2 or T > config.sequence_len then
-    local got = gh.is_tensor(tokens) and "[" .. table.concat(tokens:shape(), ", ") .. "]" or type(tokens)
-    check.fail("nanochat takes tokens of shape [batch, 2 to %d], got %s", config.sequence_len, got)
-  end
+  local T = common.positions("nanochat", tokens, 2, config.sequence_len)
   local cos, sin = self._cos:slice(0, 0, T), self._sin:slice(0, 0, T)
   observe = observe or function() end
 
@@ -245,11 +226,11 @@ function Model:forward(tokens, targets, observe)
   end
 
   local f = (x - self.backout_lambda:squeeze() * x_mid):rms_norm()
-  local r = self.lm_head(f):slice(-1, 0, config.vocab_size)
+  local r, V = self.lm_head(f), config.vocab_size
   if targets then
-    return (r:cross_entropy(targets, { softcap = SOFTCAP, ignore_index = config.ignore_index }))
+    return (r:cross_entropy(targets, { softcap = SOFTCAP, ignore_index = config.ignore_index, vocab_size = V }))
   end
-  return SOFTCAP * (r:to("f32") / SOFTCAP):tanh()
+  return SOFTCAP * (r:slice(-1, 0, V):to("f32") / SOFTCAP):tanh()
 end
 
 ---@class gpuhost.NanochatRates

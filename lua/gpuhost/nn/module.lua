@@ -5,6 +5,7 @@ local errors = require("gpuhost.errors")
 local names = require("gpuhost.names")
 local ranges = require("gpuhost.ranges")
 local scope = require("gpuhost.scope")
+local state_dicts = require("gpuhost.nn.state_dicts")
 local tables = require("gpuhost.tables")
 local tensor = require("gpuhost.tensor")
 
@@ -28,6 +29,13 @@ local running ---@type gpuhost.Module?
 local function is_module(value)
   local metatable = getmetatable(value)
   return type(metatable) == "table" and rawget(metatable, "is_module") == true
+end
+
+---@param value any
+---@param role string
+---@return gpuhost.Module
+function module.check(value, role)
+  return check.that(is_module(value), value, role, "a module")
 end
 
 ---Calls visit(dotted name, value) for each tensor and module in a module's fields and the plain tables in
@@ -137,7 +145,7 @@ end
 ---@return string[] names
 ---@return gpuhost.Tensor[] tensors
 local function tensors_of(self, accepts)
-  check.that(is_module(self), self, "what stands before the colon", "a module")
+  module.check(self, "what stands before the colon")
   local found_names, found = {}, {}
   walk(self, function(name, member)
     if not is_module(member) and accepts(name, member) then
@@ -184,26 +192,7 @@ end
 ---Copies tensors in by name, converting their types. Nothing changes unless all names and shapes match.
 ---@param tensors table<string, gpuhost.Tensor>
 function Module:load_state_dict(tensors)
-  local state = Module.state_dict(self)
-  for _, name in ipairs(tables.sorted_keys(tables.merge(state, check.table(tensors, "the state")))) do
-    if not state[name] or not tensors[name] then
-      errors.raise("load_state_dict: the %s has no '%s'", state[name] and "state" or "module", name)
-    end
-    local given = tensor.shape_text(tensor.check(tensors[name], "'" .. name .. "'"):shape())
-    if given ~= tensor.shape_text(state[name]:shape()) then
-      errors.raise(
-        "load_state_dict: '%s' must have shape %s, got %s",
-        name,
-        tensor.shape_text(state[name]:shape()),
-        given
-      )
-    end
-  end
-  scope.run(function()
-    for name, target in pairs(state) do
-      target:detach():copy_(tensors[name]:detach():to(target.device))
-    end
-  end)
+  state_dicts.load(Module.state_dict(self), check.table(tensors, "the state"), "module")
 end
 
 ---Releases the gradients of these tensors.

@@ -83,8 +83,10 @@ Tensor.linear = operator.define("linear", {
   needs = { { 2 }, { 1 } },
   backward = function(grad, x, weight, bias)
     local rows = as_rows(grad)
+    -- A weight that is stored as [in, out] gets its gradient in that order too, which saves a transposing copy.
+    local is_flipped = tensor.is_tensor(weight) and weight:stride(0) == 1 and weight:stride(1) > 1
     return x.requires_grad and multiply(rows, weight):view(x:shape()),
-      weight.requires_grad and multiply(rows:t(), as_rows(x)),
+      weight.requires_grad and (is_flipped and multiply(as_rows(x):t(), rows):t() or multiply(rows:t(), as_rows(x))),
       arguments.wants_grad(bias) and grad
   end,
 })

@@ -112,6 +112,7 @@ local REDUCTIONS = { mean = C.GH_REDUCE_MEAN, sum = C.GH_REDUCE_SUM, none = C.GH
 local LOSS_DEFAULTS = { ignore_index = -100, reduction = "mean" }
 local LOSS_OPTIONS = {
   ignore_index = check.integer,
+  vocab_size = check.count,
   reduction = check.one_of({ "mean", "sum", "none" }),
   softcap = function(value, role)
     return check.that(type(value) == "number" and value > 0 and value < 1e30, value, role, "a positive number")
@@ -124,11 +125,18 @@ local function loss_attributes(options)
   return { ignore_index = options.ignore_index, softcap = options.softcap, reduction = REDUCTIONS[options.reduction] }
 end
 
----@alias gpuhost.LossOptions { ignore_index?: integer, softcap?: number, reduction?: "mean"|"sum"|"none" }
+---@param logits gpuhost.Tensor
+---@param options table
+---@return gpuhost.Tensor
+local function unpadded(logits, options)
+  return options.vocab_size and logits:slice(-1, 0, options.vocab_size) or logits
+end
+
+---@alias gpuhost.LossOptions { ignore_index?: integer, vocab_size?: integer, softcap?: number, reduction?: "mean"|"sum"|"none" }
 
 ---The f32 cross-entropy of logits, with the classes on the last axis, against integer targets. With softcap,
 ---the logits first become softcap * tanh(logits / softcap). Targets equal to ignore_index (-100) count in
----neither the sum nor the divisor.
+---neither the sum nor the divisor. Classes from vocab_size on are padding, and take no part.
 ---@type fun(logits: gpuhost.Tensor, targets: gpuhost.Tensor, options?: gpuhost.LossOptions): gpuhost.Tensor
 Tensor.cross_entropy = operator.define("cross_entropy", {
   has_temporaries = true,
@@ -138,27 +146,32 @@ Tensor.cross_entropy = operator.define("cross_entropy", {
     return tensor.check(logits, "the logits"), tensor.check(targets, "the targets"), options
   end,
   forward = function(logits, targets, options)
-    return launch("cross_entropy", loss_attributes(options), logits, targets:contiguous())
+    return launch("cross_entropy", loss_attributes(options), unpadded(logits, options), targets:contiguous())
   end,
   needs = { { 1, 2, 5, 6 } },
   backward = function(grad, logits, targets, options, _, log_sums, divisor)
     local attributes = loss_attributes(options)
-    targets = targets:contiguous()
-    if not log_sums then -- A replaced forward has none.
-      log_sums, divisor = select(2, launch("cross_entropy", attributes, logits, targets))
-    end
     -- The logits are often the largest tensor of a step.
     local is_spare = context.may_consume_saved and C.gh_tensor_is_exclusive(logits.handle)
     local result = is_spare and logits or dispatch.allocate(logits:shape(), logits.dtype, logits.device)
-    return dispatch.update(
+    logits, targets = unpadded(logits, options), targets:contiguous()
+    if not log_sums then -- A replaced forward has none.
+      log_sums, divisor = select(2, launch("cross_entropy", attributes, logits, targets))
+    end
+    local outputs = { unpadded(result, options) }
+    dispatch.update(
       "cross_entropy_backward",
       attributes,
-      { result },
+      outputs,
       grad:contiguous(),
       logits,
       targets,
       log_sums,
       divisor
     )
+    if logits:size(-1) < result:size(-1) then
+      result:slice(-1, logits:size(-1)):zero_()
+    end
+    return result
   end,
 })

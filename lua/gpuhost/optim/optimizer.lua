@@ -9,6 +9,7 @@ local names = require("gpuhost.names")
 local operator = require("gpuhost.operator")
 local ranges = require("gpuhost.ranges")
 local scope = require("gpuhost.scope")
+local state_dicts = require("gpuhost.nn.state_dicts")
 local tables = require("gpuhost.tables")
 local tensor = require("gpuhost.tensor")
 
@@ -134,6 +135,67 @@ function Optimizer:step(surplus)
     local method = self.methods[group].name
     ranges.run(names.intern(group.name and method .. " " .. group.name or method), scope.run, step_group, self, group)
   end
+end
+
+local clip = optimizer.operator("clip_grad_norm", function(grads, max_norm)
+  local squares = tables.map(grads, function(grad)
+    return scope.run(function()
+      return grad:to("f32"):square():sum()
+    end)
+  end)
+  local norm = operator.functions.stack(squares):sum():sqrt()
+  if max_norm < math.huge then
+    local scale = (max_norm / (norm + 1e-6)):clamp(nil, 1)
+    for _, grad in ipairs(grads) do
+      grad:mul_(scale)
+    end
+  end
+  return norm
+end)
+
+---Scales all gradients so that their joint L2 norm is at most `max_norm`; math.huge only measures it. It does not
+---wait for the device, so a graph can hold it.
+---@param max_norm number
+---@return gpuhost.Tensor norm before the scaling
+function Optimizer:clip_grad_norm_(max_norm)
+  local grads = {}
+  for _, group in ipairs(groups_of(self)) do
+    for _, parameter in ipairs(group.params) do
+      grads[#grads + 1] = parameter.grad
+    end
+  end
+  check.not_negative(max_norm, "max_norm")
+  return #grads > 0 and clip(grads, max_norm) or create.zeros({})
+end
+
+---The state's own tensors by name, such as "up.weight.exp_avg", ready for gh.save.
+---@param model gpuhost.Module gives the parameters their names
+---@return table<string, gpuhost.Tensor>
+function Optimizer:state_dict(model)
+  groups_of(self)
+  local names_of, state = {}, {}
+  for name, parameter in module.check(model, "the model"):named_parameters() do
+    names_of[parameter] = name
+  end
+  for parameter, parts in pairs(self.state) do
+    if not names_of[parameter] then
+      errors.raise(
+        "the optimizer has a parameter of shape %s that the model lacks",
+        tensor.shape_text(parameter:shape())
+      )
+    end
+    for key, part in pairs(parts) do
+      state[names_of[parameter] .. "." .. key] = part
+    end
+  end
+  return state
+end
+
+---Copies in what state_dict gave. Nothing changes unless all names and shapes match.
+---@param model gpuhost.Module
+---@param tensors table<string, gpuhost.Tensor>
+function Optimizer:load_state_dict(model, tensors)
+  state_dicts.load(Optimizer.state_dict(self, model), check.table(tensors, "the state"), "optimizer")
 end
 
 ---Releases the gradients.
