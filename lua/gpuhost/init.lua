@@ -67,6 +67,7 @@ local gh = {
   override_op = custom.override_op,
   nn = require("gpuhost.nn"),
   optim = require("gpuhost.optim"),
+  data = require("gpuhost.data"),
 
   trace = {
     start = trace.start,
@@ -77,6 +78,8 @@ local gh = {
     range_start = trace.range_start,
     range_end = trace.range_end,
     step = trace.step,
+    step_end = trace.step_end,
+    on_exit = trace.on_exit,
     file = trace.file,
   },
   range = trace.range,

@@ -1,0 +1,71 @@
+-- Finds data files, and tells tokens from text.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local errors = require("gpuhost.errors")
+
+local paths = {}
+
+local HEADER_BYTES = 1024
+
+---@param pattern string
+---@return string[]
+local function matches_of(pattern)
+  if C.gh_path_kind(pattern) ~= C.GH_PATH_MISSING then
+    return { pattern }
+  end
+  local out, found = ffi.new("gh_glob *[1]"), {}
+  errors.check(C.gh_glob_open(pattern, out))
+  while C.gh_glob_path(out[0], #found) ~= nil do
+    found[#found + 1] = ffi.string(C.gh_glob_path(out[0], #found))
+  end
+  C.gh_glob_close(out[0])
+  if #found == 0 then
+    errors.raise(pattern:find("[*?[]") and "no file matches '%s'" or "there is no file '%s'", pattern)
+  end
+  table.sort(found)
+  return found
+end
+
+---@param given string|string[]
+---@return string[]
+function paths.expand(given)
+  local patterns, found = type(given) == "string" and { given } or given, {}
+  check.that(
+    check.is_plain_table(patterns) and #patterns > 0,
+    given,
+    "the files",
+    "a path, a pattern or a list of them"
+  )
+  for _, pattern in ipairs(patterns) do
+    for _, path in ipairs(matches_of(check.text(pattern, "each path"))) do
+      if C.gh_path_kind(path) == C.GH_PATH_FOLDER then
+        errors.raise("'%s' is a folder; name its files, or give a pattern such as '%s/*train*'", path, path)
+      end
+      found[#found + 1] = path
+    end
+  end
+  return found
+end
+
+---A regular file's first bytes, as many as a header has; "" for anything else, lest a pipe lose them.
+---@param path string
+---@return string
+function paths.start_of(path)
+  local file = C.gh_path_kind(path) == C.GH_PATH_FILE and io.open(path, "rb")
+  local start = file and file:read(HEADER_BYTES)
+  if file then
+    file:close()
+  end
+  return start or ""
+end
+
+---@param path string
+---@return boolean
+function paths.is_token_file(path)
+  local start = paths.start_of(check.text(path, "the path"))
+  -- Whatever its magic number, a header is mostly zeros, which text in no encoding is.
+  return C.gh_token_file_has_magic(start, #start) or start:find("%z%z%z%z%z%z%z%z") ~= nil or path:find("%.bin$") ~= nil
+end
+
+return paths

@@ -1,0 +1,80 @@
+-- Reads a text file of any size in parts that give the same tokens as the whole.
+local C = require("gpuhost.capi")
+local errors = require("gpuhost.errors")
+local recording = require("gpuhost.recording")
+
+local text_file = {}
+
+local CHUNK_BYTES = 2 ^ 18
+local DOCUMENT_ENDS = { paragraphs = "\n\r?\n", lines = "\n" }
+-- A piece always ends between a character that is not white space and one that is. No white space in UTF-8 ends
+-- with a byte from 176 to 191.
+local UP_TO_LAST_CUT = "^.*[!-~\176-\191]()[ \t\r\n]"
+
+local NOT_TEXT = {
+  ["^\255\254"] = "is UTF-16; save it as UTF-8",
+  ["^\254\255"] = "is UTF-16; save it as UTF-8",
+  ["^\31\139"] = "is compressed; unpack it first",
+}
+
+---@param path string
+---@param start string
+local function check_is_text(path, start)
+  if C.gh_token_file_has_magic(start, #start) then
+    errors.raise("'%s' is a token file, not text", path)
+  end
+  for pattern, problem in pairs(NOT_TEXT) do
+    if start:find(pattern) then
+      errors.raise("'%s' %s", path, problem)
+    end
+  end
+end
+
+---@param file file*
+---@param path string
+---@param visit fun(text: string)
+local function each_stretch(file, path, visit)
+  local pending, is_first = {}, true
+  while true do
+    local chunk, problem = file:read(CHUNK_BYTES)
+    if problem then
+      errors.raise("cannot read '%s': %s", path, problem)
+    elseif not chunk then
+      return visit(table.concat(pending))
+    elseif is_first then
+      check_is_text(path, chunk)
+    end
+    local cut = chunk:match(UP_TO_LAST_CUT)
+    if cut then
+      visit(table.concat(pending) .. chunk:sub(1, cut - 1))
+      pending = {}
+    end
+    pending[#pending + 1], is_first = chunk:sub(cut or 1), false
+  end
+end
+
+---Calls `visit` with the file's parts in order. None is empty, and none reaches into a second document.
+---@param path string
+---@param documents string "paragraphs" end after a blank line and "lines" after a line; otherwise the file is one
+---@param visit fun(part: string, starts_document: boolean)
+function text_file.each_part(path, documents, visit)
+  local file, problem = io.open(path, "rb")
+  if not file then
+    errors.raise("cannot read '%s': %s", path, tostring(problem):match(".*: (.*)"))
+  end
+  ---@cast file file*
+  recording.note_data_file(path)
+  local ending, starts_document = DOCUMENT_ENDS[documents], true
+  local ok, failure = xpcall(each_stretch, errors.locate, file, path, function(text)
+    local first = 1
+    while first <= #text do
+      local last = ending and select(2, text:find(ending, first))
+      visit(text:sub(first, last or #text), starts_document)
+      first, starts_document = (last or #text) + 1, last ~= nil
+    end
+  end)
+  file:close()
+  errors.rethrow(ok, failure)
+end
+
+return text_file

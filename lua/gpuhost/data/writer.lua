@@ -1,0 +1,165 @@
+-- Writes token files, which appear whole or not at all.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local data_files = require("gpuhost.data_files")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local log = require("gpuhost.log")
+local paths = require("gpuhost.data.paths")
+local tables = require("gpuhost.tables")
+local tokens = require("gpuhost.data.tokens")
+
+local writer = {}
+
+---@class gpuhost.TokenWriterOptions
+---@field vocab_size integer above 65536, tokens take 32 bits instead of 16
+---@field shard_tokens? integer the most in one file; x.bin then becomes x_000000.bin, x_000001.bin and so on
+---@field overwrite? boolean existing token files may be replaced
+
+---@class gpuhost.TokenWriter
+---@field package path string
+---@field package options gpuhost.TokenWriterOptions
+---@field package parts { path: string, count: integer, pointer: ffi.cdata* }[]? nil once finished or discarded
+local Writer = { __name = "a token writer" }
+Writer.__index = Writer
+
+local OPTIONS = {
+  vocab_size = tokens.check_vocab_size,
+  overwrite = check.boolean,
+  shard_tokens = function(value, role)
+    return check.integer(value, role, 1)
+  end,
+}
+
+---@param path string
+---@return string stem
+---@return string extension
+local function split_extension(path)
+  local stem, extension = path:match("^(.*[^/])(%.[^./]*)$")
+  return stem or path, extension or ""
+end
+
+---The files that are there under the names that a writer uses.
+---@param self gpuhost.TokenWriter
+---@return string[]
+local function existing_files(self)
+  if not self.options.shard_tokens then
+    return { C.gh_path_kind(self.path) ~= C.GH_PATH_MISSING and self.path or nil }
+  end
+  local found, folder, stem, extension = {}, self.path:match("^.*/") or "", split_extension(files.name_of(self.path))
+  for _, name in ipairs(files.list(files.folder_of(self.path))) do
+    local number = name:match("^_(%d%d%d%d%d%d+)", #stem + 1)
+    found[#found + 1] = number and name == stem .. "_" .. number .. extension and folder .. name or nil
+  end
+  return found
+end
+
+---@param self gpuhost.TokenWriter
+local function check_replaceable(self)
+  for _, path in ipairs(existing_files(self)) do
+    local start = paths.start_of(path)
+    if C.gh_file_size(path) ~= 0 and not C.gh_token_file_has_magic(start, #start) then
+      errors.raise("'%s' exists and is not a token file, so it is never replaced", path)
+    elseif not self.options.overwrite then
+      errors.raise("'%s' exists; choose another name, or use the overwrite option", path)
+    end
+  end
+end
+
+---@param self gpuhost.TokenWriter
+local function start_part(self)
+  local parts, path, out = assert(self.parts), self.path, ffi.new("gh_token_writer *[1]")
+  if self.options.shard_tokens then
+    local stem, extension = split_extension(path)
+    path = ("%s_%06d%s"):format(stem, #parts, extension)
+  end
+  errors.check(C.gh_token_writer_open(path, self.options.vocab_size, out))
+  parts[#parts + 1] = { path = path, count = 0, pointer = ffi.gc(out[0], C.gh_token_writer_close) }
+end
+
+---@param path string
+---@param given gpuhost.TokenWriterOptions
+---@return gpuhost.TokenWriter
+function writer.new(path, given)
+  check.that(files.name_of(check.text(path, "the path")) ~= "", path, "the path", "a file's name")
+  local self = setmetatable({ path = path, options = check.options(given, OPTIONS), parts = {} }, Writer)
+  tokens.check_vocab_size(self.options.vocab_size, "vocab_size")
+  check_replaceable(self)
+  start_part(self)
+  return self
+end
+
+---@param value any
+---@return gpuhost.TokenWriter
+local function check_writer(value)
+  return check.that(getmetatable(value) == Writer, value, "what stands before the colon", "a token writer")
+end
+
+---Gives up, and removes what has been written. It does nothing after finish, or a second time.
+function Writer:discard()
+  for _, part in ipairs(check_writer(self).parts or {}) do
+    C.gh_token_writer_close(ffi.gc(part.pointer, nil))
+  end
+  self.parts = nil
+end
+
+---A failure may leave a gap, so it ends the writer.
+---@param self gpuhost.TokenWriter
+---@param work fun(parts: table[]): any
+---@return any
+local function attempt(self, work)
+  if not check_writer(self).parts then
+    errors.raise("the writer of '%s' has finished, failed or been discarded", self.path)
+  end
+  local ok, result = xpcall(work, errors.locate, self.parts)
+  if not ok then
+    self:discard()
+  end
+  return errors.rethrow(ok, result)
+end
+
+---Appends tokens. An error discards the writer.
+---@param ids gpuhost.Tokens|integer[]|gpuhost.Tensor
+---@return gpuhost.TokenWriter self
+function Writer:write(ids)
+  attempt(self, function(parts)
+    local most = self.options.shard_tokens or math.huge
+    tokens.each_block(tokens.of(ids), self.options.vocab_size, function(block, count)
+      local done = 0
+      while done < count do
+        if parts[#parts].count == most then
+          errors.check(C.gh_token_writer_seal(parts[#parts].pointer))
+          start_part(self)
+        end
+        local part = parts[#parts]
+        local taken = math.min(count - done, most - part.count)
+        errors.check(C.gh_token_writer_append(part.pointer, block + done, taken))
+        part.count, done = part.count + taken, done + taken
+      end
+    end)
+  end)
+  return self
+end
+
+---Gives the files their names.
+---@return { path: string, count: integer }[] files
+function Writer:finish()
+  local written = attempt(self, function(parts)
+    errors.check(C.gh_token_writer_seal(parts[#parts].pointer))
+    check_replaceable(self)
+    return tables.map(parts, function(part)
+      errors.check(C.gh_token_writer_publish(part.pointer, self.options.overwrite == true))
+      data_files.exclude(part.path)
+      return { path = part.path, count = part.count }
+    end)
+  end)
+  self:discard()
+  local stale = existing_files(self)[#written + 1]
+  if stale then
+    log.warning("the shards from '%s' on are left from an earlier set; remove them", stale)
+  end
+  return written
+end
+
+return writer
