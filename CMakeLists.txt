@@ -95,6 +95,7 @@ add_executable(gpuhost host/vm/main.c)
 target_link_libraries(gpuhost PRIVATE host)
 set_target_properties(gpuhost PROPERTIES ENABLE_EXPORTS ON)
 install(TARGETS gpuhost)
+include(cmake/Stacks.cmake)
 
 enable_testing()
 add_subdirectory(tests)

@@ -1,5 +1,6 @@
 /* What the recorder produces and a sink consumes. */
 #pragma once
+#include "base/stack.h"
 #include "bindings/base.h"
 
 #include <stddef.h>
@@ -34,7 +35,9 @@ typedef struct gh_cost {
 
 typedef struct gh_event {
     int64_t time_ns; /* gh_clock_ns() */
-    gh_event_kind kind;
+    gh_event_kind kind : 32 - GH_STACK_ID_BITS;
+    /* OP_BEGIN, KERNEL, API_CALL, LAUNCHED and GRAPH_NODE. With 0, it is that of the operator around. */
+    gh_stack_id stack : GH_STACK_ID_BITS;
     gh_name name; /* for memory events, the device */
     union {
         int64_t range_id; /* RANGE_START and RANGE_END */

@@ -21,7 +21,7 @@ struct gh_launch_call {
     bool has_row;
 };
 
-static const gh_launch_node no_origin = {{GH_NULL, GH_NULL, GH_NULL}, {GH_UNKNOWN, GH_UNKNOWN}};
+static const gh_launch_node no_origin = {{GH_NULL, GH_NULL, GH_NULL, GH_NULL}, {GH_UNKNOWN, GH_UNKNOWN}};
 
 static gh_launch_call *find_call(const gh_launches *launches, uint32_t correlation)
 {
@@ -101,6 +101,7 @@ static gh_launch_node origin_of(const gh_launches *launches, const gh_launch_cal
         return launches->nodes[node % NODES];
     gh_launch_node unknown = no_origin;
     unknown.owner.range_id = call->origin.owner.range_id;
+    unknown.owner.stack_id = call->origin.owner.stack_id;
     return unknown;
 }
 
@@ -132,7 +133,7 @@ static void add_gpu_work(gh_launches *launches, gh_launch_call *call, const gh_a
             is_kernel ? gh_known_or_null(origin.cost.bytes) : activity->amount,
             gh_known_or_null(origin.cost.flops), is_kernel ? dimensions_name(file, activity->grid) : GH_NULL,
             is_kernel ? dimensions_name(file, activity->block) : GH_NULL, activity->registers,
-            activity->amount});
+            activity->amount, origin.owner.stack_id});
 }
 
 /* A driver call inside a runtime call may have a record of its own, and would count that time twice. */
@@ -152,7 +153,8 @@ static void add_host_work(gh_launches *launches, gh_launch_call *call, const gh_
                                     activity->end_ns - launches->origin_ns,
                                     !is_call ? 0
                                     : call   ? call->id
-                                             : ++launches->call_count});
+                                             : ++launches->call_count,
+                                    owner.stack_id});
 }
 
 void gh_launches_add_activity(gh_launches *launches, const gh_activity *activity, int64_t capture_start_ns)

@@ -4,9 +4,9 @@
 #include "base/event.h"
 #include "store/run_file.h"
 
-/* The innermost operator, range and site around something; GH_NULL for none. */
+/* The innermost operator, range and site around something, and its stack; GH_NULL for none. */
 typedef struct gh_owner {
-    int64_t op_id, range_id, site_id;
+    int64_t op_id, range_id, site_id, stack_id;
 } gh_owner;
 
 /* What one thread has launched lately. All zero is a thread that has launched nothing. */

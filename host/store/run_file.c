@@ -11,7 +11,17 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NAME = GH_ROW_KIND_COUNT, METRIC, COUNTER, SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
+enum {
+    NAME = GH_ROW_KIND_COUNT,
+    METRIC,
+    COUNTER,
+    SOURCE,
+    READ_SOURCE,
+    FACT,
+    BENCHMARK,
+    SAMPLE,
+    STATEMENT_COUNT
+};
 
 /* Spans and captures are written again at each commit while they are open, hence OR REPLACE. */
 static const char *const statement_text[STATEMENT_COUNT] = {
@@ -25,27 +35,31 @@ static const char *const statement_text[STATEMENT_COUNT] = {
                      "VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
     [GH_ROW_OP] =
         "INSERT OR REPLACE INTO op_events(id, parent_id, site_id, process, thread, start_ns, end_ns, "
-        "is_open, self_ns, peak_bytes, range_id, forward_id, flops, bytes, allocated_bytes) "
-        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+        "is_open, self_ns, peak_bytes, range_id, forward_id, flops, bytes, allocated_bytes, stack_id) "
+        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
     [GH_ROW_KERNEL] =
         "INSERT INTO kernel_events(op_id, range_id, site_id, name_id, process, device, stream, "
         "start_ns, end_ns, graph_node, api_call_id, bytes, flops, grid_id, block_id, registers, "
-        "shared_bytes) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+        "shared_bytes, stack_id) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
     [GH_ROW_TRANSFER] = "INSERT INTO transfer_events(op_id, range_id, site_id, name_id, process, device, "
-                        "stream, start_ns, end_ns, graph_node, api_call_id, bytes) "
-                        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+                        "stream, start_ns, end_ns, graph_node, api_call_id, bytes, stack_id) "
+                        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?18)", /* Takes a kernel's row. */
     [GH_ROW_API_CALL] = "INSERT INTO api_call_events(op_id, range_id, site_id, name_id, process, thread, "
-                        "start_ns, end_ns, id) VALUES (?,?,?,?,?,?,?,?,?)",
+                        "start_ns, end_ns, id, stack_id) VALUES (?,?,?,?,?,?,?,?,?,?)",
     [GH_ROW_OVERHEAD] = "INSERT INTO overhead_events(op_id, range_id, site_id, name_id, process, thread, "
                         "start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?)",
     [GH_ROW_ALLOCATION] = "INSERT OR IGNORE INTO allocation_events(id, op_id, range_id, device_name_id, "
                           "address, bytes, start_ns) VALUES (?,?,?,?,?,?,?)",
     [GH_ROW_FREE] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",
     [GH_ROW_MARK] = "INSERT INTO mark_events(range_id, name_id, process, thread, time_ns) VALUES (?,?,?,?,?)",
+    [GH_ROW_FRAME] = "INSERT INTO frames(id, kind, function_id, file_id, line, is_inlined, module_id, "
+                     "module_name_id, address) VALUES (?,?,?,?,?,?,?,?,?)",
+    [GH_ROW_STACK_FRAME] = "INSERT OR REPLACE INTO stack_frames(stack_id, depth, frame_id) VALUES (?,?,?)",
     [NAME] = "INSERT INTO names(id, text) VALUES (?,?)",
     [METRIC] = "INSERT INTO metric_events(name_id, step, time_ns, value) VALUES (?,?,?,?)",
     [COUNTER] = "INSERT INTO counter_values(kernel_id, name_id, unit_id, value) VALUES (?,?,?,?)",
     [SOURCE] = "INSERT OR REPLACE INTO source_files(path, role, text) VALUES (?,?,?)",
+    [READ_SOURCE] = "SELECT text FROM source_files WHERE path = ?",
     [BENCHMARK] =
         "INSERT INTO benchmark_cases(name, variant, params, timer, cache, baseline, warnings, error, "
         "batch, median_ns, min_ns, mean_ns, ci_low_ns, ci_high_ns, ratio, ratio_low, ratio_high, "
@@ -157,6 +171,16 @@ void gh_run_file_add_source(gh_run_file *file, const char *path, const char *rol
     check(file, sqlite3_bind_text(statement, 2, role, -1, SQLITE_STATIC));
     check(file, sqlite3_bind_text(statement, 3, text, size_bytes, SQLITE_STATIC));
     run_statement(file, statement);
+}
+
+char *gh_run_file_source(gh_run_file *file, const char *path)
+{
+    sqlite3_stmt *statement = file->statements[READ_SOURCE];
+    sqlite3_bind_text(statement, 1, path, -1, SQLITE_STATIC);
+    const void *text = sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_text(statement, 0) : NULL;
+    char *copy = text ? strdup(text) : NULL;
+    sqlite3_reset(statement);
+    return copy;
 }
 
 /* SQLite stores NaN as NULL. */

@@ -22,6 +22,8 @@ typedef enum gh_row_kind {
     GH_ROW_ALLOCATION,
     GH_ROW_FREE,
     GH_ROW_MARK,
+    GH_ROW_FRAME,
+    GH_ROW_STACK_FRAME,
     GH_ROW_KIND_COUNT
 } gh_row_kind;
 
@@ -50,6 +52,9 @@ void gh_run_file_add_source(gh_run_file *file, const char *path, const char *rol
                             int32_t size_bytes);
 void gh_run_file_add_benchmark(gh_run_file *file, const gh_benchmark *benchmark);
 void gh_run_file_set(gh_run_file *file, const char *key, const char *value);
+
+/* A copy of a stored source file, for free(); NULL if there is none. */
+char *gh_run_file_source(gh_run_file *file, const char *path);
 
 /* The value to store for a name, whose text the file then holds. */
 int64_t gh_run_file_name(gh_run_file *file, gh_name name);

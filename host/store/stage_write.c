@@ -83,7 +83,7 @@ static gh_status add_call(importer *in, const gh_whole_span *call, int64_t corre
     gh_run_file_add_row(in->file, GH_ROW_API_CALL,
                         (int64_t[]){owner.op_id, owner.range_id, owner.site_id,
                                     gh_run_file_name(in->file, call->name), call->process, call->thread,
-                                    call->start_ns, call->end_ns, ++in->last_call.id});
+                                    call->start_ns, call->end_ns, ++in->last_call.id, GH_NULL});
     return GH_OK;
 }
 
@@ -134,11 +134,12 @@ static int64_t site_of_names(importer *in, const char *names)
     return site_id;
 }
 
-/* A row of stage_device_events.sql, whose columns are those of GH_ROW_KERNEL and two more. */
+/* A row of stage_device_events.sql, whose columns are those of GH_ROW_KERNEL but for its stack, and two more.
+ */
 static gh_status add_device_event(importer *in, sqlite3_stmt *row)
 {
     enum { SITE = 2, NAME, START = 7, END, GRID = 13, BLOCK, IS_KERNEL = 17, RANGE_NAMES };
-    int64_t values[IS_KERNEL];
+    int64_t values[IS_KERNEL + 1] = {[IS_KERNEL] = GH_NULL};
     for (int i = 0; i < IS_KERNEL; i++)
         values[i] = i == NAME || i == GRID || i == BLOCK ? stored_name_at(in, row, i) : integer_at(row, i);
     GH_TRY(time_at(row, START, &values[START]));

@@ -15,6 +15,7 @@ typedef struct span {
     int64_t peak_bytes, allocated_bytes;
     int64_t known_end_ns;        /* whole spans; INT64_MAX for one that never ended */
     int64_t forward_id;          /* operators */
+    int64_t launch_stack_id;     /* operators: of the first launch, or 0 */
     int64_t handle, first_op_id; /* start/end ranges */
 } span;
 
@@ -31,6 +32,7 @@ struct gh_timeline {
     bool out_of_memory;
     gh_intern_table sites;
     gh_launches launches;
+    gh_stack_rows call_stacks;
     GH_LIST(thread_stack) threads;
     thread_stack whole;      /* of the thread whose whole spans are coming */
     GH_LIST(span) intervals; /* open start/end ranges, which any thread may end */
@@ -55,7 +57,20 @@ static span *innermost(const thread_stack *stack)
 
 static gh_owner owner_on(const thread_stack *stack)
 {
-    return stack->spans.count ? innermost(stack)->inner : (gh_owner){GH_NULL, GH_NULL, GH_NULL};
+    return stack->spans.count ? innermost(stack)->inner : (gh_owner){GH_NULL, GH_NULL, GH_NULL, GH_NULL};
+}
+
+/* As owner_on, with the event's own call stack if it has one. An operator takes that of its first launch. */
+static gh_owner owner_of_work(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
+{
+    gh_owner owner = owner_on(stack);
+    if (!event->stack)
+        return owner;
+    owner.stack_id = gh_stack_rows_add(&timeline->call_stacks, event->stack);
+    span *around = innermost(stack);
+    if (around && !around->launch_stack_id && event->kind != GH_EVENT_API_CALL)
+        around->launch_stack_id = owner.stack_id;
+    return owner;
 }
 
 static int64_t find_site(gh_timeline *timeline, int64_t parent_id, span_kind kind, const gh_event *event)
@@ -82,6 +97,8 @@ static span make_span(gh_timeline *timeline, const thread_stack *stack, span_kin
     made.inner.site_id = find_site(timeline, made.outer.site_id, kind, event);
     if (kind == SPAN_OP) {
         made.inner.op_id = event->op.id;
+        if (event->stack)
+            made.inner.stack_id = gh_stack_rows_add(&timeline->call_stacks, event->stack);
         made.forward_id = event->op.forward_id ? event->op.forward_id : GH_NULL;
         timeline->last_op_id = larger(timeline->last_op_id, event->op.id);
     } else {
@@ -96,7 +113,7 @@ static void write_span(gh_timeline *timeline, const span *s, int64_t end_ns, boo
 {
     int64_t self_ns = end_ns - s->start_ns - s->children_ns;
     bool is_op = s->kind == SPAN_OP;
-    int64_t row[15] = {is_op ? s->inner.op_id : s->inner.range_id,
+    int64_t row[16] = {is_op ? s->inner.op_id : s->inner.range_id,
                        is_op ? s->outer.op_id : s->outer.range_id,
                        s->inner.site_id,
                        timeline->process,
@@ -112,7 +129,8 @@ static void write_span(gh_timeline *timeline, const span *s, int64_t end_ns, boo
                              s->forward_id,
                              gh_known_or_null(cost.flops),
                              gh_known_or_null(cost.bytes),
-                             s->allocated_bytes};
+                             s->allocated_bytes,
+                             s->launch_stack_id ? s->launch_stack_id : s->inner.stack_id};
         memcpy(rest, columns, sizeof columns);
     } else if (s->kind == SPAN_RANGE) {
         memcpy(rest, (int64_t[]){self_ns, s->peak_bytes, GH_NULL, GH_NULL}, 4 * sizeof *rest);
@@ -216,7 +234,7 @@ static void add_allocation(gh_timeline *timeline, const thread_stack *stack, con
 
 static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
 {
-    gh_owner launched_in = owner_on(stack);
+    gh_owner launched_in = owner_of_work(timeline, stack, event);
     timeline->capture.latest_ns = larger(timeline->capture.latest_ns, event->kernel.end_ns);
     gh_run_file_add_row(
         timeline->file, GH_ROW_KERNEL,
@@ -225,7 +243,7 @@ static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const g
                     event->time_ns - timeline->origin_ns, event->kernel.end_ns - timeline->origin_ns,
                     event->kernel.graph_node ? event->kernel.graph_node : GH_NULL, GH_NULL,
                     gh_known_or_null(event->kernel.cost.bytes), gh_known_or_null(event->kernel.cost.flops),
-                    GH_NULL, GH_NULL, GH_NULL, GH_NULL});
+                    GH_NULL, GH_NULL, GH_NULL, GH_NULL, launched_in.stack_id});
 }
 
 static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
@@ -268,8 +286,8 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
     case GH_EVENT_LAUNCHED:
     case GH_EVENT_COST:
     case GH_EVENT_GRAPH_NODE:
-        timeline->out_of_memory |=
-            !gh_launches_add_event(&timeline->launches, &stack->launched, owner_on(stack), event);
+        timeline->out_of_memory |= !gh_launches_add_event(&timeline->launches, &stack->launched,
+                                                          owner_of_work(timeline, stack, event), event);
         break;
     case GH_EVENT_ALLOCATE:
         add_allocation(timeline, stack, event);
@@ -298,7 +316,7 @@ static thread_stack *find_stack(gh_timeline *timeline, int32_t thread)
 
 static gh_status status_of(const gh_timeline *timeline)
 {
-    if (timeline->out_of_memory)
+    if (timeline->out_of_memory || timeline->call_stacks.out_of_memory)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run's timeline");
     return gh_run_file_status(timeline->file);
 }
@@ -417,7 +435,18 @@ gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run's timeline");
     **out = (gh_timeline){.file = file, .process = process, .origin_ns = origin_ns};
     (*out)->launches = (gh_launches){.file = file, .process = process, .origin_ns = origin_ns};
+    (*out)->call_stacks.file = file;
     return GH_OK;
+}
+
+void gh_timeline_set_namer(gh_timeline *timeline, gh_frame_namer namer)
+{
+    timeline->call_stacks.namer = namer;
+}
+
+void gh_timeline_resolve_stacks(gh_timeline *timeline)
+{
+    gh_stack_rows_resolve(&timeline->call_stacks);
 }
 
 void gh_timeline_destroy(gh_timeline *timeline)
@@ -430,6 +459,7 @@ void gh_timeline_destroy(gh_timeline *timeline)
     free(timeline->whole.spans.items);
     free(timeline->intervals.items);
     gh_launches_clear(&timeline->launches);
+    gh_stack_rows_clear(&timeline->call_stacks);
     gh_intern_clear(&timeline->sites);
     free(timeline);
 }

@@ -103,7 +103,7 @@ static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, bool is_observe
         plan->cost.bytes = total_bytes(plan->launch.inputs, GH_MAX_INPUTS) +
                            total_bytes(plan->launch.outputs, GH_MAX_OUTPUTS);
     plan->launch.modes = device->modes;
-    gh_work work = {&plan->launch, plan->cost, kernel_name(plan->launch.kernel, plan->dtype), 0};
+    gh_work work = {&plan->launch, plan->cost, kernel_name(plan->launch.kernel, plan->dtype), 0, 0};
     GH_TRY(device->capturing ? gh_graph_add_work(device->capturing, &work) : gh_run_launch(device, &work));
     gh_device_add_to_tally(device, plan->cost, plan->is_product);
     if (device->tally && plan->is_product)

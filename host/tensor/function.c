@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "tensor/allocator.h"
 #include "tensor/graph.h"
+#include "trace/unwind.h"
 
 gh_status gh_function_load(gh_device *device, const gh_function_spec *spec, gh_function **out)
 {
@@ -56,10 +57,11 @@ gh_status gh_function_run(const gh_function *function, const gh_launch_shape *sh
     void *addresses[GH_MAX_PARAMETERS];
     gh_function_launch launch = gh_function_prepare(function, shape, arguments, addresses);
     bool is_traced = gh_recorder_is_capturing();
+    gh_stack_id stack = is_traced && gh_work_needs_stack(device, work) ? gh_unwind() : work->stack;
     int64_t start_ns = is_traced ? gh_clock_ns() : 0;
     GH_TRY(device->backend->function_launch(device->state, device->stream->handle, &launch, node));
     if (is_traced)
-        gh_record_work(device, work, start_ns);
+        gh_record_work(device, work, start_ns, stack);
     return GH_OK;
 }
 
@@ -69,7 +71,7 @@ static gh_status launch(gh_function *function, const gh_call *call, gh_name sour
     if (gh_thread_listener && !device->capturing)
         return gh_fail(GH_ERR_STATE, "cannot compute on %s while a graph is being captured on another device",
                        gh_name_text(device->name));
-    gh_work work = {NULL, {call->flops, call->bytes}, function->kernel_name, 0};
+    gh_work work = {NULL, {call->flops, call->bytes}, function->kernel_name, 0, 0};
     for (int32_t i = 0; i < call->tensor_count; i++) {
         gh_storage *storage = call->tensors[i]->storage;
         storage->version += call->is_written[i];

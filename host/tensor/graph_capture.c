@@ -2,6 +2,7 @@
 #include "base/status.h"
 #include "tensor/allocator.h"
 #include "tensor/graph.h"
+#include "trace/unwind.h"
 
 static void append(gh_graph *graph, gh_event event)
 {
@@ -17,6 +18,7 @@ void gh_graph_note_nodes(gh_graph *graph, const gh_cost *cost)
     gh_event node = {.kind = GH_EVENT_GRAPH_NODE, .cost = {GH_UNKNOWN, GH_UNKNOWN}};
     if (cost && count == graph->node_count + 1)
         node.cost = *cost;
+    node.stack = cost ? gh_unwind() : 0;
     for (; graph->node_count < count; graph->node_count++)
         append(graph, node);
 }

@@ -27,11 +27,11 @@ static void record_step(const gh_event *step, int64_t time_ns)
     gh_record(&event);
 }
 
-static gh_status run_node(const gh_graph *graph, int32_t node, gh_cost cost)
+static gh_status run_node(const gh_graph *graph, int32_t node, const gh_event *step)
 {
     const gh_graph_launch *recorded = &graph->launches.items[node];
     GH_TRY(gh_interrupt_check());
-    gh_work work = {&recorded->launch, cost, recorded->kernel_name, node + 1};
+    gh_work work = {&recorded->launch, step->cost, recorded->kernel_name, node + 1, step->stack};
     const gh_graph_call *call = recorded->call ? &graph->calls.items[recorded->call - 1] : NULL;
     gh_status status = call ? gh_function_run(call->function, &call->shape, call->arguments, &work, NULL)
                             : gh_run_launch(graph->device, &work);
@@ -54,7 +54,7 @@ static gh_status replay_on_host(const gh_graph *graph)
     for (size_t i = 0; i < graph->script.count && status == GH_OK; i++) {
         const gh_event *step = &graph->script.items[i];
         if (step->kind == GH_EVENT_GRAPH_NODE) {
-            status = run_node(graph, node++, step->cost);
+            status = run_node(graph, node++, step);
         } else if (step->kind == GH_EVENT_RANGE_PUSH) {
             status = gh_range_push(step->name);
         } else if (step->kind == GH_EVENT_RANGE_POP) {

@@ -3,6 +3,7 @@
 #include "base/decimal.h"
 #include "bindings/dispatch.h"
 #include "trace/recorder.h"
+#include "trace/unwind.h"
 
 /* Operators nested deeper than MAX_DEPTH count as part of the one at that depth. */
 enum { MAX_DEPTH = 64, MAX_SHAPES = 16 };
@@ -17,6 +18,7 @@ typedef struct open_op {
 
 static _Thread_local open_op open_ops[MAX_DEPTH];
 static _Thread_local int depth;
+static _Thread_local gh_stack_id expected_stack;
 static atomic_int_least64_t last_op_id;
 static _Thread_local gh_op_series *all_series;
 
@@ -51,6 +53,11 @@ gh_name gh_op_current(void)
     return depth ? innermost()->name : 0;
 }
 
+void gh_op_expect_stack(gh_stack_id stack)
+{
+    expected_stack = stack;
+}
+
 int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forward_id)
 {
     if (depth++ >= MAX_DEPTH)
@@ -62,6 +69,8 @@ int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forwar
         return 0;
     int64_t id = atomic_fetch_add_explicit(&last_op_id, 1, memory_order_relaxed) + 1;
     gh_event begin = {.kind = GH_EVENT_OP_BEGIN, .name = name, .op = {-id, forward_id, shapes, source}};
+    begin.stack = expected_stack ? expected_stack : gh_unwind();
+    expected_stack = 0;
     if (listener)
         listener->hear(listener, &begin);
     if (op->capture) {
@@ -87,6 +96,7 @@ void gh_op_charge(gh_cost cost, bool is_product)
 
 void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
 {
+    expected_stack = 0;
     if (depth == 0 || depth-- > MAX_DEPTH)
         return;
     const open_op *op = &open_ops[depth];

@@ -5,6 +5,9 @@
 /* The name of the innermost operator being recorded, or 0. */
 gh_name gh_op_current(void);
 
+/* Gives a stack to the next operator that begins, unless one ends first. */
+void gh_op_expect_stack(gh_stack_id stack);
+
 /* Adds a kernel's cost to the innermost operator. An operator with matrix products counts their FLOPs
  * alone, as MFU does; any other counts those of all its kernels. */
 void gh_op_charge(gh_cost cost, bool is_product);

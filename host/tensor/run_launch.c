@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "tensor/allocator.h"
 #include "trace/recorder.h"
+#include "trace/unwind.h"
 
 enum { MAX_SCRATCH_BLOCKS = 32 };
 
@@ -36,12 +37,13 @@ static void make_room(gh_scratch *interface)
     gh_allocator_trim(((launch_scratch *)interface)->device);
 }
 
-void gh_record_work(const gh_device *device, const gh_work *work, int64_t start_ns)
+void gh_record_work(const gh_device *device, const gh_work *work, int64_t start_ns, gh_stack_id stack)
 {
     if (device->backend->runs_on_host)
         gh_record(
             &(gh_event){.time_ns = start_ns,
                         .kind = GH_EVENT_KERNEL,
+                        .stack = stack,
                         .name = work->kernel_name,
                         .kernel = {gh_clock_ns(), work->cost, device->stream->number, work->graph_node}});
     else
@@ -56,11 +58,12 @@ gh_status gh_run_launch(gh_device *device, const gh_work *work)
     scratch.device = device;
     scratch.count = 0;
 
+    gh_stack_id stack = is_traced && gh_work_needs_stack(device, work) ? gh_unwind() : work->stack;
     int64_t start_ns = is_traced ? gh_clock_ns() : 0;
     gh_status status =
         device->backend->launch(device->state, device->stream->handle, work->launch, &scratch.interface);
     if (status == GH_OK && is_traced)
-        gh_record_work(device, work, start_ns);
+        gh_record_work(device, work, start_ns, stack);
     while (scratch.count > 0)
         give_back_scratch(&scratch.interface);
     return status == GH_OK && is_on_host ? gh_stream_synchronize(device->stream) : status;

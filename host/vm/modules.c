@@ -2,17 +2,10 @@
 
 #include "base/decimal.h"
 #include "bindings/base.h"
+#include "vm/lua_stacks.h"
 
 #include <lauxlib.h>
 #include <string.h>
-
-/* Embedded modules have chunk names such as "=gpuhost/tensor.lua"; users' files start with "@". */
-static const char library_prefix[] = "=gpuhost/", model_prefix[] = "=gpuhost/models/";
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static int find_embedded_module(lua_State *lua)
 {
@@ -26,8 +19,8 @@ static int find_embedded_module(lua_State *lua)
     return luaL_loadbufferx(lua, file->text, (size_t)file->size_bytes, chunk_name, "t") ? lua_error(lua) : 1;
 }
 
-/* source_line(include_models): the interned "file:line" of the innermost call from outside the library, or
- * 0. A walk in C costs a third of one through debug.getinfo, and it is made for every recorded operator. */
+/* source_line(include_models, is_for_span), as lua/gpuhost/native.lua describes it. A walk in C costs a third
+ * of one through debug.getinfo, and it is made for every recorded operator. */
 static int source_line(lua_State *lua)
 {
     bool includes_models = lua_toboolean(lua, 1);
@@ -35,17 +28,18 @@ static int source_line(lua_State *lua)
     gh_name name = 0;
     for (int level = 1; !name && lua_getstack(lua, level, &frame); level++) {
         lua_getinfo(lua, "Sl", &frame);
-        if (frame.currentline <= 0 || (starts_with(frame.source, library_prefix) &&
-                                       !(includes_models && starts_with(frame.source, model_prefix))))
+        if (frame.currentline <= 0 || gh_lua_is_library(&frame, includes_models))
             continue;
         char text[1024];
-        const char *file = frame.source[0] == '@' ? frame.source + 1 : frame.short_src;
+        const char *file = gh_lua_file_of(&frame);
         size_t length = strnlen(file, sizeof text - GH_DECIMAL_MAX_DIGITS - 2);
         memcpy(text, file, length);
         text[length] = ':';
         *gh_write_decimal(text + length + 1, (uint64_t)frame.currentline) = '\0';
         name = gh_name_intern(text);
     }
+    if (!lua_toboolean(lua, 2))
+        gh_lua_note_stack(lua);
     lua_pushnumber(lua, name);
     return 1;
 }
@@ -66,6 +60,10 @@ static int open_native(lua_State *lua)
     lua_newtable(lua);
     lua_pushcfunction(lua, source_line);
     lua_setfield(lua, -2, "source_line");
+    lua_pushcfunction(lua, gh_lua_keep_stacks);
+    lua_setfield(lua, -2, "keep_stacks");
+    lua_pushcfunction(lua, gh_lua_note_stack);
+    lua_setfield(lua, -2, "note_stack");
     lua_pushcfunction(lua, next_entry);
     lua_setfield(lua, -2, "next");
     lua_pushstring(lua, gh_embedded_find("declarations.h")->text);
@@ -75,6 +73,7 @@ static int open_native(lua_State *lua)
 
 void gh_modules_install(lua_State *lua)
 {
+    gh_lua_stacks_install(lua);
     lua_getglobal(lua, "package");
     lua_getfield(lua, -1, "preload");
     lua_pushcfunction(lua, open_native);

@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "store/timeline.h"
 #include "trace/recorder.h"
+#include "trace/symbols.h"
 
 #include <pthread.h>
 #include <time.h>
@@ -15,6 +16,7 @@ static struct {
     int64_t origin_ns;
     gh_run_file *file;
     gh_timeline *timeline;
+    gh_symbols symbols;
 } run = {.lifecycle = PTHREAD_MUTEX_INITIALIZER, .file_lock = PTHREAD_MUTEX_INITIALIZER};
 
 int64_t gh_run_start_clock(void)
@@ -49,8 +51,19 @@ static gh_status commit_events(void *timeline, int64_t now_ns)
     return status;
 }
 
+static void hold_module(void *symbols, gh_name module)
+{
+    gh_symbols_hold(symbols, module);
+}
+
+static size_t resolve_frame(void *symbols, const gh_frame *frame, gh_frame *out, size_t capacity)
+{
+    return gh_symbols_resolve(symbols, frame, out, capacity);
+}
+
 static gh_status close_file(void)
 {
+    gh_symbols_clear(&run.symbols);
     gh_timeline_destroy(run.timeline);
     gh_status status = gh_run_file_close(run.file);
     run.timeline = NULL;
@@ -64,8 +77,10 @@ static gh_status open_run(const char *path, bool replace)
         return gh_fail(GH_ERR_ARGUMENT, "a run is already open");
     GH_TRY(gh_run_file_create(path, replace, &run.file));
     gh_status status = gh_timeline_create(run.file, getpid(), run.origin_ns, &run.timeline);
-    if (status == GH_OK)
+    if (status == GH_OK) {
+        gh_timeline_set_namer(run.timeline, (gh_frame_namer){&run.symbols, hold_module, resolve_frame});
         status = gh_recorder_attach((gh_sink){run.timeline, write_events, write_activities, commit_events});
+    }
     if (status != GH_OK)
         close_file();
     return status;
@@ -131,6 +146,7 @@ gh_status gh_run_finish(const char *status)
     gh_status result = GH_OK;
     if (run.file) {
         result = gh_recorder_detach();
+        gh_timeline_resolve_stacks(run.timeline);
         gh_run_file_set(run.file, "status", result == GH_OK ? status : "failed");
         gh_status closed = close_file();
         result = result == GH_OK ? closed : result;

@@ -67,7 +67,7 @@ local function run_recorded(op, is_taped, ...)
     inputs[#inputs + 1] = input
   end)
   context.operator = nil
-  local about = { name = op.name, shapes = span.shapes(inputs), source = native.source_line(true) }
+  local about = { name = op.name, shapes = span.shapes(inputs), source = native.source_line(true, true) }
   local results = op.users_forward and tables.pack(op.users_forward(about, is_taped, ...))
     or tables.pack(span.run(about, op.forward, ...))
   if is_taped and tensor.is_tensor(results[1]) and tensor.is_float(results[1].dtype) then

@@ -4,7 +4,9 @@ local C = require("gpuhost.capi")
 local context = require("gpuhost.context")
 local errors = require("gpuhost.errors")
 local names = require("gpuhost.names")
+local native = require("gpuhost.native")
 local ranges = require("gpuhost.ranges")
+local stacks = require("gpuhost.stacks")
 
 local span = {}
 
@@ -68,6 +70,9 @@ function span.run(about, fn, ...)
   }
   context.folded, context.grad_enabled = not about.is_users, about.keeps_grad_mode and outer.grad_enabled or false
   context.operator, context.source = not about.is_users and about.name or nil, about.source
+  if stacks.are_noted then
+    native.note_stack()
+  end
   about.id = outer.is_traced
       and tonumber(C.gh_op_begin(names.intern(about.name), about.shapes, about.source, about.forward_id or 0))
     or 0

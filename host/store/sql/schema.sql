@@ -13,6 +13,16 @@ CREATE TABLE sites (
   name_id INTEGER, shapes_id INTEGER, source_id INTEGER
 );
 
+-- Call stacks. kind: 0 native, 1 Lua, 2 gap. Until a run ends, a native frame has only its module and address.
+-- module_name_id is the last part of the module's path.
+CREATE TABLE frames (
+  id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, function_id INTEGER, file_id INTEGER, line INTEGER,
+  is_inlined INTEGER, module_id INTEGER, module_name_id INTEGER, address INTEGER
+);
+CREATE TABLE stack_frames (
+  stack_id INTEGER, depth INTEGER, frame_id INTEGER NOT NULL, PRIMARY KEY (stack_id, depth)
+) WITHOUT ROWID;
+
 -- A capture or span that was still running at the last commit has is_open set, and ends at that commit.
 -- Of a GPU's launches, `lost` have no record and `untimed` one without times; neither kind has a row.
 CREATE TABLE capture_events (
@@ -33,24 +43,25 @@ CREATE TABLE range_events (
 CREATE TABLE op_events (
   id INTEGER PRIMARY KEY, parent_id INTEGER, site_id INTEGER, process INTEGER, thread INTEGER,
   start_ns INTEGER, end_ns INTEGER, is_open INTEGER, self_ns INTEGER, peak_bytes INTEGER,
-  range_id INTEGER, forward_id INTEGER, flops INTEGER, bytes INTEGER, allocated_bytes INTEGER
+  range_id INTEGER, forward_id INTEGER, flops INTEGER, bytes INTEGER, allocated_bytes INTEGER, stack_id INTEGER
 );
 
 CREATE TABLE kernel_events (
   id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, api_call_id INTEGER,
   name_id INTEGER, process INTEGER, device INTEGER, stream INTEGER,
   grid_id INTEGER, block_id INTEGER, registers INTEGER, shared_bytes INTEGER, graph_node INTEGER,
-  flops INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
+  flops INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER, stack_id INTEGER
 );
 
 CREATE TABLE transfer_events (
   id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, api_call_id INTEGER, name_id INTEGER,
-  process INTEGER, device INTEGER, stream INTEGER, graph_node INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
+  process INTEGER, device INTEGER, stream INTEGER, graph_node INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER,
+  stack_id INTEGER
 );
 
 CREATE TABLE api_call_events (
   id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, name_id INTEGER,
-  process INTEGER, thread INTEGER, start_ns INTEGER, end_ns INTEGER
+  process INTEGER, thread INTEGER, start_ns INTEGER, end_ns INTEGER, stack_id INTEGER
 );
 
 CREATE TABLE overhead_events (
@@ -99,7 +110,8 @@ LEFT JOIN names AS name ON name.id = sites.name_id;
 
 CREATE VIEW ops AS
 SELECT e.id, e.parent_id, e.range_id, name.text AS name, shapes.text AS shapes, source.text AS source,
-       e.forward_id, e.flops, e.bytes, e.process, e.thread, e.start_ns, iif(e.is_open, NULL, e.end_ns) AS end_ns
+       e.forward_id, e.flops, e.bytes, e.process, e.thread, e.start_ns, iif(e.is_open, NULL, e.end_ns) AS end_ns,
+       e.stack_id
 FROM op_events AS e
 LEFT JOIN sites ON sites.id = e.site_id
 LEFT JOIN names AS name ON name.id = sites.name_id
@@ -109,7 +121,7 @@ LEFT JOIN names AS source ON source.id = sites.source_id;
 CREATE VIEW kernels AS
 SELECT e.id, e.op_id, e.range_id, e.api_call_id, name.text AS name, e.process, e.device, e.stream,
        grid.text AS grid, block.text AS block, e.registers, e.shared_bytes, e.graph_node, e.flops, e.bytes,
-       e.start_ns, e.end_ns
+       e.start_ns, e.end_ns, e.stack_id
 FROM kernel_events AS e
 LEFT JOIN names AS name ON name.id = e.name_id
 LEFT JOIN names AS grid ON grid.id = e.grid_id
@@ -117,16 +129,28 @@ LEFT JOIN names AS block ON block.id = e.block_id;
 
 CREATE VIEW transfers AS
 SELECT e.id, e.op_id, e.range_id, e.api_call_id, name.text AS name, e.process, e.device, e.stream,
-       e.graph_node, e.bytes, e.start_ns, e.end_ns
+       e.graph_node, e.bytes, e.start_ns, e.end_ns, e.stack_id
 FROM transfer_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
 CREATE VIEW api_calls AS
-SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns
+SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns, e.stack_id
 FROM api_call_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
 CREATE VIEW overheads AS
 SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns
 FROM overhead_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW stacks AS
+SELECT s.stack_id, s.depth, CASE f.kind WHEN 0 THEN 'native' WHEN 1 THEN 'lua' ELSE 'gap' END AS kind,
+       coalesce(function.text, CASE f.kind WHEN 0 THEN printf('%s+0x%x', module_name.text, f.address)
+                                           WHEN 1 THEN '(anonymous)' ELSE '(gap)' END) AS function,
+       file.text AS file, f.line, f.is_inlined, module.text AS module, f.address
+FROM stack_frames AS s
+JOIN frames AS f ON f.id = s.frame_id
+LEFT JOIN names AS function ON function.id = f.function_id
+LEFT JOIN names AS file ON file.id = f.file_id
+LEFT JOIN names AS module ON module.id = f.module_id
+LEFT JOIN names AS module_name ON module_name.id = f.module_name_id;
 
 CREATE VIEW allocations AS
 SELECT e.id, e.op_id, e.range_id, device.text AS device, e.address, e.bytes, e.start_ns, e.end_ns

@@ -3,6 +3,7 @@
 #include "trace/cupti/collector.h"
 #include "trace/cupti/parts.h"
 #include "trace/recorder.h"
+#include "trace/unwind.h"
 
 #include <pthread.h>
 
@@ -11,6 +12,7 @@ typedef enum call_kind { CALL_OTHER, CALL_KERNEL, CALL_TRANSFER, CALL_GRAPH } ca
 /* A runtime call and the driver call inside it share a correlation id, and count as one. */
 static _Thread_local struct {
     uint32_t announced, settled; /* the latest ids that have their API_CALL and LAUNCHED */
+    gh_stack_id stack;           /* of the announced call */
     bool has_made_node;          /* the current call is being captured, not run */
     bool numbers_nodes;
     int32_t node_count;
@@ -42,7 +44,7 @@ static call_kind classify(const char *function)
     return starts_with(name, "GraphLaunch") ? CALL_GRAPH : CALL_OTHER;
 }
 
-static void on_call(const CUpti_CallbackData *call)
+static void on_call(const CUpti_CallbackData *call, const void *into_cupti)
 {
     gh_event event = {.call = {.correlation = call->correlationId}};
     if (call->callbackSite == CUPTI_API_ENTER) {
@@ -50,6 +52,7 @@ static void on_call(const CUpti_CallbackData *call)
             return;
         own.announced = call->correlationId;
         own.has_made_node = false;
+        own.stack = gh_unwind_beyond(into_cupti);
         event.kind = GH_EVENT_API_CALL;
         event.call.is_graph = own.knows_graph;
     } else {
@@ -63,6 +66,7 @@ static void on_call(const CUpti_CallbackData *call)
         event.call.activities = kind == CALL_GRAPH ? own.graph_activities : 1;
         event.call.is_kernel = kind == CALL_KERNEL;
     }
+    event.stack = own.stack;
     event.time_ns = gh_clock_ns();
     gh_record(&event);
 }
@@ -118,7 +122,7 @@ void CUPTIAPI gh_cupti_callback(void *unused, CUpti_CallbackDomain domain, CUpti
     if (domain == CUPTI_CB_DOMAIN_RESOURCE)
         on_node(id, ((const CUpti_ResourceData *)data)->resourceDescriptor);
     else if (gh_recorder_is_capturing())
-        on_call(data);
+        on_call(data, __builtin_return_address(0));
 }
 
 void gh_collector_number_nodes(bool is_on)

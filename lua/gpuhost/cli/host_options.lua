@@ -64,6 +64,11 @@ host_options.run = {
     declare("output", { short = "o", help = "the run file (default: a new one in gpuhost-runs/)" }, FILE),
     declare("force", { default = false, help = "replace the output file if it exists" }),
     declare("trace", { default = false, help = "trace the whole script" }),
+    declare("stacks", {
+      default = "none",
+      choices = { "none", "lua", "native" },
+      help = "keep each traced operator's call stack; native turns the JIT compiler off",
+    }),
     declare("with", { default = {}, help = "run this Lua file first; may be repeated" }, FILE),
     declare("report", { default = true, help = "print the run's report" }),
     host_options.log_level,

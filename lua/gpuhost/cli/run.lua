@@ -110,6 +110,7 @@ local function settle()
   end
   recording.check_destination(values)
   settings = values
+  require("gpuhost.stacks").keep(values.stacks)
   if values.hooks then
     hooks.install(values.hooks)
   end
