@@ -6,6 +6,7 @@
 ---@field seed integer
 ---@field output string?
 ---@field force boolean
+---@field hooks gpuhost.HookPlan?
 
 ---The command that runs a script fills these in. The settings are behind a function because options after
 ---the script's name are the host's only if the script turns out not to declare them.

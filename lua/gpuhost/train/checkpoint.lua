@@ -1,0 +1,146 @@
+-- Checkpoints: one safetensors file with the model's tensors under their own names, the optimizer's state, the random
+-- generator's, and in its metadata how far the run has come and with which settings.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local check = require("gpuhost.check")
+local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local json = require("gpuhost.json")
+local json_reader = require("gpuhost.json_reader")
+local random = require("gpuhost.random")
+local safetensors = require("gpuhost.safetensors")
+local scope = require("gpuhost.scope")
+local state_dicts = require("gpuhost.nn.state_dicts")
+local tables = require("gpuhost.tables")
+local tensor = require("gpuhost.tensor")
+
+local checkpoint = {}
+
+local VERSION, NAME_IN_FOLDER = "1", "checkpoint.safetensors"
+local COUNTS = { "steps_done", "tokens_done", "training_tokens" }
+
+---@class gpuhost.TrainingState
+---@field steps_done integer
+---@field tokens_done integer the position in the data
+---@field training_tokens integer the size of the data
+---@field settings table<string, any>
+
+---The file that a path stands for; in a folder, or after a slash, that is checkpoint.safetensors.
+---@param path string
+---@return string
+function checkpoint.file(path)
+  local is_folder = path:sub(-1) == "/" or C.gh_path_kind(path) == C.GH_PATH_FOLDER
+  return is_folder and path:gsub("/+$", "") .. "/" .. NAME_IN_FOLDER or path
+end
+
+---Whether two checkpoints are one file under two names, or copies.
+---@param a string
+---@param b string
+---@return boolean
+local function is_same_run(a, b)
+  local hashes = { ffi.new("char[33]"), ffi.new("char[33]") }
+  return a == b
+    or C.gh_file_hash(a, hashes[1]) == C.GH_OK
+      and C.gh_file_hash(b, hashes[2]) == C.GH_OK
+      and ffi.string(hashes[1]) == ffi.string(hashes[2])
+end
+
+---Finds out, before any work is done, whether a checkpoint can be written, and creates its folder.
+---@param path string
+---@param resumed string? the file that the run goes on from, which it may replace
+---@param is_forced boolean whether it may replace any other
+function checkpoint.prepare(path, resumed, is_forced)
+  local folder, kind = files.folder_of(path), C.gh_path_kind(path)
+  if path == "" or kind ~= C.GH_PATH_MISSING and kind ~= C.GH_PATH_FILE then
+    errors.raise("cannot write the checkpoint '%s': it is not a file", path)
+  elseif kind == C.GH_PATH_FILE and not is_forced and not (resumed and is_same_run(path, resumed)) then
+    errors.raise("the checkpoint '%s' exists; go on from it with --resume, or replace it with --force", path)
+  elseif C.gh_folder_create(folder) ~= C.GH_OK or C.gh_folder_check_writable(folder) ~= C.GH_OK then
+    errors.raise("cannot write the checkpoint '%s': %s", path, errors.from_host())
+  end
+end
+
+---@param model gpuhost.Module
+---@param optimizer gpuhost.Optimizer
+---@return table<string, gpuhost.Tensor>
+local function tensors_of(model, optimizer)
+  local tensors = tables.merge(model:state_dict(), { random_state = random.state(devices.get().name) })
+  for name, part in pairs(optimizer:state_dict(model)) do
+    tensors["optimizer." .. name] = part
+  end
+  return tensors
+end
+
+---@param x gpuhost.Tensor
+---@return boolean
+local function is_finite(x)
+  return not tensor.is_float(x.dtype) or (x:detach() * 0):sum():item() == 0
+end
+
+---Writes a checkpoint, whole or not at all. One that has diverged is refused, so that the last good one stays.
+---@param path string
+---@param model gpuhost.Module
+---@param optimizer gpuhost.Optimizer
+---@param state gpuhost.TrainingState
+function checkpoint.save(path, model, optimizer, state)
+  local tensors = tensors_of(model, optimizer)
+  for _, name in ipairs(tables.sorted_keys(tensors)) do
+    if not scope.run(is_finite, tensors[name]) then
+      errors.raise("step %d left '%s' NaN or infinite, so '%s' is not written", state.steps_done - 1, name, path)
+    end
+  end
+  -- With the model's sizes and "format", the file also serves as plain weights, here and for Hugging Face.
+  local metadata = tables.merge(model.config, { format = "pt", gpuhost_checkpoint = VERSION })
+  metadata.settings = json.encode(json.object(state.settings))
+  for _, key in ipairs(COUNTS) do
+    metadata[key] = state[key]
+  end
+  safetensors.save(path, tensors, metadata)
+end
+
+---What a checkpoint says of its run. It reads no tensor.
+---@param path string
+---@return gpuhost.TrainingState
+function checkpoint.read_state(path)
+  local _, metadata = safetensors.load(path, { filter = function() end })
+  if not metadata.gpuhost_checkpoint then
+    errors.raise("'%s' holds no training state to resume; --init starts from a file's weights", path)
+  elseif metadata.gpuhost_checkpoint ~= VERSION then
+    errors.raise(
+      "'%s' is a checkpoint of version %s; this gpuhost reads %s",
+      path,
+      metadata.gpuhost_checkpoint,
+      VERSION
+    )
+  end
+  local ok, settings = pcall(json_reader.read, metadata.settings or "", path)
+  local state = { settings = ok and type(settings) == "table" and settings or nil }
+  for _, key in ipairs(COUNTS) do
+    local count = tonumber(metadata[key] or "")
+    state[key] = check.is_integer(count) and count >= 0 and count or nil
+  end
+  for _, key in ipairs(tables.join(COUNTS, { "settings" })) do
+    if not state[key] then
+      errors.raise("'%s' has no usable '%s' in its metadata", path, key)
+    end
+  end
+  return state
+end
+
+---Loads the weights, the optimizer's state and the random generator's. Nothing changes unless all of them fit.
+---@param path string
+---@param model gpuhost.Module
+---@param optimizer gpuhost.Optimizer
+function checkpoint.restore(path, model, optimizer)
+  scope.run(function()
+    local targets, found = tensors_of(model, optimizer), safetensors.load(path, { device = "cpu" })
+    local mismatch = state_dicts.mismatch(targets, found)
+    if mismatch then
+      errors.raise("'%s' %s", path, mismatch)
+    end
+    state_dicts.load(targets, found, "checkpoint")
+  end)
+end
+
+return checkpoint
