@@ -37,7 +37,9 @@ function paths.expand(given)
     "the files",
     "a path, a pattern or a list of them"
   )
-  for _, pattern in ipairs(patterns) do
+  for _, pattern in
+    ipairs(patterns --[[@as table]])
+  do
     for _, path in ipairs(matches_of(check.text(pattern, "each path"))) do
       if C.gh_path_kind(path) == C.GH_PATH_FOLDER then
         errors.raise("'%s' is a folder; name its files, or give a pattern such as '%s/*train*'", path, path)

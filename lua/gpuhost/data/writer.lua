@@ -62,7 +62,7 @@ local function check_replaceable(self)
     if C.gh_file_size(path) ~= 0 and not C.gh_token_file_has_magic(start, #start) then
       errors.raise("'%s' exists and is not a token file, so it is never replaced", path)
     elseif not self.options.overwrite then
-      errors.raise("'%s' exists; choose another name, or use the overwrite option", path)
+      errors.raise("'%s' exists; choose another name, or set overwrite (tokenize.lua's --overwrite)", path)
     end
   end
 end

@@ -1,0 +1,87 @@
+local fixtures = require("tests.data_fixtures")
+local gh = require("gpuhost")
+local t = require("tests.support")
+
+describe("tokenize.lua", function()
+  local folder
+  local MERGES = { { "\n", "\n" }, { " ", "a" }, { "a", "a" }, { " ", " " }, { "'", "s" }, { "\194", "\160" } }
+  local BLANK_LINE, END = 256, 262
+  local COMMAND = "gpuhost run tokenize.lua --tokenizer . "
+  before_each(function()
+    folder = t.folder()
+    fixtures.write_vocabulary(folder, MERGES)
+  end)
+  after_each(function()
+    folder:remove()
+  end)
+  local function ids_in(name)
+    return gh.data.tokens(folder:path(name)):tolist()
+  end
+  local function fails(command, cause)
+    local result = folder:shell(command)
+    assert.is_true(result.code ~= 0)
+    t.contains(result.err, cause)
+    t.raises("no file matches", function()
+      gh.data.files(folder:path("*partial"))
+    end)
+  end
+
+  it("encodes each document alone, after the end-of-text token", function()
+    folder:write("1.txt", "x\n\n\ny\n\n")
+    folder:write("2.txt", "z")
+    for documents, expected in pairs({
+      none = { 120, BLANK_LINE, 10, 121, BLANK_LINE, 122 },
+      files = { END, 120, BLANK_LINE, 10, 121, BLANK_LINE, END, 122 },
+      paragraphs = { END, 120, BLANK_LINE, END, 10, 121, BLANK_LINE, END, 122 },
+      lines = { END, 120, 10, END, 10, END, 10, END, 121, 10, END, 10, END, 122 },
+    }) do
+      folder:ok(COMMAND .. "--input '?.txt' --to out.bin --overwrite --documents " .. documents)
+      assert.same(expected, ids_in("out.bin"))
+    end
+  end)
+
+  it("gives the first tokens to validation, and cuts the rest into shards", function()
+    local command = "printf 0123456 | gpuhost run tokenize.lua --tokenizer bytes --input /dev/stdin "
+    local out = folder:ok(command .. "--to t.bin --shard-tokens 3 --val-to v.bin --val-tokens 2").out
+    assert.equal("t_000000.bin: 3 tokens\nt_000001.bin: 2 tokens\nv.bin: 2 tokens\n", out)
+    assert.same({ { 48, 49 }, fixtures.counting(50, 5) }, { ids_in("v.bin"), ids_in("t_*.bin") })
+    fails(command .. "--to t.bin --shard-tokens 9", "'t_000000.bin' exists")
+    t.contains(folder:ok(command .. "--to t.bin --shard-tokens 9 --overwrite").err, "'t_000001.bin' on are left")
+  end)
+
+  it("gives a long file the tokens that it has as one string", function()
+    math.randomseed(2)
+    local words, parts = { "a", "a", " ", " ", "\n", "'s", "\194\160", "ÿ" }, { ("a"):rep(600001) }
+    for i = 2, 700000 do
+      parts[i] = words[math.random(#words)]
+    end
+    local text = table.concat(parts)
+    folder:write("long.txt", text)
+    folder:ok(COMMAND .. "--input long.txt --to out.bin")
+    assert.is_true(t.read(folder:path("out.bin")) == fixtures.token_file(gh.data.tokenizer(folder.root):encode(text)))
+  end)
+
+  it("replaces nothing unasked, and leaves nothing when it fails", function()
+    folder:write("a.txt", "xyz")
+    folder:write("wide.txt", "\255\254x\0")
+    folder:write("old.bin", fixtures.token_file({ 1 }))
+    fails(COMMAND .. "--input a.txt --to new.bin --val-to old.bin", "'old.bin' exists")
+    fails(COMMAND .. "--input a.txt --to a.txt --overwrite", "'a.txt' exists and is not a token file")
+    fails(COMMAND .. "--input a.txt --to new.bin --val-to ./new.bin", "already being written")
+    fails(COMMAND .. "--input a.txt --to new.bin --val-to v.bin", "the text has 3 tokens, and validation takes 32768")
+    fails(COMMAND .. "--input a.txt,wide.txt --to old.bin --overwrite", "'wide.txt' is UTF-16")
+    fails(COMMAND .. "--input old.bin --to new.bin", "'old.bin' is a token file")
+    fails("ulimit -f 1; " .. COMMAND .. "--input a.txt --to old.bin --overwrite", "cannot write 'old.bin'")
+    assert.same({ folder:path("old.bin") }, gh.data.files(folder:path("*.bin")))
+    assert.same({ { 1 }, "xyz" }, { ids_in("old.bin"), t.read(folder:path("a.txt")) })
+  end)
+
+  it("makes what the example in the docs reads, and the run names that file", function()
+    folder:write("a.txt", ("some text "):rep(100))
+    folder:ok("gpuhost run tokenize.lua --tokenizer bytes --input a.txt --to train.bin")
+    folder:write("example.lua", t.read("docs/data.md"):match("```lua\n(.-)```"))
+    folder:ok("gpuhost run example.lua -o run.sqlite")
+    local noted = t.column(gh.open(folder:path("run.sqlite")), "SELECT value FROM run WHERE key = 'data_files'")
+    t.contains(noted[1], "train.bin")
+  end)
+end)
