@@ -6,10 +6,14 @@ enum { GH_PATH_MISSING, GH_PATH_FILE, GH_PATH_FOLDER, GH_PATH_OTHER };
 
 int32_t gh_path_kind(const char *path);
 
+bool gh_path_is_link(const char *path);
 /* The size of a regular file; -1 for anything else. */
 int64_t gh_file_size(const char *path);
 /* Writes a file's XXH128, as `xxhsum -H2` prints it, into 33 bytes. */
 gh_status gh_file_hash(const char *path, char *hex);
+
+/* The file appears whole or not at all, in place of any file or link of that name. */
+gh_status gh_file_write(const char *path, const char *bytes, int64_t size_bytes, bool is_private);
 
 /* Creates the folder and any missing parents. */
 gh_status gh_folder_create(const char *path);
@@ -22,6 +26,9 @@ gh_folder *gh_folder_open(const char *path);
 /* The next entry's name, valid until the next call, or NULL. */
 const char *gh_folder_next(gh_folder *folder);
 void gh_folder_close(gh_folder *folder);
+
+/* The cores that this process may use. */
+int32_t gh_core_count(void);
 
 /* The path of this program. */
 const char *gh_program_path(void);
@@ -36,5 +43,6 @@ void gh_stdout_divert(bool diverted);
  * which would inherit that. */
 void gh_signals_block(bool blocked);
 
-/* "gpuhost", "sqlite", "system" or, if the build had the toolkit, "cuda"; NULL for any other name. */
+/* "gpuhost", "compiler", "sqlite", "onednn", "system" or, if the build had the toolkit, "cuda"; NULL for any
+ * other name. */
 const char *gh_version_of(const char *component);

@@ -51,7 +51,7 @@ if(GPUHOST_HAS_CUDA)
 
   # On the fake GPU: the library's specs again, and those of what only a GPU has.
   set(fake_gpu "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_cuda")
-  foreach(name autograd graph kernels memory nn ops optim random safetensors streams)
+  foreach(name autograd data graph kernels memory nn ops optim random safetensors streams)
     add_specs_on(cuda gpu/lua/${name} tests/lua/${name}_spec.lua "${fake_gpu}")
   endforeach()
   file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" gpu/*_spec.lua)

@@ -12,6 +12,12 @@ void gh_interrupt_request(int32_t signal_number)
     atomic_compare_exchange_strong(&requested_signal, &none, signal_number);
 }
 
+void gh_interrupt_withdraw(int32_t signal_number)
+{
+    int expected = signal_number;
+    atomic_compare_exchange_strong(&requested_signal, &expected, 0);
+}
+
 int32_t gh_interrupt_signal(void)
 {
     return atomic_load_explicit(&requested_signal, memory_order_relaxed);

@@ -5,5 +5,8 @@
 /* Safe in a signal handler. The first signal is the one kept. */
 void gh_interrupt_request(int32_t signal_number);
 
+/* Withdraws the request, if this signal made it. Safe in a signal handler. */
+void gh_interrupt_withdraw(int32_t signal_number);
+
 /* Fails with GH_ERR_INTERRUPTED once a stop has been requested. */
 gh_status gh_interrupt_check(void);

@@ -1,6 +1,7 @@
 /* Starts LuaJIT and hands the command line to gpuhost.cli. */
 #include "bindings/run.h"
 #include "vm/modules.h"
+#include "vm/prompt.h"
 #include "vm/signals.h"
 
 #include <lauxlib.h>
@@ -19,6 +20,7 @@ static int run_command(lua_State *lua)
     command *given = lua_touserdata(lua, 1);
     luaL_openlibs(lua);
     gh_modules_install(lua);
+    gh_prompt_install(lua);
     lua_getglobal(lua, "require");
     lua_pushstring(lua, "gpuhost.cli");
     lua_call(lua, 1, 1);

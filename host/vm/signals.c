@@ -8,29 +8,63 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
+enum { TICK_NS = 25000000, GRACE_TICKS = 40, PATIENCE_TICKS = 80 };
+
 static sem_t signalled;
+static void (*_Atomic nudge_lua)(void);
 
 static void on_signal(int number)
 {
     int saved_errno = errno;
+    if (nudge_lua && number != SIGINT)
+        gh_interrupt_withdraw(SIGINT);
     gh_interrupt_request(number);
     sem_post(&signalled);
     errno = saved_errno;
 }
 
+static void tick(void)
+{
+    for (struct timespec left = {0, TICK_NS}; nanosleep(&left, &left) != 0;)
+        continue;
+    if (nudge_lua && gh_interrupt_signal())
+        nudge_lua();
+}
+
+/* Whether the REPL takes the flag down before its user gives up. */
+static bool is_answered(void)
+{
+    for (int64_t ticks = 1; nudge_lua && gh_interrupt_signal() == SIGINT; ticks++) {
+        tick();
+        bool is_repeated = sem_trywait(&signalled) == 0;
+        if (ticks == PATIENCE_TICKS)
+            dprintf(STDERR_FILENO, "\ngpuhost: waiting for a call to return; Ctrl-C again ends gpuhost\n");
+        else if (ticks > PATIENCE_TICKS && is_repeated)
+            break;
+    }
+    return gh_interrupt_signal() == 0;
+}
+
 static void *watch(void *unused)
 {
-    while (sem_wait(&signalled) != 0)
+    while (sem_wait(&signalled) != 0 || is_answered())
         continue;
-    for (struct timespec left = {1, 0}; nanosleep(&left, &left) != 0;)
-        continue;
+    int number = gh_interrupt_signal();
+    for (int ticks = 0; ticks < GRACE_TICKS; ticks++)
+        tick();
     gh_status status = gh_run_finish("interrupted");
-    if (gh_interrupt_signal() != SIGPIPE)
+    if (number != SIGPIPE)
         dprintf(STDERR_FILENO, "gpuhost: %s\n", status == GH_OK ? "interrupted" : gh_last_error());
-    _exit(128 + gh_interrupt_signal());
+    _exit(128 + number);
+}
+
+void gh_signals_survive(void (*nudge)(void))
+{
+    nudge_lua = nudge;
 }
 
 void gh_signals_block(bool blocked)

@@ -6,3 +6,7 @@
  * an error and the run ends in order. Compiled Lua loops and long kernels never look at the flag: if the
  * process is still there after a second, another thread closes the run file and exits with 128 + N. */
 bool gh_signals_install(void);
+
+/* For the REPL. From now on that thread calls `nudge` again and again while the flag is set, and SIGINT ends
+ * the process only if it comes once more after the flag has stood for two seconds. */
+void gh_signals_survive(void (*nudge)(void));

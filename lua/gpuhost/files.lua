@@ -17,6 +17,17 @@ function files.read(path)
   return contents, read_problem
 end
 
+---The file appears whole or not at all.
+---@param path string
+---@param contents string
+---@param options? { is_private: boolean } only its owner can then read it
+---@return boolean succeeded
+---@return string? problem with the path
+function files.write(path, contents, options)
+  local ok = C.gh_file_write(path, contents, #contents, options ~= nil and options.is_private) == C.GH_OK
+  return ok, not ok and ffi.string(C.gh_last_error()) or nil
+end
+
 ---Whether a file has exactly these contents; it reads no more than that takes.
 ---@param path string
 ---@param contents string

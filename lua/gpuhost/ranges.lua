@@ -29,6 +29,12 @@ function ranges.pop()
   depth = depth - 1
 end
 
+---How many are open.
+---@return integer
+function ranges.depth()
+  return depth
+end
+
 ---Shields the open ranges from the code that follows, until ranges.leave gets the result.
 ---@return integer outer_floor
 function ranges.enter()

@@ -12,6 +12,8 @@ local log = require("gpuhost.log")
 local tables = require("gpuhost.tables")
 local timing = require("gpuhost.timing")
 
+---@alias gpuhost.SourceRole "script"|"module"|"with"|"model"|"kernel"|"cubin"|"repl"
+
 ---@class gpuhost.Recording
 ---@field path string? once the file exists
 ---@field unused_overrides table<string, boolean>
@@ -32,7 +34,8 @@ local ENVIRONMENT = {
   "ONEDNN_MAX_CPU_ISA",
 }
 
-local facts, sources, overrides = {}, {}, {}
+local facts, overrides = {}, {}
+local unwritten, unwritten_order = {}, {} -- Sources, until there is a file.
 local started_s = 0
 
 ---The folder for runs without --output.
@@ -53,13 +56,14 @@ function recording.set(key, value)
 end
 
 ---@param path string
----@param role "script"|"module"|"with"|"model"|"kernel"
+---@param role gpuhost.SourceRole
 ---@param contents string
 function recording.add_source(path, role, contents)
   if recording.path then
     errors.check(C.gh_run_add_source(path, role, contents, #contents))
   else
-    sources[#sources + 1] = { path, role, contents }
+    unwritten_order[#unwritten_order + 1] = not unwritten[path] and path or nil
+    unwritten[path] = { path, role, contents }
   end
 end
 
@@ -228,8 +232,8 @@ function recording.open()
   for key, value in pairs(known) do
     recording.set(key, value)
   end
-  for _, source in ipairs(sources) do
-    recording.add_source(unpack(source))
+  for _, path in ipairs(unwritten_order) do
+    recording.add_source(unpack(unwritten[path]))
   end
 end
 

@@ -54,6 +54,20 @@ function tables.map(list, convert)
   return converted
 end
 
+---@generic T
+---@param list T[]
+---@param is_kept fun(item: T): any
+---@return T[]
+function tables.filter(list, is_kept)
+  local kept = {}
+  for _, item in ipairs(list) do
+    if is_kept(item) then
+      kept[#kept + 1] = item
+    end
+  end
+  return kept
+end
+
 ---@param list any[]
 ---@param wanted any
 ---@return boolean

@@ -10,6 +10,7 @@ local names = require("gpuhost.names")
 local ranges = require("gpuhost.ranges")
 local recording = require("gpuhost.recording")
 local steps = require("gpuhost.steps")
+local tables = require("gpuhost.tables")
 
 local trace = {}
 
@@ -18,7 +19,7 @@ trace.NVTX_CAPTURE = "gpuhost capture"
 
 local is_started, traces_whole_script = false, false
 local overruled ---@type boolean? whether to capture, once the profiling hooks decide that in the script's place
-local pauses = 0
+local pauses, captures = 0, 0
 local step_watcher ---@type { before: fun(number: integer), after: fun(number: integer, next_number: integer?) }?
 local exit_callbacks = {}
 local has_explained_overruling = false
@@ -34,7 +35,7 @@ local function begin_capture()
   recording.note_devices()
   nvtx_capture = os.getenv("GPUHOST_PROFILER") == "nsys" and C.gh_range_start(names.intern(trace.NVTX_CAPTURE)) or nil
   errors.check(C.gh_capture_start())
-  context.tracing, context.observed = true, true
+  context.tracing, context.observed, captures = true, true, captures + 1
   steps.open_range()
 end
 
@@ -153,6 +154,47 @@ function trace.paused(fn, ...)
   end_capture()
   pauses = pauses + 1
   return resume(xpcall(fn, errors.locate, ...))
+end
+
+---@class gpuhost.TraceCheckpoint
+---@field is_started boolean
+---@field depth integer of the pushed ranges
+---@field intervals table<integer, boolean>
+---@field captures integer
+
+---For the REPL: what is open now.
+---@return gpuhost.TraceCheckpoint
+function trace.checkpoint()
+  return {
+    is_started = is_started,
+    depth = ranges.depth(),
+    intervals = tables.merge(open_intervals),
+    captures = captures,
+  }
+end
+
+---For the REPL, after a failure: ends the ranges and the capture that have begun since the checkpoint.
+---@param before gpuhost.TraceCheckpoint
+---@return boolean has_captured whether a capture has begun since then
+---@return string[] calls the "pop" and "stop" that ended what was open then
+function trace.roll_back(before)
+  local calls = {}
+  for id in pairs(tables.merge(open_intervals)) do
+    if not before.intervals[id] then
+      trace.range_end(id)
+    end
+  end
+  while ranges.depth() > before.depth do
+    ranges.pop()
+  end
+  for _ = ranges.depth() + 1, before.depth do
+    calls[#calls + 1] = "pop"
+  end
+  if is_started and not before.is_started then
+    pcall(trace.stop) -- The first error is the one to tell.
+  end
+  calls[#calls + 1] = before.is_started and not is_started and "stop" or nil
+  return captures > before.captures, calls
 end
 
 ---Whether operators are being recorded now, as they always are under --trace.

@@ -52,7 +52,7 @@ function child.command(line, batch_cmd, without, extra)
     errors.usage("--batch-cmd names no command")
   end
   local _, for_script = line:divide()
-  return tables.join(program, { "run" }, line:host_words(without), extra, { line.name }, for_script)
+  return tables.join(program, { line.command }, line:host_words(without), extra, { line.name }, for_script)
 end
 
 return child

@@ -1,4 +1,5 @@
 -- gpuhost diff: what changed between two sides, and is it more than noise.
+local command = require("gpuhost.cli.command")
 local diff = require("gpuhost.diff")
 local errors = require("gpuhost.errors")
 local host_options = require("gpuhost.cli.host_options")
@@ -89,15 +90,7 @@ local function diff_options(values)
   }
 end
 
----@param words string[]
----@return integer exit_code
-return function(words)
-  if parser.wants_help(GRAMMAR, words) then
-    output.write(parser.help(GRAMMAR))
-    return 0
-  end
-  local values, paths = parser.parse(GRAMMAR, words)
-  log.set_level(values.log_level)
+return command.new(GRAMMAR, function(values, paths)
   if #paths ~= 2 then
     errors.usage("diff takes two files or folders, got %s", text.counted(#paths, "argument"))
   end
@@ -117,4 +110,4 @@ return function(words)
     log.warning("%s", table.concat(built.problems, "; "))
   end
   return exit_code
-end
+end)

@@ -1,13 +1,13 @@
 -- gpuhost doctor: what this machine has, what is missing, and how to get it.
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
+local command = require("gpuhost.cli.command")
 local devices = require("gpuhost.devices")
 local errors = require("gpuhost.errors")
 local grid = require("gpuhost.report.grid")
 local json = require("gpuhost.json")
 local option = require("gpuhost.cli.option")
 local output = require("gpuhost.cli.output")
-local parser = require("gpuhost.cli.parser")
 local selftest = require("gpuhost.selftest")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
@@ -121,14 +121,7 @@ local function add_up(results)
     ("%d passed, %d failed and %d skipped in %.0f s"):format(counts.ok, counts.failed, counts.skipped, seconds)
 end
 
----@param words string[]
----@return integer exit_code
-return function(words)
-  if parser.wants_help(GRAMMAR, words) then
-    output.write(parser.help(GRAMMAR))
-    return 0
-  end
-  local values, positional = parser.parse(GRAMMAR, words)
+return command.new(GRAMMAR, function(values, positional)
   if positional[1] then
     errors.usage("unexpected argument '%s'", positional[1])
   elseif #values.only > 0 and not values.selftest then
@@ -166,4 +159,4 @@ return function(words)
     errors.raise("there is no usable %s to test; --device cpu tests the cpu's own layouts and graphs", device)
   end
   return is_well and 0 or 1
-end
+end)

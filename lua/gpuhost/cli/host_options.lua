@@ -70,6 +70,7 @@ host_options.run = {
       help = "keep each traced operator's call stack; native turns the JIT compiler off",
     }),
     declare("with", { default = {}, help = "run this Lua file first; may be repeated" }, FILE),
+    declare("interactive", { default = false, help = "go on in the REPL, with the script's locals" }),
     declare("report", { default = true, help = "print the run's report" }),
     host_options.log_level,
   },
@@ -98,6 +99,8 @@ function host_options.check_children(values)
     errors.usage("--nsys and --ncu each need a run of their own")
   elseif values.batch_cmd and not (values.nsys or values.ncu or values["repeat"]) then
     errors.usage("--batch-cmd goes with --nsys, --ncu or --repeat")
+  elseif values.interactive and (values.nsys or values.ncu or values["repeat"]) then
+    errors.usage("the REPL does not go with --nsys, --ncu or --repeat; :save a script for those")
   end
   for _, declared in ipairs(host_options.children.options) do
     local tool = declared.key:match("^(nsys)_") or declared.key:match("^(ncu)_")

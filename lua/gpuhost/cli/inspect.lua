@@ -1,4 +1,5 @@
 -- The commands that read run files and other tools' traces: report, import, sql and list.
+local command = require("gpuhost.cli.command")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local host_options = require("gpuhost.cli.host_options")
@@ -7,7 +8,6 @@ local log = require("gpuhost.log")
 local notes = require("gpuhost.report.notes")
 local option = require("gpuhost.cli.option")
 local output = require("gpuhost.cli.output")
-local parser = require("gpuhost.cli.parser")
 local recording = require("gpuhost.recording")
 local render = require("gpuhost.report.render")
 local run_file = require("gpuhost.report.run_file")
@@ -21,20 +21,10 @@ local inspect = {}
 ---@param description string
 ---@param options gpuhost.CheckedOption[]
 ---@param act fun(values: table<string, any>, positional: string[])
----@return fun(words: string[]): integer
-local function command(usage, description, options, act)
+---@return gpuhost.Command
+local function define(usage, description, options, act)
   local group = { title = "Options", options = tables.join(options, { host_options.log_level }) }
-  local grammar = { usage = usage, description = description, groups = { group } }
-  return function(words)
-    if parser.wants_help(grammar, words) then
-      output.write(parser.help(grammar))
-    else
-      local values, positional = parser.parse(grammar, words)
-      log.set_level(values.log_level)
-      act(values, positional)
-    end
-    return 0
-  end
+  return command.new({ usage = usage, description = description, groups = { group } }, act)
 end
 
 ---@param path string
@@ -71,7 +61,7 @@ local function kept_runs()
   return runs
 end
 
-inspect.report = command(
+inspect.report = define(
   "gpuhost report [FILE...] [options]",
   "Print tables from run files, or from reports of Nsight Systems and Nsight Compute; by default, from the latest run.",
   host_options.report.options,
@@ -94,7 +84,7 @@ inspect.report = command(
   end
 )
 
-inspect.import = command(
+inspect.import = define(
   "gpuhost import FILE -o RUN [options]",
   "Convert a report of Nsight Systems (SQLite or .nsys-rep) or Nsight Compute (CSV or .ncu-rep) to a run file.",
   {
@@ -115,7 +105,7 @@ inspect.import = command(
   end
 )
 
-inspect.sql = command(
+inspect.sql = define(
   "gpuhost sql FILE QUERY [options]",
   "Run one read-only SQL statement on a run file or an Nsight report. The views are run, sources, captures, "
     .. "ranges, ops, kernels, transfers, api_calls, overheads, allocations, marks, metrics, benchmarks, samples and "
@@ -132,7 +122,7 @@ inspect.sql = command(
   end
 )
 
-inspect.list = command(
+inspect.list = define(
   "gpuhost list [options]",
   "List the runs in gpuhost-runs/, or in the folder that GPUHOST_RUNS names, oldest first.",
   { option.declare("scripts", { default = false, help = "list the ready experiments instead" }), host_options.format },

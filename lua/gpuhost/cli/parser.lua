@@ -118,9 +118,10 @@ end
 ---Raises a usage error, in one line, for anything that the grammar does not allow.
 ---@param grammar gpuhost.Grammar
 ---@param words string[]
+---@param earlier? table<string, any> the values of the options that the words leave out, in place of defaults
 ---@return table<string, any> values by key
 ---@return string[] positional
-function parser.parse(grammar, words)
+function parser.parse(grammar, words, earlier)
   local options, joined = parser.options_of(grammar), {}
   for i, word in ipairs(words) do -- argparse would take a negative number for a flag.
     local previous, takes_next = parser.find(options, words[i - 1] or "")
@@ -137,7 +138,11 @@ function parser.parse(grammar, words)
     errors.usage("%s", (result:gsub("\nDid", "; did")))
   end
   for _, declared in ipairs(options) do
-    values[declared.key] = option.value(declared, uses[declared])
+    if #uses[declared] == 0 and earlier and earlier[declared.key] ~= nil then
+      values[declared.key] = earlier[declared.key]
+    else
+      values[declared.key] = option.value(declared, uses[declared])
+    end
   end
   return values, result.positional
 end

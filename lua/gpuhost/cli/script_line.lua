@@ -27,14 +27,28 @@ local HOST_OPTIONS = parser.options_of(script_line.GRAMMAR)
 ---@class gpuhost.ScriptLine
 ---@field script gpuhost.Script
 ---@field name string the word that named it
+---@field command "run"|"rerun"
+---@field original gpuhost.StoredRun? for a rerun: what gives the options that this line leaves out
 ---@field before string[] the words before the script's name
 ---@field after string[]
 ---@field declared gpuhost.CheckedOption[]? once the script has called gh.options
 local ScriptLine = {}
 ScriptLine.__index = ScriptLine
 
+---@param script gpuhost.Script
+---@param name string
+---@param before string[]
+---@param after string[]
+---@return gpuhost.ScriptLine
+function script_line.new(script, name, before, after)
+  return setmetatable({ script = script, name = name, before = before, after = after, command = "run" }, ScriptLine)
+end
+
+---Finds the first word that is neither one of the host's options nor its value.
 ---@param words string[]
----@return gpuhost.ScriptLine? line nil if no word names a script
+---@return string? name
+---@return string[] before
+---@return string[] after
 function script_line.split(words)
   local at = 1
   while words[at] and words[at]:match("^%-.") do
@@ -44,13 +58,7 @@ function script_line.split(words)
     end
     at = at + (takes_next and 2 or 1)
   end
-  if not words[at] then
-    return nil
-  end
-  local line =
-    { script = scripts.find(words[at]), before = { unpack(words, 1, at - 1) }, after = { unpack(words, at + 1) } }
-  line.name = words[at]
-  return setmetatable(line, ScriptLine)
+  return words[at], { unpack(words, 1, at - 1) }, { unpack(words, at + 1) }
 end
 
 ---Whether the script might call gh.options, itself or in a module of its own.
@@ -114,10 +122,18 @@ end
 
 ---@return table<string, any>
 function ScriptLine:host_values()
-  local values = parser.parse(script_line.GRAMMAR, self:host_words({}))
+  local earlier = self.original and self.original.settings
+  local values = parser.parse(script_line.GRAMMAR, self:host_words({}), earlier)
   host_options.check_children(values)
   values.hooks = hook_options.plan(values)
   return values
+end
+
+---Whether one of the host's flags is on the line, though the script may yet take it for its own.
+---@param key string
+---@return boolean
+function ScriptLine:asks_for(key)
+  return #self:host_words({ key }) < #self:host_words({})
 end
 
 ---The script's options, and the host's as far as the script leaves them their flags.
@@ -170,10 +186,27 @@ function ScriptLine:declare(declarations)
   self.declared = declared
 end
 
+---The words of the script's own options. Those of a rerun follow the original's, less any that they replace.
+---@return string[]
+function ScriptLine:script_words()
+  local _, given = self:divide()
+  local stored, kept, is_given, at = self.original and self.original.script_arguments or {}, {}, {}, 1
+  for _, word in ipairs(given) do
+    is_given[parser.find(self.declared or {}, word) or false] = true
+  end
+  while stored[at] do
+    local declared, takes_next = parser.find(self.declared or {}, stored[at])
+    for _ = 1, takes_next and 2 or 1 do
+      kept[#kept + 1], at = not (declared and is_given[declared]) and stored[at] or nil, at + 1
+    end
+  end
+  return tables.join(kept, given)
+end
+
 ---Raises a usage error for any word that is neither the host's nor declared.
 ---@return table<string, any>
 function ScriptLine:script_values()
-  local parsed, positional = parser.parse(self:grammar(), (select(2, self:divide())))
+  local parsed, positional = parser.parse(self:grammar(), self:script_words())
   if positional[1] then
     errors.usage("unexpected argument '%s'; a script takes only the options that it declares", positional[1])
   end

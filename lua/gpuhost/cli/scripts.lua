@@ -2,7 +2,9 @@
 local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
+local json = require("gpuhost.json")
 local recording = require("gpuhost.recording")
+local sources = require("gpuhost.sources")
 local tail_calls = require("gpuhost.cli.tail_calls")
 local text = require("gpuhost.text")
 
@@ -23,7 +25,7 @@ end
 ---@param role string
 ---@return gpuhost.Script
 function scripts.read(path, role)
-  local source, problem = files.read(path)
+  local source, problem = sources.read(path)
   if not source then
     errors.usage("cannot read the %s '%s': %s", role, path, problem)
   end
@@ -68,7 +70,7 @@ end
 
 ---Compiles a script, which must be text, and stores it in the run.
 ---@param script gpuhost.Script
----@param role "script"|"module"|"with"
+---@param role gpuhost.SourceRole
 ---@return function
 function scripts.load(script, role)
   local source = script.source
@@ -86,7 +88,7 @@ function scripts.load(script, role)
   return load(tail_calls.keep_frames(source), "@" .. script.path, "t") or chunk
 end
 
-local module_folders = {}
+local module_folders, module_paths = {}, {}
 
 ---Lets `require` find the modules beside a script.
 ---@param script gpuhost.Script
@@ -94,6 +96,22 @@ function scripts.search_beside(script)
   if not script.is_ready then
     module_folders[#module_folders + 1] = script.path:match("^.*/") or ""
   end
+end
+
+---Beside the scripts, in the working folder, and then on package.path, unless that leads to an installed library.
+---@param name string
+---@return string? path
+local function search(name)
+  for i = 1, #module_folders + 1 do
+    for _, suffix in ipairs({ ".lua", "/init.lua" }) do
+      local path = (module_folders[i] or "") .. name:gsub("%.", "/") .. suffix
+      if C.gh_path_kind(path) == C.GH_PATH_FILE then
+        return path
+      end
+    end
+  end
+  local path = package.searchpath(name, package.path)
+  return path and not path:find("/share/lua[^/]*/") and (path:gsub("^%./", "")) or nil
 end
 
 ---@param name string
@@ -104,13 +122,11 @@ local function find_local_module(name)
   if model then -- Reports quote its lines; the next searcher loads it.
     return recording.add_source(stem .. ".lua", "model", model)
   end
-  for i = 1, (name .. "."):match("^gpuhost%.") and 0 or #module_folders + 1 do
-    for _, suffix in ipairs({ ".lua", "/init.lua" }) do
-      local path = (module_folders[i] or "") .. stem .. suffix -- The working folder comes last.
-      if C.gh_path_kind(path) == C.GH_PATH_FILE then
-        return scripts.load(scripts.read(path, "module"), "module")
-      end
-    end
+  local path = not (name .. "."):match("^gpuhost%.") and (sources.module_path(name) or search(name))
+  if path then
+    module_paths[name] = path
+    recording.set("modules", json.encode(json.object(module_paths)))
+    return scripts.load(scripts.read(path, "module"), "module")
   end
 end
 

@@ -4,64 +4,15 @@
 -- blamed on the wrong line. Such returns are wrapped in one more call, which changes no value and no line
 -- number. Calls to functions that the same file defines are left alone: those have frames of their own, and
 -- recursion through them needs no stack.
+local lua_tokens = require("gpuhost.lua_tokens")
+
 local tail_calls = {}
 
 local WRAPPER = "gpuhost_returns__"
 local PROLOGUE = ("local function %s(...) return ... end; "):format(WRAPPER)
 
----@param words string
----@return table<string, boolean>
-local function set_of(words)
-  local set = {}
-  for word in words:gmatch("%S+") do
-    set[word] = true
-  end
-  return set
-end
-
-local OPENS, CLOSES = set_of("( [ { function if do repeat"), set_of(") ] } end until")
-local ENDS_STATEMENT, NOT_CALLABLE = set_of("end until else elseif ;"), set_of("return and or not")
-
----Where a long bracket, which starts at `at`, ends; nil if none starts there.
----@param source string
----@param at integer
----@return integer?
-local function long_bracket_end(source, at)
-  local level = source:match("^%[(=*)%[", at)
-  return level and select(2, source:find("]" .. level .. "]", at, true))
-end
-
----Splits valid Lua into words, strings (all given as '"') and single characters, and says where each ends.
----@param source string
----@param at integer?
----@return string[] tokens
----@return integer[] ends
-local function tokenize(source, at)
-  local tokens, ends = {}, {}
-  at = source:find("%S", at)
-  while at do
-    local token, last = source:sub(at, at), long_bracket_end(source, at)
-    if source:match("^%-%-", at) then
-      token, last = "", long_bracket_end(source, at + 2) or source:find("[\r\n]", at) or #source
-    elseif token == '"' or token == "'" then
-      last = source:find("[\\" .. token .. "]", at + 1)
-      while source:sub(last or 0, last) == "\\" do
-        last = source:find("[\\" .. token .. "]", last + 2)
-      end
-      token = '"'
-    elseif last then
-      token = '"'
-    else
-      token = source:match("^[%w_\128-\255]+", at) or token
-      last = at + #token - 1
-    end
-    if token ~= "" then
-      tokens[#tokens + 1], ends[#ends + 1] = token, last
-    end
-    at = source:find("%S", last + 1)
-  end
-  return tokens, ends
-end
+local ENDS_STATEMENT = lua_tokens.set_of("end until else elseif ;")
+local NOT_CALLABLE = lua_tokens.set_of("return and or not")
 
 ---The name that ends at a token, with the tables before it: "f", "a.f" or "a.b.f". A colon becomes a dot.
 ---@param tokens string[]
@@ -100,7 +51,7 @@ local function scan_return(tokens, first)
   while tokens[last + 1] and not (depth == 0 and ENDS_STATEMENT[tokens[last + 1]]) do
     last = last + 1
     arguments_at = depth == 0 and last or arguments_at
-    depth = depth + (OPENS[tokens[last]] and 1 or CLOSES[tokens[last]] and -1 or 0)
+    depth = depth + lua_tokens.nesting(tokens[last])
   end
   local callee = tokens[arguments_at]:match('^[({"]') and tokens[arguments_at - 1]
   return last,
@@ -111,9 +62,8 @@ end
 ---@param source string Lua that compiles
 ---@return string
 function tail_calls.keep_frames(source)
-  local bom = source:match("^\239\187\191") or ""
-  local start = #bom + #(source:match("^#[^\r\n]*[\r\n]?\n?", #bom + 1) or "")
-  local tokens, ends = tokenize(source, start + 1)
+  local start = lua_tokens.preamble(source)
+  local tokens, ends = lua_tokens.split(source, start + 1)
   local defined, inserted = defined_names(tokens), {}
   for i, token in ipairs(tokens) do
     if token == "return" then

@@ -16,6 +16,7 @@ local recording = require("gpuhost.recording")
 local shape = require("gpuhost.kernel.shape")
 local signature = require("gpuhost.kernel.signature")
 local source = require("gpuhost.kernel.source")
+local sources = require("gpuhost.sources")
 local tables = require("gpuhost.tables")
 local tensor = require("gpuhost.tensor")
 
@@ -310,7 +311,9 @@ local function take_ready(self, data, path)
     )
   end
   self.ready = { data = data, path = path, kernel = found }
-  if not image.is_cubin(data) then
+  if image.is_cubin(data) then
+    recording.add_source(path, "cubin", sources.to_hex(data))
+  else
     recording.add_source(path, "kernel", data)
   end
 end

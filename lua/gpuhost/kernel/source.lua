@@ -1,9 +1,9 @@
 -- A kernel's source: where it stands in the user's files, the text that compilers get, and their complaints.
-local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local log = require("gpuhost.log")
 local recording = require("gpuhost.recording")
+local sources = require("gpuhost.sources")
 local tables = require("gpuhost.tables")
 
 local source = {}
@@ -65,8 +65,7 @@ end
 ---@return gpuhost.Place
 local function locate(code, places)
   for _, place in ipairs(places) do
-    local is_file = C.gh_path_kind(place.path) == C.GH_PATH_FILE
-    local script = is_file and files.read(place.path) or files.embedded("scripts/" .. place.path)
+    local script = sources.find({ place.path }) and sources.read(place.path) or files.embedded("scripts/" .. place.path)
     local line = script and find_start(code, (script:gsub("\r\n?", "\n")), place.line)
     if line then
       return { path = place.path, line = line }
@@ -88,8 +87,8 @@ end
 function source.read(name)
   local caller = callers()[1]
   local beside = caller and not name:match("^/") and (caller.path:match("^.*/") or "") .. name
-  local path = beside and C.gh_path_kind(beside) ~= C.GH_PATH_MISSING and beside or name
-  local contents, problem = files.read(path)
+  local path = beside and sources.find({ beside, name }) or name
+  local contents, problem = sources.read(path)
   if not contents then
     errors.raise("cannot read the kernel file '%s': %s", name, problem)
   end
@@ -106,7 +105,7 @@ local function gather_includes(code, folders, seen, included)
   for name in code:gmatch('#%s*include%s*["<]([^">\n]+)[">]') do
     for _, folder in ipairs(folders) do
       local path = (name:match("^/") or folder == ".") and name or folder .. "/" .. name
-      local contents = C.gh_path_kind(path) == C.GH_PATH_FILE and files.read(path)
+      local contents = sources.find({ path }) and sources.read(path)
       if contents and not seen[contents] then
         seen[contents], included[#included + 1] = true, contents
         recording.add_source(path, "kernel", contents)
@@ -139,7 +138,7 @@ function source.assemble(code, path, name, defines)
   end
   gather_includes(code, { folder, folder }, {}, included)
   local text = table.concat(lines, "\n")
-  return { name = name, text = text, folder = #included > 0 and folder or nil, included = included }
+  return { name = name, text = text, folder = #included > 0 and sources.real_folder(folder) or nil, included = included }
 end
 
 local SHOWN_ERRORS = 3

@@ -2,11 +2,11 @@
 local Node = require("gpuhost.opbench.node")
 local Plan = require("gpuhost.opbench.plan")
 local errors = require("gpuhost.errors")
-local files = require("gpuhost.files")
 local json_reader = require("gpuhost.json_reader")
 local param_config = require("gpuhost.opbench.param_config")
 local recording = require("gpuhost.recording")
 local scripts = require("gpuhost.cli.scripts")
+local sources = require("gpuhost.sources")
 local short_config = require("gpuhost.opbench.short_config")
 local tables = require("gpuhost.tables")
 
@@ -39,7 +39,7 @@ end
 ---@param path string
 ---@return gpuhost.Plan
 function config.from_file(path)
-  local source, problem = files.read(path)
+  local source, problem = sources.read(path)
   if not source then
     errors.usage("cannot read the config '%s': %s", path, problem)
   end

@@ -58,6 +58,7 @@ local UNRECORDED_TOTALS = {
 ---@field totals table<string, number>
 ---@field metrics table<string, number> NaN for a value that was no number
 ---@field metric_names string[] in order of first appearance
+---@field is_live boolean? the REPL is showing its own run, which has not ended
 ---@field overheads table<string, number> nanoseconds that the driver and CUPTI own up to, by kind
 ---@field steps string[]? by range: phrases about the steps, if there are several
 ---@field rows table[]

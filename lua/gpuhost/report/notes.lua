@@ -51,7 +51,7 @@ function notes.heading(built)
   add(lines, (run.script or not run.source) and { "Run", { notes.command(run) } })
   add(lines, run.source and { "Source", { TOOL_NAMES[run.source] or run.source, run.source_file } })
   add(lines, (run.device or not run.source) and { "Device", device })
-  if run.status ~= "finished" then
+  if run.status ~= "finished" and not built.is_live then
     add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
   end
   add(lines, #run.overrides > 0 and { "Replaced", tables.map(run.overrides, tostring) })

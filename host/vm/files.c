@@ -1,0 +1,134 @@
+/* The files and folders of bindings/system.h. */
+#include "bindings/system.h"
+
+#include "base/status.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+int32_t gh_path_kind(const char *path)
+{
+    struct stat about;
+    if (stat(path, &about) != 0)
+        return GH_PATH_MISSING;
+    return S_ISREG(about.st_mode) ? GH_PATH_FILE : S_ISDIR(about.st_mode) ? GH_PATH_FOLDER : GH_PATH_OTHER;
+}
+
+bool gh_path_is_link(const char *path)
+{
+    struct stat about;
+    return lstat(path, &about) == 0 && S_ISLNK(about.st_mode);
+}
+
+int64_t gh_file_size(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISREG(about.st_mode) ? about.st_size : -1;
+}
+
+gh_status gh_file_hash(const char *path, char *hex)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return gh_fail(GH_ERR_IO, "cannot read '%s': %s", path, strerror(errno));
+    XXH3_state_t *state = XXH3_createState();
+    if (!state) {
+        close(descriptor);
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory to hash '%s'", path);
+    }
+    XXH3_128bits_reset(state);
+    char block[1 << 16];
+    ssize_t size_bytes = 0;
+    while ((size_bytes = read(descriptor, block, sizeof block)) > 0)
+        XXH3_128bits_update(state, block, (size_t)size_bytes);
+    int error = errno;
+    XXH128_hash_t hash = XXH3_128bits_digest(state);
+    snprintf(hex, 33, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+    XXH3_freeState(state);
+    close(descriptor);
+    return size_bytes == 0 ? GH_OK : gh_fail(GH_ERR_IO, "cannot read '%s': %s", path, strerror(error));
+}
+
+static bool write_all(int descriptor, const char *bytes, int64_t size_bytes)
+{
+    while (size_bytes > 0) {
+        ssize_t written = write(descriptor, bytes, (size_t)size_bytes);
+        if (written < 0)
+            return false;
+        bytes += written;
+        size_bytes -= written;
+    }
+    return true;
+}
+
+gh_status gh_file_write(const char *path, const char *bytes, int64_t size_bytes, bool is_private)
+{
+    if (gh_path_kind(path) > GH_PATH_FILE)
+        return gh_fail(GH_ERR_IO, "cannot write '%s': it is not a regular file", path);
+    char draft[PATH_MAX + 32];
+    snprintf(draft, sizeof draft, "%s.%d.part", path, getpid());
+    int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_private ? 0600 : 0666);
+    if (descriptor < 0)
+        return gh_fail(GH_ERR_IO, "cannot write '%s': %s", path, strerror(errno));
+    int error = write_all(descriptor, bytes, size_bytes) ? 0 : errno;
+    if (close(descriptor) != 0 && error == 0)
+        error = errno;
+    if (error == 0 && rename(draft, path) == 0)
+        return GH_OK;
+    error = error ? error : errno;
+    unlink(draft);
+    return gh_fail(GH_ERR_IO, "cannot write '%s': %s", path, strerror(error));
+}
+
+gh_status gh_folder_create(const char *path)
+{
+    char prefix[PATH_MAX];
+    size_t length = strlen(path);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        snprintf(prefix, sizeof prefix, "%.*s", (int)end, path);
+        if (gh_path_kind(prefix) != GH_PATH_FOLDER && mkdir(prefix, 0777) != 0 && errno != EEXIST)
+            return gh_fail(GH_ERR_IO, "cannot create the folder '%s': %s", prefix, strerror(errno));
+    }
+    return GH_OK;
+}
+
+gh_status gh_folder_check_writable(const char *path)
+{
+    char probe[PATH_MAX + 32];
+    snprintf(probe, sizeof probe, "%s/.gpuhost-XXXXXX", path);
+    int descriptor = mkstemp(probe);
+    bool is_writable = descriptor >= 0 && write(descriptor, "", 1) == 1;
+    int error = errno;
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(probe);
+    }
+    return is_writable ? GH_OK : gh_fail(GH_ERR_IO, "%s", strerror(error));
+}
+
+gh_folder *gh_folder_open(const char *path)
+{
+    return (gh_folder *)opendir(path);
+}
+
+const char *gh_folder_next(gh_folder *folder)
+{
+    const struct dirent *entry = readdir((DIR *)folder);
+    return entry ? entry->d_name : NULL;
+}
+
+void gh_folder_close(gh_folder *folder)
+{
+    closedir((DIR *)folder);
+}

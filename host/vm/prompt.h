@@ -1,0 +1,5 @@
+/* The Lua module gpuhost.repl.prompt: line editing and Ctrl-C for the REPL. */
+#pragma once
+#include <lua.h>
+
+void gh_prompt_install(lua_State *lua);

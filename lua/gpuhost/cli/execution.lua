@@ -1,0 +1,316 @@
+-- The course of a run: settles the options, runs the script, closes the run and prints its report.
+local C = require("gpuhost.capi")
+local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
+local failure = require("gpuhost.cli.failure")
+local files = require("gpuhost.files")
+local hooks = require("gpuhost.hooks")
+local host = require("gpuhost.host")
+local host_options = require("gpuhost.cli.host_options")
+local json = require("gpuhost.json")
+local log = require("gpuhost.log")
+local output = require("gpuhost.cli.output")
+local parser = require("gpuhost.cli.parser")
+local recording = require("gpuhost.recording")
+local render = require("gpuhost.report.render")
+local report = require("gpuhost.report")
+local run_report = require("gpuhost.cli.run_report")
+local script_globals = require("gpuhost.cli.script_globals")
+local scripts = require("gpuhost.cli.scripts")
+local sources = require("gpuhost.sources")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+local trace = require("gpuhost.trace")
+
+local execution = {}
+
+local SIGPIPE = 13
+-- The host's options that decide what work is done, and so are stored for a rerun.
+local WORK_OPTIONS = { "device", "threads", "attention", "tf32", "seed", "trace", "stacks", "with" }
+local exit_process = os.exit
+
+local line ---@type gpuhost.ScriptLine
+local settings ---@type table? the host's options, once settled
+local report_options ---@type gpuhost.ReportOptions?
+local script_values ---@type table? what gh.options returned; the script may have filled in more
+local is_at_prompt = false
+
+local function show_help()
+  C.gh_stdout_divert(false)
+  output.write(parser.help(line:grammar()))
+  exit_process(0, true)
+end
+
+---Leaves the script to other processes.
+---@param values table<string, any>
+---@return integer exit_code
+local function delegate(values)
+  if values["repeat"] then
+    return require("gpuhost.cli.repeated").run(line, values)
+  end
+  local exit_code, path = require("gpuhost.cli.under_tool").run(line, values)
+  if values.hooks and values.hooks.start and values.hooks.dir then
+    hooks.write_trace(values.hooks, path)
+  end
+  if values.report then
+    run_report.print(path, assert(report_options), values.format, line.original)
+  end
+  return exit_code
+end
+
+---Ends this process with the outcome of `delegate`. A script that has begun can neither go on nor catch an error.
+---@param values table<string, any>
+local function exit_after_delegating(values)
+  local ok, result = xpcall(delegate, errors.locate, values)
+  if not ok then
+    local failed = failure.of(result)
+    failure.print(failed)
+    result = failed.exit_code
+  end
+  exit_process(C.gh_interrupt_signal() ~= 0 and 128 + C.gh_interrupt_signal() or result, true)
+end
+
+---The --with files. Those that a rerun names come after the original's, and from the disk.
+---@param values table<string, any>
+---@return gpuhost.Script[]
+local function find_preludes(values)
+  local stored = line.original and line.original.settings.with
+  if stored and stored ~= values.with then
+    tables.map(values.with, sources.forget)
+    values.with = tables.join(
+      tables.filter(stored, function(path)
+        return not tables.contains(values.with, path)
+      end),
+      values.with
+    )
+  end
+  return tables.map(values.with, function(path)
+    local is_ready = not sources.find({ path }) and tables.contains(scripts.ready(), path)
+    return is_ready and scripts.find(path) or scripts.read(path, "--with file")
+  end)
+end
+
+---@param values table<string, any>
+local function store_settings(values)
+  local kept = {}
+  for _, key in ipairs(WORK_OPTIONS) do
+    kept[key] = values[key]
+  end
+  for _, key in ipairs(values.hooks and { "start", "stop", "exit" } or {}) do
+    kept["profile_" .. key] = values.hooks[key]
+  end
+  recording.set("settings", json.encode(json.object(kept)))
+end
+
+---Acts on the host's options, the first time that anything depends on them.
+---@return gpuhost.Settings
+local function settle()
+  if settings then
+    return settings
+  elseif line:wants_help() then
+    show_help()
+  end
+  local values = line:host_values()
+  log.set_level(values.log_level)
+  report_options = host_options.report_options(values)
+  local preludes = find_preludes(values)
+  if values.output and line.script.source ~= "" and files.holds(values.output, line.script.source) then
+    errors.raise("the output '%s' is the script itself, which not even --force replaces", values.output)
+  elseif values.output and line.original and C.gh_path_is_same(values.output, line.original.path) then
+    errors.raise("the output '%s' is the original run, which not even --force replaces", values.output)
+  end
+  if values.hooks then
+    hooks.prepare_folder(values.hooks)
+  end
+  if values["repeat"] or values.nsys or values.ncu then
+    exit_after_delegating(values)
+  end
+  recording.check_destination(values)
+  settings = values
+  store_settings(values)
+  require("gpuhost.stacks").keep(values.stacks)
+  if values.hooks then
+    hooks.install(values.hooks)
+  end
+  C.gh_stdout_divert(values.format ~= "table")
+  if values.device ~= "auto" then
+    devices.get()
+  end
+  for _, prelude in ipairs(preludes) do
+    scripts.search_beside(prelude)
+    scripts.load(prelude, "with")()
+  end
+  if values.output and os.getenv("GPUHOST_PROFILER") then
+    recording.open() -- The parent needs its facts, whatever else is recorded.
+  end
+  if values.trace then
+    trace.whole_script()
+  end
+  return values
+end
+
+---@param declarations any
+---@return table<string, any>
+local function parse_options(declarations)
+  line:declare(declarations)
+  if line:wants_help() then
+    show_help()
+  end
+  script_values = line:script_values()
+  recording.set("script_arguments", json.encode(line:script_words()))
+  if line.original then
+    recording.set("arguments", json.encode(tables.join(line:script_words(), line:host_words({}))))
+  end
+  recording.set("options", json.encode(json.object(script_values)))
+  settle()
+  return script_values
+end
+
+---What can still fail a script that has ended well: its queued work, and the benchmarks that it outlived.
+local function check_ending()
+  devices.synchronize()
+  local bench = package.loaded["gpuhost.bench"]
+  if bench and bench.failures() > 0 then
+    error(text.counted(bench.failures(), "benchmark case") .. " failed", 0)
+  end
+end
+
+---@param script_arguments string[]? if a script has run
+local function go_on_at_prompt(script_arguments)
+  is_at_prompt = true
+  require("gpuhost.repl").loop(script_arguments)
+end
+
+local function execute_repl()
+  line:script_values()
+  settle()
+  go_on_at_prompt(nil)
+end
+
+local function execute()
+  local chunk = scripts.load(line.script, "script")
+  if not line:may_declare() and not line:wants_help() then
+    line:script_values()
+  end
+  if not line:may_declare() or not (line:may_clash() or line:wants_help()) then
+    settle()
+  end
+  local is_interactive = line:asks_for("interactive")
+  if is_interactive then
+    require("gpuhost.repl").run_script(line.script, chunk, function(raised)
+      return errors.is_usage(raised) or not settings
+    end)
+  else
+    chunk()
+  end
+  settle()
+  if not line.declared then
+    line:script_values()
+  end
+  if is_interactive and assert(settings).interactive then
+    if recording.path and assert(settings).report and assert(settings).format == "table" then
+      run_report.print_so_far(assert(trace.file()), assert(report_options), "table")
+    end
+    return go_on_at_prompt(line:script_words())
+  end
+  for name in pairs(recording.unused_overrides) do
+    log.warning("the replacement for '%s' was never called", name)
+  end
+  check_ending()
+end
+
+---@param status string
+---@param exit_code integer
+local function print_report(status, exit_code)
+  local device = next(devices.opened) and devices.get() or nil
+  local format, options = assert(settings).format, assert(report_options)
+  if is_at_prompt and format == "table" and not options.by then
+    return recording.path and log.info("this run is in %s", text.shell_word(recording.path))
+  elseif recording.path then
+    run_report.print(recording.path, options, format, line.original)
+  elseif format == "json" then
+    local run = { status = status, exit_code = exit_code, script = line.script.path, options = script_values }
+    run.device = device and device.name
+    output.write(render.report(report.empty(run, options), format))
+  end
+  if exit_code == 0 and device and device.reason and not (recording.path and format ~= "csv") then
+    log.info("ran on the %s, as %s", device.name, device.reason)
+  end
+end
+
+---Ends the run, however the script ended.
+---@param exit_code integer
+---@param failed gpuhost.Failure?
+---@return integer exit_code
+local function finish(exit_code, failed)
+  local signal = C.gh_interrupt_signal()
+  if signal ~= 0 then
+    local message = failed and failed.message:match("interrupted$") and failed.message or "interrupted"
+    exit_code, failed = 128 + signal, { message = message, exit_code = 128 + signal }
+  end
+  trace.finish()
+  local unwritten = hooks.finish(exit_code == 0)
+  if unwritten and exit_code == 0 then
+    exit_code, failed = 1, { message = unwritten, exit_code = 1 }
+  end
+  local status = signal ~= 0 and "interrupted" or exit_code == 0 and "finished" or "failed"
+  local problem = recording.finish(status, {
+    options = script_values and json.encode(json.object(script_values)),
+    exit_code = tostring(exit_code),
+    error = failed and failed.message,
+  })
+  C.gh_stdout_divert(false)
+  if signal == SIGPIPE then
+    return exit_code
+  end
+
+  if problem then
+    exit_code = exit_code == 0 and 1 or exit_code
+  elseif settings and settings.report and (exit_code ~= 2 or recording.path) then
+    local ok, raised = xpcall(print_report, errors.locate, status, exit_code)
+    if not ok and not failed then
+      failed = failure.of(raised)
+      exit_code = failed.exit_code
+      failed.message = failed.message .. (recording.path and (" (the run is in %s)"):format(recording.path) or "")
+    end
+  end
+  if failed then
+    failure.print(failed)
+  end
+  if problem and not (failed and failed.message:find(problem, 1, true)) then
+    log.error("%s", problem)
+  end
+  return exit_code
+end
+
+---Runs the script, or with `opens_repl` just the REPL.
+---@param given gpuhost.ScriptLine
+---@param opens_repl? boolean
+---@return integer exit_code
+function execution.run(given, opens_repl)
+  line = given
+  -- A model's step has more hot paths than the defaults have room for, and Lua's own heap is small.
+  jit.opt.start("maxtrace=16000", "maxmcode=32768")
+  collectgarbage("setpause", 400)
+  host.settings, host.parse_options = settle, parse_options
+  recording.begin(line.script.path, line.original and line.original.arguments or tables.join(line.before, line.after))
+  if line.original then
+    recording.set("rerun_of", line.original.path)
+  end
+  scripts.install_searcher()
+  scripts.search_beside(line.script)
+  -- A script's own exit must still close its run.
+  script_globals.install(function(exit_code)
+    local ok, raised = xpcall(check_ending, errors.locate)
+    local failed = exit_code == 0 and not ok and not is_at_prompt and failure.of(raised) or nil
+    exit_process(finish(failed and failed.exit_code or exit_code, failed), true)
+  end)
+  local ok, raised = xpcall(opens_repl and execute_repl or execute, errors.locate)
+  if ok then
+    return finish(0)
+  end
+  local failed = failure.of(raised)
+  return finish(failed.exit_code, failed)
+end
+
+return execution

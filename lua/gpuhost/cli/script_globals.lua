@@ -1,0 +1,90 @@
+-- The standard functions that a run has to know about: those that exit, start programs or read files.
+local C = require("gpuhost.capi")
+local data_files = require("gpuhost.data_files")
+local errors = require("gpuhost.errors")
+local recording = require("gpuhost.recording")
+local scripts = require("gpuhost.cli.scripts")
+local sources = require("gpuhost.sources")
+local tables = require("gpuhost.tables")
+
+local script_globals = {}
+
+---Wraps os.execute or io.popen so that its children can be stopped by signals.
+---@param start function
+---@return function
+local function with_signals(start)
+  return function(...)
+    C.gh_signals_block(false)
+    local outcome = tables.pack(pcall(start, ...))
+    C.gh_signals_block(true)
+    return errors.rethrow(tables.unpack(outcome))
+  end
+end
+
+---Whether a wrapper was called by the user's own code, with the path of an ordinary file.
+---@param path any
+---@return boolean
+local function is_users_file(path)
+  local caller = debug.getinfo(3, "S")
+  return type(path) == "string"
+    and caller ~= nil
+    and caller.source:match("^@") ~= nil
+    and not caller.source:find("/share/lua[^/]*/")
+    and not (path:match("^/proc/") or path:match("^/sys/") or path:match("^/dev/"))
+end
+
+---Wraps io.open or io.lines so that the run notes what the script reads.
+---@param open function
+---@return function
+local function noting_data(open)
+  return function(path, ...)
+    if is_users_file(path) then
+      (type((...)) == "string" and (...):match("^[wa]") and data_files.exclude or recording.note_data_file)(path)
+    end
+    local outcome = tables.pack(pcall(open, path, ...))
+    if not outcome[1] then
+      errors.raise("%s", tostring(outcome[2]))
+    end
+    return select(2, tables.unpack(outcome))
+  end
+end
+
+local load_file = loadfile
+
+---@param path string
+---@param mode string?
+---@param environment table?
+---@return function? chunk
+---@return string? problem
+local function load_and_store(path, mode, environment)
+  if not sources.find({ path }) then
+    return load_file(path, mode --[[@as any]], environment)
+  end
+  local ok, result = pcall(function()
+    return scripts.load(scripts.read(path, "file"), "module")
+  end)
+  if not ok then
+    return nil, tostring(result)
+  end
+  return environment and setfenv(result, environment) or result
+end
+
+---@param exit fun(exit_code: integer) what os.exit does from now on
+function script_globals.install(exit)
+  rawset(os, "execute", with_signals(os.execute))
+  rawset(io, "popen", with_signals(io.popen))
+  rawset(io, "open", noting_data(io.open))
+  rawset(io, "lines", noting_data(io.lines))
+  rawset(_G, "loadfile", function(path, ...)
+    return (is_users_file(path) and load_and_store or load_file)(path, ...)
+  end)
+  rawset(_G, "dofile", function(path)
+    local chunk, problem = (is_users_file(path) and load_and_store or load_file)(path)
+    return (chunk or error(problem, 0))()
+  end)
+  rawset(os, "exit", function(code)
+    exit((code == nil or code == true) and 0 or math.floor(tonumber(code) or 1))
+  end)
+end
+
+return script_globals

@@ -1,0 +1,68 @@
+-- The lines typed at the terminal, kept from one REPL to the next.
+local C = require("gpuhost.capi")
+local files = require("gpuhost.files")
+local log = require("gpuhost.log")
+local prompt = require("gpuhost.repl.prompt")
+
+local history = {}
+
+local KEPT_LINES = 1000
+
+local path ---@type string?
+local latest ---@type string?
+
+---@param name string
+---@return string?
+local function variable(name)
+  local value = os.getenv(name)
+  return value ~= "" and value or nil
+end
+
+---@return string?
+local function choose_path()
+  if os.getenv("GPUHOST_HISTORY") then
+    return variable("GPUHOST_HISTORY")
+  end
+  local folder = variable("XDG_STATE_HOME") or variable("HOME") and variable("HOME") .. "/.local/state"
+  return folder and folder .. "/gpuhost/history"
+end
+
+function history.load()
+  path = choose_path()
+  local lines = {}
+  for line in (path and files.read(path) or ""):gmatch("[^\n]+") do
+    lines[#lines + 1] = line
+  end
+  local first = math.max(1, #lines - KEPT_LINES + 1)
+  for i = first, #lines do
+    prompt.remember(lines[i])
+  end
+  latest = lines[#lines]
+  if path and first > KEPT_LINES then
+    files.write(path, table.concat(lines, "\n", first) .. "\n", { is_private = true })
+  end
+end
+
+---Each line is appended at once, so that a kill loses none and several REPLs can share the file.
+---@param line string
+function history.add(line)
+  if line == latest or not line:find("%S") then
+    return
+  end
+  latest = line
+  prompt.remember(line)
+  if path and C.gh_path_kind(path) == C.GH_PATH_MISSING then
+    C.gh_folder_create(files.folder_of(path))
+    files.write(path, "", { is_private = true })
+  end
+  local file = path and io.open(path, "ab")
+  if file then
+    file:write(line, "\n")
+    file:close()
+  elseif path then
+    log.warning("cannot write the history to '%s'; GPUHOST_HISTORY names another file", path)
+    path = nil
+  end
+end
+
+return history

@@ -1,0 +1,92 @@
+-- Where scripts, modules and kernel files are read from: the disk, or in a rerun first the original's run file.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+
+local sources = {}
+
+local stored, module_paths = {}, {}
+local written ---@type { root: string, layout: gpuhost.Layout, remover: any }?
+
+---@param contents table<string, string> by path
+---@param modules table<string, string> paths by module name
+function sources.use_stored(contents, modules)
+  stored, module_paths = contents, modules
+end
+
+---From now on this path is the disk's, if the disk has it.
+---@param path string
+function sources.forget(path)
+  stored[path] = C.gh_path_kind(path) == C.GH_PATH_MISSING and stored[path] or nil
+end
+
+---The first of the paths that is stored, or else the first that is a file.
+---@param paths string[]
+---@return string?
+function sources.find(paths)
+  local on_disk = nil
+  for _, path in ipairs(paths) do
+    if stored[path] then
+      return path
+    end
+    on_disk = on_disk or C.gh_path_kind(path) == C.GH_PATH_FILE and path or nil
+  end
+  return on_disk
+end
+
+---@param path string
+---@return string? contents
+---@return string? problem without the path
+function sources.read(path)
+  if stored[path] then
+    return stored[path]
+  end
+  return files.read(path)
+end
+
+---Where the original found a module, if this is a rerun.
+---@param name string
+---@return string?
+function sources.module_path(name)
+  return stored[module_paths[name]] and module_paths[name] or nil
+end
+
+---A folder in which a compiler finds the files that this one has. Stored ones are written out for that, until the
+---process ends.
+---@param folder string
+---@return string
+function sources.real_folder(folder)
+  if next(stored) == nil then
+    return folder
+  elseif not written then
+    local extract, made = require("gpuhost.extract"), ffi.new("const char *[1]")
+    errors.check(C.gh_scratch_create((os.getenv("TMPDIR") or "") ~= "" and os.getenv("TMPDIR") or "/tmp", made))
+    local root = ffi.string(made[0])
+    local remover = ffi.gc(ffi.new("char[?]", #root + 1, root), C.gh_scratch_remove)
+    written = { root = root, layout = extract.layout(stored), remover = remover }
+    extract.write(stored, root, false)
+  end
+  local place = written.layout(folder)
+  return place and C.gh_path_kind(written.root .. "/" .. place) == C.GH_PATH_FOLDER and written.root .. "/" .. place
+    or folder
+end
+
+---A run file holds a cubin as text.
+---@param bytes string
+---@return string
+function sources.to_hex(bytes)
+  return (bytes:gsub(".", function(byte)
+    return ("%02x"):format(byte:byte())
+  end))
+end
+
+---@param hex string
+---@return string
+function sources.from_hex(hex)
+  return (hex:gsub("%x%x", function(digits)
+    return string.char(tonumber(digits, 16))
+  end))
+end
+
+return sources

@@ -1,0 +1,66 @@
+-- What a run file holds for running it again. Reading it runs nothing.
+local errors = require("gpuhost.errors")
+local run_file = require("gpuhost.report.run_file")
+local sources = require("gpuhost.sources")
+local tables = require("gpuhost.tables")
+
+local stored_run = {}
+
+---@class gpuhost.StoredRun
+---@field path string
+---@field facts table<string, any>
+---@field script gpuhost.Script
+---@field contents table<string, string> the user's sources by path
+---@field modules table<string, string> paths by module name
+---@field settings table<string, any> the host's options
+---@field arguments string[] as they were typed
+---@field script_arguments string[]
+---@field data_files gpuhost.DataFile[]
+
+---@param path string
+---@return gpuhost.StoredRun
+function stored_run.read(path)
+  local file = run_file.open_own(path)
+  local facts, contents, by_role = file:facts(), {}, {}
+  for _, row in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, CAST(text AS TEXT) AS text FROM sources"))) do
+    if row.path and row.text and row.role ~= "model" then
+      contents[row.path] = row.role == "cubin" and sources.from_hex(row.text) or row.text
+      by_role[row.role or ""] = row.path
+    end
+  end
+  local function decoded(key, fits)
+    local value = facts[key] and run_file.decode_json(file, facts[key]) or {}
+    for _, item in pairs(type(value) == "table" and value or { false }) do
+      if not fits(item) then
+        errors.raise("'%s' is damaged: its '%s' is not what gpuhost writes", path, key)
+      end
+    end
+    return value
+  end
+  local function is_text(item)
+    return type(item) == "string"
+  end
+  local script = by_role.repl or by_role.script
+  if not script then
+    errors.raise("'%s' holds no script%s", path, facts.source and ", since another tool made its trace" or "")
+  end
+  local stored = {
+    path = path,
+    facts = facts,
+    script = { path = script, source = contents[script] },
+    contents = contents,
+    modules = decoded("modules", is_text),
+    settings = decoded("settings", function(item)
+      return type(item) ~= "table" or #tables.filter(item, is_text) == #item
+    end),
+    arguments = tables.map(facts.arguments, tostring),
+    script_arguments = decoded("script_arguments", is_text),
+    data_files = decoded("data_files", function(item)
+      return type(item) == "table" and is_text(item.path) and type(item.size_bytes) == "number"
+    end),
+  }
+  file:close()
+  return stored
+end
+
+return stored_run
