@@ -39,13 +39,13 @@ end
 ---@param run_path string
 function hooks.write_trace(wanted, run_path)
   local file = require("gpuhost.report.run_file").open_own(run_path)
-  local window = require("gpuhost.report.window").of_steps(file, wanted.start, wanted.stop or wanted.start)
-  if window then
+  local part = require("gpuhost.report.cut").steps(file, wanted.start, wanted.stop or wanted.start)
+  if part then
     local facts = file:facts()
     local script = files.name_of(facts.script or "gpuhost"):gsub("%.lua$", ""):gsub("[^%w_-]", "_"):sub(1, 100)
     local folder = wanted.dir:gsub("/+$", "")
     local path = ("%s/%s.%s.pt.trace.json"):format(folder, script, facts.start_epoch_ns or os.time())
-    require("gpuhost.export").write(file, "chrome", path, { windows = { window } })
+    require("gpuhost.export").write(part, "chrome", path)
     log.info("wrote %s", path)
   end
   file:close()

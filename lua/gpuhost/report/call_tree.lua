@@ -67,6 +67,27 @@ function call_tree.add_known(a, b)
   return a and b and a + b or nil
 end
 
+---The sites that have events in a part of a run. A range may have been shortened, so its self time is found anew.
+---@param sites gpuhost.Site[]
+---@return gpuhost.Site[]
+local function present_in_part(sites)
+  local present = {}
+  for _, site in ipairs(sites) do
+    while site.parent and site.parent.calls == 0 do
+      site.parent = site.parent.parent
+    end
+    present[#present + 1] = site.calls > 0 and site or nil
+    if site.kind == "range" and site.self_host_ns then
+      site.self_host_ns = site.total_host_ns
+    end
+    local parent = site.kind ~= "interval" and site.parent
+    if parent and parent.kind == "range" and parent.self_host_ns then
+      parent.self_host_ns = parent.self_host_ns - site.total_host_ns
+    end
+  end
+  return present
+end
+
 ---@param file gpuhost.RunFile
 ---@return gpuhost.Site[] sites
 ---@return table<integer, gpuhost.Site> by_id
@@ -88,7 +109,7 @@ local function read_sites(file)
   for _, row in ipairs(kinds.interval and kinds.op and run_file.query(file, "interval_kernels") or {}) do
     by_id[row.site_id].total_device_ns = row.device_ns
   end
-  return sites, by_id, kinds
+  return file.windows and present_in_part(sites) or sites, by_id, kinds
 end
 
 ---@param sites gpuhost.Site[]
@@ -191,6 +212,14 @@ function call_tree.read(file, within, attribute)
   end
   tree.kernels, tree.calls = of_selected_sites(kernels, tree.is_whole), of_selected_sites(calls, tree.is_whole)
   return tree
+end
+
+---The sites of a range of either kind and of all below it, with `is_named` but without their kernels.
+---@param file gpuhost.RunFile
+---@param within string
+---@return gpuhost.Site[]
+function call_tree.sites_within(file, within)
+  return select_within((read_sites(file)), within, true)
 end
 
 ---The nearest selected site of one kind above a site.

@@ -1,6 +1,7 @@
 -- Builds a report from a run file: totals, metrics, and rows that are grouped, ordered and cut.
 local call_tree = require("gpuhost.report.call_tree")
 local check = require("gpuhost.check")
+local cut = require("gpuhost.report.cut")
 local errors = require("gpuhost.errors")
 local groupings = require("gpuhost.report.groupings")
 local json = require("gpuhost.json")
@@ -49,7 +50,7 @@ local UNRECORDED_TOTALS = {
 ---@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"bench"|"latency"|"counter"|"metric" by default, what the run has
 ---@field sort? string a key of the rows; text sorts upwards and numbers downwards
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
----@field in? string a range's name or path
+---@field in? string a range's name or path, which may begin with a step
 ---@field match? string text that a row's name, path or line must contain
 ---@field attribute? "thread"|"process" whose launches a range is given; by default, its own thread's
 
@@ -256,11 +257,11 @@ local function arrange(built, children, parent)
   rows = key and sorted(rows, key, options.by == "kernel" and "name" or "self_host_ns") or rows
   -- A tree keeps the order in which ranges ran, but it is the lightest that get cut.
   local ranked = is_tree and not key and sorted(rows, "total_device_ns", "total_host_ns") or rows
-  local cut, is_cut, kept_count = {}, {}, 0
+  local left_out, is_cut, kept_count = {}, {}, 0
   for _, row in ipairs(ranked) do
     kept_count = kept_count + (row.step and 0 or 1)
     if not row.step and (options.top or 0) > 0 and kept_count > options.top then
-      cut[#cut + 1], is_cut[row] = row, true
+      left_out[#left_out + 1], is_cut[row] = row, true
     end
   end
   for _, row in ipairs(step_rows.beyond(rows, options.top, key ~= nil)) do
@@ -272,7 +273,7 @@ local function arrange(built, children, parent)
       arrange(built, children, row)
     end
   end
-  built.omitted[parent] = #cut > 0 and summary(cut, is_tree) or nil
+  built.omitted[parent] = #left_out > 0 and summary(left_out, is_tree) or nil
 end
 
 ---@param file gpuhost.RunFile
@@ -301,7 +302,9 @@ function report.build(file, options)
   if options.by == "bench" and not options.sort then
     options.top = nil -- Cases in their own order have no lightest to cut.
   end
-  local grouping, tree = groupings[options.by], call_tree.read(file, options["in"], options.attribute)
+  local within
+  file, within = cut.named_step(file, options["in"])
+  local grouping, tree = groupings[options.by], call_tree.read(file, within, options.attribute)
   local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
   built.overheads = {}

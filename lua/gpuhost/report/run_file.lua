@@ -11,6 +11,9 @@ local run_file = {}
 ---@class gpuhost.RunFile
 ---@field path string
 ---@field handle ffi.cdata*? the library's own; nil once closed
+---@field whole gpuhost.RunFile? the library's own, like the next two: set in a part that gpuhost.report.cut made
+---@field head string?
+---@field windows gpuhost.Window[]?
 local RunFile = {}
 RunFile.__index = RunFile
 
@@ -146,13 +149,28 @@ function RunFile:sql(sql, ...)
   return rows, columns
 end
 
+---A query on the private tables, made to see no more of them than the file has, if it is a part.
+---@param file gpuhost.RunFile
+---@param sql string
+---@return string
+function run_file.in_part(file, sql)
+  if not file.head then
+    return sql
+  end
+  local body = sql:gsub("^%s+", "")
+  while body:find("^%-%-") do
+    body = body:gsub("^[^\n]*%s*", "")
+  end
+  return file.head .. body:gsub("^WITH", ",")
+end
+
 ---The rows of one of the queries in host/store/sql.
 ---@param file gpuhost.RunFile
 ---@param name string
 ---@param ... any
 ---@return table<string, any>[]
 function run_file.query(file, name, ...)
-  return (file:sql(assert(files.embedded("sql/" .. name .. ".sql")), ...))
+  return (file:sql(run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql"))), ...))
 end
 
 ---As run_file.query, for more rows than should be in memory at once.
@@ -161,7 +179,7 @@ end
 ---@param visit fun(row: table<string, any>)
 ---@param ... any
 function run_file.each(file, name, visit, ...)
-  stream(file, assert(files.embedded("sql/" .. name .. ".sql")), visit, ...)
+  stream(file, run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql"))), visit, ...)
 end
 
 ---@param file gpuhost.RunFile

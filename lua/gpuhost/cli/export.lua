@@ -1,0 +1,54 @@
+-- gpuhost export: a run file, or another tool's trace, in a format that viewers open.
+local errors = require("gpuhost.errors")
+local export = require("gpuhost.export")
+local host_options = require("gpuhost.cli.host_options")
+local log = require("gpuhost.log")
+local option = require("gpuhost.cli.option")
+local output = require("gpuhost.cli.output")
+local parser = require("gpuhost.cli.parser")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+
+local OPTIONS = {
+  option.declare("to", { default = "chrome", choices = export.FORMATS, help = "the format" }),
+  tables.merge(
+    option.declare("output", { short = "o", help = "the file to write; compressed if it ends in .gz" }),
+    { placeholder = "OUT" }
+  ),
+  tables.merge(
+    option.declare("in", { help = "only this range or step, by name or path, and all below it" }),
+    { placeholder = "RANGE" }
+  ),
+  option.declare("force", { default = false, help = "replace the output file if it exists" }),
+  host_options.log_level,
+}
+
+---@type gpuhost.Grammar
+local GRAMMAR = {
+  usage = "gpuhost export FILE -o OUT [options]",
+  description = "Write a run file, or any trace that gpuhost report reads, for other tools. chrome is the JSON of "
+    .. "PyTorch's profiler, which Perfetto and Holistic Trace Analysis open.",
+  groups = { { title = "Options", options = OPTIONS } },
+}
+
+---@param words string[]
+---@return integer exit_code
+return function(words)
+  if parser.wants_help(GRAMMAR, words) then
+    output.write(parser.help(GRAMMAR))
+    return 0
+  end
+  local values, paths = parser.parse(GRAMMAR, words)
+  log.set_level(values.log_level)
+  if #paths ~= 1 then
+    errors.usage("export takes one file, got %d", #paths)
+  elseif (values.output or "") == "" or values.output == "-" then
+    errors.usage("export needs -o OUT, the file to write")
+  end
+  export.check_destination(paths[1], values.output, values.force) -- Before an import, which may be long.
+  local file = run_file.open(paths[1])
+  export.write(values["in"] and export.part_in(file, values["in"]) or file, values.to, values.output, values.force)
+  file:close()
+  log.info("wrote %s", values.output)
+  return 0
+end

@@ -1,0 +1,80 @@
+-- Writes a run in another tool's format. Each format is one module of gpuhost/export, listed in FORMATS.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local call_tree = require("gpuhost.report.call_tree")
+local cut = require("gpuhost.report.cut")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+
+local export = { FORMATS = { "chrome" } }
+
+---A format's module has `write(job)`, which creates the file job.path, by itself or with gpuhost.export.output.
+---@class gpuhost.ExportJob
+---@field file gpuhost.RunFile run_file.query and run_file.each see only the part that is wanted
+---@field path string a temporary name
+---@field destination string the name that the file will have
+
+---Raises unless the destination may be written.
+---@param source string
+---@param destination string
+---@param force boolean?
+function export.check_destination(source, destination, force)
+  local kind, folder = C.gh_path_kind(destination), files.folder_of(destination)
+  for _, suffix in ipairs({ "", "-wal", "-shm" }) do
+    if C.gh_path_is_same(source .. suffix, destination) then
+      errors.raise("'%s' is what is being exported, which not even --force replaces", destination)
+    end
+  end
+  if kind ~= C.GH_PATH_MISSING and kind ~= C.GH_PATH_FILE then
+    errors.raise("the output '%s' is %s", destination, kind == C.GH_PATH_FOLDER and "a folder" or "not a regular file")
+  elseif kind == C.GH_PATH_FILE and not force then
+    errors.raise("'%s' exists; --force replaces it", destination)
+  elseif C.gh_folder_check_writable(folder) ~= C.GH_OK then
+    errors.raise("cannot write '%s' in the folder '%s': %s", destination, folder, errors.from_host())
+  end
+end
+
+---The part of a run that --in names. A pushed range has what it owns, as in a report. A step or another start/end
+---range owns nothing, so it has all that began while it was open.
+---@param file gpuhost.RunFile
+---@param within string
+---@return gpuhost.RunFile
+function export.part_in(file, within)
+  local part, rest = cut.named_step(file, within)
+  if not rest then
+    return part
+  end
+  local selected, pushed, intervals = {}, {}, {}
+  for i, site in ipairs(call_tree.sites_within(part, rest)) do
+    selected[i] = site.id
+    if site.is_named then
+      table.insert(site.kind == "range" and pushed or intervals, site.id)
+    end
+  end
+  return cut.part(file, cut.windows(part, pushed[1] and pushed or intervals), pushed[1] and selected)
+end
+
+---If this fails, whatever was at `destination` is still there.
+---@param file gpuhost.RunFile
+---@param format string one of export.FORMATS
+---@param destination string
+---@param force boolean? replace it if it exists
+function export.write(file, format, destination, force)
+  export.check_destination(file.path, destination, force)
+  local made = ffi.new("const char *[1]")
+  errors.check(C.gh_scratch_create(files.folder_of(destination), made))
+  local scratch = ffi.string(made[0])
+  local job = { file = file, path = scratch .. "/output", destination = destination }
+  local ok, problem = pcall(function()
+    require("gpuhost.export." .. format).write(job)
+    export.check_destination(file.path, destination, force) -- It may have appeared meanwhile.
+    local is_moved, reason = os.rename(job.path, destination)
+    if not is_moved then
+      errors.raise("cannot create '%s': %s", destination, tostring(reason):match(".*: (.*)"))
+    end
+  end)
+  C.gh_scratch_remove(scratch)
+  errors.rethrow(ok, problem)
+end
+
+return export

@@ -1,0 +1,57 @@
+-- The file of a format that is text: buffered, and compressed if its name ends in .gz.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local errors = require("gpuhost.errors")
+local run_file = require("gpuhost.report.run_file")
+
+local output = {}
+
+---@class gpuhost.Output
+---@field job gpuhost.ExportJob
+---@field handle ffi.cdata*
+local Output = {}
+Output.__index = Output
+
+---@param job gpuhost.ExportJob
+---@param status integer
+local function must(job, status)
+  if status ~= C.GH_OK then
+    errors.raise("cannot export '%s' to '%s': %s", job.file.path, job.destination, errors.from_host())
+  end
+end
+
+---@param text string
+function Output:write(text)
+  must(self.job, C.gh_output_write(self.handle, text, #text))
+end
+
+---Writes a query's rows as the next items of a JSON list. bindings/export.h says how columns become members.
+---@param sql string
+---@param parameters any[] from ?1; false is NULL, and those that the query lacks are left out
+function Output:json_rows(sql, parameters)
+  local file, out, count = self.job.file, ffi.new("gh_query *[1]"), 0
+  for number in sql:gsub("%-%-[^\n]*", ""):gmatch("%?(%d+)") do
+    count = math.max(count, tonumber(number))
+  end
+  must(self.job, C.gh_query_open(file.handle, run_file.in_part(file, sql), out))
+  local query = ffi.gc(out[0], C.gh_query_close)
+  for i = 1, count do
+    must(self.job, run_file.bind(query, i - 1, parameters[i] or nil))
+  end
+  must(self.job, C.gh_output_json_rows(self.handle, query))
+  C.gh_query_close(ffi.gc(query, nil))
+end
+
+---Creates the job's file, lets `fill` write it, and closes it.
+---@param job gpuhost.ExportJob
+---@param fill fun(opened: gpuhost.Output)
+function output.with(job, fill)
+  local out = ffi.new("gh_output *[1]")
+  must(job, C.gh_output_open(job.path, job.destination:lower():match("%.gz$") ~= nil, out))
+  local ok, problem = pcall(fill, setmetatable({ job = job, handle = out[0] }, Output))
+  local status = C.gh_output_close(out[0])
+  errors.rethrow(ok, problem)
+  must(job, status)
+end
+
+return output

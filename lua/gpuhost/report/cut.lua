@@ -1,0 +1,103 @@
+-- Part of a run: a file whose queries see only some steps, or only one range.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local errors = require("gpuhost.errors")
+local files = require("gpuhost.files")
+local json = require("gpuhost.json")
+local run_file = require("gpuhost.report.run_file")
+local steps = require("gpuhost.steps")
+
+local cut = {}
+
+---@alias gpuhost.Window [integer, integer] from a time, up to but without another
+
+local NEVER_NS = 2 ^ 53
+
+local LAUNCH_NS = [[coalesce((SELECT start_ns FROM main.op_events WHERE id = e.op_id),
+  (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns)]]
+
+---When the ranges of some sites were open, in order and without overlaps.
+---@param file gpuhost.RunFile
+---@param site_ids integer[]
+---@return gpuhost.Window[]
+function cut.windows(file, site_ids)
+  local windows = {}
+  run_file.each(file, "site_spans", function(row)
+    local last, end_ns = windows[#windows], math.max(row.end_ns or NEVER_NS, row.start_ns + 1)
+    if last and row.start_ns <= last[2] then
+      last[2] = math.max(last[2], end_ns)
+    else
+      windows[#windows + 1] = { row.start_ns, end_ns }
+    end
+  end, json.encode(site_ids))
+  return windows
+end
+
+---A file with only what began or was launched in the windows. It shares the connection of `file`, which has one set of
+---windows, so only the latest part can be used; and it needs no closing.
+---@param file gpuhost.RunFile
+---@param windows gpuhost.Window[] none for a tool that knows its ranges by name only
+---@param site_ids integer[]? also, only what these sites own
+---@return gpuhost.RunFile
+function cut.part(file, windows, site_ids)
+  local bounds = ffi.new("int64_t[?]", 2 * #windows)
+  for i, window in ipairs(windows) do
+    bounds[2 * i - 2], bounds[2 * i - 1] = window[1], window[2]
+  end
+  errors.check(C.gh_reader_set_windows(file.handle, bounds, #windows))
+  local whole = windows[1] and { windows[1][1], windows[#windows][2] } or { 0, 0 }
+  local head = assert(files.embedded("sql/cut.sql")):gsub("{([%a_]+)}", {
+    has_site = site_ids and ("site_id IN (%s)"):format(table.concat(site_ids, ",")) or "true",
+    is_launched_inside = windows[1] and ("next_window(%s) <= %s"):format(LAUNCH_NS, LAUNCH_NS) or "true",
+    end_ns = ("%d"):format(whole[2]),
+    spans = json.encode(site_ids and { whole } or windows),
+  })
+  local part = { path = file.path, handle = file.handle, head = head, windows = windows, whole = file.whole or file }
+  return setmetatable(part, getmetatable(file))
+end
+
+---The sites of a run's steps.
+---@param file gpuhost.RunFile
+---@return { id: integer, name: string, number: integer }[]
+function cut.step_sites(file)
+  local sql = "SELECT sites.id, CAST(text AS TEXT) AS name FROM sites JOIN names ON names.id = name_id WHERE kind = 2"
+  local found = {}
+  for _, site in ipairs((file:sql(sql))) do
+    site.number = steps.number_in(site.name)
+    found[#found + 1] = site.number and site or nil
+  end
+  return found
+end
+
+---The steps from `first` to `last`, with whatever came between them.
+---@param file gpuhost.RunFile
+---@param first integer
+---@param last integer
+---@return gpuhost.RunFile? part nil if the run has none of them
+function cut.steps(file, first, last)
+  local ids = {}
+  for _, site in ipairs(cut.step_sites(file)) do
+    ids[#ids + 1] = site.number >= first and site.number <= last and site.id or nil
+  end
+  local windows = cut.windows(file, ids)
+  return windows[1] and cut.part(file, { { windows[1][1], windows[#windows][2] } })
+end
+
+---Takes a step off the front of a range's path, as in "step 4" or "step 4/backward".
+---@param file gpuhost.RunFile
+---@param within string?
+---@return gpuhost.RunFile file only that step, if one is named
+---@return string? within the rest of the path
+function cut.named_step(file, within)
+  local head, rest = (within or ""):match("^([^/]*)/?(.*)$")
+  local number, ids = steps.number_in(head), {}
+  for _, site in ipairs(number and cut.step_sites(file) or {}) do
+    ids[#ids + 1] = site.number == number and site.id or nil
+  end
+  if #ids == 0 then
+    return file, within
+  end
+  return cut.part(file, cut.windows(file, ids)), rest ~= "" and rest or nil
+end
+
+return cut
