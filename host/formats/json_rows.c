@@ -3,9 +3,10 @@
 #include "formats/output.h"
 
 #include <math.h>
+#include <sqlite3.h>
 #include <stdio.h>
 
-enum { MAX_COLUMNS = 64, MAX_KEY_BYTES = 64, MAX_LIST_DIGITS = 19 };
+enum { MAX_COLUMNS = 64, MAX_KEY_BYTES = 64, MAX_LIST_DIGITS = 19, STEPS_BETWEEN_SIGNAL_CHECKS = 100000 };
 
 typedef enum notation { AS_IS, AS_MICROSECONDS, AS_LIST } notation;
 
@@ -94,20 +95,23 @@ static bool is_list_of_numbers(const char *text, size_t size_bytes)
     return size_bytes > 0 && depth == 0;
 }
 
-static void put_value(gh_output *output, const gh_cell *cell, notation notation)
+static void put_value(gh_output *output, sqlite3_value *value, int type, notation notation)
 {
-    size_t text_bytes = (size_t)cell->text_bytes;
-    if (cell->type == GH_CELL_INTEGER) {
-        put_fixed_point(output, cell->integer, notation == AS_MICROSECONDS ? 3 : 0);
-    } else if (cell->type == GH_CELL_REAL) {
+    if (type == SQLITE_INTEGER) {
+        put_fixed_point(output, sqlite3_value_int64(value), notation == AS_MICROSECONDS ? 3 : 0);
+    } else if (type == SQLITE_FLOAT) {
+        double real = sqlite3_value_double(value) / (notation == AS_MICROSECONDS ? 1000 : 1);
         char number[32] = "null";
-        if (isfinite(cell->real))
-            snprintf(number, sizeof number, "%.17g", cell->real / (notation == AS_MICROSECONDS ? 1000 : 1));
+        if (isfinite(real))
+            snprintf(number, sizeof number, "%.17g", real);
         gh_output_put(output, number, strlen(number));
-    } else if (notation == AS_LIST && is_list_of_numbers(cell->text, text_bytes)) {
-        gh_output_put(output, cell->text, text_bytes);
     } else {
-        put_string(output, cell->text, text_bytes);
+        const char *text = (const char *)sqlite3_value_text(value);
+        size_t text_bytes = text ? (size_t)sqlite3_value_bytes(value) : 0;
+        if (notation == AS_LIST && is_list_of_numbers(text, text_bytes))
+            gh_output_put(output, text, text_bytes);
+        else
+            put_string(output, text ? text : "", text_bytes);
     }
 }
 
@@ -137,9 +141,10 @@ static void put_row(gh_output *output, gh_query *query, const member *members, i
         } else if (depth == 0) {
             continue;
         }
-        gh_cell cell;
-        gh_query_cell(query, column, &cell);
-        if (cell.type == GH_CELL_NULL)
+        /* A gh_query is a statement. This takes one look at a cell, where gh_query_cell takes two or three. */
+        sqlite3_value *value = sqlite3_column_value((sqlite3_stmt *)query, column);
+        int type = sqlite3_value_type(value);
+        if (type == SQLITE_NULL)
             continue;
         if (depth == 0) {
             gh_output_put(output, ",", output->has_objects);
@@ -153,9 +158,14 @@ static void put_row(gh_output *output, gh_query *query, const member *members, i
             PUT(output, ", ");
         }
         gh_output_put(output, next->key, next->key_bytes);
-        put_value(output, &cell, next->notation);
+        put_value(output, value, type, next->notation);
     }
     gh_output_put(output, "}}", depth);
+}
+
+static int is_interrupted(void *unused)
+{
+    return gh_interrupt_signal() != 0;
 }
 
 gh_status gh_output_json_rows(gh_output *output, gh_query *query)
@@ -167,14 +177,14 @@ gh_status gh_output_json_rows(gh_output *output, gh_query *query)
     for (int32_t column = 0; column < count; column++)
         members[column] = describe(query, column);
 
-    while (!output->error) {
-        if (gh_interrupt_signal() != 0)
-            return gh_fail(GH_ERR_STATE, "interrupted");
-        bool has_row;
-        GH_TRY(gh_query_step(query, &has_row));
-        if (!has_row)
-            break;
-        put_row(output, query, members, count);
+    sqlite3 *db = sqlite3_db_handle((sqlite3_stmt *)query);
+    sqlite3_progress_handler(db, STEPS_BETWEEN_SIGNAL_CHECKS, is_interrupted, NULL);
+    gh_status status = GH_OK;
+    for (bool has_row = true; has_row && status == GH_OK && !output->error;) {
+        status = gh_query_step(query, &has_row);
+        if (has_row)
+            put_row(output, query, members, count);
     }
-    return gh_output_status(output);
+    sqlite3_progress_handler(db, 0, NULL, NULL);
+    return status == GH_OK ? gh_output_status(output) : status;
 }

@@ -15,6 +15,7 @@ local hooks = {}
 ---@field stop integer?
 ---@field exit integer?
 ---@field dir string?
+---@field traces_whole_script boolean
 ---@field given table<string, string> each of those as the user set it, for messages
 
 local plan ---@type gpuhost.HookPlan?
@@ -39,7 +40,8 @@ end
 ---@param run_path string
 function hooks.write_trace(wanted, run_path)
   local file = require("gpuhost.report.run_file").open_own(run_path)
-  local part = require("gpuhost.report.cut").steps(file, wanted.start, wanted.stop or wanted.start)
+  local last = wanted.stop or wanted.start
+  local part = require("gpuhost.report.cut").steps(file, wanted.start, last, not wanted.traces_whole_script)
   if part then
     local facts = file:facts()
     local script = files.name_of(facts.script or "gpuhost"):gsub("%.lua$", ""):gsub("[^%w_-]", "_"):sub(1, 100)
@@ -47,6 +49,8 @@ function hooks.write_trace(wanted, run_path)
     local path = ("%s/%s.%s.pt.trace.json"):format(folder, script, facts.start_epoch_ns or os.time())
     require("gpuhost.export").write(part, "chrome", path)
     log.info("wrote %s", path)
+  elseif file:facts().source then
+    log.warning("%s got no trace, since the tool recorded no timeline of those steps", wanted.given.dir)
   end
   file:close()
 end
@@ -59,7 +63,10 @@ local function pay_trace()
       hooks.write_trace(assert(plan), assert(trace.file()))
     end)
   end)
-  export_problem = not ok and tostring(problem) or nil
+  if not ok then
+    log.warning("%s", tostring(problem))
+    export_problem = ("%s got no trace; gpuhost export writes one from %s"):format(assert(plan).given.dir, recording.path)
+  end
 end
 
 ---@param number integer
@@ -110,6 +117,8 @@ end
 function hooks.finish(ended_well)
   if not plan then
     return nil
+  elseif owes_trace and C.gh_interrupt_signal() ~= 0 then -- There is only a second left to close the run in.
+    log.warning("%s got no trace; gpuhost export writes one from %s", plan.given.dir, recording.path)
   elseif owes_trace then
     pay_trace()
   end

@@ -1,8 +1,11 @@
 -- Kernels and transfers, each with a flow from its launch. What overlaps on a stream goes to a further lane of it,
 -- because viewers expect one thread's events to nest. A flow's id is the correlation, as in PyTorch, unless several
--- events share that: Perfetto ends a flow only once.
+-- events share that: Perfetto ends a flow only once. Holistic Trace Analysis overlooks stream 0, so in a run of
+-- our own (?6) the streams of the CPU count from 1.
 WITH work AS NOT MATERIALIZED (
-  SELECT 2 * id AS key, coalesce(device, 0) AS device, coalesce(stream, 0) AS stream, start_ns, end_ns FROM kernel_events
+  SELECT 2 * id AS key, coalesce(device, 0) AS device,
+         coalesce(stream, 0) + (?6 AND api_call_id IS NULL AND grid_id IS NULL) AS stream, start_ns, end_ns
+  FROM kernel_events
   UNION ALL
   SELECT 2 * id + 1, coalesce(device, 0), coalesce(stream, 0), start_ns, end_ns FROM transfer_events
 ), placed AS (

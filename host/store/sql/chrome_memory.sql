@@ -1,4 +1,5 @@
--- Each allocation and release as PyTorch's "[memory]" instant, and each device's total as a counter of the process ?6.
+-- Each allocation and release as PyTorch's "[memory]" instant, and each device's total as a counter of the process ?6,
+-- whose main thread runs the script.
 -- ?7 is a JSON list of [time_ns, device_name_id, bytes]: what a total changed by unseen, before a capture. If it is
 -- NULL, the totals are unknown. ?8 keeps only what lies in the reader's windows.
 WITH changes AS (
@@ -12,7 +13,7 @@ WITH changes AS (
   FROM changes
 )
 SELECT iif(e.id, 'i', NULL) AS ph, 'cpu_instant_event' AS cat, 't' AS s, '[memory]' AS name, ?6 AS pid,
-       coalesce(op.thread, ?6) AS tid, time_ns + ?1 AS "ts:us",
+       ?6 AS tid, time_ns + ?1 AS "ts:us",
        iif(?7 IS NULL, NULL, total) AS "args.Total Allocated", e.bytes AS "args.Bytes",
        iif(device.text = 'cpu', -1, CAST(substr(device.text, 6) AS INTEGER)) AS "args.Device Id",
        device.text <> 'cpu' AS "args.Device Type", made.address AS "args.Addr",
@@ -21,6 +22,5 @@ SELECT iif(e.id, 'i', NULL) AS ph, 'cpu_instant_event' AS cat, 't' AS s, '[memor
        time_ns + ?1 AS "ts:us", total AS "args.bytes"
 FROM running AS e
 LEFT JOIN allocation_events AS made ON made.id = e.id
-LEFT JOIN main.op_events AS op ON op.id = made.op_id
 LEFT JOIN names AS device ON device.id = e.device_name_id
 WHERE NOT ?8 OR next_window(time_ns) <= time_ns

@@ -52,7 +52,7 @@ end
 ---@param values table<string, any> parsed with hook_options.group
 ---@return gpuhost.HookPlan? plan nil if all hooks are off
 function hook_options.plan(values)
-  local plan = { given = {} }
+  local plan = { given = {}, traces_whole_script = values.trace }
   for _, declared in ipairs(hook_options.group.options) do
     local key, value, origin = declared.key:match("_(.*)"), look_up(declared, values)
     if value and value ~= OFF and value ~= "" and value ~= tostring(OFF) then

@@ -151,7 +151,9 @@ function chrome.write(job)
     -- Of events that begin together, viewers take the first for the outer one, and bind a flow to what came before.
     events(query("ranges"), json.encode(misfits(file, extent.last_ns)), json.encode(step_ids))
     events(operators_query(file))
-    for _, name in ipairs({ "calls", "device", "overheads", "marks", "captures" }) do
+    events(query("calls"))
+    events(query("device"), facts.source and 0 or 1)
+    for _, name in ipairs({ "overheads", "marks", "captures" }) do
       events(query(name))
     end
     events(query("memory"), extent.process, unseen_memory(file), file.windows and 1 or 0)

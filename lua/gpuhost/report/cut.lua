@@ -73,14 +73,24 @@ end
 ---@param file gpuhost.RunFile
 ---@param first integer
 ---@param last integer
+---@param widens boolean? if no other step was captured, take their captures whole, with the wait that ends them
 ---@return gpuhost.RunFile? part nil if the run has none of them
-function cut.steps(file, first, last)
-  local ids = {}
-  for _, site in ipairs(cut.step_sites(file)) do
+function cut.steps(file, first, last, widens)
+  local sites, ids = cut.step_sites(file), {}
+  for _, site in ipairs(sites) do
     ids[#ids + 1] = site.number >= first and site.number <= last and site.id or nil
   end
   local windows = cut.windows(file, ids)
-  return windows[1] and cut.part(file, { { windows[1][1], windows[#windows][2] } })
+  if not windows[1] then
+    return nil
+  end
+  local from_ns, to_ns = windows[1][1], windows[#windows][2]
+  if widens and #ids == #sites then
+    local sql = "SELECT min(start_ns) AS from_ns, max(end_ns) AS to_ns FROM captures WHERE end_ns > ? AND start_ns < ?"
+    local around = file:sql(sql, from_ns, to_ns)[1]
+    from_ns, to_ns = around.from_ns or from_ns, around.to_ns or to_ns
+  end
+  return cut.part(file, { { from_ns, to_ns } })
 end
 
 ---Takes a step off the front of a range's path, as in "step 4" or "step 4/backward".
