@@ -1,6 +1,4 @@
 # What --stacks native needs of the host's own code: lines and inlined functions, but no variables or types. Paths
 # are relative to the project, since run files get shared.
-foreach(target host gpuhost)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-g1> -fasynchronous-unwind-tables
-    "-fdebug-prefix-map=${PROJECT_SOURCE_DIR}/=" "-fdebug-prefix-map=${PROJECT_BINARY_DIR}=.")
-endforeach()
+target_compile_options(host PUBLIC $<$<CONFIG:Release,MinSizeRel>:-g1> -fasynchronous-unwind-tables
+  "-fdebug-prefix-map=${PROJECT_SOURCE_DIR}/=" "-fdebug-prefix-map=${PROJECT_BINARY_DIR}=.")

@@ -119,7 +119,7 @@ name=gpuhost-$version-linux-x86_64
 tree=$stage/$name
 mkdir -p "$tree"/{bin,lib,licenses/common,scripts,tests/bench,tests/reference}
 
-strip --strip-debug -o "$tree/bin/gpuhost" "$build/gpuhost"
+install -m 755 "$build/gpuhost" "$tree/bin/gpuhost" # With its debug information, for --stacks native.
 # NVIDIA's libraries need these and cannot see our run path, so gpuhost has them loaded already.
 for library in libstdc++.so.6 libgcc_s.so.1 libz.so.1; do
   [[ $(patchelf --print-needed "$tree/bin/gpuhost") == *"$library"* ]] ||

@@ -69,7 +69,7 @@ int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forwar
         return 0;
     int64_t id = atomic_fetch_add_explicit(&last_op_id, 1, memory_order_relaxed) + 1;
     gh_event begin = {.kind = GH_EVENT_OP_BEGIN, .name = name, .op = {-id, forward_id, shapes, source}};
-    begin.stack = expected_stack ? expected_stack : gh_unwind();
+    begin.stack = expected_stack && source ? expected_stack : gh_unwind();
     expected_stack = 0;
     if (listener)
         listener->hear(listener, &begin);

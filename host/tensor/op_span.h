@@ -5,7 +5,7 @@
 /* The name of the innermost operator being recorded, or 0. */
 gh_name gh_op_current(void);
 
-/* Gives a stack to the next operator that begins, unless one ends first. */
+/* Gives a stack to the next operator that begins, unless one ends first or that one has no source line. */
 void gh_op_expect_stack(gh_stack_id stack);
 
 /* Adds a kernel's cost to the innermost operator. An operator with matrix products counts their FLOPs

@@ -87,6 +87,11 @@ for name in libstdc++.so.6 libgcc_s.so.1 libz.so.1; do
   grep -qF "/$name" "$scratch/loaded" || die "NVIDIA's libraries need $name, and it is not loaded"
 done
 
+echo "native stacks"
+inside '' "$gpuhost" run profile_step.lua --device cpu --stacks native -o "$top/tmp/stacks.sqlite" "${tiny[@]}"
+inside '' "$gpuhost" sql "$top/tmp/stacks.sqlite" "SELECT DISTINCT file FROM stacks WHERE is_inlined AND line > 0"
+expect 'host/tensor/dispatch\.c'
+
 echo "doctor, on the fake GPU"
 inside "$top/fake" "$top/links/gpuhost" doctor --selftest --only transfers --only "launches against records"
 expect '^cuda:0 +Fake'

@@ -6,7 +6,7 @@ local cut = require("gpuhost.report.cut")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 
-local export = { FORMATS = { "chrome" } }
+local export = { FORMATS = { "chrome", "folded" } }
 
 ---A format's module has `write(job)`, which creates the file job.path, by itself or with gpuhost.export.output.
 ---@class gpuhost.ExportJob
