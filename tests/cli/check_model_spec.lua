@@ -55,6 +55,21 @@ describe("check_model.lua", function()
     end)
   end
 
+  it("passes GPT-2, which it knows by the metadata, and fails it on a wrong step", function()
+    local command = "gpuhost run check_model.lua --reference "
+    local tensors, metadata = gh.load("tests/fixtures/gpt2.safetensors")
+    local bias = tensors["step5.h.1.attn.c_attn.bias"]
+    for _, case in ipairs({ { 24, 0 }, { 47, 0 }, { 23, 1 }, { 48, 1 } }) do -- Only the keys' part is left out.
+      bias:select(0, case[1]):add_(0.01)
+      gh.save(folder:path("gpt2.safetensors"), tensors, metadata)
+      bias:select(0, case[1]):sub_(0.01)
+      local result = folder:shell(command .. "gpt2.safetensors")
+      assert.equal(case[2], result.code, result.out .. result.err)
+      t.contains(result.out, case[2] == 0 and "gpt2 in f32: all within" or "MISS step5.h.1.attn.c_attn.bias")
+    end
+    folder:ok(command .. shell_word(t.reference_data("models/gpt2-tiny.safetensors", pending)))
+  end)
+
   it("fails on a wrong parameter, shape, name or setting", function()
     t.contains(
       check_changed(function(tensors)

@@ -90,6 +90,13 @@ describe("profile_step.lua", function()
     assert.is_nil(first.step_ms)
   end)
 
+  it("profiles GPT-2, with the same loss from graphs", function()
+    local report = folder:json(SMALL .. "--model gpt2 --by range --format json")
+    assert.equal((100 + 1024) * 32 + 3 * (12 * 32 ^ 2 + 13 * 32) + 2 * 32, report.metrics.parameters)
+    assert.is_true(t.by_name(report.rows, "path")["backward/gpt2/h.2/attn/c_attn"].total_device_ns > 0)
+    assert.equal(report.metrics.loss, folder:json(SMALL .. "--model gpt2 --graph --format json").metrics.loss)
+  end)
+
   it("prints its table", function()
     local out = folder:ok(SMALL .. "--phase bwd").out
     for _, expected in ipairs({
