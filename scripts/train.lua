@@ -30,8 +30,8 @@ local run = require("gpuhost.train.setup").from_options({
   },
   course = { -- It remembers these.
     data = { default = {}, help = "token files or text files, or quoted patterns (default: a built-in text)" },
-    val_data = { default = {}, help = "the same, for validation (default: the end of --data)" },
-    val_share = amount(0.1, "how much of --data that is; 0 for no validation", 0.5),
+    val_data = { default = {}, help = "files for validation (default: the end of --data)" },
+    val_share = amount(0.1, "how much of --data to hold out, without --val-data; 0 for none", 0.5),
     tokenizer = {
       help = "a folder with vocab.json and merges.txt, llm.c's tokenizer file, or 'bytes' (default for text)",
     },
@@ -42,9 +42,9 @@ local run = require("gpuhost.train.setup").from_options({
     lr = amount(nil, "the full learning rate (default: by the model and its width)"),
     weight_decay = amount(0.1, "weight decay of the matrices"),
     warmup_steps = count(10, "steps over which the rate rises", 0),
-    schedule = { default = "constant", choices = schedule.SHAPES, help = "how the rate then falls" },
-    decay_steps = count(nil, "the step at which it has fallen (default: --steps)"),
-    final_lr_share = amount(0.1, "how much of the rate is left then", 1),
+    schedule = { default = "constant", choices = schedule.SHAPES, help = "how the rate falls after the warm-up" },
+    decay_steps = count(nil, "the step at which --schedule ends (default: --steps)"),
+    final_lr_share = amount(0.1, "how much of the rate is left at the end of --schedule", 1),
   },
   session = {
     init = { help = "start from GPT-2 weights: a Hugging Face folder, a safetensors file or an llm.c checkpoint" },
@@ -58,9 +58,9 @@ local run = require("gpuhost.train.setup").from_options({
     sample_every = count(0, "steps between samples; 0 for the end only", 0),
     sample_tokens = count(100, "tokens in a sample; 0 for none", 0),
     prompt = { help = "the text that a sample continues" },
-    temperature = amount(0.8, "of the sampling; 0 always takes the likeliest token"),
+    temperature = amount(0.8, "temperature of the samples; 0 always takes the likeliest token"),
     top_k = count(nil, "sample only among this many of the likeliest tokens"),
-    peak_tflops = { type = "number", min = 0.001, help = "the device's peak, for MFU (default: NVIDIA's, or measured)" },
+    peak_tflops = { type = "number", min = 0.001, help = "the peak for MFU (default: NVIDIA's, or measured)" },
   },
 })
 local opts, model, optimizer, corpus = run.opts, run.model, run.optimizer, run.corpus
@@ -140,10 +140,12 @@ local function update()
   return (gh.stack({ loss, norm }))
 end
 
-local function require_finite(value, what, when)
+local function require_finite(value, what, step)
   if value * 0 ~= 0 then
-    local cause = when == "step 0" and "the initial weights are at fault" or "training has diverged; try a lower --lr"
-    error(("%s: the %s is %s: %s"):format(when, what, value ~= value and "NaN" or "infinite", cause), 0)
+    local source = step == run.first_step and (opts.resume or opts.init)
+    local cause = source and ("the weights of '%s' give that"):format(source)
+      or "training has diverged; try a lower --lr"
+    error(("%s is %s: %s"):format(what:format(step), value ~= value and "NaN" or "infinite", cause), 0)
   end
 end
 
@@ -155,8 +157,8 @@ local function train_step(step)
   local lr = opts.lr * set_rates(step)
   local loss, norm = unpack((graph and graph:replay() or update()):tolist())
   progress:end_step(step, { loss = loss, grad_norm = norm, lr = lr })
-  require_finite(loss, "loss", "step " .. step)
-  require_finite(norm, "gradients' norm", "step " .. step)
+  require_finite(loss, "step %d: the loss", step)
+  require_finite(norm, "step %d: the gradients' norm", step)
 end
 
 local function validate(steps_done)
@@ -168,7 +170,7 @@ local function validate(steps_done)
     end)
   end
   local loss = total:item() / batch_count
-  require_finite(loss, "validation loss", steps_done == 0 and "step 0" or "after step " .. steps_done - 1)
+  require_finite(loss, "before step %d: the validation loss", steps_done)
   gh.metric("val_loss", loss)
   say("validation loss after %d steps: %.4f", steps_done, loss)
 end

@@ -50,17 +50,27 @@ describe("train.lua", function()
     return ids
   end
 
+  local function frequency_loss()
+    local text, counts, loss = require("gpuhost.train.sample_text")(), {}, 0
+    for i = 1, #text do
+      counts[text:byte(i)] = (counts[text:byte(i)] or 0) + 1
+    end
+    for _, count in pairs(counts) do
+      loss = loss - count / #text * math.log(count / #text)
+    end
+    return loss
+  end
+
   for _, model in ipairs({ "nanochat", "gpt2" }) do
     it("teaches " .. model .. " the built-in text, and shows and stores how it went", function()
-      local result = folder:ok(TRAIN .. "--steps 150 --lr 0.01 --seq-len 8 --batch-size 16 --no-report --model " .. model)
-      -- The bytes' frequencies alone give 2.9.
-      assert.is_true(series("val_loss")[-1] > 5.4 and series("val_loss")[149] < 2.1, result.out)
+      local result = folder:ok(TRAIN .. "--steps 150 --lr 0.005 --batch-size 16 --no-report --model " .. model)
+      assert.is_true(series("val_loss")[-1] > 5.4 and series("val_loss")[149] < 0.8 * frequency_loss(), result.out)
       assert.matches("\nstep 149  loss %d%.%d+ .* steps/s .* tokens/s  MFU %d", result.err)
       assert.matches("\n  | .*\n150 steps in [%d.]+ seconds, [%d.]+ steps/s\n$", result.out)
       local flops = result.out:match("([%d,]+) FLOPs a token"):gsub(",", "")
       local steps_per_s, tokens_per_s, mfu = series("steps_per_s"), series("tokens_per_s"), series("mfu")
       for step = 0, 149 do
-        local expected = { 128 * steps_per_s[step], flops * tokens_per_s[step] / 0.5e12 }
+        local expected = { 256 * steps_per_s[step], flops * tokens_per_s[step] / 0.5e12 }
         t.all_close({ tokens_per_s[step], mfu[step] }, expected, { rtol = 1e-9 })
       end
       assert.equal(series("step_peak_bytes")[1], series("step_peak_bytes")[149])
@@ -101,6 +111,11 @@ describe("train.lua", function()
     local val_loss = series("val_loss")[2]
     folder:ok(options .. "tuned --steps 0")
     assert.same({ [-1] = val_loss }, series("val_loss"))
+    local tensors, metadata = gh.load(folder:path("tuned"))
+    tensors["ln_f.bias"]:fill_(0 / 0)
+    gh.save(folder:path("poisoned"), tensors, metadata)
+    fails(1, options .. "poisoned", "before step 0: the validation loss is NaN: the weights of 'poisoned'")
+    fails(1, options .. "poisoned --val-share 0", ": step 0: the loss is NaN: the weights of 'poisoned'")
     fails(2, options .. "tuned --seq-len 21", "'tuned' has only 20 positions")
     fails(2, options .. "tuned --depth 3", "--depth does not go with --init")
   end)

@@ -75,9 +75,11 @@ def main() -> None:
         for model in MODELS:
             common = ["--model", model, "--data", args.text]
             loss = train(args.gpuhost, scratch, *common, "--steps", 300, "--eval-batches", 1000)["val_loss"][-1]
-            expect(loss < LEARNED_SHARE * baseline, f"{model}: validation loss {loss:.3f}; by frequencies {baseline:.3f}")
+            expect(
+                loss < LEARNED_SHARE * baseline, f"{model}: validation loss {loss:.3f}; by frequencies {baseline:.3f}"
+            )
             for mode in ("--no-graph", "--graph"):
-                options = ["--steps", 1000, "--batch-size", 2, mode, "--with", scratch / "watcher.lua"]
+                options = ["--steps", 1000, "--batch-size", 2, "--threads", 1, mode, "--with", scratch / "watcher.lua"]
                 check_memory(train(args.gpuhost, scratch, *common, *options), f"{model} {mode}")
 
 

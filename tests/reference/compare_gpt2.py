@@ -76,7 +76,9 @@ def compare_formats(ours: Gpuhost) -> None:
             write_llmc(model, forms[2], dtype)
         expected = model.float()(tokens).logits
         for path in forms:
-            expect(f"logits from {path.name}", (ours.outputs(path, tokens, [0], 0)["logits"] - expected).abs().max(), 1e-4)
+            expect(
+                f"logits from {path.name}", (ours.outputs(path, tokens, [0], 0)["logits"] - expected).abs().max(), 1e-4
+            )
 
 
 def compare_released(ours: Gpuhost, folder: Path, text_path: Path) -> None:

@@ -91,16 +91,11 @@ function Progress:end_step(step, figures)
     local steps_per_s = unshown.steps / unshown.seconds
     tokens_per_s, mfu = self:rates(steps_per_s)
     io.stdout:flush()
+    local number = ("%" .. #("%d"):format(self.last_step) .. "d"):format(step)
+    local training = ("loss %.4f  norm %5s  lr %.2e"):format(figures.loss, text.rounded(figures.grad_norm), figures.lr)
+    local speed = ("%5s steps/s  %7s tokens/s"):format(text.rounded(steps_per_s), text.number(math.floor(tokens_per_s)))
     io.stderr:write(
-      ("step %" .. #tostring(self.last_step) .. "d  loss %.4f  norm %5s  lr %.2e  %5s steps/s  %7s tokens/s  MFU %s\n"):format(
-        step,
-        figures.loss,
-        text.rounded(figures.grad_norm),
-        figures.lr,
-        text.rounded(steps_per_s),
-        text.number(math.floor(tokens_per_s + 0.5)),
-        mfu and text.percent(mfu) or "unknown"
-      )
+      ("step %s  %s  %s  MFU %s\n"):format(number, training, speed, mfu and text.percent(mfu) or "unknown")
     )
     unshown.steps, unshown.seconds = 0, 0
   end
