@@ -96,7 +96,7 @@ target_sources(host INTERFACE $<TARGET_OBJECTS:simt> $<TARGET_OBJECTS:emulator>)
 add_executable(gpuhost host/vm/main.c)
 target_link_libraries(gpuhost PRIVATE host)
 set_target_properties(gpuhost PROPERTIES ENABLE_EXPORTS ON)
-install(TARGETS gpuhost)
+include(cmake/Install.cmake)
 include(cmake/Stacks.cmake)
 
 enable_testing()

@@ -3,17 +3,19 @@
 #include "bindings/query.h"
 
 /* Gives the reader the SQL function next_window(time_ns): the start of the first window that ends after that
- * time, or NULL. `bounds_ns` is copied; it holds each window's start and end, in order and without overlaps. */
+ * time, or NULL. `bounds_ns` is copied; it holds each window's start and end, in order and without overlaps.
+ */
 gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int32_t window_count);
 
-/* Gives the reader the SQL window function lane(start_ns, end_ns), for rows in order of their start. It puts each
- * span in the first lane that is free, and returns twice that lane's number, plus 1 if the lane is new. */
+/* Gives the reader the SQL window function lane(start_ns, end_ns), for rows in order of their start. It puts
+ * each span in the first lane that is free, and returns twice that lane's number, plus 1 if the lane is new.
+ */
 gh_status gh_reader_add_lanes(gh_reader *reader);
 
 typedef struct gh_output gh_output;
 
-/* Creates a file, which must not exist. Messages give a failure's cause, and leave it to the caller to name the
- * file. */
+/* Creates a file, which must not exist. Messages give a failure's cause, and leave it to the caller to name
+ * the file. */
 gh_status gh_output_open(const char *path, bool is_gzip, gh_output **out);
 gh_status gh_output_write(gh_output *output, const char *bytes, int64_t size_bytes);
 /* Puts the file on disk, and frees the output even if that fails. */

@@ -94,6 +94,7 @@ toolkit, a conda environment or PyTorch's pip wheels; GPUHOST_CUDA_PATH names an
 Built with $build_line.
 
 Keep bin/ and lib/ together; a symbolic link to bin/gpuhost works. licenses/ has the terms of what is bundled.
+share/ has the manual (doc/gpuhost/README.md), the man page, shell completion, and the annotated library for editors.
 TEXT
 }
 
@@ -119,7 +120,7 @@ name=gpuhost-$version-linux-x86_64
 tree=$stage/$name
 mkdir -p "$tree"/{bin,lib,licenses/common,scripts,tests/bench,tests/reference}
 
-install -m 755 "$build/gpuhost" "$tree/bin/gpuhost" # With its debug information, for --stacks native.
+cmake --install "$build" --prefix "$tree" >/dev/null # With debug information, for --stacks native.
 # NVIDIA's libraries need these and cannot see our run path, so gpuhost has them loaded already.
 for library in libstdc++.so.6 libgcc_s.so.1 libz.so.1; do
   [[ $(patchelf --print-needed "$tree/bin/gpuhost") == *"$library"* ]] ||

@@ -125,7 +125,7 @@ end
 
 -- Runs a shell command in the folder, where `gpuhost` is the binary under test.
 function Folder:shell(command)
-  local script = "cd %s && unset GPUHOST_RUNS COLUMNS && PATH=%s:$PATH && { %s\n} >.out 2>.err; echo $? >.code"
+  local script = "cd %s && unset GPUHOST_RUNS COLUMNS && PATH=%s:$PATH && ( %s\n) >.out 2>.err; echo $? >.code"
   os.execute(script:format(text.shell_word(self.root), text.shell_word(support.GPUHOST:match("(.*)/")), command))
   return {
     out = support.read(self:path(".out")),

@@ -141,7 +141,8 @@ static void put_row(gh_output *output, gh_query *query, const member *members, i
         } else if (depth == 0) {
             continue;
         }
-        /* A gh_query is a statement. This takes one look at a cell, where gh_query_cell takes two or three. */
+        /* A gh_query is a statement. This takes one look at a cell, where gh_query_cell takes two or three.
+         */
         sqlite3_value *value = sqlite3_column_value((sqlite3_stmt *)query, column);
         int type = sqlite3_value_type(value);
         if (type == SQLITE_NULL)

@@ -22,7 +22,9 @@ typedef struct lanes {
 
 static gh_status status_of(int result)
 {
-    return result == SQLITE_OK ? GH_OK : gh_fail(GH_ERR_STATE, "cannot add an SQL function: %s", sqlite3_errstr(result));
+    return result == SQLITE_OK
+               ? GH_OK
+               : gh_fail(GH_ERR_STATE, "cannot add an SQL function: %s", sqlite3_errstr(result));
 }
 
 static void next_window(sqlite3_context *context, int count, sqlite3_value **values)
@@ -50,8 +52,8 @@ gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int
     all->count = (size_t)window_count;
     memcpy(all->items, bounds_ns, size_bytes);
     /* SQLite frees it, on failure too. */
-    return status_of(sqlite3_create_function_v2((sqlite3 *)reader, "next_window", 1, SQLITE_UTF8, all, next_window,
-                                                NULL, NULL, free));
+    return status_of(sqlite3_create_function_v2((sqlite3 *)reader, "next_window", 1, SQLITE_UTF8, all,
+                                                next_window, NULL, NULL, free));
 }
 
 /* Beyond the limit, spans share the last lane. */
@@ -84,6 +86,7 @@ static void refuse_inverse(sqlite3_context *context, int count, sqlite3_value **
 
 gh_status gh_reader_add_lanes(gh_reader *reader)
 {
-    return status_of(sqlite3_create_window_function((sqlite3 *)reader, "lane", 2, SQLITE_UTF8, NULL, take_lane,
-                                                    latest_lane, latest_lane, refuse_inverse, NULL));
+    return status_of(sqlite3_create_window_function((sqlite3 *)reader, "lane", 2, SQLITE_UTF8, NULL,
+                                                    take_lane, latest_lane, latest_lane, refuse_inverse,
+                                                    NULL));
 }

@@ -65,7 +65,10 @@ local function pay_trace()
   end)
   if not ok then
     log.warning("%s", tostring(problem))
-    export_problem = ("%s got no trace; gpuhost export writes one from %s"):format(assert(plan).given.dir, recording.path)
+    export_problem = ("%s got no trace; gpuhost export writes one from %s"):format(
+      assert(plan).given.dir,
+      recording.path
+    )
   end
 end
 

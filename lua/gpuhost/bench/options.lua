@@ -14,7 +14,7 @@ local options = {}
 ---@field mode? "discrete"|"continuous"|"continuous_events"|"graph"|"kernel"
 ---@field cache? "cold"|"warm"
 ---@field setup? function runs untimed before each call, which gets its results
----@field check? fun(result: any, variant: string?): any fails by raising an error or returning false
+---@field check? fun(result: any, variant: string?): boolean? fails by raising an error or returning false
 ---@field baseline? string the variant that the others are compared with; by default, the first by name
 ---@field warmup? integer samples to drop, rather than until the times are steady
 ---@field samples? integer samples to take, rather than until the interval is tight

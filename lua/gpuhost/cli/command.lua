@@ -71,7 +71,7 @@ function command.find(name)
   for _, entry in ipairs(command.LIST) do
     if entry.name == name then
       local module = require("gpuhost.cli." .. (entry.module or name))
-      return entry.module and module[name] or type(module) == "function" and { run = module } or module
+      return entry.module and module[name] or module
     end
   end
 end

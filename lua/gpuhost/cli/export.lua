@@ -1,11 +1,10 @@
 -- gpuhost export: a run file, or another tool's trace, in a format that viewers open.
+local command = require("gpuhost.cli.command")
 local errors = require("gpuhost.errors")
 local export = require("gpuhost.export")
 local host_options = require("gpuhost.cli.host_options")
 local log = require("gpuhost.log")
 local option = require("gpuhost.cli.option")
-local output = require("gpuhost.cli.output")
-local parser = require("gpuhost.cli.parser")
 local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
 
@@ -31,15 +30,7 @@ local GRAMMAR = {
   groups = { { title = "Options", options = OPTIONS } },
 }
 
----@param words string[]
----@return integer exit_code
-return function(words)
-  if parser.wants_help(GRAMMAR, words) then
-    output.write(parser.help(GRAMMAR))
-    return 0
-  end
-  local values, paths = parser.parse(GRAMMAR, words)
-  log.set_level(values.log_level)
+return command.new(GRAMMAR, function(values, paths)
   if #paths ~= 1 then
     errors.usage("export takes one file, got %d", #paths)
   elseif (values.output or "") == "" or values.output == "-" then
@@ -50,5 +41,4 @@ return function(words)
   export.write(values["in"] and export.part_in(file, values["in"]) or file, values.to, values.output, values.force)
   file:close()
   log.info("wrote %s", values.output)
-  return 0
-end
+end)

@@ -26,7 +26,7 @@ end
 
 ---@param declared gpuhost.CheckedOption
 ---@return string
-local function describe(declared)
+function parser.describe(declared)
   local default = declared.is_list and table.concat(declared.default, ",") or declared.default
   local notes = { declared.short and "also -" .. declared.short or nil }
   notes[#notes + 1] = declared.required and "required"
@@ -34,6 +34,15 @@ local function describe(declared)
     or nil
   return (declared.help or "")
     .. (#notes > 0 and (declared.help and " (" or "(") .. table.concat(notes, "; ") .. ")" or "")
+end
+
+---What stands for an option's value in the help.
+---@param declared gpuhost.CheckedOption
+---@return string
+function parser.placeholder(declared)
+  return declared.placeholder
+    or declared.choices and table.concat(declared.choices, "|")
+    or (declared.type == "string" and "TEXT" or "N") .. (declared.is_list and ",..." or "")
 end
 
 ---@param grammar gpuhost.Grammar
@@ -57,13 +66,10 @@ local function build(grammar, uses)
         return element
       end
       if declared.type == "boolean" then
-        add(built:flag(declared.flag), true):description(describe(declared))
+        add(built:flag(declared.flag), true):description(parser.describe(declared))
         add(built:flag("--no-" .. declared.flag:sub(3)), false):hidden(not declared.default)
       else
-        local placeholder = declared.placeholder
-          or declared.choices and table.concat(declared.choices, "|")
-          or (declared.type == "string" and "TEXT" or "N") .. (declared.is_list and ",..." or "")
-        add(built:option(declared.flag)):argname(placeholder):description(describe(declared))
+        add(built:option(declared.flag)):argname(parser.placeholder(declared)):description(parser.describe(declared))
       end
     end
     built:group(group.title, unpack(elements))
