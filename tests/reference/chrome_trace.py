@@ -85,7 +85,7 @@ def check_hta(run: sqlite3.Connection, trace: Path, steps: list[int]) -> None:
         expect(f"HTA, {view}", int(count), run.execute(f"SELECT count(*) FROM {view}").fetchone()[0])
     kernels = events[events["cat"] == symbols["kernel"]]
     expect("HTA, steps of the kernels", sorted({int(step) for step in kernels["iteration"]}), steps)
-    expect("HTA, ranks in the temporal breakdown", len(analysis.get_temporal_breakdown(visualize=False)), 1)
+    expect("HTA, kernels without a launch", int((kernels["index_correlation"] <= 0).sum()), 0)
 
 
 def refuse_constant(name: str) -> None:
