@@ -55,11 +55,18 @@ end]]
       events.are_well_formed(trace)
       assert.same(
         { totals.op_count, totals.kernel_count, totals.range_count },
-        { count(trace, { cat = "cpu_op" }), count(trace, { cat = "kernel" }), count(trace, { cat = "user_annotation" }) }
+        {
+          count(trace, { cat = "cpu_op" }),
+          count(trace, { cat = "kernel" }),
+          count(trace, { cat = "user_annotation" }),
+        }
       )
     end
     local trace = export("run.sqlite --in late")
-    assert.same({ 3, 0 }, { count(trace, { name = "matmul_backward" }), count(trace, { name = "sum", cat = "cpu_op" }) })
+    assert.same(
+      { 3, 0 },
+      { count(trace, { name = "matmul_backward" }), count(trace, { name = "sum", cat = "cpu_op" }) }
+    )
     t.contains(folder:shell("gpuhost export run.sqlite -o no.json --in forwart").err, "did you mean 'forward'")
   end)
 
@@ -84,12 +91,10 @@ c:free()]])
   end)
 
   it("keeps any name as text", function()
-    local trace = record(
-      [[gh.trace.start()
+    local trace = record([[gh.trace.start()
         for _, name in ipairs({ '"}]\\\n\1', "é€😀", "a\255\192\128\237\160\128b\226\130", ("x"):rep(300000) }) do
           gh.range(name, function() end)
-        end]]
-    )
+        end]])
     local names = {}
     for i, range in ipairs(events.having(trace, { cat = "user_annotation" })) do
       names[i] = range.name
@@ -101,7 +106,10 @@ c:free()]])
   it("writes shapes as a list only if they are one", function()
     folder:record("gh.profile(gh.ops.exp, gh.ones({ 7 }))"):close()
     for _, shapes in ipairs({ "[[7]", "[7]]", "[7,]", "[07]", "[1],[2]", "[[1][2]]", "7", '[1],"x":[2]' }) do
-      folder:write("edit.sql", ("UPDATE names SET text = '%s' WHERE id IN (SELECT shapes_id FROM sites);"):format(shapes))
+      folder:write(
+        "edit.sql",
+        ("UPDATE names SET text = '%s' WHERE id IN (SELECT shapes_id FROM sites);"):format(shapes)
+      )
       folder:ok("sqlite3 run.sqlite <edit.sql")
       assert.equal(shapes, events.having(export("run.sqlite"), { cat = "cpu_op" })[1].args["Input Dims"])
     end
@@ -109,7 +117,8 @@ c:free()]])
 
   it("compresses to a name that ends in .gz", function()
     local plain = record(TRAINING, "--trace")
-    local packed = folder:json("gpuhost export run.sqlite --to chrome -o t.json.gz && gzip -t t.json.gz && zcat t.json.gz")
+    local packed =
+      folder:json("gpuhost export run.sqlite --to chrome -o t.json.gz && gzip -t t.json.gz && zcat t.json.gz")
     assert.same(plain.traceEvents, packed.traceEvents)
   end)
 

@@ -136,8 +136,9 @@ describe("steps in a report", function()
     folder:remove()
   end)
   -- Each step begins inside one range and ends inside the next.
-  folder:record(
-    [[
+  folder
+    :record(
+      [[
 local x = gh.ones({ 64, 64 })
 gh.trace.push("train")
 for i = 0, 5 do
@@ -147,8 +148,9 @@ for i = 0, 5 do
   end)
 end
 gh.trace.pop()]],
-    "--trace"
-  ):close()
+      "--trace"
+    )
+    :close()
   local function report(options)
     return folder:json("gpuhost report run.sqlite --format json " .. options)
   end
