@@ -55,6 +55,7 @@ describe("the folded export", function()
     t.contains(folder:ok("gpuhost export run.sqlite --to folded -o empty.txt").err, "has no kernel time")
     assert.equal("", t.read(folder:path("empty.txt")))
     local idle = gh.open(folder:path("run.sqlite")):report({ by = "range" }).rows[1]
-    assert.same({ idle = idle.total_host_ns }, stacks.folded_by_host(folder, "run.sqlite"))
+    assert.same({ idle = idle.total_host_ns }, stacks.folded(folder, "run.sqlite --weight host"))
+    assert.equal(2, folder:shell("gpuhost export run.sqlite --weight host -o t.json").code)
   end)
 end)

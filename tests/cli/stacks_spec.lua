@@ -33,6 +33,11 @@ describe("stacks", function()
     assert.is_true(inlined > 0)
   end)
 
+  it("have the report say that the JIT compiler was off", function()
+    folder:record(ONE, "--stacks native")
+    t.contains(folder:ok("gpuhost report run.sqlite").out:gsub("%s+", " "), "JIT compiler off")
+  end)
+
   -- A library that calls back into Lua, which runs an operator.
   local function through_library(flags, variables)
     folder:write("relay.cpp", 'extern "C" int relay(void (*f)()) { f(); return 1; }')

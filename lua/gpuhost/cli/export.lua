@@ -18,6 +18,7 @@ local OPTIONS = {
     option.declare("in", { help = "only this range or step, by name or path, and all below it" }),
     { placeholder = "RANGE" }
   ),
+  option.declare("weight", { choices = { "device", "host" }, help = "for folded: which time (default: device)" }),
   option.declare("force", { default = false, help = "replace the output file if it exists" }),
   host_options.log_level,
 }
@@ -26,7 +27,7 @@ local OPTIONS = {
 local GRAMMAR = {
   usage = "gpuhost export FILE -o OUT [options]",
   description = "Write a run file, or any trace that gpuhost report reads, for other tools. chrome is the JSON of "
-    .. "PyTorch's profiler, which Perfetto and Holistic Trace Analysis open.",
+    .. "PyTorch's profiler, which Perfetto and Holistic Trace Analysis open. folded is for flame graphs.",
   groups = { { title = "Options", options = OPTIONS } },
 }
 
@@ -35,10 +36,18 @@ return command.new(GRAMMAR, function(values, paths)
     errors.usage("export takes one file, got %d", #paths)
   elseif (values.output or "") == "" or values.output == "-" then
     errors.usage("export needs -o OUT, the file to write")
+  elseif values.weight and values.to ~= "folded" then
+    errors.usage("--weight goes with --to folded")
   end
   export.check_destination(paths[1], values.output, values.force) -- Before an import, which may be long.
   local file = run_file.open(paths[1])
-  export.write(values["in"] and export.part_in(file, values["in"]) or file, values.to, values.output, values.force)
+  export.write(
+    values["in"] and export.part_in(file, values["in"]) or file,
+    values.to,
+    values.output,
+    values.force,
+    values.weight
+  )
   file:close()
   log.info("wrote %s", values.output)
 end)

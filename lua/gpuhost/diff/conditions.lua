@@ -8,7 +8,7 @@ local conditions = {}
 local CONTENDED_SHARE = 0.1
 
 local FACTS = "source device device_model device_details threads script seed tf32 attention overrides "
-  .. "gpuhost_version system"
+  .. "stacks gpuhost_version system"
 
 ---@class gpuhost.Difference
 ---@field what string such as "device", "--batch-size", "$OMP_NUM_THREADS" or "text of the script"

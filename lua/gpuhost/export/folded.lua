@@ -144,7 +144,8 @@ function folded.write(job)
     end
   end
   if not next(weights) then
-    log.warning("'%s' has no %s time, so the export is empty", file.path, is_host and "host" or "kernel")
+    local hint = is_host and "" or "; --weight host shows time on the host"
+    log.warning("'%s' has no %s time, so the export is empty%s", file.path, is_host and "host" or "kernel", hint)
   end
   output.with(job, function(opened)
     for _, path in ipairs(tables.sorted_keys(weights)) do

@@ -59,12 +59,13 @@ end
 ---@param format string one of export.FORMATS
 ---@param destination string
 ---@param force boolean? replace it if it exists
-function export.write(file, format, destination, force)
+---@param weight "device"|"host"|nil for folded
+function export.write(file, format, destination, force, weight)
   export.check_destination(file.path, destination, force)
   local made = ffi.new("const char *[1]")
   errors.check(C.gh_scratch_create(files.folder_of(destination), made))
   local scratch = ffi.string(made[0])
-  local job = { file = file, path = scratch .. "/output", destination = destination }
+  local job = { file = file, path = scratch .. "/output", destination = destination, weight = weight }
   local ok, problem = pcall(function()
     require("gpuhost.export." .. format).write(job)
     export.check_destination(file.path, destination, force) -- It may have appeared meanwhile.

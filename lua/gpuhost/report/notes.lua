@@ -93,6 +93,7 @@ local function caveats(built)
       count > 0 and ("%s of %s GPU launches %s"):format(text.number(count), text.number(totals.launch_count or 0), fate)
     )
   end
+  add(phrases, built.run.jit == "off" and "--stacks native turned Lua's JIT compiler off, so host times are longer")
   add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
   add(phrases, built.run.product_reason and "gh_product ran without tensor cores, as " .. built.run.product_reason)
   local emulated = table.concat(tables.map(built.run.emulated or {}, tostring), ", ")
