@@ -85,7 +85,9 @@ end
 
 ---Uninitialised.
 create.empty, create.empty_like = simple("empty", check.anything)
+---All zeros.
 create.zeros, create.zeros_like = simple("zeros", tensor.Tensor.zero_)
+---All ones.
 create.ones, create.ones_like = simple("ones", function(x)
   return x:fill_(1)
 end)
@@ -96,6 +98,7 @@ create.randn, create.randn_like = simple("randn", tensor.Tensor.normal_)
 
 ---@alias gpuhost.Full fun(shape: integer[], value: number|boolean, options?: gpuhost.TensorOptions): gpuhost.Tensor
 ---@alias gpuhost.FullLike fun(like: gpuhost.Tensor, value: number|boolean, options?: gpuhost.TensorOptions): gpuhost.Tensor
+---One value everywhere.
 ---@type gpuhost.Full, gpuhost.FullLike
 create.full, create.full_like = shaped(
   "full",

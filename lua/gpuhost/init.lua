@@ -32,8 +32,8 @@ local streams = require("gpuhost.streams")
 
 ---Every operator as a function: gh.ops.NAME(x, ...) is x:NAME(...).
 ---@class gpuhost.Ops: gpuhost.Tensor
----@field cat fun(parts: gpuhost.Tensor[], axis?: integer): gpuhost.Tensor joins along an axis (0)
----@field stack fun(parts: gpuhost.Tensor[], axis?: integer): gpuhost.Tensor joins along a new axis (0)
+---@field cat fun(parts: gpuhost.Tensor[], axis?: integer): gpuhost.Tensor Joins along an axis; by default, the first.
+---@field stack fun(parts: gpuhost.Tensor[], axis?: integer): gpuhost.Tensor Joins along a new axis; by default, the first.
 local ops = operator.functions
 
 ---@class gpuhost

@@ -82,6 +82,7 @@ function tensor.is_float(dtype)
   return dtype == "f32" or dtype == "bf16" or dtype == "f16"
 end
 
+---Whether a value is a tensor, released or not.
 ---@param value any
 ---@return boolean
 function tensor.is_tensor(value)

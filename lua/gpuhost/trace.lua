@@ -256,6 +256,7 @@ function trace.push(name)
 end
 
 ---Closes the innermost pushed range.
+---@type fun()
 trace.pop = ranges.pop
 
 ---Calls `fn` inside a range, which ends even if `fn` fails, and returns its results.
@@ -276,6 +277,7 @@ function trace.range_start(name)
   return id
 end
 
+---Closes a range that gh.trace.range_start opened.
 ---@param id integer from gh.trace.range_start
 function trace.range_end(id)
   if not open_intervals[id] then

@@ -310,6 +310,9 @@ function execution.run(given, opens_repl)
     return finish(0)
   end
   local failed = failure.of(raised)
+  if failed.message == "stack overflow" then -- LuaJIT may have had no room left to find the line.
+    failed.message = line.script.path .. ": stack overflow; does a function call itself without end?"
+  end
   return finish(failed.exit_code, failed)
 end
 

@@ -325,6 +325,7 @@ end
 ---@field defines? table<string, string|number|boolean>
 ---@field options? string[] for NVRTC, such as "--use_fast_math"
 
+---Makes a kernel of CUDA source, PTX or a cubin. It is compiled at its first launch; on the CPU it is emulated.
 ---@param spec string|gpuhost.KernelSpec a string is CUDA C
 ---@param name string of a __global__ function, with any namespace and template arguments
 ---@return gpuhost.Kernel

@@ -94,23 +94,28 @@ end
 
 local ops = operator.functions
 
+---a + b. Like every elementwise operator, it has a form that ends in _ and writes into its first operand.
 Tensor.add, Tensor.add_ = binary("add", nil, function(grad)
   return grad, grad
 end)
 
+---a - b.
 Tensor.sub, Tensor.sub_ = binary("sub", nil, function(grad, _, b)
   return grad, wants(b) and -grad
 end)
 
+---a * b, element by element.
 Tensor.mul, Tensor.mul_ = binary("mul", { { 2 }, { 1 } }, function(grad, a, b)
   return wants(a) and grad * b, wants(b) and grad * a
 end)
 
+---a / b, which is a float.
 Tensor.div, Tensor.div_ = binary("div", { { 2 }, { 1, 2 } }, function(grad, a, b)
   local quotient = grad / b
   return quotient, wants(b) and -quotient * (a / b)
 end)
 
+---a ^ b.
 ---@type gpuhost.Binary, gpuhost.Binary
 Tensor.pow, Tensor.pow_ = define_pair("pow", {
   prepare = function(base, exponent)
@@ -160,63 +165,88 @@ local function winner_takes_gradient(loses)
   end
 end
 
+---The larger of each pair.
 Tensor.maximum, Tensor.maximum_ = binary("maximum", { { 1, 2 }, { 1, 2 } }, winner_takes_gradient("lt"))
+---The smaller of each pair.
 Tensor.minimum, Tensor.minimum_ = binary("minimum", { { 1, 2 }, { 1, 2 } }, winner_takes_gradient("gt"))
 
+---Where a == b, as bool.
 Tensor.eq, Tensor.eq_ = binary("eq")
+---Where a ~= b, as bool.
 Tensor.ne, Tensor.ne_ = binary("ne")
+---Where a < b, as bool.
 Tensor.lt, Tensor.lt_ = binary("lt")
+---Where a <= b, as bool.
 Tensor.le, Tensor.le_ = binary("le")
+---Where a > b, as bool.
 Tensor.gt, Tensor.gt_ = binary("gt")
+---Where a >= b, as bool.
 Tensor.ge, Tensor.ge_ = binary("ge")
+---Where neither is zero.
 Tensor.logical_and, Tensor.logical_and_ = binary("logical_and")
+---Where either is not zero.
 Tensor.logical_or, Tensor.logical_or_ = binary("logical_or")
+---Where it is zero.
 Tensor.logical_not, Tensor.logical_not_ = unary("logical_not")
 
+----x.
 Tensor.neg, Tensor.neg_ = unary("neg", nil, function(grad)
   return -grad
 end)
 
+---x * x.
 Tensor.square, Tensor.square_ = unary("square", NEEDS_INPUT, function(grad, x)
   return (grad * x):mul_(2)
 end)
 
+---e ^ x.
 Tensor.exp, Tensor.exp_ = unary("exp", NEEDS_RESULT, function(grad, _, result)
   return grad * result
 end)
 
+---The natural logarithm.
 Tensor.log, Tensor.log_ = unary("log", NEEDS_INPUT, function(grad, x)
   return grad / x
 end)
 
+---The square root.
 Tensor.sqrt, Tensor.sqrt_ = unary("sqrt", NEEDS_RESULT, function(grad, _, result)
   return (grad / result):mul_(0.5)
 end)
 
+---1 / sqrt(x).
 Tensor.rsqrt, Tensor.rsqrt_ = unary("rsqrt", NEEDS_RESULT, function(grad, _, result)
   return (grad * result ^ 3):mul_(-0.5)
 end)
 
+---The sine of radians.
 Tensor.sin, Tensor.sin_ = unary("sin", NEEDS_INPUT, function(grad, x)
   return grad * x:cos()
 end)
 
+---The cosine of radians.
 Tensor.cos, Tensor.cos_ = unary("cos", NEEDS_INPUT, function(grad, x)
   return (grad * x:sin()):neg_()
 end)
 
+---The magnitude.
 Tensor.abs, Tensor.abs_ = activation("abs", NEEDS_INPUT)
+---The hyperbolic tangent.
 Tensor.tanh, Tensor.tanh_ = activation("tanh", NEEDS_RESULT)
+---1 / (1 + e ^ -x).
 Tensor.sigmoid, Tensor.sigmoid_ = activation("sigmoid", NEEDS_RESULT)
+---max(0, x).
 Tensor.relu, Tensor.relu_ = activation("relu", NEEDS_RESULT)
 ---max(0, x)^2 in one pass.
 Tensor.relu_squared, Tensor.relu_squared_ = activation("relu_squared", NEEDS_INPUT)
+---x * sigmoid(x).
 Tensor.silu, Tensor.silu_ = activation("silu", NEEDS_INPUT)
 
 local GELU_KERNELS, GELU_OPTIONS =
   { none = "gelu", tanh = "gelu_tanh" }, { approximate = check.one_of({ "none", "tanh" }) }
 
 ---@alias gpuhost.Gelu fun(x: gpuhost.Tensor, options?: { approximate?: "none"|"tanh" }): gpuhost.Tensor
+---x times the normal distribution function of x, or GPT-2's approximation with tanh.
 ---@type gpuhost.Gelu, gpuhost.Gelu
 Tensor.gelu, Tensor.gelu_ = define_pair("gelu", {
   prepare = function(x, options)
@@ -325,11 +355,13 @@ Tensor.copy_ = overwriting("copy_", function(source)
   return tensor.check(source, "the source")
 end)
 
+---Sets every element.
 ---@type fun(x: gpuhost.Tensor, value: gpuhost.Operand|boolean): gpuhost.Tensor
 Tensor.fill_ = overwriting("fill_", function(value)
   return operand(value, "the value")
 end)
 
+---Sets every element to zero.
 ---@type gpuhost.Unary
 Tensor.zero_ = overwriting("zero_", function()
   return 0

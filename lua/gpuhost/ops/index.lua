@@ -62,6 +62,7 @@ Tensor.index_add = operator.define("index_add", {
   end,
 })
 
+---Adds slice i of the source at position index[i], in place.
 ---@type gpuhost.IndexAdd
 Tensor.index_add_ = operator.define("index_add_", {
   is_fixed = true,

@@ -131,4 +131,5 @@ end
 
 ---max gives the largest value, and along an axis also its first position; argmax gives only the position.
 Tensor.max, Tensor.argmax = choosing("max")
+---min gives the smallest value, and along an axis also its first position; argmin gives only the position.
 Tensor.min, Tensor.argmin = choosing("min")

@@ -18,7 +18,8 @@ local sgd_step = optimizer.operator("sgd_step", function(parameter, state, group
   dispatch.update("sgd", attributes, { parameter, state.momentum_buffer }, parameter.grad, lr)
 end)
 
----Options: lr (0.001), momentum (0), nesterov (false), weight_decay (0).
+---Stochastic gradient descent. Options: lr (0.001), momentum (0), nesterov (false), weight_decay (0).
+---@type gpuhost.OptimizerClass
 optim.SGD = optimizer.constructor({
   name = "SGD",
   checkers = { momentum = check.not_negative, nesterov = check.boolean },
@@ -44,7 +45,7 @@ end
 ---@param name string
 ---@param decoupled boolean
 ---@param default_decay number
----@return fun(params: gpuhost.Tensor[]|gpuhost.ParameterGroup[], options?: table): gpuhost.Optimizer
+---@return gpuhost.OptimizerClass
 local function adam(name, decoupled, default_decay)
   local step = optimizer.operator(name:lower() .. "_step", function(parameter, state, group, lr)
     dispatch.update("adam", {
@@ -82,6 +83,7 @@ optim.Adam = adam("Adam", false, 0)
 optim.AdamW = adam("AdamW", true, 0.01)
 ---nanochat's Muon, for matrices. Options: lr (0.02), momentum (0.95), beta2 (0.9), weight_decay (0), and
 ---dtype (f32), the type in which updates are orthogonalised.
+---@type gpuhost.OptimizerClass
 optim.Muon = optimizer.constructor(require("gpuhost.optim.muon"))
 
 return optim

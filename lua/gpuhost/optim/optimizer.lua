@@ -239,9 +239,12 @@ local function add_group(self, method, group)
   self.methods[group], self.rates[group] = method, { value = group.lr, tensor = rate }
 end
 
+---@alias gpuhost.Parameters gpuhost.Tensor[]|gpuhost.ParameterGroup[]
+---@alias gpuhost.OptimizerClass fun(params: gpuhost.Parameters, options?: table): gpuhost.Optimizer
+
 ---Makes the constructor of an optimizer. All state is allocated there, so every step has the same peak.
 ---@param method gpuhost.Method
----@return fun(params: gpuhost.Tensor[]|gpuhost.ParameterGroup[], options?: table): gpuhost.Optimizer
+---@return gpuhost.OptimizerClass
 function optimizer.constructor(method)
   local checkers = tables.merge(method.checkers, { lr = check.not_negative, weight_decay = check.not_negative })
   local group_checkers = tables.merge(checkers, { params = check.table, name = check.text })

@@ -63,6 +63,13 @@ local function add_module(module, source, index)
   each_line(source, function(definition)
     add_types(definition.comment, index.types)
     makers[definition.code:match("^local function ([%w_]+)") or ""] = definition.comment
+    for _, line in ipairs(definition.comment) do
+      local name, written, prose = line:match("^@field (%S+) (fun%b(): %S+) (.*)")
+      local value = name and rawget(module, name)
+      if value then
+        index.by_value[value] = { comment = { prose, "@type " .. written }, code = "" }
+      end
+    end
     local position = 0
     for owner, name in (definition.code:match("^([%a_][%w_., ]*) =") or ""):gmatch("([%w_]+)%.([%w_]+)") do
       local value = rawget(owner == "Tensor" and tensor.Tensor or module, name)

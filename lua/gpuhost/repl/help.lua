@@ -118,7 +118,7 @@ local function look_up(name)
   local value = complete.resolve(name)
   for _, namespace in ipairs({ gh, gh.ops, tensor.Tensor, gh.trace, gh.nn, gh.optim }) do
     if value == nil then
-      value = namespace[last]
+      value = rawget(namespace, last)
     end
   end
   if value == nil then
