@@ -108,10 +108,11 @@ static void put_value(gh_output *output, sqlite3_value *value, int type, notatio
     } else {
         const char *text = (const char *)sqlite3_value_text(value);
         size_t text_bytes = text ? (size_t)sqlite3_value_bytes(value) : 0;
+        text = text ? text : "";
         if (notation == AS_LIST && is_list_of_numbers(text, text_bytes))
             gh_output_put(output, text, text_bytes);
         else
-            put_string(output, text ? text : "", text_bytes);
+            put_string(output, text, text_bytes);
     }
 }
 

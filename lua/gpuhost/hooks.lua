@@ -21,6 +21,7 @@ local hooks = {}
 local plan ---@type gpuhost.HookPlan?
 local first_step ---@type integer?
 local has_started, has_stopped, owes_trace, is_exiting = false, false, false, false
+local has_written, lacks_symbols = false, false
 local export_problem ---@type string?
 
 ---Finds out, before any work is done, whether the folder can be written.
@@ -40,15 +41,16 @@ end
 ---@param run_path string
 function hooks.write_trace(wanted, run_path)
   local file = require("gpuhost.report.run_file").open_own(run_path)
-  local last = wanted.stop or wanted.start
+  local last = assert(wanted.stop or wanted.start)
   local part = require("gpuhost.report.cut").steps(file, wanted.start, last, not wanted.traces_whole_script)
   if part then
     local facts = file:facts()
     local script = files.name_of(facts.script or "gpuhost"):gsub("%.lua$", ""):gsub("[^%w_-]", "_"):sub(1, 100)
     local folder = wanted.dir:gsub("/+$", "")
     local path = ("%s/%s.%s.pt.trace.json"):format(folder, script, facts.start_epoch_ns or os.time())
-    require("gpuhost.export").write(part, "chrome", path)
-    log.info("wrote %s", path)
+    require("gpuhost.export").write(part, "chrome", path, has_written)
+    log.info(has_written and "wrote %s again, with the symbols of its stacks" or "wrote %s", path)
+    has_written, lacks_symbols = true, facts.stacks == "native" and facts.status == "unfinished"
   elseif file:facts().source then
     log.warning("%s got no trace, since the tool recorded no timeline of those steps", wanted.given.dir)
   end
@@ -132,6 +134,16 @@ function hooks.finish(ended_well)
     log.warning("%s captured nothing: the steps ran from %d to %d", plan.given.start, first_step, steps.number)
   end
   return export_problem
+end
+
+---For when the run file is closed. Only then do native frames have names, so a trace with them is written again.
+function hooks.add_symbols()
+  if lacks_symbols and C.gh_interrupt_signal() == 0 then
+    local ok, problem = pcall(hooks.write_trace, plan, recording.path)
+    if not ok then
+      log.warning("%s", tostring(problem))
+    end
+  end
 end
 
 return hooks

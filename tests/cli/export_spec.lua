@@ -47,20 +47,27 @@ end]]
     file:close()
   end)
 
+  it("gives operators their stacks, if the run has any", function()
+    local body = "local function work() gh.ones({ 1 }) end\ngh.trace.start()\nwork()"
+    local function stack(options)
+      folder:record(body, options):close()
+      return events.having(export("run.sqlite"), { cat = "cpu_op" })[1].args["Call stack"]
+    end
+    assert.equal("s.lua(2): work;s.lua(4): (main chunk)", stack("--stacks lua"))
+    assert.is_nil(stack())
+  end)
+
   it("cuts out a range, a step or a start/end range", function()
     record(TRAINING, "--trace")
     for _, within in ipairs({ "forward", "turn/backward", "'step 1'", "'step 1/backward'" }) do
       local trace = export("run.sqlite --in " .. within)
       local totals = folder:json("gpuhost report run.sqlite --format json --in " .. within).totals
       events.are_well_formed(trace)
-      assert.same(
-        { totals.op_count, totals.kernel_count, totals.range_count },
-        {
-          count(trace, { cat = "cpu_op" }),
-          count(trace, { cat = "kernel" }),
-          count(trace, { cat = "user_annotation" }),
-        }
-      )
+      assert.same({ totals.op_count, totals.kernel_count, totals.range_count }, {
+        count(trace, { cat = "cpu_op" }),
+        count(trace, { cat = "kernel" }),
+        count(trace, { cat = "user_annotation" }),
+      })
     end
     local trace = export("run.sqlite --in late")
     assert.same(
