@@ -86,14 +86,18 @@ gh.trace.stop()
 a:free()
 local c = gh.empty({ 1000 })
 gh.trace.start()
-b:free()
+gh.range("release", b.free, b)
 gh.trace.stop()
 c:free()]])
-    local totals = {}
-    for i, point in ipairs(events.having(trace, { ph = "C", name = "memory cpu" })) do
-      totals[i] = point.args.bytes
+    local function totals(exported)
+      local found = {}
+      for i, point in ipairs(events.having(exported, { ph = "C", name = "memory cpu" })) do
+        found[i] = point.args.bytes
+      end
+      return found
     end
-    assert.same({ 400, 440, 4040, 4000 }, totals)
+    assert.same({ 400, 440, 4040, 4000 }, totals(trace))
+    assert.same({ 4040, 4000 }, totals(export("run.sqlite --in release")))
     assert.equal(-40, events.having(trace, { name = "[memory]" })[2].args.Bytes)
   end)
 

@@ -156,7 +156,8 @@ function chrome.write(job)
     for _, name in ipairs({ "overheads", "marks", "captures" }) do
       events(query(name))
     end
-    events(query("memory"), extent.process, unseen_memory(file), file.windows and 1 or 0)
+    local first, last = (file.windows or {})[1], file.windows and file.windows[#file.windows]
+    events(query("memory"), extent.process, unseen_memory(file), first and first[1] or false, last and last[2] or false)
     events(query("metrics"), extent.process)
     events(query("tracks"), files.name_of(facts.script or facts.source_file or "gpuhost"), facts.device or "")
     opened:write("\n]}\n")
