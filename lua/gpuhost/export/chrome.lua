@@ -17,7 +17,8 @@ local SHARED_FACTS = "script source device device_model device_details untimed_r
 local STACK_PARTS = {
   stack = "stack.text",
   join_stacks = [[LEFT JOIN (
-    SELECT stack_id, group_concat(coalesce(file || coalesce('(' || line || ')', '') || ': ', '') || function, ';') AS text
+    SELECT stack_id,
+           group_concat(coalesce(file || coalesce('(' || line || ')', '') || ': ', '') || function, ';') AS text
     FROM (SELECT * FROM stacks ORDER BY stack_id, depth) GROUP BY stack_id
   ) AS stack ON stack.stack_id = e.stack_id]],
 }
@@ -127,7 +128,7 @@ end
 
 ---@param job gpuhost.ExportJob
 function chrome.write(job)
-  local file, facts = job.file, job.file:facts()
+  local file, facts, windows = job.file, job.file:facts(), job.file.windows or {}
   local extent = run_file.query(file.whole or file, "chrome_extent")[1]
   if extent.count == 0 then
     errors.raise("'%s' has no trace to export; gpuhost run --trace traces a whole script", file.path)
@@ -156,8 +157,8 @@ function chrome.write(job)
     for _, name in ipairs({ "overheads", "marks", "captures" }) do
       events(query(name))
     end
-    local first, last = (file.windows or {})[1], file.windows and file.windows[#file.windows]
-    events(query("memory"), extent.process, unseen_memory(file), first and first[1] or false, last and last[2] or false)
+    local first, last = windows[1] or { false }, windows[#windows] or { false, false }
+    events(query("memory"), extent.process, unseen_memory(file), first[1], last[2])
     events(query("metrics"), extent.process)
     events(query("tracks"), files.name_of(facts.script or facts.source_file or "gpuhost"), facts.device or "")
     opened:write("\n]}\n")
