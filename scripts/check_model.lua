@@ -58,7 +58,7 @@ function describe.gpt2()
 end
 
 local config, rates, prefix = describe[opts.model]()
-local max_norm = (metadata.grad_clip or "none"):lower() ~= "none" and setting("grad_clip") or 0
+local max_norm = (metadata.grad_clip or "none"):lower() ~= "none" and tonumber(setting("grad_clip")) or 0
 local tokens, targets, model = stored("tokens"), stored("targets"), family.Model(config)
 
 local initial, unchecked, steps = {}, {}, math.max(reference.losses and reference.losses:numel() or 0, 1)

@@ -119,8 +119,12 @@ local function load_batches()
   end
 end
 
+local function loss_of(inputs, targets)
+  return (model(inputs, targets))
+end
+
 local function add_gradients(batch)
-  local loss = gh.range("forward", model, batch.inputs, batch.targets) / #batches
+  local loss = gh.range("forward", loss_of, batch.inputs, batch.targets) / #batches
   gh.range("backward", loss.backward, loss)
   return loss:detach()
 end
@@ -161,12 +165,12 @@ local function train_step(step)
   require_finite(norm, "step %d: the gradients' norm", step)
 end
 
-local function validate(steps_done)
-  local batch_count, total = math.min(opts.eval_batches, val_loader:batches()), gh.zeros({})
-  val_loader:seek(0)
+local function validate(source, steps_done)
+  local batch_count, total = math.min(opts.eval_batches, source:batches()), gh.zeros({})
+  source:seek(0)
   for _ = 1, batch_count do
     gh.scope(function()
-      total:add_(gh.no_grad(model, val_loader:next()))
+      total:add_(gh.no_grad(loss_of, source:next()))
     end)
   end
   local loss = total:item() / batch_count
@@ -182,7 +186,7 @@ local function between_steps(steps_done)
     return is_last or every > 0 and steps_done > 0 and steps_done % every == 0
   end
   if val_loader and (is_first or is_due(opts.eval_every)) then
-    gh.range("validation", gh.scope, validate, steps_done)
+    gh.range("validation", gh.scope, validate, val_loader, steps_done)
   end
   if opts.checkpoint and is_due(opts.checkpoint_every) and (is_last or not is_first) then
     gh.range("checkpoint", run.save, steps_done, loader:position())

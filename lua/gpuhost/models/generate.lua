@@ -22,7 +22,7 @@ local function next_logits(model, ids)
   for i = 1, math.min(LENGTH_MULTIPLE * math.ceil(count / LENGTH_MULTIPLE), most) do
     row[i] = ids[#ids - count + i] or 0
   end
-  return gh.no_grad(model, gh.tensor({ row }, { dtype = "i32" })):select(0, 0):select(0, count - 1)
+  return model(gh.tensor({ row }, { dtype = "i32" })):select(0, 0):select(0, count - 1)
 end
 
 ---@param logits gpuhost.Tensor
@@ -55,7 +55,7 @@ return function(model, prompt, count, options)
   local ids, written = tables.join(prompt), {}
   for i = 1, check.count(count, "the number of tokens") do
     written[i] = gh.scope(function()
-      return draw(next_logits(model, ids):slice(0, 0, checked.vocab_size), checked)
+      return draw(gh.no_grad(next_logits, model, ids):slice(0, 0, checked.vocab_size), checked)
     end)
     ids[#ids + 1] = written[i]
   end

@@ -90,8 +90,8 @@ function checkpoint.save(path, model, optimizer, state)
       errors.raise("step %d left '%s' NaN or infinite, so '%s' is not written", state.steps_done - 1, name, path)
     end
   end
-  -- With the model's sizes and "format", the file also serves as plain weights, here and for Hugging Face.
-  local metadata = tables.merge(model.config, { format = "pt", gpuhost_checkpoint = VERSION })
+  -- With the model's sizes, the file also serves as plain weights.
+  local metadata = tables.merge(model.config, { gpuhost_checkpoint = VERSION })
   metadata.settings = json.encode(json.object(state.settings))
   for _, key in ipairs(COUNTS) do
     metadata[key] = state[key]
