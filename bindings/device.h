@@ -66,3 +66,8 @@ gh_status gh_device_synchronize(gh_device *device);
  * tells the recorder what is allocated; the second hands it the device's last records. */
 void gh_device_trace_begin(gh_device *device);
 void gh_device_trace_end(gh_device *device);
+
+/* The GPUs that this process may use, without opening one; 0 if the driver does not start. */
+int32_t gh_gpu_count(void);
+/* The board's name, until the next call; "" if there is no such GPU. */
+const char *gh_gpu_model(int32_t index);

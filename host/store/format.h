@@ -20,11 +20,4 @@ static inline char *gh_sqlite_uri(const char *path, const char *parameters)
 }
 
 /* sqlite3_open_v2, except that the path is always a file's name, never a URI or ":memory:". */
-static inline int gh_sqlite_open(const char *path, int flags, sqlite3 **db)
-{
-    char *text = gh_sqlite_uri(path, "");
-    *db = NULL;
-    int result = text ? sqlite3_open_v2(text, db, flags | SQLITE_OPEN_URI, NULL) : SQLITE_NOMEM;
-    sqlite3_free(text);
-    return result;
-}
+int gh_sqlite_open(const char *path, int flags, sqlite3 **db);

@@ -4,6 +4,7 @@ local C = require("gpuhost.capi")
 local check = require("gpuhost.check")
 local errors = require("gpuhost.errors")
 local host = require("gpuhost.host")
+local ranks = require("gpuhost.ranks")
 
 local devices = {}
 
@@ -25,6 +26,8 @@ devices.opened = {}
 
 ---@type gpuhost.Device?
 local default
+---@type string? what a bare "cuda" means
+local local_gpu
 
 ---A device's name in full, or nil if the text names none.
 ---@param name any
@@ -50,7 +53,8 @@ end
 ---@param name string
 ---@return gpuhost.Device?
 local function open(name)
-  local full_name, kind, index = devices.parse(name)
+  local_gpu = local_gpu or name == "cuda" and "cuda:" .. ranks.local_gpu() or nil
+  local full_name, kind, index = devices.parse(name == "cuda" and local_gpu or name)
   check.that(full_name, name, "the device", "cpu, cuda or cuda:N")
   ---@cast full_name string
   local settings = host.settings()

@@ -9,7 +9,9 @@ local files = require("gpuhost.files")
 local host = require("gpuhost.host")
 local json = require("gpuhost.json")
 local log = require("gpuhost.log")
+local ranks = require("gpuhost.ranks")
 local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
 local timing = require("gpuhost.timing")
 
 ---@alias gpuhost.SourceRole "script"|"module"|"with"|"model"|"kernel"|"cubin"|"repl"
@@ -146,15 +148,16 @@ function recording.begin(script, arguments)
     luajit_version = jit.version:match("%d.*"),
     system = ffi.string(C.gh_version_of("system")),
   }
+  facts = tables.merge(facts, ranks.facts())
 end
 
 ---Finds out, before any work is done, whether the run file could be written. Creates nothing.
----@param settings gpuhost.Settings
+---@param settings table the host's options
 function recording.check_destination(settings)
   local output = settings.output
   local folder = output and files.folder_of(output) or recording.default_folder()
-  local existing = folder
-  while not output and C.gh_path_kind(existing) == C.GH_PATH_MISSING and existing ~= files.folder_of(existing) do
+  local existing, may_create = folder, not output or settings.makes_folder
+  while may_create and C.gh_path_kind(existing) == C.GH_PATH_MISSING and existing ~= files.folder_of(existing) do
     existing = files.folder_of(existing)
   end
   local kind = output and C.gh_path_kind(output) or C.GH_PATH_MISSING
@@ -176,6 +179,12 @@ end
 local function default_stem()
   local script = files.name_of(facts.script):gsub("%.lua$", ""):gsub("[^%w_.\128-\255-]", "_"):sub(1, 100)
   return ("%s/%s-%s"):format(recording.default_folder(), os.date("%Y%m%d-%H%M%S", started_s), script)
+end
+
+---Fills in the output's placeholders and, under a launcher, makes it this rank's own.
+---@param values table<string, any> the host's options
+function recording.place(values)
+  ranks.place(values, default_stem())
 end
 
 ---A path in the default folder, for this run, that does not exist with any of the endings.
@@ -208,7 +217,29 @@ local function create_in_default_folder()
   return path
 end
 
----Creates the run file, unless it exists.
+---Creates the run file, with the facts and sources so far.
+---@param settings table the host's options, after recording.place
+---@param more_facts table<string, string?>
+function recording.create(settings, more_facts)
+  if settings.makes_folder then
+    errors.check(C.gh_folder_create(files.folder_of(settings.output)))
+  end
+  if settings.output then
+    errors.check(C.gh_run_open(settings.output, settings.force))
+  end
+  recording.path = settings.output or create_in_default_folder()
+  if settings.rank_note then
+    log.info("%s writes %s", settings.rank_note, text.shell_word(recording.path))
+  end
+  for key, value in pairs(tables.merge(facts, more_facts)) do
+    recording.set(key, value)
+  end
+  for _, path in ipairs(unwritten_order) do
+    recording.add_source(unpack(unwritten[path]))
+  end
+end
+
+---Creates the script's run file, unless it exists.
 function recording.open()
   if recording.path then
     return
@@ -216,12 +247,8 @@ function recording.open()
   local settings, device = host.settings(), devices.get()
   if recording.path then -- Settling the options starts --trace.
     return
-  elseif settings.output then
-    errors.check(C.gh_run_open(settings.output, settings.force))
   end
-  recording.path = settings.output or create_in_default_folder()
-
-  local known = tables.merge(facts, {
+  recording.create(settings, {
     seed = json.encode(settings.seed),
     device = device.name,
     device_model = ffi.string(device.info.model),
@@ -229,12 +256,6 @@ function recording.open()
     device_reason = device.reason,
     threads = device.info.threads > 0 and tostring(device.info.threads) or nil,
   })
-  for key, value in pairs(known) do
-    recording.set(key, value)
-  end
-  for _, path in ipairs(unwritten_order) do
-    recording.add_source(unpack(unwritten[path]))
-  end
 end
 
 ---Of the time that this process's threads were ready to run, the share for which they had no core. Nil where

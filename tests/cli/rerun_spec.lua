@@ -29,7 +29,10 @@ describe("rerun", function()
     share("gpuhost run profile_step.lua --depth 1 --seq-len 8 --vocab-size 50 --seed 7 --threads 1")
     local loss = "SELECT value FROM metrics WHERE name = 'loss'"
     local again = rerun("-o again.sqlite")
-    assert.same(t.column(gh.open(folder:path("here/run.sqlite")), loss), t.column(gh.open(folder:path("here/again.sqlite")), loss))
+    assert.same(
+      t.column(gh.open(folder:path("here/run.sqlite")), loss),
+      t.column(gh.open(folder:path("here/again.sqlite")), loss)
+    )
     assert.same({ 7, 1, "run.sqlite" }, { again.run.seed, again.run.threads, again.run.rerun_of })
     assert.same({}, again.diff.differences)
     assert.is_true(#again.diff.rows > 5)

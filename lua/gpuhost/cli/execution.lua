@@ -113,6 +113,7 @@ local function settle()
   local values = line:host_values()
   log.set_level(values.log_level)
   report_options = host_options.report_options(values)
+  recording.place(values)
   local preludes = find_preludes(values)
   if values.output and line.script.source ~= "" and files.holds(values.output, line.script.source) then
     errors.raise("the output '%s' is the script itself, which not even --force replaces", values.output)
