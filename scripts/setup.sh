@@ -27,6 +27,7 @@ build_packages=(g++ make cmake libluajit-5.1-dev lua-argparse libsqlite3-dev lib
 test_packages=(libcmocka-dev lua-busted lua-dkjson sqlite3)
 package_packages=(binutils patchelf)
 lint_packages=(clang-format clang-tidy libomp-dev lua-check shellcheck git)
+installing_packages=(debootstrap git man-db zsh fish)
 python_packages=(torch==2.13.0 numpy safetensors)
 
 say() { echo "setup: $*" >&2; }
@@ -171,7 +172,13 @@ case $command in
     find_nsight fetch
     run_tests build
     install_pytorch
-    "$root/tests/reference/compare.sh" "$python"
+    for check in compare gpt2 chrome_trace; do
+      "$root/tests/reference/$check.sh" "$python"
+    done
+    install_packages "${installing_packages[@]}"
+    install_conda_linters
+    "$root/tests/package/install.sh" "$root/build"
+    "$root/tests/package/bare_debian.sh"
     if has_cuda; then
       tarball=$(make_package)
       "$root/tests/package/check.sh" "$tarball"
@@ -182,6 +189,7 @@ case $command in
     build_gpuhost
     install_pytorch
     "$python" "$root/tests/bench/step.py" "$@"
+    "$python" "$root/tests/bench/start.py"
     build build matmul_loop
     (cd "$root" && GPUHOST_RUNS=build/runs build/gpuhost run tests/bench/timer_agreement.lua --device cpu --no-report)
     "$root/tests/bench/regression_gate.sh" "$root/build/gpuhost"

@@ -1,3 +1,4 @@
+local files = require("gpuhost.files")
 local gh = require("gpuhost")
 local t = require("tests.support")
 
@@ -23,6 +24,46 @@ describe("the docs", function()
         folder:write("example.lua", example)
         local command = example:find("override_op") and STEP .. "--with example.lua" or "gpuhost run example.lua"
         assert.is_true(#folder:json(command .. " --format json").rows > 0, example)
+      end
+    end
+  end)
+
+  it("have a tutorial and shell examples that run", function()
+    folder:write("layer.lua", blocks("docs/tutorial.md", "lua layer.lua")[1])
+    for _, path in ipairs({ "docs/tutorial.md", "docs/sharing.md" }) do
+      for _, commands in ipairs(blocks(path, "sh")) do
+        local result = folder:ok("set -e\n" .. commands)
+        assert(#result.out > 0 and not result.err:find("repl.lua:"), commands .. result.err)
+      end
+    end
+    local by_line = t.by_name(folder:json("gpuhost report before.sqlite --by line --format json").rows)
+    t.contains(by_line["layer.lua:13"].text, "x:square()")
+  end)
+
+  it("show what the REPL prints", function()
+    local typed, shown = {}, {}
+    for line in blocks("docs/repl.md", "repl")[1]:gmatch("[^\n]+") do
+      table.insert(line:match("^..> ") and typed or shown, line:match("^..> (.*)") or line)
+    end
+    folder:write("typed", table.concat(typed, "\n"))
+    local out = folder:ok("gpuhost <typed && gpuhost run norm.lua").out
+    for _, line in ipairs(shown) do
+      t.contains(out, line .. "\n")
+    end
+  end)
+
+  it("link to pages and headings that exist, and the README to every page", function()
+    local readme = t.read("README.md")
+    for _, name in ipairs({ "../README.md", unpack(files.list("docs")) }) do
+      local page = name:match("%.md$") and t.read("docs/" .. name) or ""
+      assert(page == "" or page == readme or readme:find("(docs/" .. name .. ")", 1, true), name .. " has no link")
+      for path, anchor in page:gsub("```.-```", ""):gmatch("%]%(([%w_./-]*)#?([%w_-]*)%)") do
+        local target = t.read(path == "" and "docs/" .. name or files.folder_of("docs/" .. name) .. "/" .. path)
+        local anchors = { [""] = true }
+        for heading in target:gmatch("\n#+ ([^\n]*)") do
+          anchors[heading:lower():gsub("[^%w _-]", ""):gsub(" ", "-")] = true
+        end
+        assert(anchors[anchor], ("%s links to %s#%s"):format(name, path, anchor))
       end
     end
   end)
