@@ -15,8 +15,36 @@ gh_status gh_stage_prepare(gh_reader *stage, const char *sql, gh_query **out);
 /* Runs it with the values that are bound, and makes it ready for the next ones. */
 gh_status gh_stage_step(gh_query *statement);
 
-/* Creates the run file, which must not exist. A failure may leave part of it. */
-gh_status gh_stage_write(gh_reader *stage, const char *run_path);
+/* Events that wait, sorted, in nameless files in `folder`. A reader in C adds its own directly. */
+typedef struct gh_staged_events gh_staged_events;
+gh_status gh_staged_events_create(const char *folder, gh_staged_events **out);
+void gh_staged_events_destroy(gh_staged_events *events);
+
+/* Creates the run file, which must not exist, from the stage's tables and the events, which it uses up. A
+ * failure may leave part of it. */
+gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, const char *run_path);
+
+enum { GH_KINETO_MAX_DEVICES = 256 };
+
+/* What a PyTorch trace says of itself. Unknown numbers are negative, and unknown names 0. */
+typedef struct gh_kineto_summary {
+    int64_t event_count, unknown_count,
+        damaged_count; /* those staged, those of no kind of PyTorch's, and those skipped */
+    int64_t rank, world_size;
+    int64_t start_epoch_ns; /* of time 0 in the run file */
+    gh_name host, own_device, own_device_model;
+    gh_name device_models[GH_KINETO_MAX_DEVICES];
+    bool device_is_used[GH_KINETO_MAX_DEVICES];
+    bool has_event_list, has_schema;
+    bool is_own_export; /* gpuhost wrote it */
+    bool is_cut, is_corrupt;
+} gh_kineto_summary;
+
+/* Reads JSON, plain or gzipped. A file that is damaged or no trace is no failure; the summary tells. */
+gh_status gh_kineto_read(const char *path, gh_staged_events *events, gh_kineto_summary *summary);
+
+/* Reads the first bytes that a gzip file unpacks to, and returns how many it could. */
+int32_t gh_unpacked_head(const char *path, char *head, int32_t capacity);
 
 /* Creates a folder inside `parent` that only this user can enter. The path is valid until the calling
  * thread's next call. */

@@ -9,7 +9,7 @@ typedef uint32_t gh_stack_id;
 enum { GH_STACK_ID_BITS = 24 };
 
 /* The values of frames.kind in a run file. */
-typedef enum gh_frame_kind { GH_FRAME_NATIVE, GH_FRAME_LUA, GH_FRAME_GAP } gh_frame_kind;
+typedef enum gh_frame_kind { GH_FRAME_NATIVE, GH_FRAME_LUA, GH_FRAME_GAP, GH_FRAME_PYTHON } gh_frame_kind;
 
 /* What is unknown is 0. Frames are compared as bytes, so there is no padding. */
 typedef struct gh_frame {

@@ -219,6 +219,11 @@ gh_status gh_run_file_status(const gh_run_file *file)
     return file->failure[0] ? gh_fail(GH_ERR_IO, "cannot write '%s': %s", file->path, file->failure) : GH_OK;
 }
 
+void gh_run_file_skip_journal(gh_run_file *file)
+{
+    execute(file, "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF");
+}
+
 gh_status gh_run_file_commit(gh_run_file *file)
 {
     if (file->db && !sqlite3_get_autocommit(file->db))

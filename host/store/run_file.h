@@ -41,6 +41,8 @@ void gh_bind_integers(sqlite3_stmt *statement, const int64_t *values, int count)
 
 /* Creates the file, with the status "unfinished". Fails with GH_ERR_STATE if it exists, unless `replace`. */
 gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out);
+/* For a file that is thrown away unless it is closed: writes each page once, and never waits for the disk. */
+void gh_run_file_skip_journal(gh_run_file *file);
 /* Commits and leaves a single file. Frees `file` whatever the result. */
 gh_status gh_run_file_close(gh_run_file *file);
 

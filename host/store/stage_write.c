@@ -1,34 +1,38 @@
-/* From a stage to a run file. Rows stream through, so only distinct names and sites stay in memory. */
+/* From a stage to a run file. Events stream through, so memory grows only with the distinct names, sites and
+ * stacks, and with the allocations that are live at once. */
+#include "base/status.h"
 #include "store/stage.h"
 
-#include "base/status.h"
-#include "store/timeline.h"
+/* Some traces have kernels at time 0, decades before the rest. They count, but not towards the length. */
+static const int64_t earliest_ns = -(INT64_C(1) << 50);
 
-#include <stdlib.h>
-#include <string.h>
-
-enum { ROWS_PER_COMMIT = 1 << 17 };
-
-/* Far beyond any real time, and small enough for differences to fit. */
-static const int64_t time_limit_ns = INT64_C(1) << 61;
-
-typedef struct importer {
-    sqlite3 *db;
-    gh_run_file *file;
-    gh_timeline *timeline;
-    sqlite3_stmt *add_owner;
-    bool out_of_memory;
-    int64_t first_ns, last_ns; /* first_ns > last_ns until there is an event */
-    int64_t launches, untimed;
-    struct {
-        int64_t id, correlation;
-        gh_name name;
-    } last_call;
-} importer;
-
-static int64_t integer_at(sqlite3_stmt *row, int column)
+int64_t gh_importer_site(gh_importer *in, int64_t parent_id, gh_site site)
 {
-    return sqlite3_column_type(row, column) == SQLITE_NULL ? GH_NULL : sqlite3_column_int64(row, column);
+    site.parent_id = parent_id == GH_NULL ? 0 : (uint32_t)parent_id;
+    size_t known = in->sites.entries.count;
+    uint32_t id = gh_intern(&in->sites, &site, sizeof site);
+    in->out_of_memory |= id == 0;
+    if (id > known)
+        gh_run_file_add_row(in->file, GH_ROW_SITE,
+                            (int64_t[]){id, parent_id, site.kind, gh_run_file_name(in->file, site.name),
+                                        gh_run_file_name(in->file, site.shapes),
+                                        gh_run_file_name(in->file, site.source)});
+    return id;
+}
+
+void gh_importer_extend(gh_importer *in, int64_t start_ns, int64_t end_ns)
+{
+    if (start_ns < earliest_ns)
+        return;
+    in->first_ns = start_ns < in->first_ns ? start_ns : in->first_ns;
+    in->last_ns = end_ns > in->last_ns ? end_ns : in->last_ns;
+}
+
+gh_status gh_importer_status(const gh_importer *in)
+{
+    if (in->out_of_memory || in->stacks.out_of_memory)
+        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the trace's names and sites");
+    return gh_run_file_status(in->file);
 }
 
 static const char *text_at(sqlite3_stmt *row, int column)
@@ -36,193 +40,71 @@ static const char *text_at(sqlite3_stmt *row, int column)
     return (const char *)sqlite3_column_text(row, column);
 }
 
-static gh_name intern(importer *in, const char *text)
+static gh_name name_at(gh_importer *in, sqlite3_stmt *row, int column)
 {
-    gh_name name = text ? gh_name_intern(text) : 0;
-    in->out_of_memory |= text && !name;
+    gh_name name = text_at(row, column) ? gh_name_intern(text_at(row, column)) : 0;
+    in->out_of_memory |= text_at(row, column) && !name;
     return name;
 }
 
-static int64_t stored_name_at(importer *in, sqlite3_stmt *row, int column)
+static gh_status add_counter(void *context, sqlite3_stmt *row)
 {
-    return gh_run_file_name(in->file, intern(in, text_at(row, column)));
+    gh_importer *in = context;
+    gh_run_file_add_counter(in->file, sqlite3_column_int64(row, 0), name_at(in, row, 1),
+                            sqlite3_column_double(row, 2), name_at(in, row, 3));
+    return gh_importer_status(in);
 }
 
-static gh_status time_at(sqlite3_stmt *row, int column, int64_t *time_ns)
+static gh_status add_fact(void *context, sqlite3_stmt *row)
 {
-    *time_ns = integer_at(row, column);
-    int type = sqlite3_column_type(row, column);
-    if (type != SQLITE_NULL &&
-        (type != SQLITE_INTEGER || *time_ns < -time_limit_ns || *time_ns > time_limit_ns))
-        return gh_fail(GH_ERR_FORMAT, "an event has the time '%.40s', which is no count of nanoseconds",
-                       text_at(row, column));
+    gh_run_file_set(((gh_importer *)context)->file, text_at(row, 0), text_at(row, 1));
     return GH_OK;
 }
 
-static void extend_capture(importer *in, int64_t start_ns, int64_t end_ns)
+/* Without captures of its own, a trace is one, from its first event to its last. The first has the counts. */
+static gh_status add_captures(void *context, sqlite3_stmt *row)
 {
-    int64_t latest_ns = end_ns == GH_NULL ? start_ns : end_ns;
-    in->first_ns = start_ns < in->first_ns ? start_ns : in->first_ns;
-    in->last_ns = latest_ns > in->last_ns ? latest_ns : in->last_ns;
-}
-
-static gh_status add_call(importer *in, const gh_whole_span *call, int64_t correlation, gh_owner owner)
-{
-    if (correlation != GH_NULL) {
-        int64_t values[] = {call->process, correlation,    in->last_call.id + 1,
-                            owner.op_id,   owner.range_id, owner.site_id};
-        gh_bind_integers(in->add_owner, values, sizeof values / sizeof *values);
-        GH_TRY(gh_stage_step((gh_query *)in->add_owner));
-        /* Some exports hold each call twice. */
-        if (!sqlite3_changes(in->db) && correlation == in->last_call.correlation &&
-            call->name == in->last_call.name)
-            return GH_OK;
-    }
-    in->last_call.correlation = correlation;
-    in->last_call.name = call->name;
-    gh_run_file_add_row(in->file, GH_ROW_API_CALL,
-                        (int64_t[]){owner.op_id, owner.range_id, owner.site_id,
-                                    gh_run_file_name(in->file, call->name), call->process, call->thread,
-                                    call->start_ns, call->end_ns, ++in->last_call.id, GH_NULL});
-    return GH_OK;
-}
-
-/* A row of stage_host_events.sql. */
-static gh_status add_host_event(importer *in, sqlite3_stmt *row)
-{
-    enum { PROCESS, THREAD, START, END, KIND, NAME, CORRELATION };
-    enum { PUSHED_RANGE, START_END_RANGE, CALL, MARK, OVERHEAD };
-    int kind = sqlite3_column_int(row, KIND);
-    gh_whole_span event = {.process = sqlite3_column_int(row, PROCESS),
-                           .thread = sqlite3_column_int(row, THREAD),
-                           .name = intern(in, text_at(row, NAME)),
-                           .is_pushed = kind == PUSHED_RANGE};
-    GH_TRY(time_at(row, START, &event.start_ns));
-    GH_TRY(time_at(row, END, &event.end_ns));
-    if (event.start_ns == GH_NULL)
-        return gh_fail(GH_ERR_FORMAT, "the event '%.80s' has no start", gh_name_text(event.name));
-    if (event.end_ns != GH_NULL && event.end_ns < event.start_ns)
-        event.end_ns = GH_NULL;
-    if (kind != OVERHEAD)
-        extend_capture(in, event.start_ns, event.end_ns);
-    if (kind == PUSHED_RANGE || kind == START_END_RANGE)
-        return gh_timeline_add_whole_range(in->timeline, &event);
-
-    gh_owner owner = gh_timeline_owner_of(in->timeline, &event);
-    if (kind == CALL)
-        return add_call(in, &event, integer_at(row, CORRELATION), owner);
-    int64_t name = gh_run_file_name(in->file, event.name);
-    if (kind == MARK)
-        gh_run_file_add_row(in->file, GH_ROW_MARK,
-                            (int64_t[]){owner.range_id, name, event.process, event.thread, event.start_ns});
-    else
-        gh_run_file_add_row(in->file, GH_ROW_OVERHEAD,
-                            (int64_t[]){owner.op_id, owner.range_id, owner.site_id, name, event.process,
-                                        event.thread, event.start_ns, event.end_ns});
-    return GH_OK;
-}
-
-/* The site for kernels.range_names. */
-static int64_t site_of_names(importer *in, const char *names)
-{
-    int64_t site_id = GH_NULL;
-    char *copy = strdup(names), *rest = copy;
-    in->out_of_memory |= !copy;
-    while (rest)
-        site_id = gh_timeline_range_site(in->timeline, site_id, intern(in, strsep(&rest, "\x1f")));
-    free(copy);
-    return site_id;
-}
-
-/* A row of stage_device_events.sql, whose columns are those of GH_ROW_KERNEL but for its stack, and two more.
- */
-static gh_status add_device_event(importer *in, sqlite3_stmt *row)
-{
-    enum { SITE = 2, NAME, START = 7, END, GRID = 13, BLOCK, IS_KERNEL = 17, RANGE_NAMES };
-    int64_t values[IS_KERNEL + 1] = {[IS_KERNEL] = GH_NULL};
-    for (int i = 0; i < IS_KERNEL; i++)
-        values[i] = i == NAME || i == GRID || i == BLOCK ? stored_name_at(in, row, i) : integer_at(row, i);
-    GH_TRY(time_at(row, START, &values[START]));
-    GH_TRY(time_at(row, END, &values[END]));
-    in->launches++;
-    if (values[START] == GH_NULL || values[END] < values[START]) {
-        values[START] = values[END] = GH_NULL;
-        in->untimed++;
-    } else {
-        extend_capture(in, values[START], values[END]);
-    }
-    const char *range_names = text_at(row, RANGE_NAMES);
-    if (range_names)
-        values[SITE] = site_of_names(in, range_names);
-    gh_run_file_add_row(in->file, sqlite3_column_int(row, IS_KERNEL) ? GH_ROW_KERNEL : GH_ROW_TRANSFER,
-                        values);
-    return GH_OK;
-}
-
-static gh_status add_counter(importer *in, sqlite3_stmt *row)
-{
-    gh_run_file_add_counter(in->file, sqlite3_column_int64(row, 0), intern(in, text_at(row, 1)),
-                            sqlite3_column_double(row, 2), intern(in, text_at(row, 3)));
-    return GH_OK;
-}
-
-static gh_status add_fact(importer *in, sqlite3_stmt *row)
-{
-    gh_run_file_set(in->file, text_at(row, 0), text_at(row, 1));
-    return GH_OK;
-}
-
-static gh_status add_capture(importer *in, sqlite3_stmt *row)
-{
+    gh_importer *in = context;
     bool has_times = in->first_ns <= in->last_ns && !sqlite3_column_int(row, 0);
-    gh_run_file_add_row(in->file, GH_ROW_CAPTURE,
-                        (int64_t[]){1, has_times ? in->first_ns : GH_NULL, has_times ? in->last_ns : GH_NULL,
-                                    false, GH_NULL, GH_NULL, GH_NULL, in->launches, GH_NULL, in->untimed,
-                                    GH_NULL});
+    gh_host_event whole = {.start_ns = has_times ? in->first_ns : GH_NULL,
+                           .end_ns = has_times ? in->last_ns : GH_NULL};
+    for (size_t i = 0; i == 0 || i < in->captures.count; i++) {
+        const gh_host_event *capture = in->captures.count ? &in->captures.items[i] : &whole;
+        gh_run_file_add_row(in->file, GH_ROW_CAPTURE,
+                            (int64_t[]){(int64_t)i + 1, capture->start_ns, capture->end_ns, false,
+                                        i ? GH_NULL : in->peak_bytes, GH_NULL, GH_NULL,
+                                        i ? 0 : in->events->device_count, GH_NULL, i ? 0 : in->untimed,
+                                        GH_NULL});
+    }
     return GH_OK;
 }
 
-static gh_status for_each_row(importer *in, const char *sql, gh_status (*add)(importer *, sqlite3_stmt *))
+static gh_status write_all(gh_importer *in, sqlite3 *db)
 {
-    sqlite3_stmt *row;
-    gh_status status = gh_stage_check(in->db, sqlite3_prepare_v2(in->db, sql, -1, &row, NULL));
-    for (int64_t count = 1; status == GH_OK; count++) {
-        int result = sqlite3_step(row);
-        if (result != SQLITE_ROW) {
-            status = gh_stage_check(in->db, result);
-            break;
-        }
-        status = add(in, row);
-        if (status == GH_OK && in->out_of_memory)
-            status = gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the trace's names");
-        if (status == GH_OK && count % ROWS_PER_COMMIT == 0)
-            status = gh_run_file_commit(in->file);
-    }
-    sqlite3_finalize(row);
-    return status;
+    GH_TRY(gh_stage_load_tables(db, in->events));
+    GH_TRY(gh_sorter_create(in->events->folder, sizeof(gh_launcher), &in->launchers));
+    GH_TRY(gh_importer_write_host(in));
+    GH_TRY(gh_importer_write_device(in));
+    GH_TRY(gh_stage_each_row(db, "SELECT kernel, name, value, unit FROM counters", add_counter, in));
+    GH_TRY(gh_stage_each_row(db, "SELECT count(*) FROM facts WHERE key = 'timeline'", add_captures, in));
+    return gh_stage_each_row(db, "SELECT key, value FROM facts", add_fact, in);
 }
 
-static gh_status write_all(importer *in)
+gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, const char *run_path)
 {
-    GH_TRY(gh_timeline_create(in->file, 0, 0, &in->timeline));
-    GH_TRY(
-        gh_stage_check(in->db, sqlite3_prepare_v2(in->db, "INSERT OR IGNORE INTO owners VALUES (?,?,?,?,?,?)",
-                                                  -1, &in->add_owner, NULL)));
-    GH_TRY(for_each_row(in, gh_embedded_find("sql/stage_host_events.sql")->text, add_host_event));
-    GH_TRY(for_each_row(in, gh_embedded_find("sql/stage_device_events.sql")->text, add_device_event));
-    GH_TRY(gh_timeline_end_whole_ranges(in->timeline));
-    GH_TRY(for_each_row(in, "SELECT kernel, name, value, unit FROM counters", add_counter));
-    GH_TRY(for_each_row(in, "SELECT count(*) FROM facts WHERE key = 'timeline'", add_capture));
-    return for_each_row(in, "SELECT key, value FROM facts", add_fact);
-}
-
-gh_status gh_stage_write(gh_reader *stage, const char *run_path)
-{
-    importer in = {.db = (sqlite3 *)stage, .first_ns = INT64_MAX, .last_ns = INT64_MIN};
+    gh_importer in = {.events = events, .first_ns = INT64_MAX, .last_ns = INT64_MIN};
+    in.peak_bytes = events->has_memory ? 0 : GH_NULL;
     GH_TRY(gh_run_file_create(run_path, false, &in.file));
-    gh_status status = write_all(&in);
-    sqlite3_finalize(in.add_owner);
-    gh_timeline_destroy(in.timeline);
+    gh_run_file_skip_journal(in.file);
+    in.stacks.file = in.file;
+    gh_status status = write_all(&in, (sqlite3 *)stage);
+    for (size_t i = 0; i < in.graphs.count; i++)
+        free(in.graphs.items[i].launch_sites.items);
+    free(in.graphs.items);
+    free(in.captures.items);
+    gh_sorter_destroy(in.launchers);
+    gh_stack_rows_clear(&in.stacks);
+    gh_intern_clear(&in.sites);
     gh_status closed = gh_run_file_close(in.file);
     return closed != GH_OK ? closed : status;
 }

@@ -13,7 +13,6 @@ typedef struct span {
     gh_owner inner; /* what encloses its contents; includes the span itself */
     int64_t start_ns, children_ns;
     int64_t peak_bytes, allocated_bytes;
-    int64_t known_end_ns;        /* whole spans; INT64_MAX for one that never ended */
     int64_t forward_id;          /* operators */
     int64_t launch_stack_id;     /* operators: of the first launch, or 0 */
     int64_t handle, first_op_id; /* start/end ranges */
@@ -34,7 +33,6 @@ struct gh_timeline {
     gh_launches launches;
     gh_stack_rows call_stacks;
     GH_LIST(thread_stack) threads;
-    thread_stack whole;      /* of the thread whose whole spans are coming */
     GH_LIST(span) intervals; /* open start/end ranges, which any thread may end */
     int64_t last_range_id, last_op_id, live_bytes;
     struct {
@@ -354,80 +352,6 @@ gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns)
     return gh_run_file_commit(timeline->file);
 }
 
-static void write_whole_range(gh_timeline *timeline, const span *s)
-{
-    bool is_open = s->known_end_ns == INT64_MAX, has_self = !is_open && s->kind == SPAN_RANGE;
-    gh_run_file_add_row(timeline->file, GH_ROW_RANGE,
-                        (int64_t[]){s->inner.range_id, s->outer.range_id, s->inner.site_id, timeline->process,
-                                    s->thread, s->start_ns, is_open ? GH_NULL : s->known_end_ns, is_open,
-                                    has_self ? s->known_end_ns - s->start_ns - s->children_ns : GH_NULL,
-                                    GH_NULL, GH_NULL, GH_NULL});
-}
-
-static void pop_whole_range(gh_timeline *timeline)
-{
-    thread_stack *stack = &timeline->whole;
-    const span *ended = &stack->spans.items[--stack->spans.count];
-    write_whole_range(timeline, ended);
-    if (stack->spans.count && ended->known_end_ns != INT64_MAX)
-        charge_parent(innermost(stack), ended, ended->known_end_ns);
-}
-
-/* Ends the ranges that are over when an event begins, or belong to the thread before. Returns its end. */
-static int64_t advance_to(gh_timeline *timeline, const gh_whole_span *event)
-{
-    thread_stack *stack = &timeline->whole;
-    int64_t end_ns = event->end_ns == GH_NULL ? INT64_MAX : event->end_ns;
-    bool is_new_thread = event->process != timeline->process || event->thread != stack->thread;
-    while (stack->spans.count) {
-        int64_t open_until_ns = innermost(stack)->known_end_ns;
-        if (!is_new_thread && (open_until_ns > event->start_ns || open_until_ns >= end_ns))
-            break;
-        pop_whole_range(timeline);
-    }
-    timeline->process = event->process;
-    stack->thread = event->thread;
-    return end_ns;
-}
-
-gh_status gh_timeline_add_whole_range(gh_timeline *timeline, const gh_whole_span *range)
-{
-    thread_stack *stack = &timeline->whole;
-    int64_t end_ns = advance_to(timeline, range);
-    bool nests = range->is_pushed && (!stack->spans.count || innermost(stack)->known_end_ns >= end_ns);
-    span begun = make_span(timeline, stack, nests ? SPAN_RANGE : SPAN_INTERVAL,
-                           &(gh_event){.name = range->name, .time_ns = range->start_ns});
-    begun.known_end_ns = end_ns;
-    if (nests)
-        timeline->out_of_memory |= !GH_LIST_APPEND(stack->spans, begun);
-    else
-        write_whole_range(timeline, &begun);
-    return status_of(timeline);
-}
-
-gh_owner gh_timeline_owner_of(gh_timeline *timeline, const gh_whole_span *event)
-{
-    gh_whole_span ended = *event;
-    ended.end_ns = larger(event->start_ns, event->end_ns);
-    int64_t end_ns = advance_to(timeline, &ended);
-    thread_stack around = timeline->whole;
-    while (around.spans.count && innermost(&around)->known_end_ns < end_ns)
-        around.spans.count--;
-    return owner_on(&around);
-}
-
-int64_t gh_timeline_range_site(gh_timeline *timeline, int64_t parent_id, gh_name name)
-{
-    return find_site(timeline, parent_id, SPAN_RANGE, &(gh_event){.name = name});
-}
-
-gh_status gh_timeline_end_whole_ranges(gh_timeline *timeline)
-{
-    while (timeline->whole.spans.count)
-        pop_whole_range(timeline);
-    return status_of(timeline);
-}
-
 gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_ns, gh_timeline **out)
 {
     *out = malloc(sizeof **out);
@@ -456,7 +380,6 @@ void gh_timeline_destroy(gh_timeline *timeline)
     for (size_t t = 0; t < timeline->threads.count; t++)
         free(timeline->threads.items[t].spans.items);
     free(timeline->threads.items);
-    free(timeline->whole.spans.items);
     free(timeline->intervals.items);
     gh_launches_clear(&timeline->launches);
     gh_stack_rows_clear(&timeline->call_stacks);

@@ -3,6 +3,7 @@ local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
+local guess = require("gpuhost.formats.guess")
 local run_file = require("gpuhost.report.run_file")
 local stage = require("gpuhost.formats.stage")
 local tables = require("gpuhost.tables")
@@ -26,9 +27,7 @@ local import = {}
 ---@field read fun(job: gpuhost.ImportJob) fills the stage, or calls stage.refuse
 
 -- In the order in which they are asked. CSV may start anywhere in a file, so it comes last.
-local FORMATS = { "nsys_sqlite", "nsys_report", "ncu_report", "ncu_csv" }
-
-local HEAD_BYTES = 4096
+local FORMATS = { "nsys_sqlite", "nsys_report", "ncu_report", "kineto", "ncu_csv" }
 
 ---@param path string
 ---@return string? head
@@ -42,7 +41,7 @@ local function read_head(path)
   if not file then
     return nil, ("cannot open '%s': %s"):format(path, tostring(problem):match(".*: (.*)"))
   end
-  local head = file:read(HEAD_BYTES) or ""
+  local head = file:read(guess.HEAD_BYTES) or ""
   file:close()
   return head
 end
@@ -77,12 +76,7 @@ local function recognise(path)
       return format
     end
   end
-  local hint = head == "" and "; it is empty"
-    or (head:find("^\255\254") or head:find("^\254\255")) and "; it is UTF-16 text, so save it as UTF-8"
-    or head:find("^\31\139") and "; it is compressed, so unpack it with gunzip"
-    or head:find("==PROF==", 1, true) and "; it is ncu's output without a table, which --csv asks for"
-    or ""
-  error(("%s'%s' is %s%s"):format(errors.location(), path, stage.UNKNOWN_FORMAT, hint), 0)
+  return guess.refuse(path)
 end
 
 ---Imports into a folder of its own, and lets `use` have the run file before that folder is removed.
@@ -92,20 +86,23 @@ end
 ---@param use fun(run_path: string): any
 ---@return any result of `use`
 local function with_import(path, parent, options, use)
-  local format, staged, made = recognise(path), stage.open(path), ffi.new("const char *[1]")
+  local format, made = recognise(path), ffi.new("const char *[1]")
   errors.check(C.gh_scratch_create(parent, made))
-  local scratch = ffi.string(made[0])
+  local scratch, staged = ffi.string(made[0]), nil
   local ok, result = pcall(function()
+    staged = stage.open(path, scratch)
+    staged:set_facts({ status = "finished" })
     format.read({ path = path, stage = staged, scratch = scratch, options = options })
     staged:set_facts(tables.merge({
-      status = "finished",
       source_file = files.name_of(path),
       gpuhost_version = ffi.string(C.gh_version_of("gpuhost")),
     }, options.facts))
     staged:write(scratch .. "/run.sqlite")
     return use(scratch .. "/run.sqlite")
   end)
-  staged:close()
+  if staged then
+    staged:close()
+  end
   C.gh_scratch_remove(scratch)
   return errors.rethrow(ok, result)
 end

@@ -18,6 +18,7 @@ local function check_kernels(file, expected, name)
   }, { totals.kernel_count, totals.kernel_ns, totals.range_count, #report.rows, top }, name)
   assert.equal(expected.memcpy_count and expected.memcpy_count + expected.memset_count, totals.transfer_count, name)
   assert.equal(expected.api_row_count, totals.api_call_count, name)
+  assert.equal(expected.cpu_op_count or 0, totals.op_count, name)
   assert.equal(expected.graph_trace_ns or 0, report.run.graph_launch_ns or 0, name)
 end
 
@@ -25,13 +26,19 @@ local function check_ranges(file, expected, name)
   for attribute, key in pairs({ thread = "kernel_ns", process = "kernel_ns_any_thread" }) do
     local rows = file:report({ by = "range", attribute = attribute }).rows
     for _, range in ipairs(expected.top_ranges or {}) do
-      local named = {}
+      local named, outermost = {}, {}
       for _, row in ipairs(rows) do
-        named[#named + 1] = row.name == range.name:gsub("^:", "") and row or nil
+        if row.name == range.name:gsub("^:", "") then
+          local outer = row.parent
+          while outer and outer.name ~= row.name do
+            outer = outer.parent
+          end
+          named[#named + 1], outermost[#outermost + 1] = row, not outer and row or nil
+        end
       end
       assert.same({ range[key], range[key], range.instances, range.cpu_ns or 0 }, {
         named[1].name_device_ns,
-        t.sum(named, "total_device_ns"),
+        t.sum(outermost, "total_device_ns"),
         t.sum(named, "calls"),
         t.sum(named, "total_host_ns"),
       }, name .. " " .. range.name)
@@ -43,6 +50,7 @@ describe("real reports", function()
   for format, variable in pairs({
     ["nsys-sqlite"] = false,
     ["ncu-csv"] = false,
+    ["kineto-json"] = false,
     ["nsys-rep"] = "GPUHOST_NSYS",
     ["ncu-rep"] = "GPUHOST_NCU",
   }) do

@@ -13,7 +13,8 @@ CREATE TABLE sites (
   name_id INTEGER, shapes_id INTEGER, source_id INTEGER
 );
 
--- Call stacks. kind: 0 native, 1 Lua, 2 gap. Until a run ends, a native frame has only its module and address.
+-- Call stacks. kind: 0 native, 1 Lua, 2 gap, 3 Python.
+-- Until a run ends, a native frame has only its module and address.
 -- module_name_id is the last part of the module's path.
 CREATE TABLE frames (
   id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, function_id INTEGER, file_id INTEGER, line INTEGER,
@@ -141,7 +142,7 @@ SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.star
 FROM overhead_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
 CREATE VIEW stacks AS
-SELECT s.stack_id, s.depth, CASE f.kind WHEN 0 THEN 'native' WHEN 1 THEN 'lua' ELSE 'gap' END AS kind,
+SELECT s.stack_id, s.depth, CASE f.kind WHEN 0 THEN 'native' WHEN 1 THEN 'lua' WHEN 3 THEN 'python' ELSE 'gap' END AS kind,
        coalesce(function.text, CASE f.kind WHEN 0 THEN printf('%s+0x%x', module_name.text, f.address)
                                            WHEN 1 THEN '(anonymous)' ELSE '(gap)' END) AS function,
        file.text AS file, f.line, f.is_inlined, module.text AS module, f.address

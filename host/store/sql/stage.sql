@@ -23,8 +23,3 @@ CREATE TABLE transfers (process, correlation, name, device, stream, start_ns, en
 
 -- `kernel` is a row's place in `kernels`, from 1.
 CREATE TABLE counters (kernel, name, value, unit);
-
--- Not for readers: the first call of each correlation, and what was around it.
-CREATE TABLE owners (
-  process INTEGER, correlation INTEGER, call_id, op_id, range_id, site_id, PRIMARY KEY (process, correlation)
-) WITHOUT ROWID;

@@ -1,11 +1,8 @@
--- A stage's host events, thread by thread, each after all that enclose it. `kind` is stage_write.c's.
-SELECT * FROM (
-  SELECT process, thread, start_ns, end_ns, iif(is_pushed, 0, 1) AS kind, name, NULL AS correlation FROM ranges
-  UNION ALL
-  SELECT process, thread, start_ns, end_ns, 2, name, correlation FROM calls
-  UNION ALL
-  SELECT process, thread, time_ns, time_ns, 3, name, NULL FROM marks
-  UNION ALL
-  SELECT process, thread, start_ns, end_ns, 4, name, NULL FROM overheads
-)
-ORDER BY process, thread, start_ns, kind > 1, end_ns DESC NULLS FIRST, kind
+-- A stage's host events. `kind` is stage_tables.c's.
+SELECT process, thread, start_ns, end_ns, iif(is_pushed, 0, 1) AS kind, name, NULL AS correlation FROM ranges
+UNION ALL
+SELECT process, thread, start_ns, end_ns, 2, name, correlation FROM calls
+UNION ALL
+SELECT process, thread, time_ns, time_ns, 3, name, NULL FROM marks
+UNION ALL
+SELECT process, thread, start_ns, end_ns, 4, name, NULL FROM overheads

@@ -1,7 +1,7 @@
 -- Nsight Systems' SQLite export. Nothing is copied here: each of the stage's tables becomes a view of the source.
 -- An export has only the tables that have rows, and columns come and go with the version. The tables that hold
 -- the environment and the program's output are never read.
-local stage = require("gpuhost.formats.stage")
+local guess = require("gpuhost.formats.guess")
 local tables = require("gpuhost.tables")
 
 local nsys_sqlite = {}
@@ -171,7 +171,7 @@ function nsys_sqlite.read(job)
     return found[name] ~= nil
   end)
   if not (found.StringIds and tables.contains(signs, true)) then
-    job.stage:refuse("this SQLite database is %s", stage.UNKNOWN_FORMAT)
+    job.stage:refuse("this SQLite database is %s", guess.UNKNOWN_FORMAT)
   end
   create_views(job.stage, found)
   add_facts(job.stage, found)

@@ -5,21 +5,26 @@ local errors = require("gpuhost.errors")
 local run_file = require("gpuhost.report.run_file")
 local text = require("gpuhost.text")
 
-local stage = { UNKNOWN_FORMAT = "not a gpuhost run file, nor a report of Nsight Systems or Nsight Compute" }
+local stage = {}
 
 ---@class gpuhost.Stage
 ---@field path string the user's file
+---@field events ffi.cdata* a gh_staged_events, for readers in C
 ---@field private database gpuhost.RunFile
 ---@field private inserts table<string, ffi.cdata*>
 local Stage = {}
 Stage.__index = Stage
 
 ---@param path string
+---@param scratch string a folder for events that do not fit in memory
 ---@return gpuhost.Stage
-function stage.open(path)
-  local out = ffi.new("gh_reader *[1]")
+function stage.open(path, scratch)
+  local out, made = ffi.new("gh_reader *[1]"), ffi.new("gh_staged_events *[1]")
+  errors.check(C.gh_staged_events_create(scratch, made))
+  local events = ffi.gc(made[0], C.gh_staged_events_destroy)
   errors.check(C.gh_stage_open(out))
-  local opened = setmetatable({ path = path, database = run_file.wrap(out[0], path), inserts = {} }, Stage)
+  local opened =
+    setmetatable({ path = path, events = events, database = run_file.wrap(out[0], path), inserts = {} }, Stage)
   opened:execute("BEGIN")
   return opened
 end
@@ -81,10 +86,11 @@ end
 
 ---Sets `device` and `device_model` from the GPUs that did any work.
 ---@param model_of fun(device: integer): string?
-function Stage:set_devices(model_of)
+---@param used { device: integer }[]? by default, those in the tables
+function Stage:set_devices(model_of, used)
   local names, models, is_listed = {}, {}, {}
   local sql = "SELECT DISTINCT device FROM kernels UNION SELECT DISTINCT device FROM transfers ORDER BY 1"
-  for _, row in ipairs(self:query(sql)) do
+  for _, row in ipairs(used or self:query(sql)) do
     names[#names + 1] = row.device and "cuda:" .. tostring(row.device) or "cuda"
     local model = model_of(row.device)
     if model and not is_listed[model] then
@@ -99,7 +105,7 @@ end
 
 ---@param run_path string
 function Stage:write(run_path)
-  self:check(C.gh_stage_write(self.database.handle, run_path))
+  self:check(C.gh_stage_write(self.database.handle, self.events, run_path))
 end
 
 function Stage:close()
@@ -108,6 +114,7 @@ function Stage:close()
     self.inserts[name] = nil
   end
   self.database:close()
+  C.gh_staged_events_destroy(ffi.gc(self.events, nil))
 end
 
 return stage

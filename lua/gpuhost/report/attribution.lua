@@ -59,7 +59,8 @@ end
 ---@param tree gpuhost.CallTree with all its kernels and calls still
 ---@param by_id table<integer, gpuhost.Site>
 ---@param attribute "thread"|"process"|nil
-function attribution.by_time(file, tree, by_id, attribute)
+---@param is_by_range boolean? a pushed range also takes in the work of operators that are in no range
+function attribution.by_time(file, tree, by_id, attribute, is_by_range)
   local buckets, total_ns, last_counted, count = {}, {}, {}, 0
   for _, bucket in ipairs(tables.join(tree.kernels, tree.calls)) do
     buckets[bucket.bucket] = bucket
@@ -87,6 +88,14 @@ function attribution.by_time(file, tree, by_id, attribute)
       end
       local own = by_id[launch.site_id]
       local site = not (own and own.is_selected) and adopter(around, by_id)
+      local is_loose = is_by_range and is_kernel and not site and own and own.is_selected and own.path == ""
+      local taker = is_loose and adopter(around, by_id)
+      if taker and taker.kind == "range" then
+        site, own.self_device_ns = taker, own.self_device_ns - duration_ns
+        while own do
+          own.total_device_ns, own = own.total_device_ns - duration_ns, own.parent
+        end
+      end
       if site then
         move(buckets[launch.bucket], is_kernel and tree.kernels or tree.calls, site, duration_ns)
         tree.has_adopted = true

@@ -185,8 +185,9 @@ end
 ---@param file gpuhost.RunFile
 ---@param within string? a range's name, or the end of its path
 ---@param attribute "thread"|"process"|nil
+---@param by string? the one grouping that it is for
 ---@return gpuhost.CallTree
-function call_tree.read(file, within, attribute)
+function call_tree.read(file, within, attribute, by)
   local sites, by_id, kinds = read_sites(file)
   local kernels = run_file.query(file, "site_kernels")
   for _, kernel in ipairs(kernels) do
@@ -201,14 +202,16 @@ function call_tree.read(file, within, attribute)
     call.site, call.total_ns = by_id[call.site_id], call.total_ns or 0
   end
 
-  -- Where there are operators, a start/end range knows its own by their ids, and needs no times.
-  local is_by_time = attribute == "process" and (kinds.range or kinds.interval) or kinds.interval and not kinds.op
+  -- Where there are operators, a start/end range knows its own by their ids, and needs no times; but not
+  -- in an imported run, where that slow pass is left out if no range's figures are wanted.
+  local needs_times = not kinds.op or file:facts().source and (within or not by or by == "range")
+  local is_by_time = attribute == "process" and (kinds.range or kinds.interval) or kinds.interval and needs_times
   local tree = { kernels = kernels, calls = calls, is_whole = not within, device_ns_by_name = {} }
   tree.sites = within and select_within(sites, within, is_by_time == true) or sites
   add_up_by_name(tree.sites, "range", tree.device_ns_by_name)
   add_up_by_name(tree.sites, "interval", tree.device_ns_by_name)
   if is_by_time then
-    attribution.by_time(file, tree, by_id, attribute)
+    attribution.by_time(file, tree, by_id, attribute, by == "range")
   end
   tree.kernels, tree.calls = of_selected_sites(kernels, tree.is_whole), of_selected_sites(calls, tree.is_whole)
   return tree

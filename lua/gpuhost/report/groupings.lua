@@ -107,10 +107,15 @@ local function operator_rows(tree, key_of, name_of)
       if not outer then
         add_totals(row, site)
       end
+    elseif site.kind == "range" and enclosing(site, "op") then -- Such as PyTorch puts around NCCL's kernels.
+      local row = by_key[
+        key_of(enclosing(site, "op") --[[@as gpuhost.Site]])
+      ]
+      row.self_device_ns = row.self_device_ns + site.self_device_ns
     end
   end
   add_unattributed(rows, tree, function(site)
-    return site and site.kind == "op"
+    return site and (site.kind == "op" or site.kind == "range" and enclosing(site, "op"))
   end)
   return rows
 end

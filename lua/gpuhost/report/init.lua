@@ -43,6 +43,7 @@ local DEVICE_TOTALS =
 -- What other tools do not record, by a run's `source`.
 local UNRECORDED_TOTALS = {
   nsys = "dropped lost",
+  kineto = "dropped lost",
   ncu = "dropped lost wall_ns busy_ns transfer_count transfer_ns api_call_count api_ns",
 }
 
@@ -304,7 +305,7 @@ function report.build(file, options)
   end
   local within
   file, within = cut.named_step(file, options["in"])
-  local grouping, tree = groupings[options.by], call_tree.read(file, within, options.attribute)
+  local grouping, tree = groupings[options.by], call_tree.read(file, within, options.attribute, options.by)
   local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
   built.overheads = {}

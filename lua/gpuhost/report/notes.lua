@@ -12,7 +12,7 @@ local LATENCY_LEGEND = {
   "Wait is until the first kernel starts",
   "Tail is from the last kernel's end to the range's",
 }
-local TOOL_NAMES = { nsys = "Nsight Systems", ncu = "Nsight Compute" }
+local TOOL_NAMES = { nsys = "Nsight Systems", ncu = "Nsight Compute", kineto = "PyTorch profiler" }
 
 ---@alias gpuhost.Note [string, string[]] a label and its phrases
 
@@ -94,6 +94,7 @@ local function caveats(built)
     )
   end
   add(phrases, built.run.jit == "off" and "--stacks native turned Lua's JIT compiler off, so host times are longer")
+  add(phrases, built.run.source_damage and "the trace is incomplete: " .. built.run.source_damage)
   add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
   add(phrases, built.run.product_reason and "gh_product ran without tensor cores, as " .. built.run.product_reason)
   local emulated = table.concat(tables.map(built.run.emulated or {}, tostring), ", ")
@@ -104,7 +105,7 @@ local function caveats(built)
   add(phrases, (totals.dropped or 0) > 0 and text.counted(totals.dropped, "event") .. " dropped")
   if (totals.unattributed_ns or 0) > 0 and (totals.range_count > 0 or not built.run.source) then
     add(phrases, text.duration(totals.unattributed_ns) .. " unattributed")
-    local may_help = built.run.source == "nsys"
+    local may_help = (built.run.source == "nsys" or built.run.source == "kineto")
       and built.options.attribute ~= "process"
       and built.options.by ~= "kernel"
     add(phrases, may_help and "--attribute process also counts other threads' launches")

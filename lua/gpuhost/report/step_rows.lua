@@ -21,7 +21,10 @@ function step_rows.lead(rows, file)
   for _, row in ipairs(rows) do
     table.insert(row.step and of_steps or others, row)
   end
-  local is_lone = #of_steps == 1 and #others > 0 and not of_steps[1].self_device_ns and not file:facts().profile_hooks
+  local is_lone = #of_steps == 1
+    and #others > 0
+    and not of_steps[1].self_device_ns
+    and not (file:facts().profile_hooks or file:facts().source)
   return is_lone and others or tables.join(of_steps, others)
 end
 
