@@ -4,3 +4,4 @@ max_comment_line_length = 140
 self = false
 files["tests/**/*_spec.lua"] = { std = "+busted" }
 files["lua/gpuhost/native.lua"] = { unused_args = false }
+files["lua/gpuhost/repl/prompt.lua"] = { unused_args = false }

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "store/format.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -49,7 +50,7 @@ static const char *const statement_text[STATEMENT_COUNT] = {
     [GH_ROW_OVERHEAD] = "INSERT INTO overhead_events(op_id, range_id, site_id, name_id, process, thread, "
                         "start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?)",
     [GH_ROW_ALLOCATION] = "INSERT OR IGNORE INTO allocation_events(id, op_id, range_id, device_name_id, "
-                          "address, bytes, start_ns) VALUES (?,?,?,?,?,?,?)",
+                          "address, bytes, start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?)",
     [GH_ROW_FREE] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",
     [GH_ROW_MARK] = "INSERT INTO mark_events(range_id, name_id, process, thread, time_ns) VALUES (?,?,?,?,?)",
     [GH_ROW_FRAME] = "INSERT INTO frames(id, kind, function_id, file_id, line, is_inlined, module_id, "
@@ -69,9 +70,22 @@ static const char *const statement_text[STATEMENT_COUNT] = {
     [FACT] = "INSERT OR REPLACE INTO facts(key, value) VALUES (?,?)",
 };
 
+/* The kinds of row that come by the million. Many rows in one statement take half the time. */
+static const gh_row_kind batched_kinds[] = {GH_ROW_RANGE,    GH_ROW_OP,         GH_ROW_KERNEL,
+                                            GH_ROW_API_CALL, GH_ROW_ALLOCATION, GH_ROW_MARK};
+enum { BATCH_ROWS = 64, MAX_COLUMNS = 18, ALLOCATION_START = 6, ALLOCATION_END = 7 };
+
+typedef struct batch {
+    sqlite3_stmt *statement; /* for a full batch; prepared when there first is one */
+    int64_t *values;         /* NULL if rows of this kind are written at once */
+    int columns, rows;
+} batch;
+
 struct gh_run_file {
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENT_COUNT];
+    batch batches[GH_ROW_KIND_COUNT];
+    int64_t batch_values[sizeof batched_kinds / sizeof *batched_kinds][BATCH_ROWS * MAX_COLUMNS];
     uint8_t *name_is_stored; /* indexed by name */
     size_t name_capacity;
     char failure[256]; /* empty while all is well */
@@ -117,11 +131,73 @@ void gh_bind_integers(sqlite3_stmt *statement, const int64_t *values, int count)
     }
 }
 
-void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *values)
+static void run_with_integers(gh_run_file *file, sqlite3_stmt *statement, const int64_t *values)
 {
-    sqlite3_stmt *statement = file->statements[kind];
     gh_bind_integers(statement, values, sqlite3_bind_parameter_count(statement));
     run_statement(file, statement);
+}
+
+static void prepare_batch(gh_run_file *file, gh_row_kind kind)
+{
+    sqlite3_str *text = sqlite3_str_new(file->db);
+    sqlite3_str_appendall(text, statement_text[kind]);
+    for (int row = 1; row < BATCH_ROWS; row++)
+        sqlite3_str_appendf(text, ",%s", strrchr(statement_text[kind], '('));
+    char *sql = sqlite3_str_finish(text);
+    check(file,
+          sql ? sqlite3_prepare_v2(file->db, sql, -1, &file->batches[kind].statement, NULL) : SQLITE_NOMEM);
+    sqlite3_free(sql);
+}
+
+static void write_batch(gh_run_file *file, gh_row_kind kind)
+{
+    batch *held = &file->batches[kind];
+    if (held->rows == BATCH_ROWS) {
+        if (!held->statement && !file->failure[0])
+            prepare_batch(file, kind);
+        run_with_integers(file, held->statement, held->values);
+    } else {
+        for (ptrdiff_t row = 0; row < held->rows; row++)
+            run_with_integers(file, file->statements[kind], held->values + row * held->columns);
+    }
+    held->rows = 0;
+}
+
+/* Most memory is freed while its row is still in the batch, which saves an update. An allocation that is
+ * older than its capture may have a row in the file already. */
+static void add_free(gh_run_file *file, const int64_t *values)
+{
+    const batch *held = &file->batches[GH_ROW_ALLOCATION];
+    for (ptrdiff_t i = held->rows; i-- > 0;) {
+        int64_t *row = held->values + i * held->columns;
+        if (row[0] == values[0] && row[ALLOCATION_START] != GH_NULL) {
+            row[ALLOCATION_END] = values[1];
+            return;
+        }
+        if (row[0] == values[0]) {
+            write_batch(file, GH_ROW_ALLOCATION);
+            break;
+        }
+    }
+    run_with_integers(file, file->statements[GH_ROW_FREE], values);
+}
+
+void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *values)
+{
+    batch *held = &file->batches[kind];
+    if (kind == GH_ROW_FREE) {
+        add_free(file, values);
+    } else if (!held->values) {
+        run_with_integers(file, file->statements[kind], values);
+    } else {
+        int64_t *row = held->values + (ptrdiff_t)held->rows * held->columns;
+        memcpy(row, values,
+               (size_t)(kind == GH_ROW_ALLOCATION ? ALLOCATION_END : held->columns) * sizeof *row);
+        if (kind == GH_ROW_ALLOCATION)
+            row[ALLOCATION_END] = GH_NULL;
+        if (++held->rows == BATCH_ROWS)
+            write_batch(file, kind);
+    }
 }
 
 int64_t gh_run_file_name(gh_run_file *file, gh_name name)
@@ -226,6 +302,8 @@ void gh_run_file_skip_journal(gh_run_file *file)
 
 gh_status gh_run_file_commit(gh_run_file *file)
 {
+    for (int kind = 0; kind < GH_ROW_KIND_COUNT; kind++)
+        write_batch(file, kind);
     if (file->db && !sqlite3_get_autocommit(file->db))
         execute(file, "COMMIT");
     return gh_run_file_status(file);
@@ -236,6 +314,8 @@ gh_status gh_run_file_close(gh_run_file *file)
     gh_status status = gh_run_file_commit(file);
     for (int i = 0; i < STATEMENT_COUNT; i++)
         sqlite3_finalize(file->statements[i]);
+    for (int kind = 0; kind < GH_ROW_KIND_COUNT; kind++)
+        sqlite3_finalize(file->batches[kind].statement);
     /* A write-ahead log needs a writable folder even to be read. If a reader keeps us from leaving that
      * mode, the file is still whole. */
     if (status == GH_OK)
@@ -272,6 +352,11 @@ static void write_schema(gh_run_file *file)
     execute(file, "INSERT INTO facts VALUES ('status', 'unfinished'); COMMIT; PRAGMA journal_mode = WAL");
     for (int i = 0; i < STATEMENT_COUNT && !file->failure[0]; i++)
         check(file, sqlite3_prepare_v2(file->db, statement_text[i], -1, &file->statements[i], NULL));
+    for (size_t i = 0; i < sizeof batched_kinds / sizeof *batched_kinds && !file->failure[0]; i++) {
+        int columns = sqlite3_bind_parameter_count(file->statements[batched_kinds[i]]);
+        assert(columns <= MAX_COLUMNS);
+        file->batches[batched_kinds[i]] = (batch){.values = file->batch_values[i], .columns = columns};
+    }
 }
 
 gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out)

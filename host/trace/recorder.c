@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000 };
+enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000, NAP_NS = 500 * 1000, MOST_NAPS = 200 };
 
 atomic_uint gh_recorder_capture;
 _Thread_local gh_listener *gh_thread_listener;
@@ -148,14 +148,18 @@ static gh_status sink_status(void)
 
 static void *run_writer(void *unused)
 {
-    for (;;) {
-        int64_t deadline_ns = gh_clock_ns() + COMMIT_PERIOD_NS;
+    for (int64_t deadline_ns = gh_clock_ns() + COMMIT_PERIOD_NS;;) {
         struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
         sem_clockwait(&recorder.wake_writer, CLOCK_MONOTONIC, &deadline);
         if (!atomic_load(&recorder.attached))
             return unused;
         pthread_mutex_lock(&recorder.lock);
-        commit();
+        if (gh_clock_ns() < deadline_ns) {
+            drain_all();
+        } else {
+            deadline_ns = gh_clock_ns() + COMMIT_PERIOD_NS;
+            commit();
+        }
         pthread_mutex_unlock(&recorder.lock);
     }
 }
@@ -173,19 +177,33 @@ static gh_thread_log *writable_log(void)
     return log;
 }
 
+/* The thread sleeps, so that the writer's work stays off its caches and its CPU time. Only if the writer does
+ * not come does it empty the ring itself. */
+static void wait_for_room(gh_thread_log *log, size_t written)
+{
+    int64_t start_ns = gh_clock_ns();
+    sem_post(&recorder.wake_writer);
+    for (int naps = 0; written - atomic_load_explicit(&log->read, memory_order_acquire) == GH_RING_EVENTS;
+         naps++) {
+        if (naps < MOST_NAPS) {
+            nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+        } else {
+            pthread_mutex_lock(&recorder.lock);
+            drain(log);
+            pthread_mutex_unlock(&recorder.lock);
+        }
+    }
+    atomic_fetch_add(&recorder.stall_ns, gh_clock_ns() - start_ns);
+}
+
 static void append(gh_thread_log *log, const gh_event *event)
 {
     size_t written = atomic_load_explicit(&log->written, memory_order_relaxed);
     size_t pending = written - atomic_load_explicit(&log->read, memory_order_acquire);
-    if (pending == GH_RING_EVENTS / 2) {
+    if (pending == GH_RING_EVENTS)
+        wait_for_room(log, written);
+    else if (written % (GH_RING_EVENTS / 4) == GH_RING_EVENTS / 4 - 1)
         sem_post(&recorder.wake_writer);
-    } else if (pending == GH_RING_EVENTS) {
-        int64_t start_ns = gh_clock_ns();
-        pthread_mutex_lock(&recorder.lock);
-        drain(log);
-        pthread_mutex_unlock(&recorder.lock);
-        atomic_fetch_add(&recorder.stall_ns, gh_clock_ns() - start_ns);
-    }
     log->ring[written % GH_RING_EVENTS] = *event;
     atomic_store_explicit(&log->written, written + 1, memory_order_release);
 }

@@ -22,7 +22,8 @@ local stored_run = {}
 function stored_run.read(path)
   local file = run_file.open_own(path)
   local facts, contents, by_role = file:facts(), {}, {}
-  for _, row in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, CAST(text AS TEXT) AS text FROM sources"))) do
+  local rows = file:sql("SELECT CAST(path AS TEXT) AS path, role, CAST(text AS TEXT) AS text FROM sources")
+  for _, row in ipairs(rows) do
     if row.path and row.text and row.role ~= "model" then
       contents[row.path] = row.role == "cubin" and sources.from_hex(row.text) or row.text
       by_role[row.role or ""] = row.path

@@ -116,7 +116,11 @@ error("not reached")]],
   it("goes on after a script, with its locals and options", function()
     folder:script(
       "s.lua",
-      'local opts = gh.options({ n = { default = 1 } })\nlocal x = gh.ones({ opts.n })\nassert(opts.n < 5, "big")\nreturn x'
+      [[
+local opts = gh.options({ n = { default = 1 } })
+local x = gh.ones({ opts.n })
+assert(opts.n < 5, "big")
+return x]]
     )
     local result =
       feed("gh.metric('sum', x:sum():item())\n:save all.lua", "gpuhost run --interactive s.lua --n 3 -o r.sqlite")

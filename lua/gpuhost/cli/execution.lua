@@ -260,6 +260,7 @@ local function finish(exit_code, failed)
     exit_code = tostring(exit_code),
     error = failed and failed.message,
   })
+  hooks.add_symbols()
   C.gh_stdout_divert(false)
   if signal == SIGPIPE then
     return exit_code

@@ -138,7 +138,8 @@ function source.assemble(code, path, name, defines)
   end
   gather_includes(code, { folder, folder }, {}, included)
   local text = table.concat(lines, "\n")
-  return { name = name, text = text, folder = #included > 0 and sources.real_folder(folder) or nil, included = included }
+  local searched = #included > 0 and sources.real_folder(folder) or nil
+  return { name = name, text = text, folder = searched, included = included }
 end
 
 local SHOWN_ERRORS = 3
