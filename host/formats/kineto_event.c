@@ -315,6 +315,7 @@ gh_status gh_kineto_add(gh_kineto_reader *reader, const gh_kineto_event *event)
         return GH_OK;
     }
     reader->summary->event_count++;
+    reader->has_time_zero |= start_ns == 0;
     bool is_instant = kind == GH_HOST_MEMORY || kind == GH_HOST_MARK;
     bool has_end =
         is_instant || (time_of(event->dur, &duration_ns) && duration_ns >= 0 && duration_ns < longest_ns &&

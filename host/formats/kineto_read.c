@@ -251,10 +251,11 @@ static gh_status read_root_object(walk *w)
 /* Times count from the first event, since Lua's numbers cannot hold nanoseconds since 1970. */
 static void choose_origin(const gh_kineto_reader *reader)
 {
-    static const int64_t year_2001_ns = INT64_C(1000000000000000000);
+    static const int64_t year_2001_ns = INT64_C(1000000000000000000), day_ns = INT64_C(86400000000000);
     gh_kineto_summary *summary = reader->summary;
     int64_t origin_ns = reader->first_ns != INT64_MAX ? reader->first_ns : reader->first_device_ns;
-    origin_ns = origin_ns == INT64_MAX || summary->is_own_export ? 0 : origin_ns;
+    if (origin_ns == INT64_MAX || summary->is_own_export || (reader->has_time_zero && origin_ns < day_ns))
+        origin_ns = 0;
     reader->events->origin_ns = origin_ns;
     if (origin_ns >= year_2001_ns)
         summary->start_epoch_ns = origin_ns;

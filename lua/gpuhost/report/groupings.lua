@@ -285,6 +285,7 @@ groupings.metric = {
 
 groupings.counter = counters.grouping
 groupings.latency = require("gpuhost.report.latency").grouping
+groupings.forward = require("gpuhost.report.forwards").grouping
 groupings.bench = require("gpuhost.report.bench").grouping
 
 return groupings

@@ -11,7 +11,7 @@ local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
 local report =
-  { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "latency", "counter", "metric" } }
+  { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "latency", "forward", "counter", "metric" } }
 
 report.TOTAL_KEYS = {
   "wall_ns",
@@ -48,7 +48,7 @@ local UNRECORDED_TOTALS = {
 }
 
 ---@class gpuhost.ReportOptions
----@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"bench"|"latency"|"counter"|"metric" by default, what the run has
+---@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"bench"|"latency"|"forward"|"counter"|"metric" by default, what the run has
 ---@field sort? string a key of the rows; text sorts upwards and numbers downwards
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
 ---@field in? string a range's name or path, which may begin with a step
@@ -186,6 +186,9 @@ local function blank_unknowns(built, rows)
   for _, row in ipairs(built.run.source and totals.op_count == 0 and rows or {}) do
     row.flops, row.bytes, row.allocated_bytes = nil, nil, nil
   end
+  for _, row in ipairs(built.run.source == "kineto" and not totals.peak_bytes and rows or {}) do
+    row.allocated_bytes = nil
+  end
   local unknown = (is_untimed and DEVICE_TOTALS or "") .. " " .. (UNRECORDED_TOTALS[built.run.source] or "")
   for key in unknown:gmatch("%S+") do
     totals[key] = built.run.source and (key == "kernel_count" or key == "launch_count") and totals[key] or nil
@@ -219,7 +222,7 @@ end
 local function matching(rows, wanted)
   local is_kept, kept = {}, {}
   for _, row in ipairs(rows) do
-    local haystack = table.concat({ row.path or row.name, row.text or "", row.operators or row.kernel or "" }, "\n")
+    local haystack = table.concat({ row.path or row.name, row.text or "", row.operators or row.kernel or row.range or "" }, "\n")
     local outer = haystack:lower():find(wanted:lower(), 1, true) and row
     while outer do
       is_kept[outer], outer = true, outer.parent
