@@ -25,7 +25,7 @@ local function refuses(expected, fn, ...)
   assert(message:match("^[^:]*user_kernels%.lua:%d+: "), message)
 end
 
-return function(busted_it, assert, folder, device)
+return function(busted_it, assert, folder, device, pending)
   local function it(name, fn)
     busted_it(name, function()
       devices.with_default(device, fn)
@@ -86,6 +86,9 @@ return function(busted_it, assert, folder, device)
   end)
 
   it("passes numbers of every kind, and structs", function()
+    if not require("gpuhost.kernel.toolchain").find_headers() then
+      return t.skip(pending, "the CUDA toolkit's headers are not installed")
+    end
     local kernel = gh.kernel(
       [[
 #include <cuda_bf16.h>

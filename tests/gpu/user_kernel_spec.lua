@@ -39,7 +39,7 @@ describe("a user's kernel on a GPU", function()
     folder:remove()
   end)
 
-  require("tests.user_kernels")(it, assert, folder, "cuda")
+  require("tests.user_kernels")(it, assert, folder, "cuda", pending)
 
   it("comes from ready PTX or a cubin, with a signature", function()
     local registers = gh.kernel(FILL, "fill"):info({ arch = "sm_90" }).registers

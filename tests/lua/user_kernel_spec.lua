@@ -12,7 +12,7 @@ describe("a user's kernel on the cpu", function()
     folder:remove()
   end)
 
-  require("tests.user_kernels")(it, assert, folder, "cpu")
+  require("tests.user_kernels")(it, assert, folder, "cpu", pending)
 
   it("turns what would hang or crash into errors, and goes on", function()
     local here = debug.getinfo(1, "l").currentline

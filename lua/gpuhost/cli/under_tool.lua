@@ -24,7 +24,7 @@ local NOT_FOR_CHILD =
 -- What the script's own run file knows and the tool's report does not.
 local CHILD_FACTS = "script options overrides seed device device_model device_details device_reason threads attention "
   .. "attention_reason tf32 product_reason environment error luajit_version system data_files modules settings "
-  .. "script_arguments rank local_rank world_size host"
+  .. "script_arguments profile_hooks rank local_rank world_size host"
 
 ---@class gpuhost.ToolPaths
 ---@field run string
