@@ -4,8 +4,17 @@ local fixtures = {}
 ---A complete event, as PyTorch lays it out. Times are microseconds, and `args` is JSON without its braces.
 ---@param fields { cat: string, name: string, ts: any, dur: any, pid: any, tid: any, args: string? }
 function fixtures.span(fields)
-  local layout = '{\n "ph": "X", "cat": "%s", "name": "%s", "pid": %s, "tid": %s,\n "ts": %s, "dur": %s, "args": {%s}\n}'
-  return layout:format(fields.cat, fields.name, fields.pid or 9, fields.tid or 1, fields.ts, fields.dur, fields.args or "")
+  local layout =
+    '{\n "ph": "X", "cat": "%s", "name": "%s", "pid": %s, "tid": %s,\n "ts": %s, "dur": %s, "args": {%s}\n}'
+  return layout:format(
+    fields.cat,
+    fields.name,
+    fields.pid or 9,
+    fields.tid or 1,
+    fields.ts,
+    fields.dur,
+    fields.args or ""
+  )
 end
 
 function fixtures.op(name, ts, dur, args, tid)

@@ -23,7 +23,7 @@ typedef struct gh_kineto_reader {
     int64_t name_bytes;
     int64_t last_process, first_ns, first_device_ns;
     bool has_time_zero; /* the two above are later than 0, which is what a missing time looks like */
-    gh_status status; /* the first failure of gh_kineto_name */
+    gh_status status;   /* the first failure of gh_kineto_name */
 } gh_kineto_reader;
 
 enum { GH_KINETO_MAX_NAME_BYTES = 1 << 20 };

@@ -1,4 +1,4 @@
-"""Times a whole nanochat step in gpuhost and in eager PyTorch, in turn, and prints the ratios.
+"""Times a whole nanochat step in gpuhost and in eager and compiled PyTorch, in turn, and prints the ratios.
 
 Run it with `scripts/setup.sh bench`. Memory is each process's peak resident size.
 """
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+SLOW_MS = 20_000  # A side that is slower gets one round: PyTorch's bf16, on a processor without it.
 # Without these, glibc returns every large tensor to the system, and PyTorch spends its time on page faults.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
@@ -36,7 +37,7 @@ def main() -> None:
     args = parser.parse_args()
 
     shared = f"--depth 6 --batch-size 2 --seq-len 512 --warmup 6 --threads {args.threads}".split()
-    ours = [args.gpuhost, "run", "profile_step.lua", "--device", "cpu", "--dtype", "f32", "--format", "json", *shared]
+    ours = [args.gpuhost, "run", "profile_step.lua", "--device", "cpu", "--format", "json", *shared]
     theirs = [sys.executable, str(Path(__file__).with_name("torch_step.py")), *shared]
     with tempfile.TemporaryDirectory() as runs:
         sides = {
@@ -44,26 +45,33 @@ def main() -> None:
             "PyTorch, tuned malloc": (theirs, TUNED_MALLOC),
             "the same, fused AdamW": ([*theirs, "--fused-adamw"], TUNED_MALLOC),
             "PyTorch, default": (theirs, {}),
+            "torch.compile": ([*theirs, "--compile"], TUNED_MALLOC),
+            "gpuhost, bf16": ([*ours, "--dtype", "bf16"], {"GPUHOST_RUNS": runs}),
+            "torch.compile, bf16": ([*theirs, "--compile", "--dtype", "bf16", "--warmup", "2"], TUNED_MALLOC),
         }
         times_ms = {name: [] for name in sides}
         peaks_mib = {name: [] for name in sides}
         printed = {}
         for _ in range(args.rounds):
             for name, (command, environment) in sides.items():
+                if times_ms[name] and times_ms[name][0] > SLOW_MS:
+                    continue
                 printed[name], peak_mib = measure(command, environment)
                 times_ms[name].append(printed[name]["metrics"]["step_ms"])
                 peaks_mib[name].append(peak_mib)
 
     run = printed["gpuhost"]["run"]
     print(f"{run['device_model']}, {args.threads} threads; {run['device_details']}")
-    print(f"PyTorch {printed['PyTorch, default']['version']}; depth 6, batch 2, 512 tokens, f32\n")
+    print(f"PyTorch {printed['PyTorch, default']['version']}; depth 6, batch 2, 512 tokens\n")
     step_ms = {name: statistics.median(times) for name, times in times_ms.items()}
     peak_mib = {name: statistics.median(peaks) for name, peaks in peaks_mib.items()}
     for name in sides:
         rounds = ", ".join(f"{time:.0f}" for time in times_ms[name])
         print(f"{name:<22} {step_ms[name]:6.0f} ms ({rounds})  {peak_mib[name]:5.0f} MiB")
     eager, fused = (step_ms[name] / step_ms["gpuhost"] for name in ("PyTorch, tuned malloc", "the same, fused AdamW"))
-    print(f"\nspeed:  {eager:.2f} times tuned PyTorch's (aim: 1.5); {fused:.2f} times if its AdamW is fused")
+    print(f"\nspeed:  {eager:.2f} times tuned PyTorch's (aim: 2); {fused:.2f} times if its AdamW is fused")
+    f32, bf16 = (step_ms[f"torch.compile{kind}"] / step_ms[f"gpuhost{kind}"] for kind in ("", ", bf16"))
+    print(f"        {f32:.2f} times torch.compile's in f32, and {bf16:.2f} times in bf16 (aim: above 1)")
     print(f"memory: {peak_mib['gpuhost'] / peak_mib['PyTorch, default']:.0%} of default PyTorch's (aim: 75%)")
 
 

@@ -51,12 +51,15 @@ describe("a PyTorch trace", function()
   }
 
   it("keeps every nanosecond of times since 1970, and reads only harmless metadata", function()
-    local file = open({
-      f.kernel("k", "1712195495505582.988", "0.001", 1, 1),
-      f.kernel("k", "1.712195495505583e15", "2.0004999", 1, 1),
-      f.call("cudaGraphLaunch", "1712195495505580.001", 1),
-    }, [["distributedInfo": {"rank": 3, "world_size": 8}, "host_name": "node7", "token": "SECRET",
-         "deviceProperties": [{"id": 0, "name": "unused"}, {"id": 1, "name": "Some GPU"}] ]])
+    local file = open(
+      {
+        f.kernel("k", "1712195495505582.988", "0.001", 1, 1),
+        f.kernel("k", "1.712195495505583e15", "2.0004999", 1, 1),
+        f.call("cudaGraphLaunch", "1712195495505580.001", 1),
+      },
+      [["distributedInfo": {"rank": 3, "world_size": 8}, "host_name": "node7", "token": "SECRET",
+         "deviceProperties": [{"id": 0, "name": "unused"}, {"id": 1, "name": "Some GPU"}] ]]
+    )
     assert.same({ 2987, 2999 }, t.column(file, "SELECT start_ns FROM kernels"))
     local report = file:report()
     local run = report.run
@@ -75,7 +78,10 @@ describe("a PyTorch trace", function()
     assert.same({ 16000, 5000 }, { ops["aten::mm"].self_device_ns, ops["aten::matmul"].total_device_ns })
     assert.same({ 60, 2000 }, { ops["aten::matmul"].flops, ops["aten::matmul"].self_host_ns })
     assert.is_nil(ops["aten::mm"].allocated_bytes)
-    assert.same({ 5000, 0, 5000 }, { tree.mlp.self_device_ns, tree.backward.total_device_ns, tree["ProfilerStep#3"].total_device_ns })
+    assert.same(
+      { 5000, 0, 5000 },
+      { tree.mlp.self_device_ns, tree.backward.total_device_ns, tree["ProfilerStep#3"].total_device_ns }
+    )
     tree = rows(file, { by = "range", attribute = "process" })
     assert.same({ 11000, 16000 }, { tree.backward.self_device_ns, tree["ProfilerStep#3"].total_device_ns })
     assert.equal(0, tree["(no range)"].total_device_ns)
@@ -86,7 +92,10 @@ describe("a PyTorch trace", function()
     local file = open(STEP)
     local all = file:report({ by = "forward" }).rows
     assert.same({ 1, "aten::mm", "mlp", 1 }, { #all, all[1].name, all[1].range, all[1].calls })
-    assert.same({ 5000, 11000, 10000 }, { all[1].forward_device_ns, all[1].backward_device_ns, all[1].backward_host_ns })
+    assert.same(
+      { 5000, 11000, 10000 },
+      { all[1].forward_device_ns, all[1].backward_device_ns, all[1].backward_host_ns }
+    )
     assert.equal(11000, file:report({ by = "forward", ["in"] = "ProfilerStep#3" }).rows[1].backward_device_ns)
     assert.equal(16000, rows(file, { by = "line" })["model.py:20"].self_device_ns)
     local sql = "SELECT kind || ' ' || function FROM kernels JOIN stacks USING (stack_id) ORDER BY depth"
@@ -152,7 +161,10 @@ describe("a PyTorch trace", function()
       f.kernel("of another graph", 100, 20, 6),
     })
     local tree = rows(file, { by = "range" }, "path")
-    assert.same({ 30000, 20000, 0 }, { tree.replay.total_device_ns, tree.replay.self_device_ns, tree.setup.total_device_ns })
+    assert.same(
+      { 30000, 20000, 0 },
+      { tree.replay.total_device_ns, tree.replay.self_device_ns, tree.setup.total_device_ns }
+    )
     assert.equal(3000, tree["replay/attention (captured)"].self_device_ns)
     assert.equal(7000, tree["replay/mlp (captured)"].self_device_ns)
     assert.equal(3000, rows(file, { by = "op" })["aten::bmm"].self_device_ns)
@@ -176,8 +188,22 @@ describe("a PyTorch trace", function()
 
   it("may be an old bare list, with labels for threads", function()
     local old = {
-      f.span({ cat = "Operator", name = "aten::add", ts = 1, dur = 9, tid = '"4093687616"', args = '"Input dims": [[2], []]' }),
-      f.span({ cat = "Runtime", name = "cudaLaunchKernel", ts = 2, dur = 1, tid = 4093687616, args = '"correlation": 5' }),
+      f.span({
+        cat = "Operator",
+        name = "aten::add",
+        ts = 1,
+        dur = 9,
+        tid = '"4093687616"',
+        args = '"Input dims": [[2], []]',
+      }),
+      f.span({
+        cat = "Runtime",
+        name = "cudaLaunchKernel",
+        ts = 2,
+        dur = 1,
+        tid = 4093687616,
+        args = '"correlation": 5',
+      }),
       f.span({ cat = "Kernel", name = "k", ts = 5, dur = 2, pid = 0, tid = '"stream 7"', args = '"correlation": 5' }),
       f.span({ cat = "Trace", name = "PyTorch Profiler (0)", ts = 0, dur = 99, pid = '"Traces"', tid = '"Spans"' }),
     }
@@ -212,7 +238,11 @@ describe("a PyTorch trace", function()
     for size = first_end, #whole - 2, 5 do
       folder:write("cut", whole:sub(1, size) .. ("\0"):rep(size % 2 * 100))
       local file = gh.open(folder:path("cut"))
-      assert.same({ size < second_end and 1000 or 11000 }, t.column(file, "SELECT sum(end_ns - start_ns) FROM kernels"), size)
+      assert.same(
+        { size < second_end and 1000 or 11000 },
+        t.column(file, "SELECT sum(end_ns - start_ns) FROM kernels"),
+        size
+      )
       assert.equal("unfinished", file:facts().status, size)
       file:close()
     end
@@ -288,7 +318,7 @@ describe("a PyTorch trace", function()
       ["%PDF-1.7\n"] = "a PDF document",
       ["PK\3\4\0\0a.txt"] = "a zip archive",
       ["PK\3\4\0\0model/data.pkl"] = "a PyTorch checkpoint",
-      ['\2\0\0\0\0\0\0\0{}'] = "a safetensors file",
+      ["\2\0\0\0\0\0\0\0{}"] = "a safetensors file",
       ['local gh = require("gpuhost")\n'] = "a Lua script",
       ["import torch\n"] = "a Python script",
       ['{"a": [1, 2]}'] = "JSON without a list of trace events",

@@ -75,6 +75,20 @@ gh.metric("total", x:item() + require("near") + require("far") + bonus)]]
     assert.equal("return 1000", t.read(folder:path("out/absolute/far.lua")))
   end)
 
+  it("keeps the lines and the help of an executable script with a BOM and CRLF", function()
+    local source = '#!/usr/bin/env gpuhost\n-- About it.\nlocal gh = require("gpuhost")\nio.open("ran", "w")\n'
+      .. "gh.profile(function() return gh.ones({ 1 }) end)\n"
+    folder:write("there/work/clean", source)
+    folder:write("there/work/s.lua", "\239\187\191" .. source:gsub("\n", "\r\n"))
+    t.contains(folder:ok("cd there/work && gpuhost run s.lua --help && test ! -e ran").out, "\nAbout it.\n")
+    assert.equal(
+      "./clean:5",
+      folder:json("cd there/work && chmod +x clean && ./clean --by line --format json").rows[1].name
+    )
+    share("gpuhost run s.lua")
+    assert.equal("s.lua:5", rerun("--by line").rows[1].name)
+  end)
+
   it("names a data file that is missing or has changed", function()
     gh.save(folder:path("there/work/w.safetensors"), { w = gh.ones({ 1 }) })
     folder:ok("echo one >there/work/words.txt && cp there/work/w* here")

@@ -40,7 +40,11 @@ local function diffs(original, path, format)
   local views = { diff.build(a, b, { attribute = "thread" }) }
   if views[1].options.by ~= "metric" and a.runs[1].file:sql("SELECT 1 FROM metrics LIMIT 1")[1] then
     views[2] = diff.build(a, b, { attribute = "thread", by = "metric" })
+    views[2].differences, views[2].problems, views[2].warnings = {}, {}, {} -- The first has said it.
   end
+  views[1].warnings = tables.filter(views[1].warnings, function(warning)
+    return not warning:find("--better", 1, true) -- That is an option of diff.
+  end)
   side.close(a)
   side.close(b)
   return tables.map(views, function(built)

@@ -74,14 +74,18 @@ function entry.check_syntax(source)
 end
 
 ---@param source string
+---@param convert? fun(value: any): any applied to each result, as part of the entry
 ---@return gpuhost.Pack results
-local function execute(source)
+local function execute(source, convert)
   entry.check_syntax(source)
   local compiled = locals.compile(source, transcript.PATH, transcript.next_line())
   return attempt(source, function()
     local results = tables.pack(compiled())
     if not context.tracing then
       devices.synchronize() -- A kernel's fault then belongs to the entry that caused it.
+    end
+    for i = 1, convert and results.n or 0 do
+      results[i] = assert(convert)(results[i])
     end
     return tables.unpack(results)
   end)
@@ -115,15 +119,11 @@ function entry.run(source)
   if is_expression then
     code, comments = entry.trim((source:gsub("^%s*return%f[^%w_] *", "")))
   end
-  local results = execute(is_expression and "return " .. code or source)
+  local results = execute(is_expression and "return " .. code or source, show)
   keep(
     is_expression and (results.n > 0 or not load(code)) and ("print(%s)%s"):format(code, comments) or code .. comments
   )
-  local shown = {}
-  for i = 1, results.n do
-    shown[i] = show(results[i])
-  end
-  output.write(results.n > 0 and table.concat(shown, "\t") .. "\n" or "")
+  output.write(results.n > 0 and table.concat(results, "\t") .. "\n" or "")
 end
 
 return entry

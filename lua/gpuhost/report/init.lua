@@ -10,8 +10,9 @@ local step_rows = require("gpuhost.report.step_rows")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
-local report =
-  { GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "latency", "forward", "counter", "metric" } }
+local report = {
+  GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "latency", "forward", "counter", "metric" },
+}
 
 report.TOTAL_KEYS = {
   "wall_ns",
@@ -222,7 +223,8 @@ end
 local function matching(rows, wanted)
   local is_kept, kept = {}, {}
   for _, row in ipairs(rows) do
-    local haystack = table.concat({ row.path or row.name, row.text or "", row.operators or row.kernel or row.range or "" }, "\n")
+    local haystack =
+      table.concat({ row.path or row.name, row.text or "", row.operators or row.kernel or row.range or "" }, "\n")
     local outer = haystack:lower():find(wanted:lower(), 1, true) and row
     while outer do
       is_kept[outer], outer = true, outer.parent
