@@ -2,8 +2,9 @@
 #pragma once
 #include "bindings/query.h"
 
-/* Gives the reader the SQL function next_window(time_ns): the start of the first window that ends after that
- * time, or NULL. `bounds_ns` is copied; it holds each window's start and end, in order and without overlaps.
+/* Gives the reader the SQL functions next_window(time_ns) and window_end(time_ns): the start and the end of
+ * the first window that ends after that time, or NULL. `bounds_ns` is copied; it holds each window's start
+ * and end, in order and without overlaps.
  */
 gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int32_t window_count);
 

@@ -27,10 +27,10 @@ static gh_status status_of(int result)
                : gh_fail(GH_ERR_STATE, "cannot add an SQL function: %s", sqlite3_errstr(result));
 }
 
-static void next_window(sqlite3_context *context, int count, sqlite3_value **values)
+/* The first window that ends after a time; all->count if there is none, or no time. */
+static size_t find_window(const windows *all, sqlite3_value *time)
 {
-    const windows *all = sqlite3_user_data(context);
-    int64_t time_ns = sqlite3_value_int64(values[0]);
+    int64_t time_ns = sqlite3_value_int64(time);
     size_t low = 0, high = all->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -39,8 +39,23 @@ static void next_window(sqlite3_context *context, int count, sqlite3_value **val
         else
             low = middle + 1;
     }
-    if (low < all->count && sqlite3_value_type(values[0]) != SQLITE_NULL)
-        sqlite3_result_int64(context, all->items[low].start_ns);
+    return sqlite3_value_type(time) == SQLITE_NULL ? all->count : low;
+}
+
+static void next_window(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    const windows *all = sqlite3_user_data(context);
+    size_t found = find_window(all, values[0]);
+    if (found < all->count)
+        sqlite3_result_int64(context, all->items[found].start_ns);
+}
+
+static void window_end(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    const windows *all = sqlite3_user_data(context);
+    size_t found = find_window(all, values[0]);
+    if (found < all->count)
+        sqlite3_result_int64(context, all->items[found].end_ns);
 }
 
 gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int32_t window_count)
@@ -52,8 +67,12 @@ gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int
     all->count = (size_t)window_count;
     memcpy(all->items, bounds_ns, size_bytes);
     /* SQLite frees it, on failure too. */
-    return status_of(sqlite3_create_function_v2((sqlite3 *)reader, "next_window", 1, SQLITE_UTF8, all,
-                                                next_window, NULL, NULL, free));
+    sqlite3 *db = (sqlite3 *)reader;
+    int result =
+        sqlite3_create_function_v2(db, "next_window", 1, SQLITE_UTF8, all, next_window, NULL, NULL, free);
+    if (result == SQLITE_OK)
+        result = sqlite3_create_function(db, "window_end", 1, SQLITE_UTF8, all, window_end, NULL, NULL);
+    return status_of(result);
 }
 
 /* Beyond the limit, spans share the last lane. */

@@ -74,7 +74,7 @@ gh_status gh_reader_open(const char *path, gh_reader **out)
         return gh_fail(GH_ERR_FORMAT, "'%s' is not a file", path);
 
     sqlite3 *db;
-    int result = gh_sqlite_open(path, SQLITE_OPEN_READONLY, &db);
+    int result = gh_sqlite_open(path, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, &db);
     gh_status status = result == SQLITE_OK
                            ? begin_reading(db, path)
                            : gh_fail(GH_ERR_IO, "cannot open '%s': %s", path, sqlite3_errstr(result));

@@ -4,14 +4,17 @@ local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local host_options = require("gpuhost.cli.host_options")
 local import = require("gpuhost.import")
+local job = require("gpuhost.report.job")
 local log = require("gpuhost.log")
 local notes = require("gpuhost.report.notes")
 local option = require("gpuhost.cli.option")
 local output = require("gpuhost.cli.output")
 local recording = require("gpuhost.recording")
 local render = require("gpuhost.report.render")
+local report = require("gpuhost.report")
 local run_file = require("gpuhost.report.run_file")
 local scripts = require("gpuhost.cli.scripts")
+local side = require("gpuhost.diff.side")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
 
@@ -61,26 +64,56 @@ local function kept_runs()
   return runs
 end
 
+---Prints one report if the files are ranks of one job, and otherwise one for each.
+---@param paths string[]
+---@param options gpuhost.ReportOptions
+---@param format string
+local function report_on(paths, options, format)
+  local held, printed = {}, 0
+  local function print_each(reports)
+    if #paths > 1 and (format == "json" or format == "csv") then
+      errors.usage("--format %s takes one file at a time, or the ranks of one job; got %d files", format, #paths)
+    end
+    for _, built in ipairs(reports) do
+      output.write((printed > 0 and "\n" or "") .. render.report(built, format))
+      printed = printed + 1
+    end
+  end
+  for _, path in ipairs(paths) do
+    local file = run_file.open(path)
+    local may_be_job = #paths > 1 and printed == 0 and file:facts().rank ~= nil
+    held[#held + 1] = report.build(file, may_be_job and job.options_for_ranks(options) or options, may_be_job)
+    file:close()
+    if not may_be_job then
+      print_each(held)
+      held = {}
+    end
+  end
+  if job.is_one(held) then
+    return output.write(job.render(job.build(held, options), format))
+  end
+  print_each(held)
+end
+
 inspect.report = define(
   "gpuhost report [FILE...] [options]",
-  "Print tables from run files, or from reports of Nsight Systems and Nsight Compute; by default, from the latest run.",
+  "Print tables from run files, or from traces of PyTorch, Nsight Systems and Nsight Compute; by default, from the "
+    .. "latest run. Files that are ranks of one job, or a folder of them, are compared.",
   host_options.report.options,
   function(values, paths)
     local options = host_options.report_options(values)
-    if #paths > 1 and (values.format == "json" or values.format == "csv") then
-      errors.usage("--format %s takes one file at a time, got %d", values.format, #paths)
-    elseif #paths == 0 then
+    if #paths == 0 then
       local latest = table.remove(kept_runs())
       if not latest then
         errors.raise("there is no run in '%s' yet; name a file, or start with gpuhost run", recording.default_folder())
       end
       paths = { latest.file }
     end
-    for i, path in ipairs(paths) do
-      local file = run_file.open(path)
-      output.write((i > 1 and "\n" or "") .. render.report(file:report(options), values.format))
-      file:close()
+    local expanded = {}
+    for _, path in ipairs(paths) do
+      expanded = tables.join(expanded, side.run_paths(path))
     end
+    report_on(expanded, options, values.format)
   end
 )
 

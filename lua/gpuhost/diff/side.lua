@@ -8,7 +8,7 @@ local tables = require("gpuhost.tables")
 local side = {}
 
 -- A folder's runs are its files of the first kind that it has, as a report may lie beside its converted copy.
-local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep" }, { "csv" } }
+local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep" }, { "csv" }, { "json", "gz" } }
 
 ---@class gpuhost.SideRun
 ---@field file gpuhost.RunFile
@@ -20,9 +20,10 @@ local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep" }, { "csv
 ---@field path string
 ---@field runs gpuhost.SideRun[]
 
+---The runs in a folder, or the path itself if it is no folder.
 ---@param path string
 ---@return string[]
-local function run_paths(path)
+function side.run_paths(path)
   if C.gh_path_kind(path) ~= C.GH_PATH_FOLDER then
     return { path }
   end
@@ -44,7 +45,7 @@ end
 ---@param path string
 ---@return gpuhost.Side
 function side.open(label, path)
-  local runs = tables.map(run_paths(path), function(run_path)
+  local runs = tables.map(side.run_paths(path), function(run_path)
     local file, sources = run_file.open(run_path), {}
     for _, source in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, text FROM sources"))) do
       sources[source.role == "script" and "" or files.name_of(source.path or "?")] = source.text

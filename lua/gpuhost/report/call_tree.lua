@@ -56,6 +56,8 @@ local call_tree = {}
 ---@field kernels gpuhost.SiteKernels[]
 ---@field calls gpuhost.SiteCalls[]
 ---@field is_whole boolean
+---@field by_id table<integer, gpuhost.Site> all sites, selected or not
+---@field usage gpuhost.Usage which gpuhost.report adds
 ---@field device_ns_by_name table<string, integer> of all ranges of a name, with each kernel counted once
 ---@field has_adopted? boolean some work is with another site than the run file gives it
 
@@ -206,7 +208,7 @@ function call_tree.read(file, within, attribute, by)
   -- in an imported run, where that slow pass is left out if no range's figures are wanted.
   local needs_times = not kinds.op or file:facts().source and (within or not by or by == "range")
   local is_by_time = attribute == "process" and (kinds.range or kinds.interval) or kinds.interval and needs_times
-  local tree = { kernels = kernels, calls = calls, is_whole = not within, device_ns_by_name = {} }
+  local tree = { kernels = kernels, calls = calls, is_whole = not within, by_id = by_id, device_ns_by_name = {} }
   tree.sites = within and select_within(sites, within, is_by_time == true) or sites
   add_up_by_name(tree.sites, "range", tree.device_ns_by_name)
   add_up_by_name(tree.sites, "interval", tree.device_ns_by_name)
@@ -223,6 +225,16 @@ end
 ---@return gpuhost.Site[]
 function call_tree.sites_within(file, within)
   return select_within((read_sites(file)), within, true)
+end
+
+---A site if it is an operator, or else the nearest one above it.
+---@param site gpuhost.Site?
+---@return gpuhost.Site?
+function call_tree.operator_at(site)
+  while site and site.kind ~= "op" do
+    site = site.parent
+  end
+  return site
 end
 
 ---The nearest selected site of one kind above a site.

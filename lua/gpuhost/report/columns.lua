@@ -44,12 +44,31 @@ local BY_KEY = {
   backward_host_ns = { "Backward host", text.duration },
   forward_device_ns = { "Forward device", text.duration },
   backward_device_ns = { "Backward device", text.duration },
-  range = { "Range", tostring },
   kernel_count = { "Kernels", text.number },
   kernel = { "Kernel", tostring },
   unit = { "Unit", tostring },
   shapes = { "Input shapes", tostring },
   text = { "Text", tostring },
+  device = { "Device", tostring },
+  host = { "Host", tostring },
+  wall_ns = { "Traced", text.duration },
+  busy_ns = { "Busy", text.duration },
+  compute_ns = { "Compute", text.duration },
+  communication_ns = { "NCCL", text.duration },
+  communication_overlap_ns = { "NCCL hidden", text.duration },
+  host_collective_ns = { "Collectives", text.duration },
+  step_count = { "Steps", text.number },
+  median_step_ns = { "Median step", text.duration },
+  start_ns = { "At", text.duration },
+  idle_ns = { "Idle", text.duration },
+  idle_share = { "Idle %", text.percent },
+  range = { "Range", tostring },
+  line = { "Line", tostring },
+  operator = { "Operator", tostring },
+  before = { "Ended by", tostring },
+  live_bytes = { "Live", text.bytes },
+  live_share = { "Of peak %", text.percent },
+  allocation_count = { "Allocations", text.number },
 }
 
 -- Keys in order. A number after one says how readily it is dropped from a narrow terminal.
@@ -75,19 +94,40 @@ local LAYOUTS = {
   },
   latency = { "Range", "calls kernel_count:1 range_ns wait_ns kernel_ns tail_ns sync_ns" },
   forward = { "Forward", "backward_device_ns forward_device_ns:1 backward_host_ns:2 forward_host_ns:4 calls:3 range" },
+  gap = { "Host was in", "idle_share idle_ns start_ns:1 device range:2 operator:4 line:3 before:5" },
+  memory = { "Made by", "live_share live_bytes allocation_count:3 device range:1 line:2" },
+  rank = {
+    "Rank",
+    "host:5 device:6 start_ns:4 wall_ns median_step_ns:1 busy_ns:2 idle_ns:3 communication_ns "
+      .. "communication_overlap_ns:7 host_collective_ns peak_bytes:8",
+  },
   counter = { "Counter", "mean unit min:2 max:2 calls:1 kernel" },
   metric = { "Metric", "value calls min:1 mean:2 max:1" },
 }
 
 local GPU_KEYS = { grid = true, block = true, registers = true, shared_bytes = true }
-local COUNTER_KEYS = { compute_share = true, memory_share = true, occupancy = true }
+local OPTIONAL_KEYS =
+  { compute_share = true, memory_share = true, occupancy = true, range = true, line = true, operator = true }
+
+---@param rows table[]
+---@param key string
+---@param blank? number a value that does not count
+---@return boolean
+local function any_has(rows, key, blank)
+  for _, row in ipairs(rows) do
+    if row[key] ~= nil and row[key] ~= blank then
+      return true
+    end
+  end
+  return false
+end
 
 ---@param rows table[]
 ---@param key string
 ---@return boolean
-local function any_has(rows, key)
+local function varies(rows, key)
   for _, row in ipairs(rows) do
-    if row[key] ~= nil then
+    if row[key] ~= rows[1][key] then
       return true
     end
   end
@@ -120,13 +160,17 @@ function columns.of(built)
     title = title,
     is_text = true,
     cell = function(row)
-      return ("  "):rep(row.depth or 0) .. (options.by == "latency" and row.path or row.name)
+      return ("  "):rep(row.depth or 0)
+        .. (options.by == "latency" and row.path or row.name)
+        .. (row.is_straggler and " (straggler)" or "")
     end,
   }
   for key, rank in layout:gmatch("([%a_]+):?(%d*)") do
     local is_unknown = not totals.kernel_ns and (key:find("_device_") or key:find("_per_s$"))
-    local is_empty = (COUNTER_KEYS[key] or built.run.source and options.by ~= "latency")
-      and not any_has(built.rows, key)
+    local is_empty = (OPTIONAL_KEYS[key] or options.by == "rank" or built.run.source and options.by ~= "latency")
+        and not any_has(built.rows, key)
+      or key == "device" and not varies(built.rows, key)
+      or key:find("^communication") and not any_has(built.rows, "communication_ns", 0)
     if not (is_unknown or is_empty or GPU_KEYS[key] and totals.launch_count == 0) then
       list[#list + 1], keys[#keys + 1] =
         column_for(key, key ~= options.sort and tonumber(rank) or nil --[[@as integer?]]), key

@@ -33,6 +33,17 @@ function cut.windows(file, site_ids)
   return windows
 end
 
+---Replaces the windows that the file's SQL functions know.
+---@param file gpuhost.RunFile
+---@param windows gpuhost.Window[]
+function cut.set_windows(file, windows)
+  local bounds = ffi.new("int64_t[?]", 2 * #windows)
+  for i, window in ipairs(windows) do
+    bounds[2 * i - 2], bounds[2 * i - 1] = window[1], window[2]
+  end
+  errors.check(C.gh_reader_set_windows(file.handle, bounds, #windows))
+end
+
 ---A file with only what began or was launched in the windows. It shares the connection of `file`, which has one set of
 ---windows, so only the latest part can be used; and it needs no closing.
 ---@param file gpuhost.RunFile
@@ -40,20 +51,27 @@ end
 ---@param site_ids integer[]? also, only what these sites own
 ---@return gpuhost.RunFile
 function cut.part(file, windows, site_ids)
-  local bounds = ffi.new("int64_t[?]", 2 * #windows)
-  for i, window in ipairs(windows) do
-    bounds[2 * i - 2], bounds[2 * i - 1] = window[1], window[2]
-  end
-  errors.check(C.gh_reader_set_windows(file.handle, bounds, #windows))
+  cut.set_windows(file, windows)
   local whole = windows[1] and { windows[1][1], windows[#windows][2] } or { 0, 0 }
   local head = assert(files.embedded("sql/cut.sql")):gsub("{([%a_]+)}", {
-    has_site = site_ids and ("site_id IN (%s)"):format(table.concat(site_ids, ",")) or "true",
+    has_site = (site_ids and ("site_id IN (%s)"):format(table.concat(site_ids, ",")) or "true")
+      .. (file.process and (" AND process = %d"):format(file.process) or ""),
     is_launched_inside = windows[1] and ("next_window(%s) <= %s"):format(LAUNCH_NS, LAUNCH_NS) or "true",
     end_ns = ("%d"):format(whole[2]),
     spans = json.encode(site_ids and { whole } or windows),
   })
   local part = { path = file.path, handle = file.handle, head = head, windows = windows, whole = file.whole or file }
+  part.process = file.process
   return setmetatable(part, getmetatable(file))
+end
+
+---A part with the events of one process.
+---@param file gpuhost.RunFile
+---@param process integer
+---@return gpuhost.RunFile
+function cut.process(file, process)
+  local of_process = { path = file.path, handle = file.handle, whole = file, process = process }
+  return cut.part(setmetatable(of_process, getmetatable(file)), { { -NEVER_NS, NEVER_NS } })
 end
 
 ---The sites of a run's steps.

@@ -171,18 +171,24 @@ function grid.csv(keys, rows)
   return table.concat(lines, "\n") .. "\n"
 end
 
----Joins phrases with commas, starting a new line wherever the terminal would wrap.
+---Joins phrases with commas, starting a new line wherever the terminal would wrap: between phrases, or between the
+---words of one that is too long for any line.
 ---@param label string
 ---@param phrases string[]
 ---@return string
 function grid.phrases(label, phrases)
   local lines, width = { label }, available_width()
-  for i, phrase in ipairs(phrases) do
-    local piece = text.printable(phrase) .. (i < #phrases and "," or "")
-    if i > 1 and text.width(lines[#lines] .. piece) + 1 > width then
+  local function append(piece)
+    if #lines[#lines] > #label and text.width(lines[#lines] .. piece) + 1 > width then
       lines[#lines + 1] = (" "):rep(#label)
     end
     lines[#lines] = lines[#lines] .. " " .. piece
+  end
+  for i, phrase in ipairs(phrases) do
+    local piece = text.printable(phrase) .. (i < #phrases and "," or "")
+    for part in piece:gmatch(#label + 1 + text.width(piece) > width and "[^ ]+" or ".+") do
+      append(part)
+    end
   end
   return table.concat(lines, "\n")
 end

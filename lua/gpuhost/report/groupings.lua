@@ -11,6 +11,7 @@ local add_known, enclosing = call_tree.add_known, call_tree.enclosing
 ---@class gpuhost.Grouping
 ---@field keys string[] a row's JSON keys, in order
 ---@field sort string? the default key; without one, rows keep their order
+---@field sums string[]? the keys that add up, in rows that have none of the usual measures
 ---@field rows fun(tree: gpuhost.CallTree, file: gpuhost.RunFile, options: gpuhost.ReportOptions): table[]
 
 ---@type table<string, gpuhost.Grouping>
@@ -286,6 +287,9 @@ groupings.metric = {
 groupings.counter = counters.grouping
 groupings.latency = require("gpuhost.report.latency").grouping
 groupings.forward = require("gpuhost.report.forwards").grouping
+groupings.gap = require("gpuhost.report.gaps").grouping
+groupings.memory = require("gpuhost.report.memory").grouping
+groupings.rank = require("gpuhost.report.rank_rows").grouping
 groupings.bench = require("gpuhost.report.bench").grouping
 
 return groupings

@@ -3,15 +3,33 @@ local call_tree = require("gpuhost.report.call_tree")
 local check = require("gpuhost.check")
 local cut = require("gpuhost.report.cut")
 local errors = require("gpuhost.errors")
+local findings = require("gpuhost.report.findings")
+local gaps = require("gpuhost.report.gaps")
 local groupings = require("gpuhost.report.groupings")
-local json = require("gpuhost.json")
+local rank_rows = require("gpuhost.report.rank_rows")
 local run_file = require("gpuhost.report.run_file")
 local step_rows = require("gpuhost.report.step_rows")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
+local usage = require("gpuhost.report.usage")
 
 local report = {
-  GROUPINGS = { "op", "shape", "kernel", "range", "line", "api", "bench", "latency", "forward", "counter", "metric" },
+  GROUPINGS = {
+    "op",
+    "shape",
+    "kernel",
+    "range",
+    "line",
+    "api",
+    "gap",
+    "memory",
+    "rank",
+    "bench",
+    "latency",
+    "forward",
+    "counter",
+    "metric",
+  },
 }
 
 report.TOTAL_KEYS = {
@@ -35,6 +53,7 @@ report.TOTAL_KEYS = {
   "lost",
   "untimed",
   "clock_step_ns",
+  unpack(usage.KEYS),
 }
 
 -- What is unknown when a GPU's work could not be timed.
@@ -49,7 +68,7 @@ local UNRECORDED_TOTALS = {
 }
 
 ---@class gpuhost.ReportOptions
----@field by? "op"|"shape"|"kernel"|"range"|"line"|"api"|"bench"|"latency"|"forward"|"counter"|"metric" by default, what the run has
+---@field by? string one of report.GROUPINGS; by default, what the run has
 ---@field sort? string a key of the rows; text sorts upwards and numbers downwards
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
 ---@field in? string a range's name or path, which may begin with a step
@@ -59,6 +78,11 @@ local UNRECORDED_TOTALS = {
 ---@class gpuhost.Report
 ---@field run table<string, any>
 ---@field totals table<string, number>
+---@field devices table[] busy and idle time, overlap and launch latency of each device that ran anything
+---@field findings gpuhost.Finding[]
+---@field window_ns integer? the time within which idleness was looked for
+---@field rank_row table? the run as one rank of a job, if that was asked for
+---@field no_straggler_reason string? by rank
 ---@field metrics table<string, number> NaN for a value that was no number
 ---@field metric_names string[] in order of first appearance
 ---@field is_live boolean? the REPL is showing its own run, which has not ended
@@ -84,7 +108,7 @@ local OPTIONS = {
 function report.check_options(options)
   local checked = check.options(options, OPTIONS)
   local keys = checked.by and groupings[checked.by].keys
-    or tables.join(groupings.op.keys, groupings.bench.keys, groupings.kernel.keys)
+    or tables.join(groupings.op.keys, groupings.bench.keys, groupings.kernel.keys, groupings.rank.keys)
   if checked.sort and not tables.contains(keys, checked.sort) then
     local hint = text.suggestion(checked.sort, keys)
     errors.usage(
@@ -108,13 +132,12 @@ end
 ---@param tree gpuhost.CallTree
 ---@return table<string, number>
 local function add_up(file, tree)
-  local captures, site_ids = run_file.query(file, "captures")[1], {}
+  local captures = run_file.query(file, "captures")[1]
   local totals = { kernel_count = 0, kernel_ns = 0, op_count = 0, op_ns = 0, range_count = 0, unattributed_ns = 0 }
   totals.capture_count, totals.dropped, totals.overhead_ns = captures.count, captures.dropped, captures.overhead_ns
   totals.wall_ns, totals.peak_bytes =
     tree.is_whole and captures.wall_ns or 0, tree.is_whole and captures.peak_bytes or nil
-  for i, site in ipairs(tree.sites) do
-    site_ids[i] = site.id
+  for _, site in ipairs(tree.sites) do
     if site.kind == "op" then
       totals.op_count, totals.op_ns = totals.op_count + site.calls, totals.op_ns + (site.self_host_ns or 0)
     else
@@ -138,9 +161,6 @@ local function add_up(file, tree)
     elseif call.kind == "transfer" then
       totals.transfer_count, totals.transfer_ns = totals.transfer_count + call.calls, totals.transfer_ns + call.total_ns
     end
-  end
-  if tree.is_whole or not tree.has_adopted then
-    totals.busy_ns = run_file.query(file, "busy", not tree.is_whole and json.encode(site_ids) or nil)[1].busy_ns
   end
   return totals
 end
@@ -217,14 +237,18 @@ local function sorted(rows, ...)
   return copy
 end
 
+local SEARCHED_KEYS = { "text", "operators", "kernel", "range", "line", "operator", "api_call", "host" }
+
 ---@param rows table[]
 ---@param wanted string
 ---@return table[] matching the rows that match and, in a tree, those above them
 local function matching(rows, wanted)
   local is_kept, kept = {}, {}
   for _, row in ipairs(rows) do
-    local haystack =
-      table.concat({ row.path or row.name, row.text or "", row.operators or row.kernel or row.range or "" }, "\n")
+    local haystack = row.path or row.name
+    for _, key in ipairs(SEARCHED_KEYS) do
+      haystack = haystack .. "\n" .. (row[key] or "")
+    end
     local outer = haystack:lower():find(wanted:lower(), 1, true) and row
     while outer do
       is_kept[outer], outer = true, outer.parent
@@ -238,11 +262,12 @@ end
 
 ---One row that stands for several, and for whatever is below them.
 ---@param rows table[]
----@param is_tree boolean
+---@param by string
 ---@return table
-local function summary(rows, is_tree)
+local function summary(rows, by)
   local sum = { name = ("(%s more)"):format(text.number(#rows)), depth = rows[1].depth }
-  local keys = is_tree and { "calls", "total_host_ns", "total_device_ns", "total_device_share" }
+  local keys = groupings[by].sums
+    or by == "range" and { "calls", "total_host_ns", "total_device_ns", "total_device_share" }
     or rows[1].kernel and {} -- Counters do not add up.
     or { "calls", "self_host_ns", "self_host_share", "self_device_ns", "self_device_share" }
   for _, row in ipairs(rows) do
@@ -265,8 +290,9 @@ local function arrange(built, children, parent)
   local ranked = is_tree and not key and sorted(rows, "total_device_ns", "total_host_ns") or rows
   local left_out, is_cut, kept_count = {}, {}, 0
   for _, row in ipairs(ranked) do
-    kept_count = kept_count + (row.step and 0 or 1)
-    if not row.step and (options.top or 0) > 0 and kept_count > options.top then
+    local is_exempt = row.step or row.is_straggler
+    kept_count = kept_count + (is_exempt and 0 or 1)
+    if not is_exempt and (options.top or 0) > 0 and kept_count > options.top then
       left_out[#left_out + 1], is_cut[row] = row, true
     end
   end
@@ -279,7 +305,19 @@ local function arrange(built, children, parent)
       arrange(built, children, row)
     end
   end
-  built.omitted[parent] = #left_out > 0 and summary(left_out, is_tree) or nil
+  built.omitted[parent] = #left_out > 0 and summary(left_out, options.by) or nil
+end
+
+---Gives a report those of the rows that its options keep, in order.
+---@param built gpuhost.Report
+---@param rows table[]
+function report.place_rows(built, rows)
+  local children = {}
+  for _, row in ipairs(built.options.match and matching(rows, built.options.match) or rows) do
+    children[row.parent or built] = children[row.parent or built] or {}
+    table.insert(children[row.parent or built], row)
+  end
+  arrange(built, children, built)
 end
 
 ---@param file gpuhost.RunFile
@@ -299,8 +337,9 @@ end
 
 ---@param file gpuhost.RunFile
 ---@param options gpuhost.ReportOptions?
+---@param is_rank boolean? also make its `rank_row`
 ---@return gpuhost.Report
-function report.build(file, options)
+function report.build(file, options, is_rank)
   options = report.check_options(options)
   if not options.by then
     options = report.check_options(tables.merge(options, { by = default_grouping(file, options) }))
@@ -313,6 +352,9 @@ function report.build(file, options)
   local grouping, tree = groupings[options.by], call_tree.read(file, within, options.attribute, options.by)
   local built = { run = file:facts(), totals = add_up(file, tree), keys = grouping.keys, options = options }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
+  local gap_rows = options.by == "gap" and math.min(options.top or 0, gaps.MAX_ROWS) or 0
+  tree.usage = usage.measure(file, tree, built.run, math.max(gap_rows, gaps.ROWS))
+  usage.add_to(built, tree.usage)
   built.overheads = {}
   for _, call in ipairs(tree.calls) do
     if call.kind == "overhead" then
@@ -323,16 +365,21 @@ function report.build(file, options)
     built.metrics[metric.name], built.metric_names[i] = metric.value or (0 / 0), metric.name
   end
 
-  local rows, children = grouping.rows(tree, file, options), {}
-  local is_traced = options.by ~= "bench"
+  local rows = grouping.rows(tree, file, options)
+  local is_traced = options.by ~= "bench" and not grouping.sums
   derive(is_traced and rows or {}, built.totals.kernel_ns)
   blank_unknowns(built, is_traced and rows or {})
-  built.steps = options.by == "range" and step_rows.summary(rows, options) or nil
-  for _, row in ipairs(options.match and matching(rows, options.match) or rows) do
-    children[row.parent or built] = children[row.parent or built] or {}
-    table.insert(children[row.parent or built], row)
+  built.rank_row = is_rank and rank_rows.measure(built, file, tree) or nil
+  if options.by == "rank" then
+    rank_rows.judge(built, rows)
+  else
+    built.findings = options.by ~= "bench" and options.by ~= "metric" and findings.of(built, file, tree) or {}
   end
-  arrange(built, children, built)
+  built.steps = options.by == "range" and step_rows.summary(rows, options) or nil
+  report.place_rows(built, rows)
+  if options.by == "gap" and built.rows[1] and not options.match then
+    built.omitted[built] = gaps.rest(tree.usage, built.rows)
+  end
   return built
 end
 
@@ -343,13 +390,15 @@ end
 function report.empty(run, options)
   local totals = {}
   for _, key in ipairs(report.TOTAL_KEYS) do
-    totals[key] = key ~= "peak_bytes" and 0 or nil
+    totals[key] = key ~= "peak_bytes" and not tables.contains(usage.KEYS, key) and 0 or nil
   end
   options = tables.merge({ by = "op" }, options)
   local keys = groupings[options.by].keys
   return {
     run = run,
     totals = totals,
+    devices = {},
+    findings = {},
     metrics = {},
     metric_names = {},
     overheads = {},

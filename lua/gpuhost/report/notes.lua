@@ -50,6 +50,7 @@ function notes.heading(built)
   local lines = {}
   add(lines, (run.script or not run.source) and { "Run", { notes.command(run) } })
   add(lines, run.source and { "Source", { TOOL_NAMES[run.source] or run.source, run.source_file } })
+  add(lines, run.rank and { "Rank", { run.rank .. (run.world_size and " of " .. run.world_size or ""), run.host } })
   add(lines, (run.device or not run.source) and { "Device", device })
   if run.status ~= "finished" and not built.is_live then
     add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
@@ -75,11 +76,53 @@ local function traced(built)
   add_time(totals.op_ns, (totals.op_count > 0 or not built.run.source) and totals.op_count, "operator")
   add_time(totals.kernel_ns, totals.kernel_count, "kernel")
   add_time(totals.transfer_ns, totals.transfer_count ~= 0 and totals.transfer_count, "transfer")
-  if (totals.launch_count or 0) > 0 and totals.busy_ns and not built.options["in"] then
-    add(phrases, "GPU busy for " .. text.duration(totals.busy_ns))
-  end
   add(phrases, totals.peak_bytes and "peak memory " .. text.bytes(totals.peak_bytes))
   return phrases
+end
+
+---A GPU's busy and idle time, overlap and launch latency.
+---@param built gpuhost.Report
+---@param device table
+---@return string[]
+local function device_time(built, device)
+  local phrases = {}
+  add(phrases, device.busy_ns and "busy for " .. text.duration(device.busy_ns))
+  if device.idle_ns and built.window_ns > 0 then
+    local share = text.percent(device.idle_ns / built.window_ns)
+    local within = built.options["in"] and " of the range" or ""
+    add(phrases, ("idle for %s (%s%s)"):format(text.duration(device.idle_ns), share, within))
+  end
+  for _, kind in ipairs({ { "copy", "copies" }, { "communication", "NCCL" } }) do
+    local all_ns, hidden_ns = device[kind[1] .. "_ns"] or 0, device[kind[1] .. "_overlap_ns"]
+    add(
+      phrases,
+      all_ns > 0
+        and ("%s %s (%s beside compute)"):format(kind[2], text.duration(all_ns), text.percent(hidden_ns / all_ns))
+    )
+  end
+  add(phrases, device.launch_latency_ns and "median launch latency " .. text.duration(device.launch_latency_ns))
+  add(
+    phrases,
+    device.queue_ns
+      and ("%s queued for a median of %s"):format(
+        text.counted(device.queued_launch_count, "kernel"),
+        text.duration(device.queue_ns)
+      )
+  )
+  return phrases
+end
+
+---@param lines gpuhost.Note[] added to
+---@param built gpuhost.Report
+local function add_devices(lines, built)
+  for _, device in ipairs(built.devices) do
+    if device.name ~= "cpu" then
+      local phrases = device_time(built, device)
+      add(lines, phrases[1] and { #built.devices > 1 and device.name or "GPU", phrases })
+    elseif built.options.by == "gap" and device.idle_ns then
+      add(lines, { "Idle", { text.duration(device.idle_ns) .. " with no kernel running" } })
+    end
+  end
 end
 
 ---Whatever makes the figures less than the whole truth.
@@ -134,17 +177,30 @@ end
 
 ---@param built gpuhost.Report
 ---@return gpuhost.Note[]
+function notes.verdicts(built)
+  local lines = tables.map(built.findings, function(finding)
+    return { "Finding", { finding.text } }
+  end)
+  add(lines, built.no_straggler_reason and { "Ranks", { "no straggler: " .. built.no_straggler_reason } })
+  return lines
+end
+
+---@param built gpuhost.Report
+---@return gpuhost.Note[]
 function notes.footing(built)
   local lines, overheads, warnings = built.options.by == "bench" and bench.notes(built.rows) or {}, {}, caveats(built)
   add(lines, built.options.by == "latency" and built.rows[1] and { "Times", LATENCY_LEGEND })
   add(lines, built.steps and { "Steps", built.steps })
   add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
+  add_devices(lines, built)
+  add(lines, built.options.by == "rank" and built.rows[2] and { "Clocks", { "the processes share the trace's clock" } })
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]
     add(overheads, ns > NOTABLE_OVERHEAD_SHARE * (built.totals.wall_ns or 0) and text.duration(ns) .. " " .. name)
   end
   add(lines, #overheads > 0 and { "Overhead", overheads })
   add(lines, #warnings > 0 and { "Beware", warnings })
+  lines = tables.join(lines, notes.verdicts(built))
   if #built.metric_names > 0 and built.options.by ~= "metric" then
     add(lines, {
       "Metrics",

@@ -1,12 +1,14 @@
 -- A report as text, in each output format.
 local bench = require("gpuhost.report.bench")
 local columns = require("gpuhost.report.columns")
+local findings = require("gpuhost.report.findings")
 local grid = require("gpuhost.report.grid")
 local json = require("gpuhost.json")
 local notes = require("gpuhost.report.notes")
 local report = require("gpuhost.report")
 local tables = require("gpuhost.tables")
 local text = require("gpuhost.text")
+local usage = require("gpuhost.report.usage")
 
 local render = { FORMATS = { "table", "json", "csv", "markdown" } }
 
@@ -26,17 +28,30 @@ local function rows_with_summaries(built)
   return rows
 end
 
----@param built gpuhost.Report
----@param draw fun(columns: gpuhost.Column[], rows: table[]): string
----@param note fun(label: string, phrases: string[]): string
+local NOTE_WRITERS = {}
+
+function NOTE_WRITERS.table(label, phrases)
+  return grid.phrases(("%-9s"):format(label .. ":"), phrases)
+end
+
+function NOTE_WRITERS.markdown(label, phrases)
+  return ("- **%s:** %s"):format(label, grid.markdown_text(text.printable(table.concat(phrases, ", "))))
+end
+
+---@param items gpuhost.Note[]
+---@param format string "table" or "markdown"
 ---@return string
-local function for_people(built, draw, note)
-  local function block(items)
-    return table.concat(tables.map(items, function(item)
-      return note(item[1], item[2]) .. "\n"
-    end))
-  end
-  local parts = { block(notes.heading(built)) }
+function render.notes(items, format)
+  return table.concat(tables.map(items, function(item)
+    return NOTE_WRITERS[format](item[1], item[2]) .. "\n"
+  end))
+end
+
+---@param built gpuhost.Report
+---@param format string
+---@return string
+local function for_people(built, format)
+  local parts, draw = { render.notes(notes.heading(built), format) }, grid[format]
   if #built.rows > 0 then
     parts[2] =
       draw(built.options.by == "bench" and bench.columns(built.rows) or columns.of(built), rows_with_summaries(built))
@@ -44,6 +59,12 @@ local function for_people(built, draw, note)
     parts[2] = "No row matches.\n"
   elseif built.options.by == "bench" then
     parts[2] = "This run has no benchmark.\n"
+  elseif built.options.by == "gap" then
+    parts[2] = ("No gap is known: %s.\n"):format(
+      usage.obstacle(built.run) or built.devices[1] and "the device was never idle" or "no kernel or copy was traced"
+    )
+  elseif built.options.by == "memory" then
+    parts[2] = "No allocation was traced.\n"
   elseif built.options.by == "counter" then
     parts[2] = "This run has no hardware counter; run --ncu collects them.\n"
   elseif built.options.by == "latency" or built.options.by == "range" and built.run.source then
@@ -57,49 +78,45 @@ local function for_people(built, draw, note)
       text.counted(built.totals.range_count, "range")
     )
   end
-  parts[#parts + 1] = block(notes.footing(built))
+  parts[#parts + 1] = render.notes(notes.footing(built), format)
   return table.concat(parts, "\n")
 end
 
-local RENDERERS = {}
-
-function RENDERERS.table(built)
-  return for_people(built, grid.table, function(label, phrases)
-    return grid.phrases(("%-9s"):format(label .. ":"), phrases)
-  end)
-end
-
-function RENDERERS.markdown(built)
-  return for_people(built, grid.markdown, function(label, phrases)
-    return ("- **%s:** %s"):format(label, grid.markdown_text(text.printable(table.concat(phrases, ", "))))
-  end)
-end
+local RENDERERS = { table = for_people, markdown = for_people }
 
 function RENDERERS.csv(built)
   return grid.csv(built.keys, built.rows)
 end
 
-function RENDERERS.json(built)
+---What `--format json` prints, for json.encode.
+---@param built gpuhost.Report
+---@return table
+function render.object(built)
   local run = tables.merge(built.run)
   run.options, run.environment = json.object(run.options or {}), json.object(run.environment or {})
-  return json.encode(
-    json.object({
-      run = json.object(run, tables.sorted_keys(tables.merge(run, { file = true, device = true }))),
-      totals = json.object(built.totals, report.TOTAL_KEYS),
-      metrics = json.object(built.metrics, built.metric_names),
-      rows = tables.map(built.rows, function(row)
-        return json.object(row, built.keys)
-      end),
-    }, { "run", "totals", "metrics", "rows" }),
-    2
-  ) .. "\n"
+  return json.object({
+    run = json.object(run, tables.sorted_keys(tables.merge(run, { file = true, device = true }))),
+    totals = json.object(built.totals, report.TOTAL_KEYS),
+    devices = tables.map(built.devices, function(device)
+      return json.object(device, usage.DEVICE_KEYS)
+    end),
+    findings = findings.as_json(built.findings),
+    metrics = json.object(built.metrics, built.metric_names),
+    rows = tables.map(built.rows, function(row)
+      return json.object(row, built.keys)
+    end),
+  }, { "run", "totals", "devices", "findings", "metrics", "rows" })
+end
+
+function RENDERERS.json(built)
+  return json.encode(render.object(built), 2) .. "\n"
 end
 
 ---@param built gpuhost.Report
 ---@param format string one of render.FORMATS
 ---@return string
 function render.report(built, format)
-  return RENDERERS[format](built)
+  return RENDERERS[format](built, format)
 end
 
 ---Plain rows, as `sql` and `list` print them; JSON gives a list of objects.

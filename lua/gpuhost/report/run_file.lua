@@ -11,8 +11,9 @@ local run_file = {}
 ---@class gpuhost.RunFile
 ---@field path string
 ---@field handle ffi.cdata*? the library's own; nil once closed
----@field whole gpuhost.RunFile? the library's own, like the next two: set in a part that gpuhost.report.cut made
+---@field whole gpuhost.RunFile? the library's own, like the next three: set in a part that gpuhost.report.cut made
 ---@field head string?
+---@field process integer?
 ---@field windows gpuhost.Window[]?
 local RunFile = {}
 RunFile.__index = RunFile
@@ -99,6 +100,32 @@ local function column_names(query)
   return columns
 end
 
+---@param file gpuhost.RunFile
+---@param status integer
+local function must(file, status)
+  if status ~= C.GH_OK then
+    errors.raise("cannot query '%s': %s", file.path, errors.from_host())
+  end
+end
+
+---One statement with its parameters bound, for C to step through.
+---@param file gpuhost.RunFile
+---@param sql string
+---@param ... number|string|nil
+---@return ffi.cdata* query a gh_query, with a finalizer
+function run_file.prepare(file, sql, ...)
+  if not file.handle then
+    errors.raise("'%s' has been closed", file.path)
+  end
+  local out = ffi.new("gh_query *[1]")
+  must(file, C.gh_query_open(file.handle, check.text(sql, "the query"), out))
+  local query = ffi.gc(out[0], C.gh_query_close)
+  for i = 1, select("#", ...) do
+    must(file, run_file.bind(query, i - 1, (select(i, ...))))
+  end
+  return query
+end
+
 ---Calls `visit` with each row of one statement, and keeps none.
 ---@param file gpuhost.RunFile
 ---@param sql string
@@ -106,30 +133,16 @@ end
 ---@param ... number|string|nil
 ---@return string[] columns
 local function stream(file, sql, visit, ...)
-  if not file.handle then
-    errors.raise("'%s' has been closed", file.path)
-  end
-  local function must(status)
-    if status ~= C.GH_OK then
-      errors.raise("cannot query '%s': %s", file.path, errors.from_host())
-    end
-  end
-  local out, has_row = ffi.new("gh_query *[1]"), ffi.new("bool[1]")
-  must(C.gh_query_open(file.handle, check.text(sql, "the query"), out))
-  local query = ffi.gc(out[0], C.gh_query_close)
-  for i = 1, select("#", ...) do
-    must(run_file.bind(query, i - 1, (select(i, ...))))
-  end
-
+  local query, has_row = run_file.prepare(file, sql, ...), ffi.new("bool[1]")
   local columns = column_names(query)
-  must(C.gh_query_step(query, has_row))
+  must(file, C.gh_query_step(query, has_row))
   while has_row[0] do
     local row = new_table(0, #columns)
     for i = 1, #columns do
       row[columns[i]] = value_at(query, i - 1)
     end
     visit(row)
-    must(C.gh_query_step(query, has_row))
+    must(file, C.gh_query_step(query, has_row))
   end
   C.gh_query_close(ffi.gc(query, nil))
   return columns
@@ -164,13 +177,21 @@ function run_file.in_part(file, sql)
   return file.head .. body:gsub("^WITH", ",")
 end
 
+---One of the queries in host/store/sql, fitted to the file if it is a part.
+---@param file gpuhost.RunFile
+---@param name string
+---@return string
+function run_file.text_of(file, name)
+  return run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql")))
+end
+
 ---The rows of one of the queries in host/store/sql.
 ---@param file gpuhost.RunFile
 ---@param name string
 ---@param ... any
 ---@return table<string, any>[]
 function run_file.query(file, name, ...)
-  return (file:sql(run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql"))), ...))
+  return (file:sql(run_file.text_of(file, name), ...))
 end
 
 ---As run_file.query, for more rows than should be in memory at once.
@@ -179,7 +200,7 @@ end
 ---@param visit fun(row: table<string, any>)
 ---@param ... any
 function run_file.each(file, name, visit, ...)
-  stream(file, run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql"))), visit, ...)
+  stream(file, run_file.text_of(file, name), visit, ...)
 end
 
 ---@param file gpuhost.RunFile
@@ -204,7 +225,17 @@ function run_file.decode_json(file, encoded)
 end
 
 local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides" }
-local NUMBER_FACTS = { "cpu_wait_share", "exit_code", "graph_launch_count", "graph_launch_ns", "seed", "threads" }
+local NUMBER_FACTS = {
+  "cpu_wait_share",
+  "exit_code",
+  "graph_launch_count",
+  "graph_launch_ns",
+  "local_rank",
+  "rank",
+  "seed",
+  "threads",
+  "world_size",
+}
 
 ---The `run` view as a table, with numbers and JSON values decoded.
 ---@return table<string, any>

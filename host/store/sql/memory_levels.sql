@@ -1,0 +1,16 @@
+-- The highest running sum of the allocations and releases seen on the device named ?1, in each capture, inside and
+-- outside the JSON list ?2 of [start_ns, end_ns]. Each comes with the first time at which it was reached.
+WITH changes AS (
+  SELECT start_ns AS time_ns, bytes, 0 AS capture_id, 0 AS opens FROM allocation_events
+  WHERE device_name_id IS ?1 AND start_ns IS NOT NULL
+  UNION ALL SELECT end_ns, -bytes, 0, 0 FROM allocation_events WHERE device_name_id IS ?1 AND end_ns IS NOT NULL
+  UNION ALL SELECT start_ns - 1, 0, id, 0 FROM capture_events
+  UNION ALL SELECT json_extract(value, '$[0]') - 1, 0, 0, 1 FROM json_each(?2)
+  UNION ALL SELECT json_extract(value, '$[1]') + 1, 0, 0, -1 FROM json_each(?2)
+), running AS (
+  SELECT time_ns, sum(bytes) OVER so_far AS level, max(capture_id) OVER so_far AS capture_id,
+         ?2 IS NULL OR sum(opens) OVER so_far > 0 AS is_inside
+  FROM changes WINDOW so_far AS (ORDER BY time_ns)
+)
+SELECT c.id AS capture_id, c.start_ns, c.peak_bytes, is_inside, max(level) AS level, time_ns
+FROM running JOIN capture_events AS c ON c.id = capture_id GROUP BY c.id, is_inside ORDER BY c.id

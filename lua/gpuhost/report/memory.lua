@@ -1,0 +1,112 @@
+-- --by memory: what was live when a device's memory was fullest, by the operator, range and line that made it.
+local call_tree = require("gpuhost.report.call_tree")
+local json = require("gpuhost.json")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+local usage = require("gpuhost.report.usage")
+
+local memory = {}
+
+local DEVICES =
+  [[SELECT device_name_id AS id, coalesce((SELECT text FROM names WHERE id = device_name_id), '?') AS name,
+  total(iif(start_ns IS NULL, bytes, 0)) AS old_bytes FROM allocation_events GROUP BY 1 ORDER BY 2]]
+
+---Finds a device's peak. Nothing is seen between captures, so the running sum of what was seen is off by a constant
+---in each. A capture's own peak gives that constant, for the device that has it.
+---@param device table with `levels`, the rows of memory_levels.sql
+---@param has_the_peak boolean
+local function find_peak(device, has_the_peak)
+  local highest = {}
+  for _, row in ipairs(device.levels) do
+    highest[row.capture_id] = math.max(highest[row.capture_id] or row.level, row.level)
+  end
+  for _, row in ipairs(device.levels) do
+    local base = has_the_peak and row.peak_bytes and row.peak_bytes - highest[row.capture_id] or device.old_bytes
+    if row.is_inside == 1 and row.level + base > (device.peak_bytes or 0) then
+      device.peak_bytes, device.peak_ns, device.from_ns = row.level + base, row.time_ns, row.start_ns
+    end
+  end
+end
+
+---The GPUs that have allocations, or else the CPU, each with its peak if it has one.
+---@param file gpuhost.RunFile the whole run
+---@param windows string? JSON
+---@return table[]
+local function devices_with_peaks(file, windows)
+  local all, fullest = file:sql(DEVICES), nil
+  local gpus = tables.filter(all, function(device)
+    return device.name ~= "cpu"
+  end)
+  local devices = gpus[1] and gpus or all
+  for _, device in ipairs(devices) do
+    device.levels, device.most_bytes = run_file.query(file, "memory_levels", device.id, windows), 0
+    for _, row in ipairs(device.levels) do
+      device.most_bytes = math.max(device.most_bytes, row.level + device.old_bytes)
+    end
+    fullest = fullest and fullest.most_bytes >= device.most_bytes and fullest or device
+  end
+  for _, device in ipairs(devices) do
+    find_peak(device, device == fullest)
+  end
+  return tables.filter(devices, function(device)
+    return device.peak_bytes
+  end)
+end
+
+---PyTorch's operators allocate through others, which say nothing about who wanted the memory.
+---@param site gpuhost.Site?
+---@return gpuhost.Site?
+local function maker_at(site)
+  local operator = call_tree.operator_at(site)
+  local is_allocator = operator and (operator.name:find("^aten::empty") or operator.name == "aten::resize_")
+  return operator and is_allocator and maker_at(operator.parent) or operator
+end
+
+---@param rows table[] added to
+---@param file gpuhost.RunFile the whole run
+---@param tree gpuhost.CallTree
+---@param device table
+local function add_rows(rows, file, tree, device)
+  local by_key, rest_bytes = {}, device.peak_bytes
+  local function add(row, bytes, count)
+    local key = json.encode({ row.name, row.range or "", row.line or "" })
+    if not by_key[key] then
+      by_key[key] = tables.merge(row, { device = device.name, live_bytes = 0, peak_ns = device.peak_ns })
+      rows[#rows + 1] = by_key[key]
+    end
+    row = by_key[key]
+    row.live_bytes, row.allocation_count = row.live_bytes + bytes, count and (row.allocation_count or 0) + count
+    row.live_share, rest_bytes = row.live_bytes / device.peak_bytes, rest_bytes - bytes
+  end
+  for _, made in ipairs(run_file.query(file, "memory_live", device.id, device.from_ns, device.peak_ns)) do
+    local site = tree.by_id[made.site_id] or {}
+    local maker = maker_at(tree.by_id[made.site_id]) or { name = "(no operator)" }
+    local row = { name = maker.name, range = site.path ~= "" and site.path or nil, line = maker.source or site.source }
+    add(row, made.bytes or 0, made.count)
+  end
+  if rest_bytes ~= 0 then
+    add({ name = rest_bytes > 0 and "(before the capture)" or "(released unseen)" }, rest_bytes)
+  end
+end
+
+---@type gpuhost.Grouping
+memory.grouping = {
+  keys = { "name", "range", "line", "device", "live_bytes", "live_share", "allocation_count", "peak_ns" },
+  sort = "live_bytes",
+  sums = { "live_bytes", "live_share", "allocation_count" },
+  rows = function(tree, file)
+    local rows, windows = {}, nil
+    if file.head or not tree.is_whole then
+      windows =
+        json.encode(tables.map(run_file.query(file, "usage_windows", usage.sites(tree, "is_named")), function(row)
+          return { row.start_ns, row.end_ns }
+        end))
+    end
+    for _, device in ipairs(devices_with_peaks(file.whole or file, windows)) do
+      add_rows(rows, file.whole or file, tree, device)
+    end
+    return rows
+  end,
+}
+
+return memory

@@ -1,0 +1,141 @@
+-- --by rank: a row for each rank of a job, which is a file of its own or one of a file's processes.
+local cut = require("gpuhost.report.cut")
+local json = require("gpuhost.json")
+local run_file = require("gpuhost.report.run_file")
+local steps = require("gpuhost.steps")
+local straggler = require("gpuhost.report.straggler")
+local tables = require("gpuhost.tables")
+local usage = require("gpuhost.report.usage")
+
+local rank_rows = {}
+
+local TOTALS = {
+  "wall_ns",
+  "busy_ns",
+  "idle_ns",
+  "kernel_count",
+  "kernel_ns",
+  "compute_ns",
+  "communication_ns",
+  "communication_overlap_ns",
+  "peak_bytes",
+}
+
+---Whether the host waits for other ranks in a range or operator of this name.
+---@param name string
+---@return boolean
+local function is_host_collective(name)
+  return name:find("^gloo:") ~= nil or name:find("%f[%w]MPI_") ~= nil and not name:find("MPI_Init")
+end
+
+---@param file gpuhost.RunFile
+---@param tree gpuhost.CallTree
+---@return gpuhost.RankStep[]
+local function read_steps(file, tree)
+  local numbers, step_sites, collectives = {}, {}, {}
+  for id, site in pairs(tree.by_id) do
+    local number = steps.number_in(site.name) -- Old traces of PyTorch have steps as operators.
+    numbers[tostring(id)], step_sites[#step_sites + 1] = number, number and id
+    collectives[#collectives + 1] = site.is_selected and is_host_collective(site.name) and id or nil
+  end
+  return run_file.query(
+    file,
+    "rank_steps",
+    json.encode(json.object(numbers)),
+    usage.sites(tree, "is_named") or json.encode(step_sites),
+    json.encode(collectives),
+    usage.communication_names(file),
+    usage.sites(tree, "is_selected")
+  )
+end
+
+local START =
+  [[SELECT (SELECT CAST(value AS INTEGER) FROM facts WHERE key = 'start_epoch_ns') + min(start_ns) AS epoch_ns,
+  max(end_ns) - min(start_ns) AS extent_ns FROM capture_events]]
+
+---The row of the rank that a report is about. It is a gpuhost.RankTimes too.
+---@param built gpuhost.Report
+---@param file gpuhost.RunFile
+---@param tree gpuhost.CallTree
+---@return table
+function rank_rows.measure(built, file, tree)
+  local run = built.run
+  local row = { host = run.host, file = run.file, process = file.process, steps = read_steps(file, tree) }
+  row.rank = not file.process and run.rank or nil
+  row.name = row.rank and "rank " .. row.rank or file.process and "process " .. file.process or "(no rank)"
+  row.is_finished = run.status == "finished" and not run.source_damage
+  local start = file:sql(START)[1]
+  row.epoch_ns, row.extent_ns = start.epoch_ns, start.extent_ns
+  row.device = built.devices[1]
+      and table.concat(
+        tables.map(built.devices, function(device)
+          return device.name
+        end),
+        " "
+      )
+    or not file.process and run.device
+    or nil
+  for _, key in ipairs(TOTALS) do
+    row[key] = built.totals[key]
+  end
+  local lengths, host_count, host_ns = {}, 0, 0
+  for _, step in ipairs(row.steps) do
+    lengths[#lengths + 1] = step.step and step.span_ns
+    host_count, host_ns = host_count + step.host_count, host_ns + step.host_ns
+  end
+  row.step_count, row.median_step_ns = #lengths, lengths[1] and straggler.median(lengths)
+  row.host_collective_ns = host_count > 0 and host_ns or nil
+  return row
+end
+
+---Marks the straggler among the rows, and gives a report its verdict.
+---@param built gpuhost.Report|gpuhost.Job
+---@param rows table[]
+function rank_rows.judge(built, rows)
+  local finding, reason = straggler.find(rows)
+  for _, row in ipairs(rows) do
+    row.is_straggler = finding ~= nil and finding.evidence.name == row.name
+  end
+  built.findings, built.no_straggler_reason = { finding }, reason
+end
+
+local PROCESSES = [[SELECT DISTINCT process FROM %s
+  WHERE process IS NOT NULL AND (?1 IS NULL OR site_id IN (SELECT value FROM json_each(?1))) ORDER BY 1]]
+
+---The processes that ran kernels or, if fewer than two did, those that have ranges.
+---@param file gpuhost.RunFile
+---@param tree gpuhost.CallTree
+---@return integer[]
+local function processes(file, tree)
+  local found = {}
+  for _, events in ipairs({ "kernel_events", "range_events" }) do
+    local rows = #found < 2
+      and file:sql(run_file.in_part(file, PROCESSES:format(events)), usage.sites(tree, "is_selected"))
+    found = rows and #rows > #found and rows or found
+  end
+  return tables.map(found, function(row)
+    return row.process
+  end)
+end
+
+---@type gpuhost.Grouping
+rank_rows.grouping = {
+  keys = tables.join(
+    { "name", "rank", "process", "host", "device", "file", "is_straggler", "start_ns" },
+    TOTALS,
+    { "host_collective_ns", "step_count", "median_step_ns" }
+  ),
+  sums = {},
+  rows = function(tree, file, options)
+    local whole, ids = file.whole or file, processes(file, tree)
+    local of_each = { by = "kernel", ["in"] = options["in"], attribute = options.attribute }
+    local rows = tables.map(#ids > 1 and ids or { false }, function(id)
+      local part = id and cut.process(whole, id) or whole
+      return require("gpuhost.report").build(part, of_each, true).rank_row
+    end)
+    cut.set_windows(file, file.windows or {})
+    return rows
+  end,
+}
+
+return rank_rows
