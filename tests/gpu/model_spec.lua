@@ -140,6 +140,15 @@ end]]
     t.contains(t.read(folder:path(".err")), "warning: a product ran in the slow kernel gh_product: cuBLASLt answers")
   end)
 
+  it("gives cuBLASLt a batch that no grid axis holds in parts", function()
+    local file = folder:record([[
+local a, b = gh.randint(-9, 9, { 65537, 1, 2 }):to("f32"), gh.randint(-9, 9, { 65537, 2, 2 }):to("f32")
+local product
+gh.profile(function() product = a:matmul(b) end)
+assert(product:to("cpu"):eq(a:to("cpu"):matmul(b:to("cpu"))):min():item())]])
+    assert.same({ 2 }, t.column(file, "SELECT count(*) FROM kernels WHERE name <> 'gh_product'"))
+  end)
+
   it("rounds f32 products to TF32 only when asked", function()
     folder:script("s.lua", 'gh.metric("excess", gh.full({ 1, 1 }, 1 + 2 ^ -15):matmul(gh.ones({ 1, 1 })):item() - 1)')
     assert.equal(2 ^ -15, folder:json("gpuhost run s.lua --format json").metrics.excess)

@@ -8,6 +8,8 @@
 
 enum { WORKSPACE_BYTES = 32 << 20, NOTABLE_MULTIPLICATIONS = 1 << 24 };
 enum { FIRST, SECOND, ADDEND, RESULT, OPERANDS };
+/* Some algorithms lay the batch along a grid axis that ends at 65535. This count keeps parts aligned. */
+enum { MOST_BATCHES = 255 * GH_ALIGNMENT_BYTES };
 
 /* A matrix as it is stored, by columns. All fields have 64 bits, so that a key has no padding. */
 typedef struct stored {
@@ -276,11 +278,10 @@ static void note_refusal(gh_device_info *info, const gh_cuda_product *p, cublasS
                  gh_lt.cublasLtGetStatusName(refusal), gh_dtype_name(p->a.dtype), p->m, p->k, p->k, p->n);
 }
 
-gh_status gh_queue_gemm(const gh_queue *queue, const gh_cuda_product *product)
+static gh_status queue_part(const gh_queue *queue, gh_cuda_product p)
 {
-    gh_cuda_product p = *product;
     cublasStatus_t outcome = CUBLAS_STATUS_NOT_SUPPORTED;
-    bool fits = p.k > 0 && (p.batches | p.m | p.n | p.k) <= INT32_MAX;
+    bool fits = p.k > 0 && (p.m | p.n | p.k) <= INT32_MAX;
     if (fits && is_bias(&p))
         GH_TRY(try_cublaslt(queue, &p, true, &outcome));
     if (fits && outcome != CUBLAS_STATUS_SUCCESS) {
@@ -297,4 +298,18 @@ gh_status gh_queue_gemm(const gh_queue *queue, const gh_cuda_product *product)
     gh_grid tiles = {p.batches * gh_divide_up(p.m, GH_CUDA_TILE) * gh_divide_up(p.n, GH_CUDA_TILE),
                      GH_CUDA_TILE, GH_CUDA_TILE};
     return GH_QUEUE_KERNEL(queue, products, "product", GH_VARIANT_NONE, tiles, p);
+}
+
+gh_status gh_queue_gemm(const gh_queue *queue, const gh_cuda_product *product)
+{
+    for (int64_t first = 0; first < product->batches; first += MOST_BATCHES) {
+        gh_cuda_product part = *product;
+        part.batches = product->batches - first < MOST_BATCHES ? product->batches - first : MOST_BATCHES;
+        gh_cuda_matrices *operands[] = {&part.a, &part.b, &part.c, &part.result};
+        for (int i = 0; i < OPERANDS; i++)
+            if (operands[i]->data)
+                operands[i]->data += first * operands[i]->batch_stride * gh_dtype_size(operands[i]->dtype);
+        GH_TRY(queue_part(queue, part));
+    }
+    return GH_OK;
 }

@@ -28,6 +28,8 @@ void check_layout(char name, const Layout &layout)
                layout.batch_count, layout.rows, layout.cols);
     if (layout.rows > INT32_MAX || layout.cols > INT32_MAX || layout.batch_stride < 0)
         refuse(CUBLAS_STATUS_NOT_SUPPORTED, "%c has a size beyond int32_t or a negative batch stride", name);
+    if (layout.batch_count > 65535) // A grid's z axis ends there, and with it some real algorithms.
+        refuse(CUBLAS_STATUS_NOT_SUPPORTED, "%c has %d matrices, over 65535", name, layout.batch_count);
     const int64_t least_ld = layout.order == CUBLASLT_ORDER_COL ? layout.rows : layout.cols;
     const bool is_broadcast = name == 'C' && layout.ld == 0; // The documents allow this of C alone.
     if (layout.ld < least_ld && !is_broadcast)
