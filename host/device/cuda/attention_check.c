@@ -12,6 +12,8 @@
  * f32 throughout, and it is what shows one key too many or too few among a thousand. */
 static const double most_relative_error = 1.5e-2, most_logsumexp_error = 1e-3;
 
+enum { NAN_BYTE = 0xff }; /* repeated, it is a NaN of every float type */
+
 typedef struct own_scratch {
     gh_scratch interface;
     gh_gpu *gpu;
@@ -36,7 +38,9 @@ static void *take(gh_scratch *interface, int64_t size_bytes)
     if (gh_gpu_check(gpu, result, "allocate for the check of fused attention") != GH_OK)
         return NULL;
     gpu->own_blocks.items[gpu->own_blocks.count++] = address;
-    return gh_pointer_of(address);
+    /* New memory tends to be zero and a pool's is not, so a plan that counted on zeros would pass. */
+    result = gh_cu.set_bytes(address, NAN_BYTE, padded_bytes, gpu->own_stream);
+    return gh_gpu_check(gpu, result, "set memory") == GH_OK ? gh_pointer_of(address) : NULL;
 }
 
 /* During a capture it has to stay until the end. */
