@@ -36,8 +36,8 @@ add_custom_command(OUTPUT "${declarations}"
   DEPENDS ${binding_headers} cmake/Declarations.cmake VERBATIM)
 
 file(GLOB_RECURSE embedded_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
-  lua/*.lua scripts/*.lua host/store/sql/*.sql host/device/simt/*.hpp host/device/simt/*.cuh
-  host/device/simt/checks.cpp host/device/simt/kernel.cpp)
+  lua/*.lua lua/*.html lua/*.css lua/*.js scripts/*.lua host/store/sql/*.sql host/device/simt/*.hpp
+  host/device/simt/*.cuh host/device/simt/checks.cpp host/device/simt/kernel.cpp)
 set(manifest "declarations.h|${declarations}\nlua/argparse.lua|${ARGPARSE_FILE}\n")
 foreach(source IN LISTS embedded_sources)
   string(REGEX REPLACE "^host/(store|device)/" "" path "${source}")

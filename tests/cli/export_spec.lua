@@ -136,7 +136,6 @@ c:free()]])
   it("loses nothing that exists, and leaves nothing when it fails", function()
     record(TRAINING, "--trace")
     folder:ok("mkdir safe && cp run.sqlite safe && echo old >safe/old.json && ln -s run.sqlite safe/link")
-    folder:record("gh.metric('only', 1)"):close()
     for _, case in ipairs({
       { "gpuhost export run.sqlite -o old.json", 1, "'old.json' exists; --force replaces it" },
       { "gpuhost export run.sqlite -o link --force", 1, "not even --force" },
@@ -145,7 +144,6 @@ c:free()]])
       { "gpuhost export run.sqlite", 2, "needs -o OUT" },
       { "gpuhost export run.sqlite --to pdf -o x", 2, "--to must be one of" },
       { "gpuhost export old.json -o x", 1, "'old.json'" },
-      { "gpuhost export ../run.sqlite -o old.json --force", 1, "has no trace to export" },
       { "trap '' XFSZ; ulimit -f 4; gpuhost export run.sqlite -o old.json --force", 1, "'old.json': File too large" },
     }) do
       local result = folder:shell(("(cd safe; %s)"):format(case[1]))

@@ -9,7 +9,7 @@ local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
 
 local OPTIONS = {
-  option.declare("to", { default = "chrome", choices = export.FORMATS, help = "the format" }),
+  option.declare("to", { choices = export.FORMATS, help = "the format (default: by OUT's ending, else chrome)" }),
   tables.merge(
     option.declare("output", { short = "o", help = "the file to write; compressed if it ends in .gz" }),
     { placeholder = "OUT" }
@@ -27,7 +27,9 @@ local OPTIONS = {
 local GRAMMAR = {
   usage = "gpuhost export FILE -o OUT [options]",
   description = "Write a run file, or any trace that gpuhost report reads, for other tools. chrome is the JSON of "
-    .. "PyTorch's profiler, which Perfetto and Holistic Trace Analysis open. folded is for flame graphs.",
+    .. "PyTorch's profiler, which Perfetto and Holistic Trace Analysis open. folded is for flame graphs. "
+    .. "html is one page with tables, a timeline and charts, which needs no network. "
+    .. "nsys is an SQLite file for nsys stats.",
   groups = { { title = "Options", options = OPTIONS } },
 }
 
@@ -36,7 +38,9 @@ return command.new(GRAMMAR, function(values, paths)
     errors.usage("export takes one file, got %d", #paths)
   elseif (values.output or "") == "" or values.output == "-" then
     errors.usage("export needs -o OUT, the file to write")
-  elseif values.weight and values.to ~= "folded" then
+  end
+  values.to = values.to or export.format_for(values.output)
+  if values.weight and values.to ~= "folded" then
     errors.usage("--weight goes with --to folded")
   end
   export.check_destination(paths[1], values.output, values.force) -- Before an import, which may be long.

@@ -4,7 +4,6 @@ local cut = require("gpuhost.report.cut")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local json = require("gpuhost.json")
-local log = require("gpuhost.log")
 local output = require("gpuhost.export.output")
 local run_file = require("gpuhost.report.run_file")
 local tables = require("gpuhost.tables")
@@ -87,6 +86,29 @@ local function unseen_memory(file)
   return json.encode(changes)
 end
 
+---The last three parameters of chrome_memory.sql, where false is NULL.
+---@param file gpuhost.RunFile
+---@return string|false, integer|false, integer|false
+local function memory_parameters(file)
+  local windows = file.windows or {}
+  if not file.windows then
+    cut.part(file, {}) -- The query names next_window() even where it does not call it.
+  end
+  return unseen_memory(file), windows[1] and windows[1][1] or false, windows[1] and windows[#windows][2] or false
+end
+
+---Visits the values of the counters of memory, each device's in order of time.
+---@param file gpuhost.RunFile
+---@param visit fun(device: string, time_ns: integer, bytes: integer)
+function chrome.each_memory_total(file, visit)
+  local unseen, from_ns, to_ns = memory_parameters(file)
+  if unseen then
+    run_file.each(file, "chrome_memory", function(row)
+      visit(tostring(row["name:2"]):gsub("^memory ", ""), row["ts:us"], row["args.bytes"])
+    end, 0, nil, nil, nil, nil, nil, unseen, from_ns or nil, to_ns or nil)
+  end
+end
+
 ---@param facts table<string, any>
 ---@return table[]
 local function device_properties(facts)
@@ -128,17 +150,13 @@ end
 
 ---@param job gpuhost.ExportJob
 function chrome.write(job)
-  local file, facts, windows = job.file, job.file:facts(), job.file.windows or {}
+  local file, facts = job.file, job.file:facts()
   local extent = run_file.query(file.whole or file, "chrome_extent")[1]
   if extent.count == 0 then
-    errors.raise("'%s' has no trace to export; gpuhost run --trace traces a whole script", file.path)
-  elseif facts.timeline then
-    log.warning("'%s' has its kernels' durations but not their times, so they are laid %s", file.path, facts.timeline)
+    output.warn_of_no_trace(job)
   end
+  output.warn_of_timeline(job, facts)
   errors.check(C.gh_reader_add_lanes(file.handle))
-  if not file.windows then
-    cut.part(file, {}) -- chrome_memory.sql names next_window() even where it does not call it.
-  end
   local common = { extent.shift_ns, extent.last_ns, extent.last_op_id, extent.last_call_id, extent.device_pid }
   local step_ids = tables.map(cut.step_sites(file), function(site)
     return site.id
@@ -157,8 +175,7 @@ function chrome.write(job)
     for _, name in ipairs({ "overheads", "marks", "captures" }) do
       events(query(name))
     end
-    local first, last = windows[1] or { false }, windows[#windows] or { false, false }
-    events(query("memory"), extent.process, unseen_memory(file), first[1], last[2])
+    events(query("memory"), extent.process, memory_parameters(file))
     events(query("metrics"), extent.process)
     events(query("tracks"), files.name_of(facts.script or facts.source_file or "gpuhost"), facts.device or "")
     opened:write("\n]}\n")

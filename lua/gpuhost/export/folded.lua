@@ -118,7 +118,10 @@ end
 local function path_of(share, frames)
   local ranges, ops, site = {}, {}, share.site
   while site do
-    table.insert(site.kind == "op" and ops or ranges, 1, label(site.name))
+    table.insert(ranges, 1, label(site.name))
+    if site.kind == "op" then -- A range inside an operator stays there, below the frames.
+      ranges, ops = {}, tables.join(ranges, ops)
+    end
     site = site.parent
   end
   local owners = share.site and ranges or { "(unattributed)" }
@@ -128,10 +131,12 @@ local function path_of(share, frames)
   return path:find(" [%d.]+$") and path .. ";(self)" or path
 end
 
----@param job gpuhost.ExportJob|{ weight: "device"|"host"|nil } by default, the weights are kernels' time
-function folded.write(job)
-  local file, is_host, stacks = job.file, job.weight == "host", {}
-  local shares = shares_of(call_tree.read(file), is_host)
+---The nanoseconds of each line.
+---@param file gpuhost.RunFile
+---@param is_host boolean
+---@return table<string, integer>
+function folded.weights(file, is_host)
+  local shares, stacks = shares_of(call_tree.read(file), is_host), {}
   if file:facts().stacks then
     stacks, shares = read_stacks(file), split_by_stack(file, shares, is_host)
   end
@@ -143,6 +148,13 @@ function folded.write(job)
       weights[path] = (weights[path] or 0) + share.ns
     end
   end
+  return weights
+end
+
+---@param job gpuhost.ExportJob|{ weight: "device"|"host"|nil } by default, the weights are kernels' time
+function folded.write(job)
+  local file, is_host = job.file, job.weight == "host"
+  local weights = folded.weights(file, is_host)
   if not next(weights) then
     local hint = is_host and "" or "; --weight host shows time on the host"
     log.warning("'%s' has no %s time, so the export is empty%s", file.path, is_host and "host" or "kernel", hint)

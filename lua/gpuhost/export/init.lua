@@ -5,14 +5,24 @@ local call_tree = require("gpuhost.report.call_tree")
 local cut = require("gpuhost.report.cut")
 local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
+local tables = require("gpuhost.tables")
 
-local export = { FORMATS = { "chrome", "folded" } }
+local export = { FORMATS = { "chrome", "html", "folded", "nsys" } }
 
 ---A format's module has `write(job)`, which creates the file job.path, by itself or with gpuhost.export.output.
 ---@class gpuhost.ExportJob
 ---@field file gpuhost.RunFile run_file.query and run_file.each see only the part that is wanted
 ---@field path string a temporary name
 ---@field destination string the name that the file will have
+
+local FORMAT_BY_EXTENSION = { html = "html", htm = "html", sqlite = "nsys", folded = "folded" }
+
+---The format that a file's name suggests.
+---@param destination string
+---@return string
+function export.format_for(destination)
+  return FORMAT_BY_EXTENSION[destination:lower():gsub("%.gz$", ""):match("%.(%w+)$")] or "chrome"
+end
 
 ---Raises unless the destination may be written.
 ---@param source string
@@ -34,15 +44,22 @@ function export.check_destination(source, destination, force)
   end
 end
 
+---@class gpuhost.ExportPart: gpuhost.RunFile
+---@field within string? what --in named
+---@field is_reportable boolean? a report's --in takes that too
+
 ---The part of a run that --in names. A pushed range has what it owns, as in a report. A step or another start/end
 ---range owns nothing, so it has all that began while it was open.
 ---@param file gpuhost.RunFile
 ---@param within string
----@return gpuhost.RunFile
+---@return gpuhost.ExportPart
 function export.part_in(file, within)
+  local function named(part, is_reportable)
+    return setmetatable(tables.merge(part, { within = within, is_reportable = is_reportable }), getmetatable(part))
+  end
   local part, rest = cut.named_step(file, within)
   if not rest then
-    return part
+    return part.whole and named(part, true) or part --[[@as gpuhost.ExportPart]]
   end
   local selected, pushed, intervals = {}, {}, {}
   for i, site in ipairs(call_tree.sites_within(part, rest)) do
@@ -51,7 +68,8 @@ function export.part_in(file, within)
       table.insert(site.kind == "range" and pushed or intervals, site.id)
     end
   end
-  return cut.part(file, cut.windows(part, pushed[1] and pushed or intervals), pushed[1] and selected)
+  local windows = cut.windows(part, pushed[1] and pushed or intervals)
+  return named(cut.part(file, windows, pushed[1] and selected), pushed[1] ~= nil)
 end
 
 ---If this fails, whatever was at `destination` is still there.

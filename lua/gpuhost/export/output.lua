@@ -2,6 +2,7 @@
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
+local log = require("gpuhost.log")
 local run_file = require("gpuhost.report.run_file")
 
 local output = {}
@@ -12,11 +13,38 @@ local output = {}
 local Output = {}
 Output.__index = Output
 
+---Raises an error that names both files, unless the status is GH_OK.
 ---@param job gpuhost.ExportJob
 ---@param status integer
-local function must(job, status)
+function output.must(job, status)
   if status ~= C.GH_OK then
     errors.raise("cannot export '%s' to '%s': %s", job.file.path, job.destination, errors.from_host())
+  end
+end
+
+local must = output.must
+
+---@param job gpuhost.ExportJob
+---@return boolean
+function output.is_gzip(job)
+  return job.destination:lower():match("%.gz$") ~= nil
+end
+
+---@param job gpuhost.ExportJob
+function output.warn_of_no_trace(job)
+  log.warning("'%s' has no trace to export; gpuhost run --trace traces a whole script", job.file.path)
+end
+
+---Warns if the times in an export are not those at which its kernels ran.
+---@param job gpuhost.ExportJob
+---@param facts table<string, any>
+function output.warn_of_timeline(job, facts)
+  if facts.timeline then
+    log.warning(
+      "'%s' has its kernels' durations but not their times, so they are laid %s",
+      job.file.path,
+      facts.timeline
+    )
   end
 end
 
@@ -47,7 +75,7 @@ end
 ---@param fill fun(opened: gpuhost.Output)
 function output.with(job, fill)
   local out = ffi.new("gh_output *[1]")
-  must(job, C.gh_output_open(job.path, job.destination:lower():match("%.gz$") ~= nil, out))
+  must(job, C.gh_output_open(job.path, output.is_gzip(job), out))
   local ok, problem = pcall(fill, setmetatable({ job = job, handle = out[0] }, Output))
   local status = C.gh_output_close(out[0])
   errors.rethrow(ok, problem)

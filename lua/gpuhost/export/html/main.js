@@ -1,0 +1,27 @@
+// Builds the page. A section that has no data adds nothing.
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+prefersDark.onchange = () => setTheme(prefersDark.matches ? "dark" : "light");
+prefersDark.onchange();
+document.getElementById("theme").onclick = () =>
+  setTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark");
+addEventListener("scroll", hideTip);
+
+const reports = data("reports");
+const memory = data("memory")
+  .map((curve) => ({ ...curve, peak: curve.y.reduce((a, b) => Math.max(a, b), 0) }))
+  .filter((curve) => curve.peak > 0);
+
+document.title = `${reports.title} - gpuhost`;
+document.querySelector("h1").textContent = reports.title;
+document.querySelector("footer").textContent = [reports.file, reports.started_at, `gpuhost ${reports.version}`]
+  .filter(Boolean)
+  .join(" · ");
+
+showSummary(reports);
+showBenchmarks(reports.points.bench);
+showTables(reports.tables, showTimeline(reports, memory));
+showFlames(data("flames"));
+showRoofline(reports.points);
+showMemory(memory);
+showMetrics(data("metrics"));

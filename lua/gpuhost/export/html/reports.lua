@@ -1,0 +1,169 @@
+-- The page's summary, tables and measured points. All come from reports, so they agree with `gpuhost report`.
+local bench = require("gpuhost.report.bench")
+local columns = require("gpuhost.report.columns")
+local files = require("gpuhost.files")
+local json = require("gpuhost.json")
+local notes = require("gpuhost.report.notes")
+local report = require("gpuhost.report")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local reports = {}
+
+-- In a tree, under each range.
+local MOST_ROWS = 2000
+
+local PLOTTED = { op = true, shape = true, kernel = true, bench = true }
+
+-- What must have a row for a grouping to say anything.
+local NEEDS = {
+  op = "ops",
+  shape = "sites WHERE shapes_id",
+  line = "sites WHERE source_id",
+  forward = "ops",
+  kernel = "kernels",
+  range = "sites WHERE kind <> 1",
+  latency = "api_calls",
+  api = "api_calls",
+  bench = "benchmarks",
+  counter = "counters",
+  metric = "metrics",
+  memory = "allocations",
+}
+
+---The same file, but it runs a query only once, however many reports ask. Its parts inherit that.
+---@param file gpuhost.RunFile
+---@return gpuhost.RunFile
+function reports.remembering(file)
+  local plain, answers = getmetatable(file), {}
+  local methods = setmetatable({}, plain)
+  methods.__index = methods
+  function methods.sql(self, sql, ...)
+    local key = table.concat({ sql, select("#", ...), json.encode(self.windows) }, "\0")
+    for i = 1, select("#", ...) do
+      key = key .. "\0" .. json.encode((select(i, ...)))
+    end
+    answers[key] = answers[key] or { plain.sql(self, sql, ...) }
+    return tables.map(answers[key][1], function(row)
+      return tables.merge(row) -- Reports write into their rows.
+    end),
+      answers[key][2]
+  end
+  local copy = tables.merge(file)
+  copy.whole = file.whole and setmetatable(tables.merge(file.whole), methods)
+  return setmetatable(copy, methods)
+end
+
+---@param value any
+---@return string
+local function shown(value)
+  return text.printable(tostring(value or ""))
+end
+
+---@param lines gpuhost.Note[]
+---@return [string, string][]
+local function joined(lines)
+  return tables.map(lines, function(line)
+    return { line[1], shown(table.concat(line[2], ", ")) }
+  end)
+end
+
+---@param built gpuhost.Report
+---@param general table<string, true> the labels of the notes that the summary has
+---@return table
+local function table_of(built, general)
+  local list = built.options.by == "bench" and bench.columns(built.rows) or columns.of(built)
+  local function cells_of(row)
+    return tables.map(list, function(column)
+      return shown(column.cell(row))
+    end)
+  end
+  local rows, omitted = {}, {}
+  for i, row in ipairs(built.rows) do
+    rows[i] = { cells = cells_of(row), depth = built.options.by == "range" and row.depth or nil }
+    omitted[#omitted + 1] = built.omitted[row] and shown(row.name) .. " " .. built.omitted[row].name
+  end
+  omitted[#omitted + 1] = built.omitted[built] and built.omitted[built].name:match("%((.*)%)") .. " rows"
+  local lines = tables.filter(notes.footing(built), function(line)
+    return not general[line[1] .. table.concat(line[2])]
+  end)
+  lines[#lines + 1] = omitted[1] and { "Left out", omitted }
+  return {
+    by = built.options.by,
+    columns = tables.map(list, function(column)
+      return { title = column.title, is_text = column.is_text }
+    end),
+    rows = rows,
+    notes = joined(lines),
+  }
+end
+
+---@param row table of one of the PLOTTED groupings
+---@return table
+local function point_of(row)
+  local point = { name = shown(row.name), detail = shown(row.shapes or row.variant and row.text or row.case) }
+  local keys = "flops bytes calls self_device_ns gflop_per_s gb_per_s compute_share memory_share roofline_share "
+    .. "median_ns ci_low_ns ci_high_ns"
+  for key in keys:gmatch("%S+") do
+    point[key] = tonumber(row[key])
+  end
+  if row.params then
+    point.variant, point.params = shown(row.variant), {}
+    for i, key in ipairs(row.params.keys) do
+      local value = row.params.members[key]
+      point.params[i] =
+        { shown(key), type(value) == "number" and value or shown(bench.params_text({ [""] = value }):sub(2)) }
+    end
+  end
+  return point
+end
+
+---@param file gpuhost.ExportPart|gpuhost.RunFile
+---@param by string
+---@return gpuhost.Report
+local function build(file, by)
+  local takes_in = file.is_reportable and by ~= "metric"
+  local built = report.build(
+    takes_in and file.whole or file,
+    { by = by, top = MOST_ROWS, ["in"] = takes_in and file.within or nil }
+  )
+  built.options["in"], built.run.file = file.within, nil -- A page gets shared, so it does not say where the file lies.
+  return built
+end
+
+---@param file gpuhost.ExportPart|gpuhost.RunFile
+---@return table
+function reports.read(file)
+  local main = build(file, "kernel")
+  local general, footing, listed, points = {}, notes.footing(main), {}, {}
+  for _, line in ipairs(footing) do
+    general[line[1] .. table.concat(line[2])] = true
+  end
+  for _, by in ipairs(report.GROUPINGS) do
+    local is_possible = not NEEDS[by] or #file:sql(("SELECT 1 FROM %s LIMIT 1"):format(NEEDS[by])) > 0
+    local is_wanted = is_possible and not (file.within and (by == "bench" or by == "metric"))
+    local built = is_wanted and (by == "kernel" and main or build(file, by))
+    if built and built.rows[1] then
+      listed[#listed + 1] = table_of(built, general)
+      points[by] = PLOTTED[by] and tables.map(built.rows, point_of) or nil
+    end
+  end
+  return {
+    title = shown(files.name_of(main.run.script or main.run.source_file or file.path)),
+    file = shown(files.name_of(file.path)),
+    started_at = shown(main.run.started_at),
+    version = shown(main.run.gpuhost_version),
+    is_cpu = main.run.device == "cpu",
+    timeline = main.run.timeline and shown(main.run.timeline),
+    heading = joined(notes.heading(main)),
+    footing = joined(footing),
+    totals = json.object(main.totals),
+    findings = tables.map(main.findings or {}, function(finding)
+      return shown(finding.text)
+    end),
+    tables = listed,
+    points = json.object(points),
+  }
+end
+
+return reports

@@ -1,0 +1,92 @@
+-- What the page draws besides its timeline: memory over time, metrics and flame graphs.
+local chrome = require("gpuhost.export.chrome")
+local folded = require("gpuhost.export.folded")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local series = {}
+
+---@class gpuhost.PageCurve
+---@field name string
+---@field x number[]
+---@field y number[]
+
+---@param curves gpuhost.PageCurve[]
+---@return fun(name: string): gpuhost.PageCurve curve_of which adds it to the list if it is new
+local function by_name(curves)
+  local known = {}
+  return function(name)
+    if not known[name] then
+      known[name] = { name = text.printable(name), x = {}, y = {} }
+      curves[#curves + 1] = known[name]
+    end
+    return known[name]
+  end
+end
+
+---Each device's allocated bytes, from each time on.
+---@param file gpuhost.RunFile
+---@param first_ns integer
+---@return gpuhost.PageCurve[]
+function series.memory(file, first_ns)
+  local curves = {}
+  local curve_of = by_name(curves)
+  chrome.each_memory_total(file, function(device, time_ns, bytes)
+    local curve, x = curve_of(device), math.max(0, tonumber(time_ns - first_ns) --[[@as number]])
+    local at = x == 0 and 1 or #curve.x + 1 -- Of all that precedes the timeline, only the outcome shows.
+    curve.x[at], curve.y[at] = x, bytes
+  end)
+  return curves
+end
+
+---Each metric's values by step, or by their place if some have no step of their own.
+---@param file gpuhost.RunFile
+---@return gpuhost.PageCurve[]
+function series.metrics(file)
+  local curves = {}
+  local curve_of = by_name(curves)
+  run_file.each(file, "html_metrics", function(row)
+    local curve = curve_of(row.name) --[[@as any]]
+    local count = #curve.y
+    curve.by_step = (count == 0 or curve.by_step) and row.step ~= nil and (count == 0 or row.step > curve.x[count])
+    curve.x[count + 1], curve.y[count + 1] = row.step or 0, row.value
+  end)
+  for _, curve in ipairs(curves) do
+    for i = 1, curve.by_step and 0 or #curve.x do
+      curve.x[i] = i - 1
+    end
+  end
+  return curves
+end
+
+---The lines of the folded export as a tree.
+---@param weights table<string, integer>
+---@return [integer, string, integer][] nodes each has its parent's place from 1 (0 for none), its name and its own time
+local function flame(weights)
+  local nodes, place_of = {}, {}
+  for _, path in ipairs(tables.sorted_keys(weights)) do
+    local parent = 0
+    for label in path:gsub(";%(self%)$", ""):gmatch("[^;]+") do
+      local key = parent .. ";" .. label
+      if not place_of[key] then
+        nodes[#nodes + 1] = { parent, (label:gsub("\\x3b", ";"):gsub("^\\x23", "#")), 0 }
+        place_of[key] = #nodes
+      end
+      parent = place_of[key]
+    end
+    nodes[parent][3] = nodes[parent][3] + weights[path]
+  end
+  return nodes
+end
+
+---@param file gpuhost.RunFile
+---@return { title: string, nodes: table[] }[]
+function series.flames(file)
+  return {
+    { title = "Kernel time", nodes = flame(folded.weights(file, false)) },
+    { title = "Host time", nodes = flame(folded.weights(file, true)) },
+  }
+end
+
+return series

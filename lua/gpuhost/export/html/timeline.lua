@@ -1,0 +1,69 @@
+-- The events of the page's timeline. They stream through: only what is distinct about them stays in memory.
+local json = require("gpuhost.json")
+local run_file = require("gpuhost.report.run_file")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+local timeline = {}
+
+local EVENTS_PER_BLOCK = 2 ^ 16
+
+---Adds the sites and the names that some kinds of events refer to, and no others.
+---@param file gpuhost.RunFile
+---@param kinds string[] as html_events.sql has them
+---@param add gpuhost.PageData
+local function add_references(file, kinds, add)
+  local sites, names, has_site, has_name = {}, {}, {}, {}
+  for _, kind in ipairs(kinds) do
+    local name, site, grid, block = kind:match("^[^,]*,[^,]*,[^,]*,(.-),(.-),(.-),(.-),")
+    has_site[tonumber(site)] = true
+    has_name[tonumber(name)], has_name[tonumber(grid)], has_name[tonumber(block)] = true, true, true
+  end
+  for _, site in ipairs((file:sql("SELECT * FROM sites ORDER BY id DESC"))) do
+    if has_site[site.id] then
+      local row =
+        { site.id, site.parent_id or 0, site.kind, site.name_id or 0, site.shapes_id or 0, site.source_id or 0 }
+      sites[#sites + 1], has_site[row[2]] = row, true
+      has_name[row[4]], has_name[row[5]], has_name[row[6]] = true, true, true
+    end
+  end
+  run_file.each(file, "html_names", function(name)
+    names[#names + 1] = { name.id, text.printable(name.text) }
+  end, json.encode(tables.sorted_keys(has_name)))
+  add("sites", json.encode(sites))
+  add("names", json.encode(names))
+end
+
+---An event is four numbers: its kind's place, its start less the previous event's, its length and its link.
+---@param file gpuhost.RunFile
+---@param add gpuhost.PageData
+---@return integer first_ns the run's time at which the page's is 0
+function timeline.add(file, add)
+  local extent = run_file.query(file, "html_extent")[1]
+  local kinds, place_of, block, previous_ns = {}, {}, {}, 0
+  local function flush()
+    add("events", "[" .. table.concat(block, ",") .. "]")
+    block = {}
+  end
+  run_file.each(file, "html_events", function(event)
+    if not place_of[event.kind] then
+      place_of[event.kind], kinds[#kinds + 1] = #kinds, event.kind
+    end
+    block[#block + 1] = ("%d,%d,%d,%d"):format(
+      place_of[event.kind],
+      event.start_ns - previous_ns,
+      event.length_ns,
+      event.link
+    )
+    previous_ns = event.start_ns
+    if #block == EVENTS_PER_BLOCK then
+      flush()
+    end
+  end, extent.first_ns, extent.last_ns)
+  flush()
+  add("kinds", "[" .. table.concat(kinds, ",") .. "]")
+  add_references(file, kinds, add)
+  return extent.first_ns
+end
+
+return timeline

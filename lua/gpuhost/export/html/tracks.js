@@ -1,0 +1,149 @@
+// The timeline's events, sorted into tracks and lanes. Within a lane none overlap, so any time is found by bisection.
+
+// By number, as in host/store/sql/html_events.sql. Of events with the same times, the earlier category is outside.
+const CATEGORIES = ["range", "start/end range", "operator", "API call", "mark", "kernel", "transfer", "overhead"];
+const [RANGE, INTERVAL, OPERATOR, , MARK, KERNEL, TRANSFER, OVERHEAD] = CATEGORIES.keys();
+const MOST_LANES = 200;
+
+/** [key to sort by, title] of the track for a kind of event. */
+function trackOf({ category, owner, queue }, isCpu, hasProcesses) {
+  if (category === OVERHEAD) return [[2], "Profiler overhead"];
+  if (category === KERNEL || category === TRANSFER) {
+    return [
+      [0, owner, queue],
+      isCpu ? `CPU kernels${queue ? `, stream ${queue}` : ""}` : `GPU ${owner}, stream ${queue}`,
+    ];
+  }
+  const thread = hasProcesses ? `Process ${owner}, thread ${queue}` : `Thread ${queue}`;
+  if (category === INTERVAL) return [[1, owner, queue, 0], `${thread}, spans`];
+  return category === MARK ? [[1, owner, queue, 1], `${thread}, marks`] : [[1, owner, queue, 2], thread];
+}
+
+class Trace {
+  constructor(isCpu) {
+    this.names = new Map(data("names"));
+    this.sites = new Map(
+      data("sites").map(([id, parent, kind, name, shapes, source]) => [id, { parent, kind, name, shapes, source }]),
+    );
+    this.kinds = data("kinds").map(([category, owner, queue, nameId, site, grid, block, size, isOpen]) => {
+      const name = this.names.get(nameId) ?? "";
+      return { category, owner, queue, site, grid, block, size, isOpen, name, label: boxLabel(name), hue: hueOf(name) };
+    });
+    this.readEvents();
+    this.makeTracks(isCpu);
+  }
+
+  readEvents() {
+    const parts = [...blocks("events")];
+    this.count = parts.reduce((sum, part) => sum + part.length / 4, 0);
+    this.kindOf = new Uint32Array(this.count);
+    [this.start, this.end, this.link] = [0, 0, 0].map(() => new Float64Array(this.count));
+    this.length = 1;
+    let [event, time] = [0, 0];
+    for (const part of parts) {
+      for (let i = 0; i < part.length; i += 4, event++) {
+        time += part[i + 1];
+        this.kindOf[event] = part[i];
+        this.start[event] = time;
+        this.end[event] = time + part[i + 2];
+        this.link[event] = part[i + 3];
+        this.length = Math.max(this.length, this.end[event]);
+      }
+    }
+  }
+
+  makeTracks(isCpu) {
+    const hasProcesses =
+      new Set(this.kinds.filter((kind) => kind.category < KERNEL).map((kind) => kind.owner)).size > 1;
+    const byTitle = new Map();
+    for (const kind of this.kinds) {
+      const [key, title] = trackOf(kind, isCpu, hasProcesses);
+      if (!byTitle.has(title)) byTitle.set(title, { key, title, events: [], lanes: [], isFolded: false });
+      kind.track = byTitle.get(title);
+    }
+    for (let event = 0; event < this.count; event++) this.kind(event).track.events.push(event);
+    this.tracks = [...byTitle.values()];
+    this.tracks.sort((a, b) => a.key.reduce((order, part, i) => order || part - b.key[i], 0));
+    this.laneOf = new Int16Array(this.count).fill(-1);
+    this.hidden = 0;
+    for (const track of this.tracks) this.makeLanes(track);
+  }
+
+  /** Puts each event in the first free lane, which for nested events is their depth. */
+  makeLanes(track) {
+    const { start, end } = this;
+    const [lanes, freeFrom] = [[], []];
+    track.events.sort(
+      (a, b) => start[a] - start[b] || end[b] - end[a] || this.kind(a).category - this.kind(b).category,
+    );
+    for (const event of track.events) {
+      let lane = 0;
+      while (freeFrom[lane] > start[event]) lane++;
+      if (lane === MOST_LANES) {
+        this.hidden++;
+        continue;
+      }
+      (lanes[lane] ??= []).push(event);
+      freeFrom[lane] = end[event];
+      this.laneOf[event] = lane;
+    }
+    track.events = null;
+    track.lanes = lanes.map((events) => {
+      const busyBefore = new Float64Array(events.length + 1);
+      events.forEach((event, i) => (busyBefore[i + 1] = busyBefore[i] + end[event] - start[event]));
+      return { events: Uint32Array.from(events), busyBefore };
+    });
+  }
+
+  kind(event) {
+    return this.kinds[this.kindOf[event]];
+  }
+
+  /** The place in a lane of the first event that does not end before a time. */
+  placeAt({ events }, time, from = 0) {
+    return firstWhere(events.length, (i) => this.end[events[i]] >= time, from);
+  }
+
+  /** For how long a lane has been occupied, up to a time. */
+  busyUntil(lane, time) {
+    const place = this.placeAt(lane, time);
+    return (
+      lane.busyBefore[place] + (place < lane.events.length ? Math.max(0, time - this.start[lane.events[place]]) : 0)
+    );
+  }
+
+  /** A launch's work, or the launch of some work. */
+  linkedTo(event) {
+    const [link, isWork, found] = [this.link[event], this.kind(event).category >= KERNEL, []];
+    for (let other = link ? this.link.indexOf(link) : -1; other >= 0; other = this.link.indexOf(link, other + 1)) {
+      if (this.kind(other).category >= KERNEL !== isWork) found.push(other);
+    }
+    return found;
+  }
+
+  /** [label, value] for all that is known of an event. */
+  describe(event) {
+    const kind = this.kind(event);
+    const length = this.end[event] - this.start[event];
+    const [own, path] = [this.sites.get(kind.site), []];
+    for (
+      let site = own;
+      site;
+      site = site.parent < kind.site && path.length < MOST_LANES && this.sites.get(site.parent)
+    ) {
+      path.unshift(this.names.get(site.name));
+    }
+    if ([RANGE, INTERVAL, OPERATOR].includes(kind.category)) path.pop();
+    return [
+      ["Kind", `${CATEGORIES[kind.category]} on ${kind.track.title}`],
+      ["Length", kind.category !== MARK && duration(length) + (kind.isOpen ? ", unfinished" : "")],
+      ["Start", `${number(this.start[event])} ns`],
+      ["Within", path.join(" / ")],
+      ["Shapes", this.names.get(own?.shapes)],
+      ["Line", this.names.get(own?.source)],
+      ["Grid", this.names.get(kind.grid)],
+      ["Block", this.names.get(kind.block)],
+      ["Size", kind.size > 0 && bytes(kind.size) + (length ? `, at ${rounded(kind.size / length)} GB/s` : "")],
+    ];
+  }
+}
