@@ -40,6 +40,8 @@ set(kernel_specs tests/lua/ops_spec.lua,tests/lua/kernels_spec.lua,tests/lua/ran
 add_specs(lua/baseline ${kernel_specs} GPUHOST_CPU_ISA=baseline DNNL_MAX_CPU_ISA=SSE41)
 add_specs(lua/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
 
+add_subdirectory(survival)
+
 if(GPUHOST_HAS_CUDA)
   add_subdirectory(fake_cuda)
   add_subdirectory(real_cuda)

@@ -6,6 +6,7 @@
 enum {
     GH_RUN_APPLICATION_ID = 0x47505548, /* "GPUH" */
     GH_RUN_FORMAT = 1,                  /* user_version */
+    GH_BUSY_MS = 10000, /* the longest wait for a lock; closing holds one while the disk catches up */
 };
 
 /* The URI of a file, whatever its name, for sqlite3_free; NULL when host memory runs out. */

@@ -38,7 +38,7 @@ static int authorize(void *unused, int action, const char *a, const char *b, con
 
 static gh_status begin_reading(sqlite3 *db, const char *path)
 {
-    sqlite3_busy_timeout(db, 2000);
+    sqlite3_busy_timeout(db, GH_BUSY_MS);
     sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     int application = 0, format = 0, tables = 0;

@@ -2,15 +2,12 @@
 
 #include "base/status.h"
 #include "store/format.h"
+#include "store/placing.h"
 
 #include <assert.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     NAME = GH_ROW_KIND_COUNT,
@@ -88,6 +85,7 @@ struct gh_run_file {
     int64_t batch_values[sizeof batched_kinds / sizeof *batched_kinds][BATCH_ROWS * MAX_COLUMNS];
     uint8_t *name_is_stored; /* indexed by name */
     size_t name_capacity;
+    bool has_log;
     char failure[256]; /* empty while all is well */
     char path[];
 };
@@ -298,6 +296,7 @@ gh_status gh_run_file_status(const gh_run_file *file)
 void gh_run_file_skip_journal(gh_run_file *file)
 {
     execute(file, "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF");
+    file->has_log = false;
 }
 
 gh_status gh_run_file_commit(gh_run_file *file)
@@ -309,47 +308,78 @@ gh_status gh_run_file_commit(gh_run_file *file)
     return gh_run_file_status(file);
 }
 
+/* What failed may have been one large write, or have passed. */
+static void try_to_note_failure(gh_run_file *file)
+{
+    sqlite3_exec(file->db, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_wal_checkpoint(file->db, NULL); /* The log's room can then be used again. */
+    char *sql =
+        sqlite3_mprintf("INSERT OR REPLACE INTO facts VALUES ('status', 'failed'), ('exit_code', '1'), "
+                        "('error', 'cannot write the run file: %q')",
+                        file->failure);
+    if (sql)
+        sqlite3_exec(file->db, sql, NULL, NULL, NULL);
+    sqlite3_free(sql);
+}
+
+/* The logs under the file's old name may be another run's by now, so they are left alone. */
+static void end_log(gh_run_file *file)
+{
+    int has_moved = false;
+    sqlite3_file_control(file->db, NULL, SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (file->failure[0])
+        try_to_note_failure(file);
+    if (has_moved) {
+        sqlite3_wal_checkpoint(file->db, NULL);
+        note_failure(file, "it was moved, removed or replaced during the run");
+    } else {
+        gh_place_leave_log(file->db);
+    }
+}
+
 gh_status gh_run_file_close(gh_run_file *file)
 {
-    gh_status status = gh_run_file_commit(file);
+    gh_run_file_commit(file);
     for (int i = 0; i < STATEMENT_COUNT; i++)
         sqlite3_finalize(file->statements[i]);
     for (int kind = 0; kind < GH_ROW_KIND_COUNT; kind++)
         sqlite3_finalize(file->batches[kind].statement);
-    /* A write-ahead log needs a writable folder even to be read. If a reader keeps us from leaving that
-     * mode, the file is still whole. */
-    if (status == GH_OK)
-        sqlite3_exec(file->db, "PRAGMA journal_mode = DELETE", NULL, NULL, NULL);
+    if (file->has_log)
+        end_log(file);
+    gh_status status = gh_run_file_status(file);
     sqlite3_close(file->db);
     free(file->name_is_stored);
     free(file);
     return status;
 }
 
-/* SQLite would replay a log left by an earlier file of the same name into the new one. */
-static void remove_logs(const char *path)
+/* The bytes of a run file with no events, for sqlite3_free; NULL when host memory runs out. */
+static uint8_t *make_empty_file(sqlite3_int64 *size_bytes)
 {
-    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
-    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++) {
-        char log_path[PATH_MAX + 16];
-        snprintf(log_path, sizeof log_path, "%s%s", path, suffixes[i]);
-        unlink(log_path);
-    }
+    enum { WRITE_VERSION_AT = 18, READ_VERSION_AT = 19, WITH_LOG = 2 }; /* in SQLite's header */
+    char *sql =
+        sqlite3_mprintf("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s;"
+                        "INSERT INTO facts VALUES ('status', 'unfinished'); COMMIT",
+                        GH_RUN_APPLICATION_ID, GH_RUN_FORMAT, gh_embedded_find("sql/schema.sql")->text);
+    sqlite3 *db = NULL;
+    uint8_t *bytes = NULL;
+    if (sql && sqlite3_open(":memory:", &db) == SQLITE_OK &&
+        sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK)
+        bytes = sqlite3_serialize(db, "main", size_bytes, 0);
+    sqlite3_close(db);
+    sqlite3_free(sql);
+    if (bytes)
+        bytes[WRITE_VERSION_AT] = bytes[READ_VERSION_AT] = WITH_LOG;
+    return bytes;
 }
 
-static void write_schema(gh_run_file *file)
+static void open_for_writing(gh_run_file *file)
 {
-    char identity[128];
-    snprintf(identity, sizeof identity, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-             GH_RUN_APPLICATION_ID, GH_RUN_FORMAT);
     check(file, gh_sqlite_open(file->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, &file->db));
     if (file->failure[0])
         return;
-    sqlite3_busy_timeout(file->db, 2000);
-    execute(file, "PRAGMA synchronous = NORMAL; BEGIN");
-    execute(file, identity);
-    execute(file, gh_embedded_find("sql/schema.sql")->text);
-    execute(file, "INSERT INTO facts VALUES ('status', 'unfinished'); COMMIT; PRAGMA journal_mode = WAL");
+    sqlite3_busy_timeout(file->db, GH_BUSY_MS);
+    execute(file, "PRAGMA synchronous = NORMAL");
     for (int i = 0; i < STATEMENT_COUNT && !file->failure[0]; i++)
         check(file, sqlite3_prepare_v2(file->db, statement_text[i], -1, &file->statements[i], NULL));
     for (size_t i = 0; i < sizeof batched_kinds / sizeof *batched_kinds && !file->failure[0]; i++) {
@@ -363,29 +393,24 @@ gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out)
 {
     *out = NULL;
     gh_run_file *file = calloc(1, sizeof *file + strlen(path) + 1);
-    if (!file)
-        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run file");
-    memcpy(file->path, path, strlen(path) + 1);
-
-    if (replace)
-        unlink(path);
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0) {
-        int error = errno;
+    sqlite3_int64 size_bytes = 0;
+    uint8_t *bytes = file ? make_empty_file(&size_bytes) : NULL;
+    gh_status status = bytes ? gh_place_file(path, replace, bytes, (size_t)size_bytes)
+                             : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run file '%s'", path);
+    sqlite3_free(bytes);
+    if (status != GH_OK) {
         free(file);
-        return gh_fail(error == EEXIST ? GH_ERR_STATE : GH_ERR_IO, "cannot create '%s': %s", path,
-                       strerror(error));
-    }
-    close(descriptor);
-    remove_logs(path);
-
-    write_schema(file);
-    if (file->failure[0]) {
-        gh_status status = gh_run_file_close(file);
-        unlink(path);
-        remove_logs(path);
         return status;
     }
+
+    memcpy(file->path, path, strlen(path) + 1);
+    open_for_writing(file);
+    if (file->failure[0]) {
+        status = gh_run_file_close(file);
+        gh_place_remove(path);
+        return status;
+    }
+    file->has_log = true;
     *out = file;
     return GH_OK;
 }

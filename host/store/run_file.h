@@ -43,7 +43,7 @@ void gh_bind_integers(sqlite3_stmt *statement, const int64_t *values, int count)
 gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out);
 /* For a file that is thrown away unless it is closed: writes each page once, and never waits for the disk. */
 void gh_run_file_skip_journal(gh_run_file *file);
-/* Commits and leaves a single file. Frees `file` whatever the result. */
+/* Commits, and leaves a single file if it can (store/placing.h). Frees `file` whatever the result. */
 gh_status gh_run_file_close(gh_run_file *file);
 
 /* `values` starts with one entry for each of the statement's columns. */

@@ -1,5 +1,6 @@
 /* Starts LuaJIT and hands the command line to gpuhost.cli. */
 #include "bindings/run.h"
+#include "vm/crash.h"
 #include "vm/modules.h"
 #include "vm/prompt.h"
 #include "vm/signals.h"
@@ -44,7 +45,7 @@ int main(int count, char **arguments)
     setvbuf(stdout, NULL, _IOLBF, 0);
 
     lua_State *lua = luaL_newstate();
-    if (!lua || !gh_signals_install()) {
+    if (!lua || !gh_signals_install() || !gh_crash_install()) {
         fputs("gpuhost: not enough memory to start\n", stderr);
         return 1;
     }

@@ -1,12 +1,15 @@
 /* Joins the recorder to a run file. */
-#include "bindings/run.h"
+#include "vm/run.h"
 
 #include "base/status.h"
+#include "store/placing.h"
 #include "store/timeline.h"
 #include "trace/recorder.h"
 #include "trace/symbols.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,6 +20,8 @@ static struct {
     gh_run_file *file;
     gh_timeline *timeline;
     gh_symbols symbols;
+    atomic_bool is_open, has_path;
+    char path[PATH_MAX];
 } run = {.lifecycle = PTHREAD_MUTEX_INITIALIZER, .file_lock = PTHREAD_MUTEX_INITIALIZER};
 
 int64_t gh_run_start_clock(void)
@@ -68,6 +73,7 @@ static gh_status close_file(void)
     gh_status status = gh_run_file_close(run.file);
     run.timeline = NULL;
     run.file = NULL;
+    run.is_open = false;
     return status;
 }
 
@@ -81,9 +87,14 @@ static gh_status open_run(const char *path, bool replace)
         gh_timeline_set_namer(run.timeline, (gh_frame_namer){&run.symbols, hold_module, resolve_frame});
         status = gh_recorder_attach((gh_sink){run.timeline, write_events, write_activities, commit_events});
     }
-    if (status != GH_OK)
+    if (status != GH_OK) {
         close_file();
-    return status;
+        gh_place_remove(path);
+        return status;
+    }
+    snprintf(run.path, sizeof run.path, "%s", path);
+    run.is_open = run.has_path = true;
+    return GH_OK;
 }
 
 gh_status gh_run_open(const char *path, bool replace)
@@ -140,17 +151,58 @@ gh_status gh_run_commit(void)
     return status;
 }
 
+static void set_ending(int exit_code, const char *error)
+{
+    char code[16];
+    snprintf(code, sizeof code, "%d", exit_code);
+    gh_run_file_set(run.file, "exit_code", code);
+    gh_run_file_set(run.file, "error", error);
+}
+
+/* Without `error`, the facts of the ending are there already. */
+static gh_status finish(const char *status, int exit_code, const char *error)
+{
+    if (!run.file)
+        return GH_OK;
+    gh_status result = gh_recorder_detach();
+    if (result != GH_OK)
+        set_ending(error ? exit_code : 1, gh_last_error());
+    else if (error)
+        set_ending(exit_code, error);
+    gh_timeline_resolve_stacks(run.timeline);
+    gh_run_file_set(run.file, "status", result == GH_OK ? status : "failed");
+    gh_status closed = close_file();
+    return result == GH_OK ? closed : result;
+}
+
 gh_status gh_run_finish(const char *status)
 {
     pthread_mutex_lock(&run.lifecycle);
-    gh_status result = GH_OK;
-    if (run.file) {
-        result = gh_recorder_detach();
-        gh_timeline_resolve_stacks(run.timeline);
-        gh_run_file_set(run.file, "status", result == GH_OK ? status : "failed");
-        gh_status closed = close_file();
-        result = result == GH_OK ? closed : result;
-    }
+    gh_status result = finish(status, 0, NULL);
     pthread_mutex_unlock(&run.lifecycle);
     return result;
+}
+
+gh_status gh_run_abandon(const char *status, int exit_code, const char *error)
+{
+    pthread_mutex_lock(&run.lifecycle);
+    return finish(status, exit_code, error);
+}
+
+bool gh_run_is_open(void)
+{
+    return run.is_open;
+}
+
+const char *gh_run_path(void)
+{
+    return run.has_path ? run.path : NULL;
+}
+
+gh_status gh_run_gather(void)
+{
+    pthread_mutex_lock(&run.lifecycle);
+    gh_status status = run.has_path && !run.file ? gh_place_gather(run.path) : GH_OK;
+    pthread_mutex_unlock(&run.lifecycle);
+    return status;
 }

@@ -1,8 +1,8 @@
 #include "vm/signals.h"
 
 #include "base/interrupt.h"
-#include "bindings/run.h"
 #include "bindings/system.h"
+#include "vm/run.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -56,8 +56,10 @@ static void *watch(void *unused)
     int number = gh_interrupt_signal();
     for (int ticks = 0; ticks < GRACE_TICKS; ticks++)
         tick();
-    gh_status status = gh_run_finish("interrupted");
-    if (number != SIGPIPE)
+    gh_status status = gh_run_abandon("interrupted", 128 + number, "interrupted");
+    if (number != SIGPIPE && status == GH_OK && gh_run_path())
+        dprintf(STDERR_FILENO, "gpuhost: interrupted (the run is in '%s')\n", gh_run_path());
+    else if (number != SIGPIPE)
         dprintf(STDERR_FILENO, "gpuhost: %s\n", status == GH_OK ? "interrupted" : gh_last_error());
     _exit(128 + number);
 }
