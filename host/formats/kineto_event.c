@@ -61,13 +61,24 @@ gh_name gh_kineto_name(gh_kineto_reader *reader, gh_json_value value)
     return decode(reader, value) ? intern(reader, reader->text) : 0;
 }
 
-/* Shapes and grids are JSON, so anything but lists of numbers is left out. */
+/* Shapes and grids are JSON, so anything but lists of whole numbers is left out. Another tool that saved the
+ * trace again may have written 8 as 8.0 or "8". */
 static gh_name list_name(gh_kineto_reader *reader, gh_json_value value)
 {
-    bool is_list = value.text && *value.text == '[' && value.size_bytes <= GH_KINETO_MAX_NAME_BYTES &&
-                   decode(reader, value);
-    return is_list && !reader->text[strspn(reader->text, "[],-0123456789")] ? intern(reader, reader->text)
-                                                                            : 0;
+    if (!value.text || *value.text != '[' || value.size_bytes > GH_KINETO_MAX_NAME_BYTES ||
+        !decode(reader, value))
+        return 0;
+    char *out = reader->text;
+    for (const char *at = reader->text; *at; at++) {
+        if (at[0] == '.' && at[1] == '0' && (at[2] == ',' || at[2] == ']'))
+            at++;
+        else if (*at == '[' || *at == ']' || *at == ',' || *at == '-' || (*at >= '0' && *at <= '9'))
+            *out++ = *at;
+        else if (*at != '"' && *at != ' ')
+            return 0;
+    }
+    *out = '\0';
+    return intern(reader, reader->text);
 }
 
 int64_t gh_kineto_integer(gh_json_value value)

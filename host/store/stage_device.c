@@ -111,9 +111,10 @@ static gh_status join(device_pass *pass)
     GH_TRY(gh_sorter_next(pass->in->launchers, &pass->next_launcher));
     for (const void *record;;) {
         GH_TRY(gh_sorter_next(pass->in->events->device, &record));
-        const gh_device_event *next = record, *first = pass->launch.count ? pass->launch.items : NULL;
-        if (first && (!next || next->correlation != first->correlation || next->process != first->process ||
-                      first->correlation == GH_NULL || pass->launch.count == MAX_LAUNCH_EVENTS))
+        const gh_device_event *next = record, *first = pass->launch.items;
+        if (pass->launch.count &&
+            (!next || next->correlation != first->correlation || next->process != first->process ||
+             first->correlation == GH_NULL || pass->launch.count == MAX_LAUNCH_EVENTS))
             GH_TRY(add_launch(pass));
         if (!next)
             return GH_OK;

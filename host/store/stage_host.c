@@ -347,24 +347,29 @@ static gh_status add_events(host_pass *pass)
     }
 }
 
+static void end_thread(host_pass *pass, thread_state *thread)
+{
+    while (thread->spans.count)
+        pop_span(pass, thread);
+    free(thread->spans.items);
+    free(thread->frames.items);
+}
+
 gh_status gh_importer_write_host(gh_importer *in)
 {
     size_t count = in->events->threads.entries.count;
-    host_pass pass = {.in = in, .threads = calloc(count + 1, sizeof *pass.threads)};
-    if (!pass.threads)
+    thread_state *threads = calloc(count + 1, sizeof *threads);
+    host_pass pass = {.in = in, .threads = threads};
+    if (!threads)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a trace's threads");
     for (uint32_t i = 1; i <= count; i++) {
         memcpy(&pass.threads[i].id, gh_intern_key(&in->events->threads, i), sizeof(gh_thread_id));
         pass.threads[i].last_correlation = GH_NULL;
     }
     gh_status status = add_events(&pass);
-    for (size_t i = 1; i <= count; i++) {
-        while (pass.threads[i].spans.count)
-            pop_span(&pass, &pass.threads[i]);
-        free(pass.threads[i].spans.items);
-        free(pass.threads[i].frames.items);
-    }
-    free(pass.threads);
+    for (size_t i = 1; i <= count; i++)
+        end_thread(&pass, &threads[i]);
+    free(threads);
     free(pass.forwards.slots);
     gh_live_memory_clear(&pass.memory);
     return status;

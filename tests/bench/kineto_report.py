@@ -175,7 +175,10 @@ def main() -> None:
         ours, theirs = [], []
         for _ in range(args.rounds):
             report, cost = measure([args.gpuhost, "report", str(path), "--by", "kernel", "--format", "json"])
-            if (report["totals"]["kernel_count"], report["totals"]["kernel_ns"]) != (trace.kernel_count, trace.kernel_ns):
+            if (report["totals"]["kernel_count"], report["totals"]["kernel_ns"]) != (
+                trace.kernel_count,
+                trace.kernel_ns,
+            ):
                 sys.exit(f"gpuhost's totals are not the trace's: {report['totals']}")
             ours.append(cost)
             theirs.append(measure([sys.executable, "-c", PEER, folder])[1])

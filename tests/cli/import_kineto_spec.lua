@@ -153,6 +153,7 @@ describe("a PyTorch trace", function()
       f.range("mlp", 20, 10),
       f.call("cuLaunchKernelEx", 21, 3),
       f.call("cudaStreamEndCapture", 40, 4),
+      f.range("ProfilerStep#1", 55, 20),
       f.range("replay", 60, 10),
       f.call("cudaGraphLaunch", 61, 5),
       f.kernel("second", 90, 7, 5),
@@ -168,6 +169,7 @@ describe("a PyTorch trace", function()
     assert.equal(3000, tree["replay/attention (captured)"].self_device_ns)
     assert.equal(7000, tree["replay/mlp (captured)"].self_device_ns)
     assert.equal(3000, rows(file, { by = "op" })["aten::bmm"].self_device_ns)
+    assert.equal(3000, rows(file, { by = "op", ["in"] = "ProfilerStep#1" })["aten::bmm"].self_device_ns)
   end)
 
   it("pairs releases with allocations, with or without addresses", function()

@@ -119,7 +119,8 @@ inspect.report = define(
 
 inspect.import = define(
   "gpuhost import FILE -o RUN [options]",
-  "Convert a report of Nsight Systems (SQLite or .nsys-rep) or Nsight Compute (CSV or .ncu-rep) to a run file.",
+  "Convert a PyTorch trace (JSON, plain or gzipped), or a report of Nsight Systems (SQLite or .nsys-rep) or Nsight "
+    .. "Compute (CSV or .ncu-rep), to a run file.",
   {
     tables.merge(
       option.declare("output", { short = "o", help = "the run file to write" }),
@@ -140,7 +141,7 @@ inspect.import = define(
 
 inspect.sql = define(
   "gpuhost sql FILE QUERY [options]",
-  "Run one read-only SQL statement on a run file or an Nsight report. The views are run, sources, captures, "
+  "Run one read-only SQL statement on a run file or another tool's trace. The views are run, sources, captures, "
     .. "ranges, ops, kernels, transfers, api_calls, overheads, allocations, marks, metrics, benchmarks, samples and "
     .. "counters.",
   { host_options.format },

@@ -38,10 +38,10 @@ local NVTX_NAME = ([[
   || coalesce(%s, {text}, '(unnamed)')]]):format(string_of("{textId}"))
 
 -- Without the version in cudaMalloc_v3020, but with that in cuMemAlloc_v2.
-local CALL_NAME = [[(
-  SELECT iif(value GLOB '*_v[0-9][0-9][0-9][0-9]*' AND value GLOB '*[0-9]',
-             substr(value, 1, length(rtrim(value, '0123456789')) - 2), value)
-  FROM source.StringIds WHERE id = e.nameId)]]
+local UNVERSIONED = [[INSERT OR IGNORE INTO unversioned
+  SELECT id, substr(value, 1, length(rtrim(value, '0123456789')) - 2) FROM source.StringIds
+  WHERE value GLOB '*_v[0-9][0-9][0-9][0-9]*' AND value GLOB '*[0-9]']]
+local CALL_NAME = ("coalesce((SELECT name FROM unversioned WHERE id = e.nameId), %s)"):format(string_of("e.nameId"))
 
 local COPY_NAME = [[CASE {copyKind}
   WHEN 1 THEN 'Memcpy HtoD' WHEN 2 THEN 'Memcpy DtoH' WHEN 8 THEN 'Memcpy DtoD' WHEN 9 THEN 'Memcpy HtoH'
@@ -112,8 +112,10 @@ end
 ---@param found gpuhost.SourceTables
 local function create_views(staged, found)
   staged:execute([[
+    CREATE TABLE unversioned (id INTEGER PRIMARY KEY, name);
     CREATE TABLE domains (process INTEGER, id INTEGER, name, PRIMARY KEY (process, id)) WITHOUT ROWID;
     CREATE TABLE gpus (process INTEGER, cuda INTEGER, gpu, PRIMARY KEY (process, cuda)) WITHOUT ROWID]])
+  staged:execute(UNVERSIONED)
   local domain =
     { "(e.globalTid >> 24) & 0xFFFFFF, {domainId}", ("coalesce({text}, %s)"):format(string_of("{textId}")) }
   for name, sql in pairs({

@@ -71,14 +71,22 @@ end
 
 ---The sites that have events in a part of a run. A range may have been shortened, so its self time is found anew.
 ---@param sites gpuhost.Site[]
+---@param kernels { site_id: integer? }[] those of an imported graph have sites without events
+---@param by_id table<integer, gpuhost.Site>
 ---@return gpuhost.Site[]
-local function present_in_part(sites)
-  local present = {}
+local function present_in_part(sites, kernels, by_id)
+  local present, has_work = {}, {}
+  for _, kernel in ipairs(kernels) do
+    local site = by_id[kernel.site_id]
+    while site and site.calls == 0 do
+      has_work[site], site = true, site.parent
+    end
+  end
   for _, site in ipairs(sites) do
-    while site.parent and site.parent.calls == 0 do
+    while site.parent and site.parent.calls == 0 and not has_work[site.parent] do
       site.parent = site.parent.parent
     end
-    present[#present + 1] = site.calls > 0 and site or nil
+    present[#present + 1] = (site.calls > 0 or has_work[site]) and site or nil
     if site.kind == "range" and site.self_host_ns then
       site.self_host_ns = site.total_host_ns
     end
@@ -111,7 +119,7 @@ local function read_sites(file)
   for _, row in ipairs(kinds.interval and kinds.op and run_file.query(file, "interval_kernels") or {}) do
     by_id[row.site_id].total_device_ns = row.device_ns
   end
-  return file.windows and present_in_part(sites) or sites, by_id, kinds
+  return file.windows and present_in_part(sites, run_file.query(file, "site_kernels"), by_id) or sites, by_id, kinds
 end
 
 ---@param sites gpuhost.Site[]
