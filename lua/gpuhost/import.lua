@@ -76,7 +76,7 @@ local function recognise(path)
       return format
     end
   end
-  return guess.refuse(path)
+  error(guess.refusal(path), 0)
 end
 
 ---Imports into a folder of its own, and lets `use` have the run file before that folder is removed.

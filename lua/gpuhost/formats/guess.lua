@@ -102,9 +102,10 @@ local function describe(head)
     or "plain text"
 end
 
----Raises the error for a file that no reader takes.
+---The error for a file that no reader takes.
 ---@param path string
-function guess.refuse(path)
+---@return string
+function guess.refusal(path)
   local file = io.open(path, "rb")
   local stored = file and file:read(guess.HEAD_BYTES) or ""
   if file then
@@ -113,7 +114,7 @@ function guess.refuse(path)
   local head, is_packed = guess.unpacked(stored, path), stored:find(GZIP)
   local hint = head == "" and (is_packed and "it is a gzip file that is empty or damaged" or "it is empty")
     or (is_packed and "after gunzip, it seems to be " or "it seems to be ") .. describe(head)
-  error(("%s'%s' is %s; %s"):format(errors.location(), path, guess.UNKNOWN_FORMAT, hint), 0)
+  return ("%s'%s' is %s; %s"):format(errors.location(), path, guess.UNKNOWN_FORMAT, hint)
 end
 
 return guess

@@ -68,7 +68,7 @@ function kineto.read(job)
     if damage and (summary.has_schema or summary.is_cut and summary.unknown_count == 0 or summary.is_corrupt) then
       job.stage:refuse("%s, and it has no whole event", damage)
     elseif not summary.has_event_list or summary.unknown_count > 0 and not summary.has_schema then
-      guess.refuse(job.path)
+      error(guess.refusal(job.path), 0)
     end
   end
   add_facts(job.stage, summary)
