@@ -43,16 +43,17 @@ foreach(source IN LISTS embedded_sources)
   string(REGEX REPLACE "^host/(store|device)/" "" path "${source}")
   string(APPEND manifest "${path}|${PROJECT_SOURCE_DIR}/${source}\n")
 endforeach()
+include(cmake/Injection.cmake)
 file(GENERATE OUTPUT embedded.txt CONTENT "${manifest}")
 add_custom_command(OUTPUT embedded_files.c
   COMMAND "${CMAKE_COMMAND}" -DMANIFEST=embedded.txt -DOUTPUT=embedded_files.c
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
-  DEPENDS ${embedded_sources} "${declarations}" "${ARGPARSE_FILE}" "${PROJECT_BINARY_DIR}/embedded.txt"
+  DEPENDS ${embedded_sources} ${injection_target} "${declarations}" "${ARGPARSE_FILE}" "${PROJECT_BINARY_DIR}/embedded.txt"
           cmake/Embed.cmake VERBATIM)
 
 # Object libraries, because the linker would drop from an archive whatever only the FFI calls.
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS host/*.c)
-list(FILTER host_sources EXCLUDE REGEX "/host/vm/main\\.c$")
+list(FILTER host_sources EXCLUDE REGEX "/host/(vm/main\\.c$|inject/)")
 if(GPUHOST_HAS_CUDA)
   include(cmake/CudaKernels.cmake)
 else()

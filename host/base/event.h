@@ -10,6 +10,7 @@ typedef enum gh_event_kind {
     GH_EVENT_CAPTURE_END,
     GH_EVENT_RANGE_PUSH,
     GH_EVENT_RANGE_POP,
+    GH_EVENT_RANGE_POP_BELOW, /* ends a range under others, which are of other NVTX domains and stay open */
     GH_EVENT_RANGE_START,
     GH_EVENT_RANGE_END,
     GH_EVENT_MARK,
@@ -41,6 +42,7 @@ typedef struct gh_event {
     gh_name name; /* for memory events, the device */
     union {
         int64_t range_id; /* RANGE_START and RANGE_END */
+        int64_t above;    /* RANGE_POP_BELOW: how many stay open */
         struct {
             int64_t id, forward_id;
             gh_name shapes, source;
@@ -82,6 +84,8 @@ typedef enum gh_activity_kind {
     GH_ACTIVITY_CLOCK_STEP, /* the source's clock jumped by `amount` nanoseconds */
 } gh_activity_kind;
 
+#define GH_RANGE_SEPARATOR "\x1f"
+
 /* What a GPU's collector reports: late, in any order, and tied to its API_CALL by the correlation id. */
 typedef struct gh_activity {
     gh_activity_kind kind;
@@ -93,6 +97,9 @@ typedef struct gh_activity {
     int32_t grid[3], block[3], registers;
     int64_t graph_node; /* the driver's id; 0 outside graphs */
     int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
+    /* For a graph whose nodes were not listed: the ranges pushed during its capture that were open around the
+     * node, outermost first, each followed by GH_RANGE_SEPARATOR. */
+    gh_name node_ranges;
     bool is_timed;
 } gh_activity;
 

@@ -1,5 +1,6 @@
+#include "base/names.h"
+
 #include "base/intern.h"
-#include "bindings/base.h"
 
 #include <pthread.h>
 
@@ -31,4 +32,14 @@ const char *gh_name_text(gh_name name)
         recent[slot].name = name;
     }
     return recent[slot].text ? recent[slot].text : "";
+}
+
+void gh_names_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void gh_names_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
 }

@@ -95,6 +95,12 @@ static gh_launch_node origin_of(const gh_launches *launches, const gh_launch_cal
 {
     if (!call || (!activity->graph_node && call->node_count == 0))
         return call ? call->origin : no_origin;
+    if (activity->node_ranges) {
+        gh_launch_node origin = call->origin;
+        origin.owner.site_id =
+            launches->site_below(launches->timeline, origin.owner.site_id, activity->node_ranges);
+        return origin;
+    }
     int64_t node = call->first_node + activity->node_order;
     if (activity->node_order >= 0 && activity->node_order < call->node_count &&
         launches->node_count - node <= NODES)

@@ -27,11 +27,13 @@ typedef struct gh_launch_counts {
 typedef struct gh_launch_call gh_launch_call;
 typedef struct gh_launch_node gh_launch_node;
 
-/* Fill in the first three, and leave the rest zero. */
+/* Fill in the first five, and leave the rest zero. */
 typedef struct gh_launches {
     gh_run_file *file;
     int32_t process;
     int64_t origin_ns;
+    struct gh_timeline *timeline;
+    int64_t (*site_below)(struct gh_timeline *timeline, int64_t site_id, gh_name node_ranges);
 
     gh_launch_counts counts;
     gh_launch_call *calls;

@@ -50,6 +50,7 @@ static const char *const statement_text[STATEMENT_COUNT] = {
                           "address, bytes, start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?)",
     [GH_ROW_FREE] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",
     [GH_ROW_MARK] = "INSERT INTO mark_events(range_id, name_id, process, thread, time_ns) VALUES (?,?,?,?,?)",
+    [GH_ROW_THREAD_NAME] = "INSERT OR REPLACE INTO thread_names(process, thread, name_id) VALUES (?,?,?)",
     [GH_ROW_FRAME] = "INSERT INTO frames(id, kind, function_id, file_id, line, is_inlined, module_id, "
                      "module_name_id, address) VALUES (?,?,?,?,?,?,?,?,?)",
     [GH_ROW_STACK_FRAME] = "INSERT OR REPLACE INTO stack_frames(stack_id, depth, frame_id) VALUES (?,?,?)",

@@ -22,6 +22,7 @@ typedef enum gh_row_kind {
     GH_ROW_ALLOCATION,
     GH_ROW_FREE,
     GH_ROW_MARK,
+    GH_ROW_THREAD_NAME,
     GH_ROW_FRAME,
     GH_ROW_STACK_FRAME,
     GH_ROW_KIND_COUNT

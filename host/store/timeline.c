@@ -8,7 +8,7 @@ typedef enum span_kind { SPAN_RANGE, SPAN_OP, SPAN_INTERVAL } span_kind;
 
 typedef struct span {
     span_kind kind;
-    int32_t thread;
+    int32_t process, thread;
     gh_owner outer; /* what encloses the span */
     gh_owner inner; /* what encloses its contents; includes the span itself */
     int64_t start_ns, children_ns;
@@ -19,7 +19,7 @@ typedef struct span {
 } span;
 
 typedef struct thread_stack {
-    int32_t thread;
+    int32_t process, thread;
     GH_LIST(span) spans;
     gh_launch_trail launched;
 } thread_stack;
@@ -33,13 +33,17 @@ struct gh_timeline {
     gh_launches launches;
     gh_stack_rows call_stacks;
     GH_LIST(thread_stack) threads;
-    GH_LIST(span) intervals; /* open start/end ranges, which any thread may end */
+    GH_LIST(span) intervals;      /* open start/end ranges, which any thread may end */
+    GH_LIST(gh_event) early_ends; /* whose starts may still be in another thread's buffer */
     int64_t last_range_id, last_op_id, live_bytes;
     struct {
         bool is_open;
         int64_t id, start_ns, latest_ns, peak_bytes;
     } capture;
 };
+
+/* An end that has waited this long has its start outside the capture. */
+static const int64_t STRAY_END_NS = INT64_C(60000000000);
 
 static const gh_cost unknown_cost = {GH_UNKNOWN, GH_UNKNOWN};
 
@@ -89,7 +93,8 @@ static int64_t find_site(gh_timeline *timeline, int64_t parent_id, span_kind kin
 
 static span make_span(gh_timeline *timeline, const thread_stack *stack, span_kind kind, const gh_event *event)
 {
-    span made = {.kind = kind, .thread = stack->thread, .start_ns = event->time_ns};
+    span made = {
+        .kind = kind, .process = timeline->process, .thread = stack->thread, .start_ns = event->time_ns};
     made.peak_bytes = timeline->live_bytes;
     made.inner = made.outer = owner_on(stack);
     made.inner.site_id = find_site(timeline, made.outer.site_id, kind, event);
@@ -114,7 +119,7 @@ static void write_span(gh_timeline *timeline, const span *s, int64_t end_ns, boo
     int64_t row[16] = {is_op ? s->inner.op_id : s->inner.range_id,
                        is_op ? s->outer.op_id : s->outer.range_id,
                        s->inner.site_id,
-                       timeline->process,
+                       s->process,
                        s->thread,
                        s->start_ns - timeline->origin_ns,
                        end_ns - timeline->origin_ns,
@@ -155,6 +160,36 @@ static void end_span(gh_timeline *timeline, thread_stack *stack, span_kind kind,
         charge_parent(innermost(stack), ended, end_ns);
 }
 
+/* The ranges above it go on. Until now they count as its children, and in full as its parent's. */
+static void end_range_below(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
+{
+    if (event->above < 1 || (size_t)event->above >= stack->spans.count)
+        return;
+    span *ended = innermost(stack) - event->above;
+    charge_parent(ended, ended + 1, event->time_ns);
+    write_span(timeline, ended, event->time_ns, false, unknown_cost);
+    if (ended > stack->spans.items)
+        charge_parent(ended - 1, ended, ended[1].start_ns);
+    memmove(ended, ended + 1, (size_t)event->above * sizeof *ended);
+    stack->spans.count--;
+}
+
+static void start_interval(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
+{
+    span begun = make_span(timeline, stack, SPAN_INTERVAL, event);
+    for (size_t i = timeline->early_ends.count; i-- > 0;) {
+        gh_event *end = &timeline->early_ends.items[i];
+        if (end->range_id == event->range_id) {
+            write_span(timeline, &begun, end->time_ns, false, unknown_cost);
+            *end = timeline->early_ends.items[--timeline->early_ends.count];
+            return;
+        }
+        if (end->time_ns < event->time_ns - STRAY_END_NS)
+            *end = timeline->early_ends.items[--timeline->early_ends.count];
+    }
+    timeline->out_of_memory |= !GH_LIST_APPEND(timeline->intervals, begun);
+}
+
 static void end_interval(gh_timeline *timeline, const gh_event *event)
 {
     for (size_t i = timeline->intervals.count; i-- > 0;) {
@@ -165,6 +200,18 @@ static void end_interval(gh_timeline *timeline, const gh_event *event)
             return;
         }
     }
+    timeline->out_of_memory |= !GH_LIST_APPEND(timeline->early_ends, *event);
+}
+
+static void write_open_spans(gh_timeline *timeline, const thread_stack *stack, int64_t end_ns, bool is_open)
+{
+    span child = {.start_ns = end_ns};
+    for (size_t i = stack->spans.count; i-- > 0;) {
+        span parent = stack->spans.items[i];
+        charge_parent(&parent, &child, end_ns);
+        write_span(timeline, &parent, end_ns, is_open, unknown_cost);
+        child = parent;
+    }
 }
 
 /* Writes the capture and all that is open in it as if it ended now, and changes none of them. */
@@ -173,16 +220,8 @@ static void write_open_work(gh_timeline *timeline, int64_t now_ns, const gh_even
     int64_t end_ns = larger(now_ns, timeline->capture.latest_ns);
     bool is_open = !capture_end;
     const gh_launch_counts *counts = &timeline->launches.counts;
-    for (size_t t = 0; t < timeline->threads.count; t++) {
-        const thread_stack *stack = &timeline->threads.items[t];
-        span child = {.start_ns = end_ns};
-        for (size_t i = stack->spans.count; i-- > 0;) {
-            span parent = stack->spans.items[i];
-            charge_parent(&parent, &child, end_ns);
-            write_span(timeline, &parent, end_ns, is_open, unknown_cost);
-            child = parent;
-        }
-    }
+    for (size_t t = 0; t < timeline->threads.count; t++)
+        write_open_spans(timeline, &timeline->threads.items[t], end_ns, is_open);
     for (size_t i = 0; i < timeline->intervals.count; i++)
         write_span(timeline, &timeline->intervals.items[i], end_ns, is_open, unknown_cost);
     gh_run_file_add_row(timeline->file, GH_ROW_CAPTURE,
@@ -208,9 +247,9 @@ static void end_capture(gh_timeline *timeline, const gh_event *event)
     write_open_work(timeline, event->time_ns, event);
     for (size_t t = 0; t < timeline->threads.count; t++)
         timeline->threads.items[t].spans.count = 0;
-    timeline->intervals.count = 0;
+    timeline->intervals.count = timeline->early_ends.count = 0;
     timeline->capture.is_open = false;
-    timeline->live_bytes = 0;
+    timeline->live_bytes = timeline->live_bytes == GH_NULL ? GH_NULL : 0;
 }
 
 static void add_allocation(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
@@ -264,9 +303,11 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
         end_span(timeline, stack, SPAN_OP, event->time_ns, event->cost);
         stack->launched.kernel_count = 0;
         break;
+    case GH_EVENT_RANGE_POP_BELOW:
+        end_range_below(timeline, stack, event);
+        break;
     case GH_EVENT_RANGE_START:
-        timeline->out_of_memory |=
-            !GH_LIST_APPEND(timeline->intervals, make_span(timeline, stack, SPAN_INTERVAL, event));
+        start_interval(timeline, stack, event);
         break;
     case GH_EVENT_RANGE_END:
         end_interval(timeline, event);
@@ -305,9 +346,11 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
 static thread_stack *find_stack(gh_timeline *timeline, int32_t thread)
 {
     for (size_t t = 0; t < timeline->threads.count; t++)
-        if (timeline->threads.items[t].thread == thread)
+        if (timeline->threads.items[t].thread == thread &&
+            timeline->threads.items[t].process == timeline->process)
             return &timeline->threads.items[t];
-    if (!GH_LIST_APPEND(timeline->threads, (thread_stack){.thread = thread}))
+    thread_stack added = {.process = timeline->process, .thread = thread};
+    if (!GH_LIST_APPEND(timeline->threads, added))
         return NULL;
     return &timeline->threads.items[timeline->threads.count - 1];
 }
@@ -352,13 +395,67 @@ gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns)
     return gh_run_file_commit(timeline->file);
 }
 
+void gh_timeline_switch_process(gh_timeline *timeline, int32_t process, gh_launch_call **calls)
+{
+    gh_launch_call *parked = timeline->launches.calls;
+    timeline->launches.calls = *calls;
+    *calls = parked;
+    timeline->process = timeline->launches.process = process;
+    for (size_t t = timeline->threads.count; t-- > 0;) { /* A program may start any number of threads. */
+        thread_stack *stack = &timeline->threads.items[t];
+        if (stack->spans.count == 0) {
+            free(stack->spans.items);
+            *stack = timeline->threads.items[--timeline->threads.count];
+        }
+    }
+}
+
+void gh_timeline_cut_process(gh_timeline *timeline, int64_t end_ns, bool is_open)
+{
+    for (size_t t = 0; t < timeline->threads.count; t++) {
+        thread_stack *stack = &timeline->threads.items[t];
+        if (stack->process == timeline->process) {
+            write_open_spans(timeline, stack, end_ns, is_open);
+            stack->spans.count = 0;
+        }
+    }
+    for (size_t i = timeline->intervals.count; i-- > 0;) {
+        span *interval = &timeline->intervals.items[i];
+        if (interval->process == timeline->process) {
+            write_span(timeline, interval, end_ns, is_open, unknown_cost);
+            *interval = timeline->intervals.items[--timeline->intervals.count];
+        }
+    }
+}
+
+void gh_timeline_lack_memory(gh_timeline *timeline)
+{
+    timeline->live_bytes = GH_NULL;
+}
+
+void gh_timeline_move_capture(gh_timeline *timeline, int64_t start_ns)
+{
+    timeline->capture.start_ns = timeline->capture.latest_ns = start_ns;
+}
+
+static int64_t site_below(gh_timeline *timeline, int64_t site_id, gh_name node_ranges)
+{
+    char *copy = strdup(gh_name_text(node_ranges)), *rest = copy;
+    timeline->out_of_memory |= !copy;
+    for (const char *name = strsep(&rest, GH_RANGE_SEPARATOR); rest; name = strsep(&rest, GH_RANGE_SEPARATOR))
+        site_id = find_site(timeline, site_id, SPAN_RANGE, &(gh_event){.name = gh_name_intern(name)});
+    free(copy);
+    return site_id;
+}
+
 gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_ns, gh_timeline **out)
 {
     *out = malloc(sizeof **out);
     if (!*out)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the run's timeline");
     **out = (gh_timeline){.file = file, .process = process, .origin_ns = origin_ns};
-    (*out)->launches = (gh_launches){.file = file, .process = process, .origin_ns = origin_ns};
+    (*out)->launches = (gh_launches){
+        .file = file, .process = process, .origin_ns = origin_ns, .timeline = *out, .site_below = site_below};
     (*out)->call_stacks.file = file;
     return GH_OK;
 }
@@ -381,6 +478,7 @@ void gh_timeline_destroy(gh_timeline *timeline)
         free(timeline->threads.items[t].spans.items);
     free(timeline->threads.items);
     free(timeline->intervals.items);
+    free(timeline->early_ends.items);
     gh_launches_clear(&timeline->launches);
     gh_stack_rows_clear(&timeline->call_stacks);
     gh_intern_clear(&timeline->sites);

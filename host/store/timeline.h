@@ -20,3 +20,14 @@ void gh_timeline_resolve_stacks(gh_timeline *timeline);
 gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_event *events, size_t count);
 gh_status gh_timeline_write_activities(gh_timeline *timeline, const gh_activity *activities, size_t count);
 gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns);
+
+/* For the events of several processes in one capture. Those that follow are this process's. Correlation ids
+ * are a process's own, so the known calls are exchanged with *calls, which starts as NULL and is for free().
+ */
+void gh_timeline_switch_process(gh_timeline *timeline, int32_t process, gh_launch_call **calls);
+/* Ends the current process's spans; with `is_open`, as ones that never ended. */
+void gh_timeline_cut_process(gh_timeline *timeline, int64_t end_ns, bool is_open);
+/* Gives the open capture another start, just before it ends. */
+void gh_timeline_move_capture(gh_timeline *timeline, int64_t start_ns);
+/* Says, before the first event, that none will tell of memory, so that peaks are unknown rather than 0. */
+void gh_timeline_lack_memory(gh_timeline *timeline);

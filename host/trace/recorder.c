@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000, NAP_NS = 500 * 1000, MOST_NAPS = 200 };
+enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000, NAP_NS = 500 * 1000, MOST_NAPS = 200, RING_EVENTS = 1 << 15 };
 
 atomic_uint gh_recorder_capture;
 _Thread_local gh_listener *gh_thread_listener;
@@ -18,6 +18,7 @@ _Thread_local gh_listener *gh_thread_listener;
 static struct {
     pthread_mutex_t lock; /* guards the sink, the list of logs and the fields below without a note */
     gh_sink sink, diversion;
+    gh_ring_source rings; /* all zero: they are on the heap */
     gh_thread_log *logs;
     unsigned capture_count;
     bool has_uncommitted;
@@ -93,14 +94,16 @@ static void deliver(int32_t thread, const gh_event *events, size_t count)
 
 static void drain(gh_thread_log *log)
 {
-    size_t written = atomic_load_explicit(&log->written, memory_order_acquire);
-    size_t read = atomic_load_explicit(&log->read, memory_order_relaxed);
+    gh_ring *ring = log->ring;
+    if (!ring)
+        return;
+    size_t written = atomic_load_explicit(&ring->written, memory_order_acquire);
+    size_t read = atomic_load_explicit(&ring->read, memory_order_relaxed);
     while (read < written) {
-        size_t first = read % GH_RING_EVENTS;
-        size_t count = written - read < GH_RING_EVENTS - first ? written - read : GH_RING_EVENTS - first;
-        deliver(log->thread, log->ring + first, count);
+        size_t count = gh_ring_run(ring->capacity, read, written);
+        deliver(log->thread, ring->events + read % ring->capacity, count);
         read += count;
-        atomic_store_explicit(&log->read, read, memory_order_release);
+        atomic_store_explicit(&ring->read, read, memory_order_release);
     }
 }
 
@@ -116,7 +119,11 @@ static void drain_all(void)
         }
         *link = log->next;
         free(log->open_ranges.items);
-        free(log->ring);
+        free(log->domains.items);
+        if (log->ring && recorder.rings.give_back)
+            recorder.rings.give_back(log->ring);
+        else
+            free(log->ring);
         free(log);
     }
 }
@@ -164,28 +171,46 @@ static void *run_writer(void *unused)
     }
 }
 
-/* The calling thread's log with its ring in place, or NULL. */
-static gh_thread_log *writable_log(void)
+static gh_ring *allocate_ring(void)
+{
+    size_t size_bytes = gh_ring_bytes(RING_EVENTS);
+    gh_ring *ring = malloc(size_bytes);
+    if (ring) {
+        explicit_bzero(ring, size_bytes); /* Take the page faults now. */
+        ring->capacity = RING_EVENTS;
+    }
+    return ring;
+}
+
+gh_thread_log *gh_thread_log_writable(void)
 {
     gh_thread_log *log = gh_thread_log_current();
-    if (log && !log->ring) {
-        log->ring = malloc(GH_RING_EVENTS * sizeof *log->ring);
-        if (!log->ring)
-            return NULL;
-        explicit_bzero(log->ring, GH_RING_EVENTS * sizeof *log->ring); /* Take the page faults now. */
+    if (!log || log->ring)
+        return log;
+    gh_ring *ring = recorder.rings.take ? NULL : allocate_ring();
+    pthread_mutex_lock(&recorder.lock);
+    if (recorder.rings.take) {
+        drain_all(); /* There is no writer to free the rings of threads that have ended. */
+        ring = recorder.rings.take(log->thread);
     }
-    return log;
+    log->ring = ring;
+    pthread_mutex_unlock(&recorder.lock);
+    return ring ? log : NULL;
+}
+
+static bool is_full(gh_ring *ring, size_t written)
+{
+    return written - atomic_load_explicit(&ring->read, memory_order_acquire) == ring->capacity;
 }
 
 /* The thread sleeps, so that the writer's work stays off its caches and its CPU time. Only if the writer does
- * not come does it empty the ring itself. */
+ * not come, or there is none, does it empty the ring itself. */
 static void wait_for_room(gh_thread_log *log, size_t written)
 {
     int64_t start_ns = gh_clock_ns();
     sem_post(&recorder.wake_writer);
-    for (int naps = 0; written - atomic_load_explicit(&log->read, memory_order_acquire) == GH_RING_EVENTS;
-         naps++) {
-        if (naps < MOST_NAPS) {
+    for (int naps = 0; is_full(log->ring, written); naps++) {
+        if (naps < MOST_NAPS && !recorder.rings.take) {
             nanosleep(&(struct timespec){0, NAP_NS}, NULL);
         } else {
             pthread_mutex_lock(&recorder.lock);
@@ -193,19 +218,21 @@ static void wait_for_room(gh_thread_log *log, size_t written)
             pthread_mutex_unlock(&recorder.lock);
         }
     }
-    atomic_fetch_add(&recorder.stall_ns, gh_clock_ns() - start_ns);
+    int64_t stall_ns = gh_clock_ns() - start_ns;
+    log->ring->stall_ns += stall_ns;
+    atomic_fetch_add(&recorder.stall_ns, stall_ns);
 }
 
 static void append(gh_thread_log *log, const gh_event *event)
 {
-    size_t written = atomic_load_explicit(&log->written, memory_order_relaxed);
-    size_t pending = written - atomic_load_explicit(&log->read, memory_order_acquire);
-    if (pending == GH_RING_EVENTS)
+    gh_ring *ring = log->ring;
+    size_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
+    if (is_full(ring, written))
         wait_for_room(log, written);
-    else if (written % (GH_RING_EVENTS / 4) == GH_RING_EVENTS / 4 - 1)
+    else if (written % (RING_EVENTS / 4) == RING_EVENTS / 4 - 1)
         sem_post(&recorder.wake_writer);
-    log->ring[written % GH_RING_EVENTS] = *event;
-    atomic_store_explicit(&log->written, written + 1, memory_order_release);
+    ring->events[written & (ring->capacity - 1)] = *event;
+    atomic_store_explicit(&ring->written, written + 1, memory_order_release);
 }
 
 /* A thread's first event in a capture is preceded by the ranges that it had open when the capture began. */
@@ -226,7 +253,7 @@ void gh_record(const gh_event *event)
 {
     if (!atomic_load_explicit(&recorder.attached, memory_order_acquire))
         return;
-    gh_thread_log *log = writable_log();
+    gh_thread_log *log = gh_thread_log_writable();
     if (!log) {
         atomic_fetch_add(&recorder.dropped, 1);
         return;
@@ -250,7 +277,7 @@ gh_status gh_recorder_attach(gh_sink sink)
 {
     if (atomic_load(&recorder.attached))
         return gh_fail(GH_ERR_STATE, "a run is already being recorded");
-    if (!writable_log())
+    if (!gh_thread_log_writable())
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the recorder's buffer");
 
     pthread_mutex_lock(&recorder.lock);
@@ -267,6 +294,25 @@ gh_status gh_recorder_attach(gh_sink sink)
         return gh_fail(GH_ERR_HOST_MEMORY, "cannot start the writer thread: %s", strerror(error));
     }
     return GH_OK;
+}
+
+void gh_recorder_attach_for_good(gh_sink sink, gh_ring_source rings)
+{
+    pthread_once(&initialised, initialise);
+    recorder.sink = sink;
+    recorder.rings = rings;
+    atomic_store(&recorder.attached, true);
+}
+
+void gh_recorder_forget(void)
+{
+    pthread_once(&initialised, initialise);
+    pthread_mutex_init(&recorder.lock, NULL);
+    pthread_setspecific(recorder.log_key, NULL);
+    current_log = recorder.logs = NULL;
+    recorder.failure = GH_OK;
+    atomic_store(&recorder.attached, false);
+    atomic_store(&gh_recorder_capture, 0);
 }
 
 gh_status gh_recorder_detach(void)
@@ -308,7 +354,7 @@ gh_status gh_recorder_commit(void)
 
 gh_status gh_capture_start(void)
 {
-    gh_thread_log *log = writable_log();
+    gh_thread_log *log = gh_thread_log_writable();
     if (!log)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the recorder's buffer");
 

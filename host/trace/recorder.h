@@ -1,7 +1,7 @@
 /* The recorder: each thread appends to a ring of its own, and a writer thread hands the events to a sink.
  * Memory is bounded: a thread that finds its ring full empties it itself. */
 #pragma once
-#include "base/event.h"
+#include "base/ring.h"
 
 #include <stdatomic.h>
 
@@ -10,6 +10,18 @@ gh_status gh_recorder_attach(gh_sink sink);
 /* Ends any capture, delivers and commits everything, and stops the writer. Returns the sink's first
  * failure, if it had one. */
 gh_status gh_recorder_detach(void);
+
+/* Lends rings, whose counts go on from one thread to the next. Its calls overlap none of the sink's. */
+typedef struct gh_ring_source {
+    gh_ring *(*take)(int32_t thread); /* NULL if there is none to be had */
+    void (*give_back)(gh_ring *ring);
+} gh_ring_source;
+
+/* For another's program, before anything is recorded. It starts no writer and never commits, so someone else
+ * must be able to read the rings. */
+void gh_recorder_attach_for_good(gh_sink sink, gh_ring_source rings);
+/* In the child of a fork: lets go of the parent's sink, threads and open ranges, and touches none of them. */
+void gh_recorder_forget(void);
 
 /* Sends all but metrics to another sink, until a call with NULL. Call it between captures. That sink is
  * never asked to commit. */

@@ -206,3 +206,12 @@ gh_status gh_run_gather(void)
     pthread_mutex_unlock(&run.lifecycle);
     return status;
 }
+
+gh_status gh_run_edit(gh_run_editor edit, void *context)
+{
+    gh_status status =
+        begin_writing() ? edit(context, run.file, run.timeline) : gh_fail(GH_ERR_STATE, "no run is open");
+    pthread_mutex_unlock(&run.file_lock);
+    pthread_mutex_unlock(&run.lifecycle);
+    return status;
+}

@@ -271,9 +271,9 @@ end
 ---@param last_facts table<string, string?>
 ---@return string? problem
 function recording.finish(status, last_facts)
-  local wait_share = recording.path and cpu_wait_share()
+  local wait_share = recording.path and not facts.source and cpu_wait_share() -- This process did the work.
   last_facts.data_files = recording.path and data_files.hash_pending() and data_files.encode() or nil
-  last_facts.cpu_wait_share = wait_share and ("%.3f"):format(wait_share)
+  last_facts.cpu_wait_share = wait_share and ("%.3f"):format(wait_share) or nil
   for key, value in pairs(recording.path and last_facts or {}) do
     C.gh_run_set(key, value) -- A failure sticks, and is reported below.
   end

@@ -64,3 +64,8 @@ target_link_options(fake_nvrtc PRIVATE "LINKER:--version-script=${exports}")
 
 include(tests/tests.cmake)
 include(libraries.cmake OPTIONAL)
+
+add_executable(cuda_program EXCLUDE_FROM_ALL cuda_program.c)
+target_compile_options(cuda_program PRIVATE -g -O1)
+target_link_libraries(cuda_program PRIVATE fake_driver)
+add_dependencies(fake_cuda cuda_program)

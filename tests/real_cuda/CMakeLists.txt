@@ -18,3 +18,11 @@ if(NOT GPUHOST_SANITIZE)
   add_specs(real/nsys tests/real_cuda/nsys_spec.lua)
   add_specs(real/tools tests/real_cuda/tools_spec.lua)
 endif()
+
+# For gpuhost record. It stands for other people's programs, so it has no sanitizer.
+add_executable(nvtx_program EXCLUDE_FROM_ALL nvtx_program.c)
+target_link_libraries(nvtx_program PRIVATE CudaHeaders Threads::Threads)
+target_compile_options(nvtx_program PRIVATE -fno-sanitize=all)
+target_link_options(nvtx_program PRIVATE -fno-sanitize=all)
+add_dependencies(tests nvtx_program)
+add_specs(real/record tests/real_cuda/record_spec.lua)

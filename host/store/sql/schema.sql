@@ -79,6 +79,8 @@ CREATE TABLE mark_events (
   id INTEGER PRIMARY KEY, range_id INTEGER, name_id INTEGER, process INTEGER, thread INTEGER, time_ns INTEGER
 );
 
+CREATE TABLE thread_names (process INTEGER, thread INTEGER, name_id INTEGER, PRIMARY KEY (process, thread));
+
 CREATE TABLE metric_events (id INTEGER PRIMARY KEY, name_id INTEGER, value REAL, step INTEGER, time_ns INTEGER);
 
 -- One row for each variant of each benchmark case. A sample is the mean of `batch` calls.
@@ -160,6 +162,9 @@ FROM allocation_events AS e LEFT JOIN names AS device ON device.id = e.device_na
 CREATE VIEW marks AS
 SELECT e.id, e.range_id, name.text AS name, e.process, e.thread, e.time_ns
 FROM mark_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW threads AS
+SELECT e.process, e.thread, name.text AS name FROM thread_names AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
 CREATE VIEW metrics AS
 SELECT e.id, name.text AS name, e.value, e.step, e.time_ns

@@ -20,22 +20,41 @@ static _Thread_local struct {
     bool knows_graph;
 } own;
 
+typedef struct node_note {
+    int32_t order;
+    gh_name ranges;
+} node_note;
+
+static const node_note no_note = {GH_UNKNOWN, 0};
+
 static struct {
     pthread_mutex_t lock;
     gh_intern_table ids;
-    GH_LIST(int32_t) orders; /* by the id's number */
+    GH_LIST(node_note) notes; /* by the id's number */
 } nodes = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+gh_call_watcher gh_cupti_watcher;
 
 static bool starts_with(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* By name, since ids differ between releases and the two APIs. Batched copies give any number of records. */
-static call_kind classify(const char *function)
+static const char *bare_name(const CUpti_CallbackData *call)
 {
-    const char *name = function ? function + strspn(function, "_") : ""; /* There is __cudaLaunchKernel. */
-    name += starts_with(name, "cuda") ? 4 : starts_with(name, "cu") ? 2 : 0;
+    const char *name = call->functionName ? call->functionName : "";
+    name += strspn(name, "_"); /* There is __cudaLaunchKernel. */
+    return name + (starts_with(name, "cuda") ? 4 : starts_with(name, "cu") ? 2 : 0);
+}
+
+static bool has_failed(const CUpti_CallbackData *call)
+{
+    return call->functionReturnValue && *(const int *)call->functionReturnValue != 0;
+}
+
+/* By name, since ids differ between releases and the two APIs. Batched copies give any number of records. */
+static call_kind classify(const char *name)
+{
     if (starts_with(name, "LaunchKernel") || starts_with(name, "LaunchCooperativeKernel"))
         return CALL_KERNEL;
     if ((starts_with(name, "Memcpy") || starts_with(name, "Memset")) && !strstr(name, "Batch") &&
@@ -56,10 +75,9 @@ static void on_call(const CUpti_CallbackData *call, const void *into_cupti)
         event.kind = GH_EVENT_API_CALL;
         event.call.is_graph = own.knows_graph;
     } else {
-        call_kind kind = classify(call->functionName);
-        bool has_failed = call->functionReturnValue && *(const int *)call->functionReturnValue != 0;
-        if (kind == CALL_OTHER || has_failed || own.has_made_node || call->correlationId == own.settled ||
-            (kind == CALL_GRAPH && !own.knows_graph))
+        call_kind kind = classify(bare_name(call));
+        if (kind == CALL_OTHER || has_failed(call) || own.has_made_node ||
+            call->correlationId == own.settled || (kind == CALL_GRAPH && !own.knows_graph))
             return;
         own.settled = call->correlationId;
         event.kind = GH_EVENT_LAUNCHED;
@@ -71,58 +89,75 @@ static void on_call(const CUpti_CallbackData *call, const void *into_cupti)
     gh_record(&event);
 }
 
-/* The place for a node's order, which starts unknown; NULL without host memory. Needs the lock. */
-static int32_t *order_of(uint64_t node_id)
+/* The place for what is known of a node, which starts as nothing; NULL without host memory. Needs the lock.
+ */
+static node_note *place_of(uint64_t node_id)
 {
-    uint32_t number = GH_LIST_GROW(nodes.orders) ? gh_intern(&nodes.ids, &node_id, sizeof node_id) : 0;
-    if (number > nodes.orders.count)
-        nodes.orders.items[nodes.orders.count++] = GH_UNKNOWN;
-    return number ? &nodes.orders.items[number - 1] : NULL;
+    uint32_t number = GH_LIST_GROW(nodes.notes) ? gh_intern(&nodes.ids, &node_id, sizeof node_id) : 0;
+    if (number > nodes.notes.count)
+        nodes.notes.items[nodes.notes.count++] = no_note;
+    return number ? &nodes.notes.items[number - 1] : NULL;
 }
 
-int32_t gh_cupti_node_order(uint64_t node_id)
+static node_note note_of(uint64_t node_id)
 {
     pthread_mutex_lock(&nodes.lock);
-    const int32_t *order = order_of(node_id);
-    int32_t found = order ? *order : GH_UNKNOWN;
+    const node_note *place = place_of(node_id);
+    node_note found = place ? *place : no_note;
     pthread_mutex_unlock(&nodes.lock);
     return found;
 }
 
-static void set_order(CUgraphNode node, int32_t order)
+void gh_cupti_describe_node(gh_activity *activity)
+{
+    node_note note = activity->graph_node ? note_of((uint64_t)activity->graph_node) : no_note;
+    activity->node_order = note.order;
+    activity->node_ranges = note.ranges;
+    if (activity->graph_node && !note.ranges && gh_cupti_watcher.ranges_of_node)
+        activity->node_ranges = gh_name_intern("");
+}
+
+static void keep_note(CUgraphNode node, node_note note)
 {
     uint64_t id;
-    if (order == GH_UNKNOWN || gh_cupti.cuptiGetGraphNodeId(node, &id) != CUPTI_SUCCESS)
+    if ((note.order == GH_UNKNOWN && !note.ranges) ||
+        gh_cupti.cuptiGetGraphNodeId(node, &id) != CUPTI_SUCCESS)
         return;
     pthread_mutex_lock(&nodes.lock);
-    int32_t *place = order_of(id);
+    node_note *place = place_of(id);
     if (place)
-        *place = order;
+        *place = note;
     pthread_mutex_unlock(&nodes.lock);
 }
 
 /* Instantiating gives every node a new id, and tells of it as a clone. It also reports nodes as created, but
- * numbering is off by then. */
+ * the capture is over by then. */
 static void on_node(CUpti_CallbackId id, const CUpti_GraphData *graph)
 {
     uint64_t original;
     if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
         own.has_made_node = true;
-        if (own.numbers_nodes)
-            set_order(graph->node, own.node_count++);
+        gh_name ranges = gh_cupti_watcher.ranges_of_node ? gh_cupti_watcher.ranges_of_node() : 0;
+        keep_note(graph->node, (node_note){own.numbers_nodes ? own.node_count++ : GH_UNKNOWN, ranges});
     } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED &&
                gh_cupti.cuptiGetGraphNodeId(graph->originalNode, &original) == CUPTI_SUCCESS) {
-        set_order(graph->node, gh_cupti_node_order(original));
+        keep_note(graph->node, note_of(original));
     }
 }
 
 void CUPTIAPI gh_cupti_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                 const void *data)
 {
-    if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
         on_node(id, ((const CUpti_ResourceData *)data)->resourceDescriptor);
-    else if (gh_recorder_is_capturing())
-        on_call(data, __builtin_return_address(0));
+        return;
+    }
+    const CUpti_CallbackData *call = data;
+    bool is_entry = call->callbackSite == CUPTI_API_ENTER;
+    if (gh_cupti_watcher.on_call && (is_entry || !has_failed(call)))
+        gh_cupti_watcher.on_call(bare_name(call), is_entry, call->correlationId);
+    if (gh_recorder_is_capturing())
+        on_call(call, __builtin_return_address(0));
 }
 
 void gh_collector_number_nodes(bool is_on)

@@ -51,7 +51,7 @@ static gh_status leave_to(const char *tool)
 
 static gh_status attach(int driver_version)
 {
-    if (tool_in_environment())
+    if (!gh_cupti_watcher.on_call && tool_in_environment())
         return leave_to(tool_in_environment());
     GH_TRY(gh_cupti_load(driver_version));
     CUptiResult result = gh_cupti.cuptiSubscribe(&collector.subscriber, gh_cupti_callback, NULL);
@@ -74,6 +74,19 @@ gh_status gh_collector_attach(int driver_version)
         snprintf(collector.failure, sizeof collector.failure, "%s", gh_last_error());
     collector.has_tried = true;
     return collector.failure[0] ? gh_fail(GH_ERR_DEVICE, "%s", collector.failure) : GH_OK;
+}
+
+static gh_status hear_calls(void)
+{
+    GH_TRY(gh_cupti_check(gh_cupti.cuptiEnableDomain(1, collector.subscriber, CUPTI_CB_DOMAIN_DRIVER_API)));
+    return gh_cupti_check(gh_cupti.cuptiEnableDomain(1, collector.subscriber, CUPTI_CB_DOMAIN_RUNTIME_API));
+}
+
+gh_status gh_collector_attach_injected(int driver_version, gh_call_watcher watcher)
+{
+    gh_cupti_watcher = watcher;
+    GH_TRY(gh_collector_attach(driver_version));
+    return hear_calls();
 }
 
 bool gh_collector_is_left_to_tool(void)
@@ -123,8 +136,7 @@ static gh_status switch_on(void)
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds && !collector.has_enabled_kinds; i++)
         GH_TRY(gh_cupti_check(gh_cupti.cuptiActivityEnable(kinds[i])));
     collector.has_enabled_kinds = true;
-    GH_TRY(gh_cupti_check(gh_cupti.cuptiEnableDomain(1, collector.subscriber, CUPTI_CB_DOMAIN_DRIVER_API)));
-    return gh_cupti_check(gh_cupti.cuptiEnableDomain(1, collector.subscriber, CUPTI_CB_DOMAIN_RUNTIME_API));
+    return hear_calls();
 }
 
 static void switch_off(void)

@@ -8,6 +8,18 @@
 
 /* Needs an initialised driver for this CUDA version. After a failure, later calls repeat its message. */
 gh_status gh_collector_attach(int driver_version);
+
+/* What an injected library wants to know of a program's calls. Both run inside those calls. */
+typedef struct gh_call_watcher {
+    /* At entry and at a successful exit, traced or not. The name lacks its "cu" or "cuda". */
+    void (*on_call)(const char *name, bool is_entry, uint32_t correlation);
+    /* For a graph node that this thread has just made: gh_activity's node_ranges, or 0. */
+    gh_name (*ranges_of_node)(void);
+} gh_call_watcher;
+
+/* Attaches from within the driver's call of InitializeInjection, in place of gh_collector_attach. */
+gh_status gh_collector_attach_injected(int driver_version, gh_call_watcher watcher);
+
 /* Whether attaching failed because another profiler is at work. */
 bool gh_collector_is_left_to_tool(void);
 

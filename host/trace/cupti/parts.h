@@ -2,12 +2,15 @@
 #pragma once
 #include "base/event.h"
 #include "trace/cupti/api.h"
+#include "trace/cupti/collector.h"
 
 /* callbacks.c: runs inside the application's own calls, so it only notes things down. */
 void CUPTIAPI gh_cupti_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                 const void *data);
-/* The number that gh_collector_number_nodes gave the node or its original, or GH_UNKNOWN. */
-int32_t gh_cupti_node_order(uint64_t node_id);
+/* All zero unless the collector was injected. */
+extern gh_call_watcher gh_cupti_watcher;
+/* Fills in node_order and node_ranges, from what was noted of the activity's node or its original. */
+void gh_cupti_describe_node(gh_activity *activity);
 
 /* clock.c: from CUPTI's clock, which is the wall clock and can jump, to the recorder's. The caller keeps
  * these calls from overlapping. */

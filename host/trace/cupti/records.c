@@ -81,8 +81,9 @@ void CUPTIAPI gh_cupti_buffer_completed(CUcontext context, uint32_t stream, uint
     pthread_mutex_unlock(&buffers.lock);
 }
 
-/* From the C++ library, which has no C header. */
-char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status); // NOLINT
+/* From the C++ library, which has no C header. The injection library does not bring that along. */
+__attribute__((weak)) char *__cxa_demangle(const char *mangled, char *buffer, size_t *length,
+                                           int *status); // NOLINT
 
 static gh_name kernel_name(const char *mangled)
 {
@@ -92,7 +93,8 @@ static gh_name kernel_name(const char *mangled)
     uint32_t number = GH_LIST_GROW(names) ? gh_intern(&seen, mangled, strlen(mangled)) : 0;
     if (number > names.count) {
         /* A plain name such as "f" would be taken for a type's. */
-        char *plain = strncmp(mangled, "_Z", 2) == 0 ? __cxa_demangle(mangled, NULL, NULL, &(int){0}) : NULL;
+        bool can_demangle = __cxa_demangle && strncmp(mangled, "_Z", 2) == 0;
+        char *plain = can_demangle ? __cxa_demangle(mangled, NULL, NULL, &(int){0}) : NULL;
         names.items[names.count++] = gh_name_intern(plain ? plain : mangled);
         free(plain);
     }
@@ -150,7 +152,7 @@ static gh_name overhead_name(uint32_t kind)
         (out)->device = (int32_t)(record)->deviceId;                                                         \
         (out)->stream = (int32_t)(record)->streamId;                                                         \
         (out)->graph_node = (int64_t)(record)->graphNodeId;                                                  \
-        (out)->node_order = (record)->graphNodeId ? gh_cupti_node_order((record)->graphNodeId) : GH_UNKNOWN; \
+        gh_cupti_describe_node(out);                                                                         \
         gh_cupti_clock_convert((record)->start, (record)->end, out);                                         \
     } while (0)
 

@@ -36,6 +36,7 @@ end
 command.LIST = {
   { name = "run", arguments = "SCRIPT [options]", summary = "run an experiment, print its report, keep a run file" },
   { name = "repl", arguments = "", summary = "explore interactively; so does gpuhost alone" },
+  { name = "record", arguments = "-- COMMAND...", summary = "trace a program that knows nothing of gpuhost" },
   {
     name = "report",
     arguments = "[FILE...]",

@@ -124,3 +124,8 @@ void fake_attach_tool(const fake::Tool *tool)
 {
     fake::the_tool = tool;
 }
+
+CUresult fake_call_through_runtime(unsigned callback_id, const char *name, CUresult (*inner)(void))
+{
+    return fake::Call({fake::Layer::runtime, callback_id, name, nullptr}).around(inner);
+}

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <dlfcn.h>
 #include <unistd.h>
 
 namespace fake {
@@ -11,6 +12,7 @@ namespace {
 
 constexpr int first_pci_bus = 0x10;
 pid_t initialised_process;
+thread_local bool is_injecting;
 
 int device_count()
 {
@@ -41,10 +43,29 @@ void write_uuid(CUuuid *uuid, CUdevice device)
     uuid->bytes[sizeof uuid->bytes - 1] = char(device);
 }
 
+// The first cuInit loads a tool's library and calls its entry point. Other threads' calls wait for that.
+void inject()
+{
+    static std::recursive_mutex lock;
+    static bool has_tried;
+    std::lock_guard held(lock);
+    const char *path = getenv("CUDA_INJECTION64_PATH");
+    if (std::exchange(has_tried, true) || !path)
+        return;
+    void *library = dlopen(path, RTLD_NOW);
+    void *entry = library ? dlsym(library, "InitializeInjection") : nullptr;
+    is_injecting = true;
+    if (entry && !reinterpret_cast<int (*)()>(entry)())
+        fake_explain("InitializeInjection of %s has failed", path);
+    is_injecting = false;
+}
+
 } // namespace
 
 void require_initialised()
 {
+    if (is_injecting)
+        refuse(CUDA_ERROR_NOT_INITIALIZED, "InitializeInjection runs inside cuInit");
     if (!initialised_process)
         refuse(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
     if (initialised_process != getpid())
@@ -129,7 +150,7 @@ using namespace fake;
 
 CUresult cuInit(unsigned flags)
 {
-    return CALL(cuInit, flags)(Needs::nothing, [&] {
+    CUresult result = CALL(cuInit, flags)(Needs::nothing, [&] {
         check_flags(flags, 0);
         if (int error = number_setting("init_error", 0))
             refuse(CUresult(error), "FAKE_CUDA sets init_error");
@@ -139,6 +160,9 @@ CUresult cuInit(unsigned flags)
             initialised_process = getpid();
         require_initialised();
     });
+    if (result == CUDA_SUCCESS)
+        inject();
+    return result;
 }
 
 CUresult cuDriverGetVersion(int *version)

@@ -1,0 +1,24 @@
+/* One thread's events on their way to a sink, with one producer and one consumer. */
+#pragma once
+#include "base/event.h"
+
+#include <stdatomic.h>
+
+typedef struct gh_ring {
+    atomic_size_t written, read; /* counts, which never wrap */
+    size_t capacity;             /* a power of two */
+    int64_t stall_ns;            /* that the producer has waited for room */
+    gh_event events[];
+} gh_ring;
+
+static inline size_t gh_ring_bytes(size_t capacity)
+{
+    return sizeof(gh_ring) + capacity * sizeof(gh_event);
+}
+
+/* How many of the events from `first` up to `end` lie in a row. */
+static inline size_t gh_ring_run(size_t capacity, size_t first, size_t end)
+{
+    size_t until_wrap = capacity - first % capacity;
+    return end - first < until_wrap ? end - first : until_wrap;
+}

@@ -1,0 +1,59 @@
+/* The spool file, through which a recorded process hands its events to gpuhost record. Both sides are of one
+ * build and on one host, so structs are stored as they are.
+ *
+ * The process writes through shared mappings, and its threads' rings lie in the file too. So whatever it has
+ * recorded can be read at once, and however it ends. It holds a flock until it exits or executes another
+ * program. */
+#pragma once
+#include "base/ring.h"
+
+/* Beside the library and the spool files, whose names sort by age. */
+#define GH_SPOOL_SETTINGS "settings"
+#define GH_SPOOL_ENDING ".spool"
+
+enum { GH_SPOOL_RING_EVENTS = 1 << 12 };
+
+typedef struct gh_spool_settings {
+    int32_t driver_version; /* 0 if unknown */
+    bool waits_for_window, keeps_stacks;
+} gh_spool_settings;
+
+typedef struct gh_spool_header {
+    atomic_size_t end; /* of the last whole record; 0 until the file is locked */
+    int32_t process;
+    atomic_int error;             /* the errno that stopped the writing */
+    atomic_bool owes_gpu_work;    /* CUPTI may hold records, which only a normal exit gets out */
+    atomic_int_least64_t dropped; /* events of threads that got no ring */
+} gh_spool_header;
+
+typedef enum gh_spool_kind {
+    GH_SPOOL_NAME,        /* the next name's text, with its NUL */
+    GH_SPOOL_STACK,       /* the next stack's frames */
+    GH_SPOOL_RING,        /* ring `id` is now the thread's; the first time, the ring itself follows */
+    GH_SPOOL_EVENTS,      /* the thread's, packed; all but a capture's ends have been in its ring */
+    GH_SPOOL_ACTIVITY,    /* a gh_activity */
+    GH_SPOOL_THREAD_NAME, /* `id` is the name */
+    GH_SPOOL_NO_GPU,      /* `id` is the reason that kernels are not recorded */
+} gh_spool_kind;
+
+/* Records follow the header, each with its payload, padded to 8 bytes. */
+typedef struct gh_spool_record {
+    gh_spool_kind kind;
+    uint32_t payload_bytes;
+    int32_t thread;
+    uint32_t id;
+} gh_spool_record;
+
+static inline size_t gh_spool_record_bytes(size_t payload_bytes)
+{
+    return sizeof(gh_spool_record) + (payload_bytes + 7) / 8 * 8;
+}
+
+/* The commonest events are packed without their union. */
+enum { GH_SPOOL_SHORT_EVENT = offsetof(gh_event, range_id) };
+
+static inline bool gh_spool_is_short(const gh_event *event)
+{
+    return event->kind == GH_EVENT_RANGE_PUSH || event->kind == GH_EVENT_RANGE_POP ||
+           event->kind == GH_EVENT_MARK;
+}

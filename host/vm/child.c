@@ -1,0 +1,164 @@
+#include "vm/child.h"
+
+#include "base/status.h"
+#include "bindings/record.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
+
+static const int relayed[] = {SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGCHLD};
+enum { RELAYED_COUNT = sizeof relayed / sizeof *relayed };
+
+static struct {
+    sigset_t blocked, ignored;
+} inherited;
+
+static struct {
+    atomic_int process; /* 0 until it is known */
+    atomic_int early_signal;
+    atomic_int_least64_t changed_ns;
+    sem_t changed;
+    struct sigaction replaced[RELAYED_COUNT];
+} child;
+
+/* Runs before main changes them. */
+__attribute__((constructor)) static void note_inherited_signals(void)
+{
+    sigprocmask(SIG_BLOCK, NULL, &inherited.blocked);
+    sigemptyset(&inherited.ignored);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(&inherited.ignored, number);
+    }
+}
+
+/* A terminal's keys signal the whole group, and its hangup only the session's leader. What the child itself
+ * sends is most likely for its group too. */
+static void relay(int number, siginfo_t *info, void *unused)
+{
+    int saved_errno = errno, process = child.process;
+    bool is_from_terminal = info->si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT ||
+                                                           (number == SIGHUP && getsid(0) != getpid()));
+    if (number == SIGCHLD) {
+        child.changed_ns = gh_clock_ns();
+        sem_post(&child.changed);
+    } else if (!process) {
+        child.early_signal = number;
+    } else if (!is_from_terminal && info->si_pid != process) {
+        kill(process, number);
+    }
+    errno = saved_errno;
+}
+
+static void restore_handlers(void)
+{
+    for (int i = 0; i < RELAYED_COUNT; i++)
+        sigaction(relayed[i], &child.replaced[i], NULL);
+}
+
+/* Tells the parent why, if it fails. */
+static _Noreturn void execute(const char *const *words, pid_t parent, int channel)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, sigismember(&inherited.ignored, number) ? SIG_IGN : SIG_DFL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &inherited.blocked, NULL);
+    if (getppid() == parent)
+        execvp(words[0], (char *const *)words);
+    int error = errno;
+    _exit(write(channel, &error, sizeof error) < 0);
+}
+
+static gh_status refuse(const char *program, int error, int32_t *exit_code)
+{
+    *exit_code = error == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
+    bool was_searched = error == ENOENT && !strchr(program, '/');
+    return gh_fail(GH_ERR_IO, "cannot run '%s': %s", program,
+                   was_searched ? "it is not on the PATH" : strerror(error));
+}
+
+static int obstacle_to(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) != 0 || access(path, X_OK) != 0 ? errno : S_ISDIR(about.st_mode) ? EISDIR : 0;
+}
+
+gh_status gh_record_find(const char *program, int32_t *exit_code)
+{
+    const char *folder = getenv("PATH");
+    int error = strchr(program, '/') || !program[0] ? obstacle_to(program) : ENOENT;
+    for (folder = folder ? folder : "/bin:/usr/bin"; program[0] && !strchr(program, '/') && error; folder++) {
+        char path[PATH_MAX];
+        int length = (int)strcspn(folder, ":");
+        snprintf(path, sizeof path, "%.*s%s%s", length, folder, length ? "/" : "", program);
+        error = access(path, F_OK) == 0 ? obstacle_to(path) : error;
+        if (!*(folder += length))
+            break;
+    }
+    return error ? refuse(program, error, exit_code) : GH_OK;
+}
+
+gh_status gh_child_start(const char *const *words, int32_t *exit_code)
+{
+    int channel[2];
+    if (pipe2(channel, O_CLOEXEC) != 0)
+        return refuse(words[0], errno, exit_code);
+    sem_init(&child.changed, 0, 0);
+    struct sigaction action = {.sa_sigaction = relay, .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP};
+    for (int i = 0; i < RELAYED_COUNT; i++)
+        sigaction(relayed[i], &action, &child.replaced[i]);
+
+    sigset_t all, original;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &original);
+    pid_t parent = getpid(), process = fork();
+    if (process == 0)
+        execute(words, parent, channel[1]);
+    int error = process < 0 ? errno : 0;
+    child.process = error ? 0 : process;
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+
+    close(channel[1]);
+    if (!error && read(channel[0], &error, sizeof error) == sizeof error)
+        waitpid(process, NULL, 0);
+    close(channel[0]);
+    if (error) {
+        restore_handlers();
+        return refuse(words[0], error, exit_code);
+    }
+    if (child.early_signal)
+        kill(process, child.early_signal);
+    return GH_OK;
+}
+
+/* The child is reaped last, so that no signal goes to a later process with its id. */
+bool gh_child_wait(int64_t patience_ns, gh_child_end *out)
+{
+    int64_t deadline_ns = gh_clock_ns() + patience_ns;
+    struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
+    sem_clockwait(&child.changed, CLOCK_MONOTONIC, &deadline);
+    siginfo_t end = {0};
+    if (waitid(P_PID, (id_t)child.process, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && end.si_pid == 0)
+        return false;
+    restore_handlers();
+    waitpid(child.process, NULL, 0);
+    out->signal = end.si_code == CLD_EXITED ? 0 : end.si_status;
+    out->exit_code = out->signal ? 128 + out->signal : end.si_status;
+    out->time_ns = child.changed_ns ? child.changed_ns : gh_clock_ns();
+    return true;
+}

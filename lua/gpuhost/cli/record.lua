@@ -1,0 +1,227 @@
+-- gpuhost record -- COMMAND: traces a program through NVTX and CUDA injection.
+local ffi = require("ffi")
+local C = require("gpuhost.capi")
+local command = require("gpuhost.cli.command")
+local devices = require("gpuhost.devices")
+local errors = require("gpuhost.errors")
+local failure = require("gpuhost.cli.failure")
+local files = require("gpuhost.files")
+local host_options = require("gpuhost.cli.host_options")
+local log = require("gpuhost.log")
+local option = require("gpuhost.cli.option")
+local parser = require("gpuhost.cli.parser")
+local ranks = require("gpuhost.ranks")
+local recording = require("gpuhost.recording")
+local run_report = require("gpuhost.cli.run_report")
+local tables = require("gpuhost.tables")
+local text = require("gpuhost.text")
+
+-- SIGHUP, SIGINT, SIGKILL, SIGPIPE and SIGTERM stop a program; other signals are its own failure.
+local INTERRUPTIONS = { 1, 2, 9, 13, 15 }
+
+local OWN_OPTIONS = {
+  option.declare("window", { default = false, help = "record only from cudaProfilerStart to cudaProfilerStop" }),
+  option.declare("stacks", { default = "none", choices = { "none", "native" }, help = "keep each CUDA call's stack" }),
+  tables.merge(
+    option.declare("device", { short = "d", help = "show the program only this GPU; cuda is the rank's" }),
+    {
+      placeholder = "cuda[:N]",
+      expected = "cuda or cuda:N",
+      accepts = function(value)
+        return value ~= "cpu" and devices.parse(value)
+      end,
+    }
+  ),
+  option.declare("report_to", { default = "stderr", choices = { "stderr", "stdout" }, help = "where the report goes" }),
+}
+
+local SHARED_OPTIONS = tables.filter(host_options.run.options, function(declared)
+  return tables.contains({ "output", "force", "report", "log_level" }, declared.key)
+end)
+
+---@type gpuhost.Grammar
+local GRAMMAR = {
+  usage = "gpuhost record [options] -- COMMAND...",
+  description = "Run a program and its children unchanged, and keep their NVTX ranges and GPU work in a run file.",
+  groups = { { title = "Options", options = tables.join(OWN_OPTIONS, SHARED_OPTIONS) }, host_options.report },
+}
+
+---The command begins after "--", or at the first word that is no option.
+---@param words string[]
+---@return string[] own
+---@return string[] program
+local function split(words)
+  local options, at = parser.options_of(GRAMMAR), 1
+  while words[at] and words[at] ~= "--" and words[at]:match("^%-") do
+    at = at + (select(2, parser.find(options, words[at])) and 2 or 1)
+  end
+  local own, program = {}, {}
+  for i, word in ipairs(words) do
+    local share = i < at and own or (i > at or word ~= "--") and program or {}
+    share[#share + 1] = word
+  end
+  return own, program
+end
+
+local function check_machine()
+  if C.gh_version_of("cuda") == nil then
+    errors.raise("this build cannot record: it was made without the CUDA toolkit, which has NVTX's and CUPTI's headers")
+  end
+  for _, name in ipairs({ "NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH" }) do
+    if (os.getenv(name) or "") ~= "" then
+      errors.raise("another profiler is at work, as %s is '%s'; only one can be injected", name, os.getenv(name))
+    end
+  end
+end
+
+---Narrows CUDA_VISIBLE_DEVICES to one of the GPUs that it shows now.
+---@param device string
+local function show_only(device)
+  local index = device == "cuda" and ranks.local_gpu() or select(3, devices.parse(device))
+  local count, visible = C.gh_gpu_count(), {}
+  if index >= count then
+    local reason = count == 0 and errors.from_host() or ("this process sees %s"):format(text.counted(count, "GPU"))
+    errors.raise("cannot use the device '%s': %s", device, reason)
+  end
+  for entry in (os.getenv("CUDA_VISIBLE_DEVICES") or ""):gmatch("[^,%s]+") do
+    visible[#visible + 1] = entry
+  end
+  errors.check(C.gh_environment_set("CUDA_VISIBLE_DEVICES", visible[index + 1] or tostring(index)))
+end
+
+---A local folder is best for the spool files, but many systems let no library be loaded from theirs.
+---@param options ffi.cdata*
+---@param output string?
+---@return string folder
+local function prepare(options, output)
+  local chosen, made, problems = os.getenv("TMPDIR") or "", ffi.new("const char *[1]"), {}
+  local beside = output and files.folder_of(output) or "."
+  for _, parent in ipairs({
+    chosen ~= "" and chosen or "/tmp",
+    C.gh_path_kind(beside) == C.GH_PATH_FOLDER and beside or ".",
+  }) do
+    if C.gh_record_prepare(parent, options, made) == C.GH_OK then
+      return ffi.string(made[0])
+    end
+    problems[#problems + 1] = errors.from_host()
+  end
+  errors.raise("no folder can hold the library to inject (%s); name one in TMPDIR", table.concat(problems, "; "))
+  return ""
+end
+
+---The GPUs' model, unless they differ: the program may have numbered them in its own way.
+---@return string?
+local function gpu_model()
+  local model = ffi.string(C.gh_gpu_model(0))
+  for index = 1, C.gh_gpu_count() - 1 do
+    model = ffi.string(C.gh_gpu_model(index)) == model and model or ""
+  end
+  return model ~= "" and model or nil
+end
+
+---@param summary any gh_record_summary
+---@param has_window boolean
+local function warn_of_gaps(summary, has_window)
+  if summary.no_gpu_reason ~= 0 then
+    log.warning("this trace has no GPU times: %s", ffi.string(C.gh_name_text(summary.no_gpu_reason)))
+  end
+  if summary.spool_failure ~= 0 then
+    local reason = ffi.string(C.gh_name_text(summary.spool_failure))
+    log.warning("a process's later events are missing, as its spool file in TMPDIR failed: %s", reason)
+  end
+  if summary.running_count > 0 then
+    log.warning("the recording ends with the program, though %d of its processes went on", summary.running_count)
+  elseif summary.unflushed_count > 0 then
+    log.warning("a process ended without its exit handlers, so its last GPU work may be missing")
+  end
+  if has_window and summary.window_count == 0 then
+    log.warning("--window captured nothing: no process called cudaProfilerStart or cuProfilerStart")
+  elseif summary.event_count == 0 and summary.no_gpu_reason == 0 and summary.spool_failure == 0 then
+    log.warning("the program made no NVTX or CUDA call that could be seen")
+  end
+end
+
+---Runs the program into a new run file, and closes that.
+---@param values table<string, any>
+---@param program string[]
+---@param folder string
+---@param options ffi.cdata*
+---@return any summary
+---@return string? problem
+local function trace_program(values, program, folder, options)
+  recording.create(values, { source = "record", stacks = values.stacks ~= "none" and values.stacks or nil })
+  local words, summary = ffi.new("const char *[?]", #program + 1), ffi.new("gh_record_summary") --[[@as any]]
+  for i, word in ipairs(program) do
+    words[i - 1] = word
+  end
+  local problem = C.gh_record_run(folder, options, words, summary) ~= C.GH_OK and errors.from_host() or nil
+  local is_interrupted = tables.contains(INTERRUPTIONS, summary.signal) or C.gh_interrupt_signal() ~= 0
+  local status = is_interrupted and "interrupted" or (problem or summary.exit_code ~= 0) and "failed" or "finished"
+  local has_gpu_work = summary.gpu_record_count > 0
+  local is_untimed = summary.no_gpu_reason ~= 0 and not has_gpu_work
+  local unclosed = recording.finish(status, {
+    exit_code = tostring(summary.exit_code),
+    error = problem or summary.signal ~= 0 and ("ended by signal %d"):format(summary.signal) or nil,
+    device = has_gpu_work and "cuda" or nil,
+    device_model = has_gpu_work and gpu_model() or nil,
+    untimed_reason = is_untimed and ffi.string(C.gh_name_text(summary.no_gpu_reason)) or nil,
+  })
+  return summary, problem or unclosed
+end
+
+---@param values table<string, any>
+---@param program string[]
+---@return integer exit_code
+local function record(values, program)
+  if #program == 0 then
+    errors.usage("record needs a command, as in gpuhost record -- python train.py")
+  end
+  local report_options, exit_code = host_options.report_options(values), ffi.new("int32_t[1]")
+  check_machine()
+  if C.gh_record_find(program[1], exit_code) ~= C.GH_OK then
+    log.error("%s", errors.from_host())
+    return exit_code[0]
+  elseif values.device then
+    show_only(values.device)
+  end
+  local arguments = tables.join(program)
+  recording.begin(table.remove(arguments, 1), arguments)
+  recording.place(values)
+  recording.check_destination(values)
+
+  local options = ffi.new("gh_record_options", values.window, values.stacks == "native")
+  local folder = prepare(options, values.output)
+  local ok, summary, problem = pcall(trace_program, values, program, folder, options)
+  C.gh_scratch_remove(folder)
+  errors.rethrow(ok, summary)
+  if problem then
+    log.error("%s", problem)
+    if not summary.has_started then
+      os.remove(recording.path)
+    end
+    return summary.exit_code ~= 0 and summary.exit_code or 1
+  end
+  warn_of_gaps(summary, values.window)
+  if values.report then
+    C.gh_stdout_divert(values.report_to == "stderr")
+    local is_printed, raised = xpcall(run_report.print, errors.locate, recording.path, report_options, values.format)
+    C.gh_stdout_divert(false)
+    if not is_printed then -- The exit code stays the program's.
+      log.error("%s (the run is in %s)", failure.of(raised).message, text.shell_word(recording.path))
+    end
+  end
+  return summary.exit_code
+end
+
+---@param words string[]
+---@return integer exit_code
+local function run(words)
+  local own, program = split(words)
+  return command
+    .new(GRAMMAR, function(values)
+      return record(values, program)
+    end)
+    .run(own)
+end
+
+return { grammar = GRAMMAR, run = run }

@@ -1,0 +1,109 @@
+local gh = require("gpuhost")
+local shell_word = require("gpuhost.text").shell_word
+local t = require("tests.support")
+
+describe("gpuhost record on a GPU", function()
+  local folder = t.folder()
+  teardown(function()
+    folder:remove()
+  end)
+  local PROGRAM = shell_word(t.GPUHOST:match("(.*)/") .. "/tests/fake_cuda/cuda_program")
+
+  local function record(line, variables)
+    local result = folder:ok((variables or "") .. " timeout 100 gpuhost record -o run.sqlite --force " .. line)
+    return gh.open(folder:path("run.sqlite")), result
+  end
+  local function kernels(file)
+    return t.column(
+      file,
+      [[SELECT k.name || ' in ' || r.name || ' by ' || c.name || ' ' || count(*) FROM kernels AS k
+        JOIN ranges AS r ON r.id = k.range_id AND r.process = k.process
+        JOIN api_calls AS c ON c.id = k.api_call_id AND c.process = k.process GROUP BY k.name ORDER BY 1]]
+    )
+  end
+  local function steps(count)
+    return {
+      "first in step by cudaGraphLaunch " .. count,
+      "scale(float*) in eager by cudaLaunchKernel " .. count,
+      "second in step by cudaGraphLaunch " .. count,
+    }
+  end
+
+  it("joins kernels to their calls and ranges, and a graph's to the ranges of its capture", function()
+    local file, result = record(PROGRAM)
+    assert.same(steps(5), kernels(file))
+    assert.same({ 256 }, t.column(file, "SELECT bytes FROM transfers"))
+    local totals = file:report().totals
+    assert.same({ 0, 0, 0 }, { totals.lost, totals.dropped, totals.unattributed_ns })
+    for range, expected in pairs({ ["loop/step/layer 1"] = { "first" }, capture = {} }) do
+      local found = {}
+      for i, row in ipairs(file:report({ by = "kernel", ["in"] = range }).rows) do
+        found[i] = row.name
+      end
+      assert.same(expected, found)
+    end
+    assert.is_nil(result.err:find("fake cuda:", 1, true) or result.err:find("warning", 1, true), result.err)
+  end)
+
+  it("keeps apart processes whose correlation ids are the same", function()
+    assert.same(steps(10), kernels(record("sh -c " .. shell_word(PROGRAM .. " & " .. PROGRAM .. " fork; wait"))))
+  end)
+
+  it("takes only the windows on request, with the work that finishes after them", function()
+    local file = record("--window " .. PROGRAM)
+    assert.same(steps(2), kernels(file))
+    assert.same({ 6 }, t.column(file, "SELECT count(*) FROM kernels"))
+    assert.same(
+      { "loop step eager", "loop step eager" },
+      t.column(
+        file,
+        [[SELECT group_concat(name, ' ') FROM (SELECT c.id, name FROM captures AS c JOIN ranges AS r
+          ON r.start_ns >= c.start_ns AND r.end_ns <= c.end_ns ORDER BY r.id) GROUP BY id]]
+      )
+    )
+    assert.equal(6, file:report().totals.range_count)
+    t.contains(select(2, record("--window true")).err, "--window captured nothing")
+  end)
+
+  it("keeps native stacks on request", function()
+    local QUERY = [[SELECT DISTINCT function FROM kernels JOIN stacks USING (stack_id)
+      WHERE name = 'scale(float*)' AND file LIKE '%cuda_program.c' ORDER BY depth]]
+    assert.same({ "launch_in", "step", "main" }, t.column(record("--stacks native " .. PROGRAM), QUERY))
+    assert.same({}, t.column(record(PROGRAM), QUERY))
+  end)
+
+  it("counts the kernels that a sudden exit takes along", function()
+    local file, result = record(PROGRAM .. " _exit")
+    t.contains(result.err, "its last GPU work may be missing")
+    local kept = t.column(file, "SELECT count(*) FROM kernels WHERE graph_node IS NULL")[1]
+    kept = kept + t.column(file, "SELECT count(*) FROM transfers")[1]
+    assert.equal(6, kept + file:report().totals.lost)
+  end)
+
+  it("keeps the ranges when CUPTI refuses, and says why there are no kernels", function()
+    local file, result = record(PROGRAM, "FAKE_CUDA=cupti_error=43")
+    t.contains(result.err, "this is a MIG instance")
+    t.contains(file:facts().untimed_reason, "MIG")
+    assert.same({ 5 }, t.column(file, "SELECT count(*) FROM ranges WHERE name = 'step'"))
+  end)
+
+  it("finds the kernels that gpuhost's own tracing finds, in a program with its own SQLite and recorder", function()
+    folder:script("s.lua", "local x = gh.ones({ 32, 32 }); gh.graph(function() x:matmul(x):relu() end):replay()")
+    local QUERY = "SELECT name || count(*) FROM kernels GROUP BY name ORDER BY 1"
+    folder:ok("gpuhost run s.lua -d cuda --trace -o own.sqlite")
+    local own = t.column(gh.open(folder:path("own.sqlite")), QUERY)
+    assert.is_true(#own >= 3)
+    assert.same(own, t.column(record("gpuhost run s.lua -d cuda --trace"), QUERY))
+  end)
+
+  it("narrows the program's GPUs only on request", function()
+    local variables = "FAKE_CUDA=devices=2 CUDA_VISIBLE_DEVICES=4,GPU-6a RANK=1 LOCAL_RANK=1 WORLD_SIZE=2 "
+    for options, expected in pairs({ [""] = "4,GPU-6a\n", ["-d cuda"] = "GPU-6a\n", ["-d cuda:0"] = "4\n" }) do
+      assert.equal(
+        expected,
+        folder:ok(variables .. "gpuhost record " .. options .. " printenv CUDA_VISIBLE_DEVICES").out
+      )
+    end
+    t.contains(folder:shell(variables .. "gpuhost record -d cuda:2 true").err, "this process sees 2 GPUs")
+  end)
+end)
