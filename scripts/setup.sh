@@ -12,7 +12,7 @@ Usage: scripts/setup.sh COMMAND
   package            make a tarball for a GPU machine
   test               build, then run the tests
   test-full          also the slow checks, and comparisons with PyTorch and Nsight (downloads of several GB)
-  bench              time a step beside PyTorch (the same download), and check gh.bench's timer and diff's gate
+  bench [PART...]    time gpuhost beside nsys, PyTorch and others (the same downloads); tests/bench/all.sh names the parts
   sanitize           run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
   lint               run the linters and the type checker
 
@@ -172,14 +172,16 @@ case $command in
     find_nsight fetch
     run_tests build
     install_pytorch
-    for check in compare gpt2 chrome_trace; do
+    for check in compare gpt2 chrome_trace html_page ranks; do
       "$root/tests/reference/$check.sh" "$python"
     done
+    "$root/tests/survival/full.sh"
     install_packages "${installing_packages[@]}"
     install_conda_linters
     "$root/tests/package/install.sh" "$root/build"
     "$root/tests/package/bare_debian.sh"
     if has_cuda; then
+      "$root/tests/reference/record.sh" "$python"
       tarball=$(make_package)
       "$root/tests/package/check.sh" "$tarball"
       "$root/tests/gpu/slow_checks.sh"
@@ -188,11 +190,10 @@ case $command in
   bench)
     build_gpuhost
     install_pytorch
-    "$python" "$root/tests/bench/step.py" "$@"
-    "$python" "$root/tests/bench/start.py"
+    find_nsight fetch
     build build matmul_loop
-    (cd "$root" && GPUHOST_RUNS=build/runs build/gpuhost run tests/bench/timer_agreement.lua --device cpu --no-report)
-    "$root/tests/bench/regression_gate.sh" "$root/build/gpuhost"
+    ! has_cuda || build build nvtx_program
+    "$root/tests/bench/all.sh" "$python" "$@"
     ;;
   sanitize)
     # A finding must not pass for the exit code 1 that some tests expect.

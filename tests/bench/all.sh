@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# all.sh PYTHON [PART...]: the benchmarks of docs/performance.md, which want an idle machine. scripts/setup.sh bench
+# installs what they need.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+python=$1
+shift
+known=(start overheads record table kineto step step-costs timer gate)
+parts=("${known[@]}")
+(($# == 0)) || parts=("$@")
+GPUHOST_RUNS=$(mktemp -d)
+export GPUHOST_RUNS
+trap 'rm -rf "$GPUHOST_RUNS"' EXIT
+
+for part in "${parts[@]}"; do
+  echo "== $part"
+  if [[ $part == overheads || $part == record ]] && [[ ! -x build/tests/real_cuda/nvtx_program ]]; then
+    echo "Skipped, for want of the CUDA toolkit's NVTX headers"
+    continue
+  fi
+  case $part in
+    start) "$python" tests/bench/start.py ;;
+    overheads) "$python" tests/bench/overheads.py ;;
+    record) tests/bench/nvtx_cost.sh ;;
+    table) "$python" tests/bench/operator_table.py ;;
+    kineto) "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_report.py ;;
+    step) "$python" tests/bench/step.py ;;
+    step-costs) build/gpuhost run tests/bench/step_costs.lua --device cpu --no-report ;;
+    timer) build/gpuhost run tests/bench/timer_agreement.lua --device cpu --no-report ;;
+    gate) tests/bench/regression_gate.sh "$PWD/build/gpuhost" ;;
+    *)
+      echo "all.sh: there is no part '$part'; they are: ${known[*]}" >&2
+      exit 2
+      ;;
+  esac
+done
