@@ -16,7 +16,7 @@ add_library(injection MODULE ${injection_sources})
 set_target_properties(injection PROPERTIES OUTPUT_NAME gpuhost-inject C_VISIBILITY_PRESET hidden)
 target_link_libraries(injection PRIVATE CudaHeaders Threads::Threads)
 # It runs in other people's programs, and needs only the C library there.
-target_compile_options(injection PRIVATE -O2 -fno-sanitize=all -fno-plt -fasynchronous-unwind-tables)
+target_compile_options(injection PRIVATE -O3 -fno-sanitize=all -fno-plt -fasynchronous-unwind-tables)
 target_link_options(injection PRIVATE -fno-sanitize=all -static-libgcc -s
   LINKER:-z,nodelete LINKER:-z,defs LINKER:--exclude-libs,ALL)
 include(CheckIPOSupported)

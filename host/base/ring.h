@@ -16,6 +16,12 @@ static inline size_t gh_ring_bytes(size_t capacity)
     return sizeof(gh_ring) + capacity * sizeof(gh_event);
 }
 
+/* For the producer, which passes its own count. */
+static inline bool gh_ring_is_full(gh_ring *ring, size_t written)
+{
+    return written - atomic_load_explicit(&ring->read, memory_order_acquire) == ring->capacity;
+}
+
 /* How many of the events from `first` up to `end` lie in a row. */
 static inline size_t gh_ring_run(size_t capacity, size_t first, size_t end)
 {

@@ -11,7 +11,7 @@
 #define GH_SPOOL_SETTINGS "settings"
 #define GH_SPOOL_ENDING ".spool"
 
-enum { GH_SPOOL_RING_EVENTS = 1 << 12 };
+enum { GH_SPOOL_RING_EVENTS = 1 << 10 };
 
 typedef struct gh_spool_settings {
     int32_t driver_version; /* 0 if unknown */

@@ -188,8 +188,10 @@ gh_status gh_spool_write(void *unused, int32_t thread, const gh_event *events, s
     lock();
     size_t payload_bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        write_stacks(events[i].stack);
-        payload_bytes += gh_spool_is_short(&events[i]) ? GH_SPOOL_SHORT_EVENT : sizeof *events;
+        bool is_short = gh_spool_is_short(&events[i]);
+        payload_bytes += is_short ? GH_SPOOL_SHORT_EVENT : sizeof *events;
+        if (!is_short)
+            write_stacks(events[i].stack);
     }
     gh_spool_record *place = begin_record(payload_bytes);
     if (place) {

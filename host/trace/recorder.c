@@ -198,18 +198,13 @@ gh_thread_log *gh_thread_log_writable(void)
     return ring ? log : NULL;
 }
 
-static bool is_full(gh_ring *ring, size_t written)
-{
-    return written - atomic_load_explicit(&ring->read, memory_order_acquire) == ring->capacity;
-}
-
 /* The thread sleeps, so that the writer's work stays off its caches and its CPU time. Only if the writer does
  * not come, or there is none, does it empty the ring itself. */
 static void wait_for_room(gh_thread_log *log, size_t written)
 {
     int64_t start_ns = gh_clock_ns();
     sem_post(&recorder.wake_writer);
-    for (int naps = 0; is_full(log->ring, written); naps++) {
+    for (int naps = 0; gh_ring_is_full(log->ring, written); naps++) {
         if (naps < MOST_NAPS && !recorder.rings.take) {
             nanosleep(&(struct timespec){0, NAP_NS}, NULL);
         } else {
@@ -227,7 +222,7 @@ static void append(gh_thread_log *log, const gh_event *event)
 {
     gh_ring *ring = log->ring;
     size_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
-    if (is_full(ring, written))
+    if (gh_ring_is_full(ring, written))
         wait_for_room(log, written);
     else if (written % (RING_EVENTS / 4) == RING_EVENTS / 4 - 1)
         sem_post(&recorder.wake_writer);

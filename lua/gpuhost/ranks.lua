@@ -63,13 +63,13 @@ local function number_in(name)
 end
 
 ---Nil without a launcher. An interactive shell of srun is none, nor is the container of a job whose node has
----RANK and WORLD_SIZE but no LOCAL_RANK.
+---RANK and WORLD_SIZE but no LOCAL_RANK, for which PyTorch also writes -1.
 ---@return gpuhost.Rank?
 function ranks.current()
   for _, launcher in ipairs(LAUNCHERS) do
     local is_absent = (os.getenv(launcher.rank) or "") == ""
       or (os.getenv(launcher.size) or "") == ""
-      or launcher.rank == "RANK" and not os.getenv("LOCAL_RANK")
+      or launcher.rank == "RANK" and (os.getenv("LOCAL_RANK") or "-1") == "-1"
       or launcher.rank == "SLURM_PROCID" and os.getenv("SLURM_PTY_PORT")
     if not is_absent then
       local found = { rank = number_in(launcher.rank), world_size = number_in(launcher.size), launcher = launcher }

@@ -134,7 +134,7 @@ local function warn_of_gaps(summary, has_window)
   elseif summary.unflushed_count > 0 then
     log.warning("a process ended without its exit handlers, so its last GPU work may be missing")
   end
-  if has_window and summary.window_count == 0 then
+  if has_window and summary.window_count == 0 and summary.no_gpu_reason == 0 then
     log.warning("--window captured nothing: no process called cudaProfilerStart or cuProfilerStart")
   elseif summary.event_count == 0 and summary.no_gpu_reason == 0 and summary.spool_failure == 0 then
     log.warning("the program made no NVTX or CUDA call that could be seen")
