@@ -78,6 +78,16 @@ function sources.gpu(folder)
   return written(folder, "gpu.sqlite", export)
 end
 
+-- Short kernels with long gaps, of which the longest is the 2 ms before the last kernel.
+function sources.launch_bound(folder)
+  local export = fixtures.export()
+  for i = 0, 300 do
+    local at = 1000 + 50000 * i + (i == 300 and 1952000 or 0)
+    export:kernel({ process = 5, thread = 5, name = "tiny", from = at, to = at + 4000, start = at + 5000, ns = 2000 })
+  end
+  return written(folder, "launch_bound.sqlite", export)
+end
+
 function sources.counters(folder)
   local launches = {}
   for i, name in ipairs({ "reduce", "gemm", "reduce" }) do

@@ -19,7 +19,7 @@ end
 -- The values of a page's data blocks; a later one of a name replaces an earlier one.
 local function data_of(page)
   local data = {}
-  for name, encoded in page:gmatch('<script type="application/json" data%-name="(%a+)">(.-)</script>\n') do
+  for name, encoded in page:gmatch('<script type="application/json" data%-name="([%a_]+)">(.-)</script>\n') do
     assert.is_nil(encoded:find("<"))
     data[name] = assert(dkjson.decode(encoded))
   end
@@ -104,6 +104,15 @@ describe("export --to html", function()
       assert.equal(totals.peak_bytes, math.max(unpack(data.memory[1].y)))
       assert.is_nil(t.read(folder:path("out.html")):find(folder.root, 1, true))
     end
+  end)
+
+  it("has the report's findings, and the place of each gap in the timeline", function()
+    local source = sources.launch_bound(folder)
+    local data, report =
+      data_of(export(source, "out.html")), folder:json("gpuhost report --by gap --format json " .. source)
+    assert.same({ report.findings[1].text }, { data.reports.findings[1] })
+    local span = t.by_name(data.reports.tables, "by").gap.rows[1].span
+    assert.same({ 1000, report.rows[1].start_ns, report.rows[1].idle_ns }, { data.first_ns, span[1], span[2] })
   end)
 
   it("has only the tables that have rows, and forbids every request", function()

@@ -15,6 +15,7 @@ SECTIONS = {
     "copies": TRACE,
     "one_kernel": TRACE,
     "gpu": TRACE,
+    "launch_bound": TRACE,
     "counters": [*TRACE, "roofline"],
     "training": [*TRACE, "roofline", "memory", "metrics"],
     "hostile": [*TRACE, "roofline", "memory", "metrics"],
@@ -121,6 +122,18 @@ def check_gpu(page: Page) -> None:
     page.get_by_placeholder("Filter rows").fill("")
 
 
+def check_launch_bound(page: Page) -> None:
+    expect("the finding, once", page.locator("#summary").inner_text().count("launch-bound"), 1)
+    page.get_by_role("button", name="Idle gaps").click()
+    page.locator("#tables .link").first.click()
+    start, length = view(page)
+    expect(
+        "the end of the gap in view",
+        (start < 299 * 50000 + 7000, start + length, length < 4e6),
+        (True, 300 * 50000 + 1959000, True),
+    )
+
+
 def check_training(page: Page) -> None:
     check_zooming(page)
     page.get_by_role("button", name="Shapes").click()
@@ -165,6 +178,7 @@ def check_million(page: Page) -> None:
 
 CHECKS: dict[str, Callable[[Page], None]] = {
     "gpu": check_gpu,
+    "launch_bound": check_launch_bound,
     "training": check_training,
     "hostile": check_hostile,
     "hostile_gpu": check_hostile,

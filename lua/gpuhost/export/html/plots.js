@@ -57,11 +57,15 @@ function scatter(points, options, placeOf, drawGuides) {
   });
 }
 
+const hasRates = (points) => points.some((point) => point.gflop_per_s > 0 && point.gb_per_s > 0);
+
 /** A run does not hold its device's limits. The roofs are the least that its rates and roofline shares imply. */
 function roofline(points) {
   const intensity = (point) => point.gflop_per_s / point.gb_per_s;
+  const rated = points.filter((point) => point.roofline_share > 0);
+  const isRated = hasRates(rated);
   const [flops, bandwidth] = ["gflop_per_s", "gb_per_s"].map((key) =>
-    Math.max(...points.map((point) => (point[key] ?? 0) / Math.min(1, point.roofline_share || 1))),
+    Math.max(...(isRated ? rated : points).map((point) => (point[key] ?? 0) / (point.roofline_share || 1))),
   );
   const placed = points.filter((point) => point.gflop_per_s > 0 && point.gb_per_s > 0);
   const ridge = flops / bandwidth;
@@ -86,7 +90,7 @@ function roofline(points) {
       plot.label(middle, middle * bandwidth, `${rounded(bandwidth)} GB/s`, "end");
     },
   );
-  const hint = points.some((point) => point.roofline_share)
+  const hint = isRated
     ? "The dashed roofs follow from the Roofline column. One that limits no case may be too low."
     : "The dashed roofs are the best rates in this run, not the device's limits.";
   return [element, hint];
@@ -105,7 +109,6 @@ function throughputs(points) {
 }
 
 function showRoofline({ bench = [], op = [], shape = op, kernel = [] }) {
-  const hasRates = (points) => points.some((point) => point.gflop_per_s > 0 && point.gb_per_s > 0);
   const measured = kernel.filter((point) => point.compute_share != null && point.memory_share != null);
   const views = [
     ["Benchmarks", bench],

@@ -29,6 +29,7 @@ local NEEDS = {
   counter = "counters",
   metric = "metrics",
   memory = "allocations",
+  rank = "(SELECT DISTINCT process FROM kernel_events UNION SELECT process FROM range_events LIMIT 1, 1)",
 }
 
 ---The same file, but it runs a query only once, however many reports ask. Its parts inherit that.
@@ -81,6 +82,7 @@ local function table_of(built, general)
   local rows, omitted = {}, {}
   for i, row in ipairs(built.rows) do
     rows[i] = { cells = cells_of(row), depth = built.options.by == "range" and row.depth or nil }
+    rows[i].span = built.options.by == "gap" and { row.start_ns, row.idle_ns } or nil
     omitted[#omitted + 1] = built.omitted[row] and shown(row.name) .. " " .. built.omitted[row].name
   end
   omitted[#omitted + 1] = built.omitted[built] and built.omitted[built].name:match("%((.*)%)") .. " rows"
@@ -143,7 +145,7 @@ function reports.read(file)
     local is_possible = not NEEDS[by] or #file:sql(("SELECT 1 FROM %s LIMIT 1"):format(NEEDS[by])) > 0
     local is_wanted = is_possible and not (file.within and (by == "bench" or by == "metric"))
     local built = is_wanted and (by == "kernel" and main or build(file, by))
-    if built and built.rows[1] then
+    if built and built.rows[by == "rank" and 2 or 1] then
       listed[#listed + 1] = table_of(built, general)
       points[by] = PLOTTED[by] and tables.map(built.rows, point_of) or nil
     end
@@ -158,7 +160,7 @@ function reports.read(file)
     heading = joined(notes.heading(main)),
     footing = joined(footing),
     totals = json.object(main.totals),
-    findings = tables.map(main.findings or {}, function(finding)
+    findings = tables.map(main.findings, function(finding)
       return shown(finding.text)
     end),
     tables = listed,

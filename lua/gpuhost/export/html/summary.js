@@ -42,7 +42,7 @@ function showSummary(reports) {
       ),
     );
   }
-  const lines = [...reports.heading, ...reports.footing.filter(([label]) => label !== "Traced")];
+  const lines = [...reports.heading, ...reports.footing.filter(([label]) => label !== "Traced" && label !== "Finding")];
   section.append(definitions(lines));
   if (!tiles.length && !reports.tables.length) section.append(h("p", {}, "Nothing was traced."));
 }

@@ -12,6 +12,7 @@ const TABLE_TITLES = {
   forward: "Backward",
   counter: "Counters",
   metric: "Metrics",
+  rank: "Ranks",
   memory: "Peak memory",
   gap: "Idle gaps",
 };
@@ -41,8 +42,8 @@ function nested(rows) {
 }
 
 class Table {
-  constructor({ by, columns, rows, notes }, find) {
-    Object.assign(this, { columns, find, wanted: "", limit: ROWS_AT_ONCE, top: nested(rows) });
+  constructor({ by, columns, rows, notes }, timeline) {
+    Object.assign(this, { columns, timeline, wanted: "", limit: ROWS_AT_ONCE, top: nested(rows) });
     this.isTree = this.top.length < rows.length;
     this.hasEvents = ["op", "shape", "kernel", "range", "api"].includes(by);
     for (const row of rows) row.isFolded = rows.length > 40 && row.depth >= 1;
@@ -108,7 +109,8 @@ class Table {
     const fold = row.children.length
       ? h("button", { className: "fold", ariaExpanded: !row.isFolded, onclick: toggle }, row.isFolded ? "▸" : "▾")
       : this.isTree && h("span", { className: "fold" });
-    const link = this.hasEvents && this.find ? { className: "link", onclick: () => this.find(name) } : {};
+    const reveal = () => (row.span ? this.timeline.showSpan(...row.span) : this.timeline.find(name));
+    const link = this.timeline && (this.hasEvents || row.span) ? { className: "link", onclick: reveal } : {};
     const cell = h("td", { className: "text", title: name }, fold, h("span", link, name));
     cell.style.paddingLeft = `${8 + 14 * (row.depth ?? 0)}px`;
     return cell;
@@ -140,8 +142,8 @@ class Table {
   }
 }
 
-/** `find` shows a name's events in the timeline, if there is one. */
-function showTables(listed, find) {
+/** Rows link to the timeline, if there is one. */
+function showTables(listed, timeline) {
   if (!listed.length) return;
   const { section, toolbar } = addSection("tables", "Tables");
   const ordered = [...listed].sort((a, b) => (b.by === "bench") - (a.by === "bench"));
@@ -154,7 +156,7 @@ function showTables(listed, find) {
   const tabs = choices(
     ordered.map(({ by }) => TABLE_TITLES[by] ?? by),
     (place) => {
-      shown = made[place] ??= new Table(ordered[place], find);
+      shown = made[place] ??= new Table(ordered[place], timeline);
       holder.replaceChildren(shown.element);
       update();
     },

@@ -184,6 +184,7 @@ class Timeline {
     const { canvas } = this;
     let [last, hasMoved] = [down, false];
     const anchor = this.time(down.offsetX);
+    this.ruler = null;
     canvas.setPointerCapture(down.pointerId);
     hideTip();
     canvas.onpointermove = (pointer) => {
@@ -242,7 +243,7 @@ class Timeline {
   }
 }
 
-/** Returns a function that shows the events of one name, or undefined if there is no event. */
+/** Returns what the tables link to, or undefined if there is no event. */
 function showTimeline(reports, memory) {
   const trace = new Trace(reports.is_cpu);
   if (!trace.count) return undefined;
@@ -267,10 +268,19 @@ function showTimeline(reports, memory) {
     TIMELINE_HINT,
   ];
   section.append(view.overview, view.scroller, view.details, h("p", { className: "hint" }, hints.join(" ")));
-  return (name) => {
-    box.value = name;
-    view.search(name, true);
-    box.focus({ preventScroll: true });
-    section.scrollIntoView({ block: "nearest" });
+  const firstNs = data("first_ns");
+  return {
+    find(name) {
+      box.value = name;
+      view.search(name, true);
+      box.focus({ preventScroll: true });
+      section.scrollIntoView({ block: "nearest" });
+    },
+    /** The start is in the run's own time. */
+    showSpan(startNs, lengthNs) {
+      view.ruler = [startNs - firstNs, startNs - firstNs + lengthNs];
+      view.show(view.ruler[0] - lengthNs / 4, view.ruler[1] + lengthNs / 4);
+      section.scrollIntoView({ block: "nearest" });
+    },
   };
 }

@@ -119,7 +119,7 @@ function drawTimeline(view, height) {
     context.fillText(label, x + 4, AXIS_HEIGHT / 2);
   }
   if (view.ruler) {
-    const [from, to] = view.ruler.map((ns) => view.x(ns));
+    const [from, to] = view.ruler.map((ns) => clamp(view.x(ns), view.left, view.left + view.plotWidth));
     Object.assign(context, { fillStyle: theme.accent, globalAlpha: 0.2 }).fillRect(from, 0, to - from, height);
     context.globalAlpha = 1;
     context.fillText(duration(Math.abs(view.ruler[1] - view.ruler[0])), 8, AXIS_HEIGHT / 2);
