@@ -126,7 +126,7 @@ function showRoofline({ bench = [], op = [], shape = op, kernel = [] }) {
       views.map(([title]) => title),
       (place) => {
         const [element, hint] = views[place][1]();
-        const area = views[place][0] === "Benchmarks" ? "" : " A dot's area goes by its time.";
+        const area = views[place][0] === "Benchmarks" ? "" : " Area shows time.";
         holder.replaceChildren(element, h("p", { className: "hint" }, hint + area));
       },
     ),

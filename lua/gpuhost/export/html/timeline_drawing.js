@@ -118,7 +118,7 @@ function drawTimeline(view, height) {
     context.fillRect(x, AXIS_HEIGHT - 8, 1, 8);
     context.fillText(label, x + 4, AXIS_HEIGHT / 2);
   }
-  if (view.ruler) {
+  if (view.ruler && Math.max(...view.ruler) >= view.from && Math.min(...view.ruler) <= view.to) {
     const [from, to] = view.ruler.map((ns) => clamp(view.x(ns), view.left, view.left + view.plotWidth));
     Object.assign(context, { fillStyle: theme.accent, globalAlpha: 0.2 }).fillRect(from, 0, to - from, height);
     context.globalAlpha = 1;
