@@ -2,6 +2,7 @@
 #include "bindings/query.h"
 
 #include "base/status.h"
+#include "store/add_up.h"
 #include "store/format.h"
 #include "store/union_length.h"
 
@@ -43,6 +44,8 @@ static gh_status begin_reading(sqlite3 *db, const char *path)
     sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     int application = 0, format = 0, tables = 0;
     int result = gh_register_union_length(db);
+    if (result == SQLITE_OK)
+        result = gh_register_add_up(db);
     if (result == SQLITE_OK)
         result = sqlite3_exec(db, "PRAGMA query_only = ON; BEGIN", NULL, NULL, NULL);
     if (result == SQLITE_OK)

@@ -3,17 +3,17 @@
 -- The device is -1 for the CPU, which has kernels only if ?3, and -2 if it is unknown. A transfer's key is negative.
 -- ?4 is a JSON list of the names of communication kernels.
 SELECT iif(?3 AND e.grid_id IS NULL AND e.api_call_id IS NULL, -1, coalesce(e.device, -2)), e.start_ns, e.end_ns, e.id,
-       ?4 IS NOT NULL AND e.name_id IN (SELECT value FROM json_each(?4)),
-       (?1 IS NULL OR e.site_id IN (SELECT value FROM json_each(?1)))
-         AND (NOT ?2 OR EXISTS (SELECT 1 FROM kernel_events WHERE id = e.id)),
+       iif(?4 IS NULL, 0, e.name_id IN (SELECT value FROM json_each(?4))),
+       iif(?1 IS NULL OR e.site_id IN (SELECT value FROM json_each(?1)),
+           iif(?2, EXISTS (SELECT 1 FROM kernel_events WHERE id = e.id), 1), 0),
        e.process, e.stream, call.start_ns, coalesce(call.end_ns, call.start_ns)
 FROM main.kernel_events AS e LEFT JOIN main.api_call_events AS call ON call.id = e.api_call_id
 WHERE e.end_ns >= e.start_ns
 UNION ALL
 SELECT coalesce(e.device, -2), e.start_ns, e.end_ns, -e.id,
        iif(e.name_id IN (SELECT id FROM names WHERE text LIKE 'memset%'), 3, 2),
-       (?1 IS NULL OR e.site_id IN (SELECT value FROM json_each(?1)))
-         AND (NOT ?2 OR EXISTS (SELECT 1 FROM transfer_events WHERE id = e.id)),
+       iif(?1 IS NULL OR e.site_id IN (SELECT value FROM json_each(?1)),
+           iif(?2, EXISTS (SELECT 1 FROM transfer_events WHERE id = e.id), 1), 0),
        e.process, e.stream, call.start_ns, coalesce(call.end_ns, call.start_ns)
 FROM main.transfer_events AS e LEFT JOIN main.api_call_events AS call ON call.id = e.api_call_id
 WHERE e.end_ns >= e.start_ns

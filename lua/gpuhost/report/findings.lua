@@ -204,7 +204,7 @@ local function dominant_kernel(built, tree, found)
   end
   return {
     id = "dominant_kernel",
-    weight = share * busy_share,
+    weight = math.min(1, top.device_ns / math.max(1, built.window_ns * #built.devices)),
     text = ("%s takes %s of all kernel time, in %s"):format(
       short(top.name),
       percent(share),

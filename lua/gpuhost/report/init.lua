@@ -228,7 +228,9 @@ local function sorted(rows, ...)
   table.sort(copy, function(a, b)
     for _, key in ipairs(keys) do
       local x, y = a[key], b[key]
-      if x ~= y then
+      if type(x) == "boolean" and x ~= y then
+        return x
+      elseif x ~= y then
         return y == nil or x ~= nil and (type(x) == "string" and x < y or type(x) ~= "string" and x > y)
       end
     end

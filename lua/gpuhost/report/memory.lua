@@ -11,8 +11,8 @@ local DEVICES =
   [[SELECT device_name_id AS id, coalesce((SELECT text FROM names WHERE id = device_name_id), '?') AS name,
   total(iif(start_ns IS NULL, bytes, 0)) AS old_bytes FROM allocation_events GROUP BY 1 ORDER BY 2]]
 
----Finds a device's peak. Nothing is seen between captures, so the running sum of what was seen is off by a constant
----in each. A capture's own peak gives that constant, for the device that has it.
+---Finds a device's peak. The running sum of what was seen lacks what is older, and all that happened between captures,
+---so it is off by a constant in each. A capture's own peak gives that constant, for the device that has it.
 ---@param device table with `levels`, the rows of memory_levels.sql
 ---@param has_the_peak boolean
 local function find_peak(device, has_the_peak)
@@ -45,8 +45,9 @@ local function devices_with_peaks(file, windows)
     end
     fullest = fullest and fullest.most_bytes >= device.most_bytes and fullest or device
   end
+  local is_summed = #devices > 1 and file:facts().source -- A trace's peak is that of all its GPUs together.
   for _, device in ipairs(devices) do
-    find_peak(device, device == fullest)
+    find_peak(device, device == fullest and not is_summed)
   end
   return tables.filter(devices, function(device)
     return device.peak_bytes

@@ -99,12 +99,11 @@ end
 ---@return table? found
 ---@return boolean has_compared
 local function steady_lag(ranks, kind, sign)
-  local steps, sums, span_ns = common_steps(ranks, kind), {}, 0
+  local steps, sums = common_steps(ranks, kind), {}
   if #steps < MIN_STEPS then
     return nil, false
   end
   local values = tables.map(steps, function(rows)
-    span_ns = span_ns + sum_of(rows, "span_ns") / #rows
     for i, row in ipairs(rows) do
       sums[i] = (sums[i] or 0) + sign * row[kind .. "_ns"]
     end
@@ -112,10 +111,10 @@ local function steady_lag(ranks, kind, sign)
       return sign * row[kind .. "_ns"]
     end)
   end)
-  local index, lag_ns, squares = index_of_greatest(sums), 0, 0
-  for _, of_step in ipairs(values) do
+  local index, lag_ns, squares, span_ns = index_of_greatest(sums), 0, 0, 0
+  for step, of_step in ipairs(values) do
     local lag = lag_of(of_step, index)
-    lag_ns, squares = lag_ns + lag, squares + lag ^ 2
+    lag_ns, squares, span_ns = lag_ns + lag, squares + lag ^ 2, span_ns + steps[step][index].span_ns
   end
   local count = #steps
   local standard_error = math.sqrt(math.max(0, squares - lag_ns ^ 2 / count) / (count - 1) / count)
@@ -180,9 +179,9 @@ function straggler.find(ranks)
       is_compared and "the differences are within noise" or "too few steps or collectives are common to all ranks"
   end
   local rank = ranks[found.index]
-  local share, whole = text.percent(found.lag_ns / found.span_ns), "the time"
+  local share, whole = text.percent(found.lag_ns / found.span_ns), "its time"
   if found.step_count then
-    whole = text.counted(found.step_count, "step")
+    whole = "its " .. text.counted(found.step_count, "step")
   end
   return {
     id = "straggler",

@@ -92,13 +92,15 @@ end
 
 ---@param result any a gh_usage_result
 ---@param has_calls boolean
+---@param is_of_process boolean leave out the devices that only other processes used
 ---@return gpuhost.Usage
-local function convert(result, has_calls)
+local function convert(result, has_calls, is_of_process)
   local totals, devices, gaps = { busy_ns = 0, kernel_count = 0, kernel_ns = 0 }, {}, {}
   local is_listed, gap_count = {}, 0
   for i = 0, result.device_count - 1 do
     local device = device_of(result.devices[i], has_calls)
-    local is_idle_counted = device.name ~= "cpu" or result.device_count == 1
+    local is_idle_counted = (device.name ~= "cpu" or result.device_count == 1)
+      and not (is_of_process and device.busy_ns + device.kernel_count == 0)
     local keys =
       tables.join({ "busy_ns", "kernel_count", "kernel_ns", is_idle_counted and "idle_ns" or nil }, SUMS, COUNTS)
     for _, key in ipairs(keys) do
@@ -163,7 +165,7 @@ function usage.measure(file, tree, facts, max_gaps)
       errors.raise("cannot query '%s': %s", file.path, errors.from_host())
     end
     local result = C.gh_usage_result_of(out[0])
-    local converted = result.is_ordered and convert(result, has_calls)
+    local converted = result.is_ordered and convert(result, has_calls, file.process ~= nil)
     C.gh_usage_destroy(out[0])
     return converted
   end
