@@ -21,7 +21,7 @@ for ((turn = 0; turn < turns; turn++)); do
     echo "nvtx_cost.sh: gpuhost record kept $kept of $pairs ranges" >&2
     exit 1
   }
-  "$nsys" profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs "${program[@]}" |
+  "$nsys" profile -t nvtx --sample=none --cpuctxsw=none -f true -o report "${program[@]}" |
     grep -E '^[0-9.]+ [0-9.]+$' >>theirs
 done
 
