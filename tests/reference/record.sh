@@ -41,7 +41,7 @@ compare "$program" forms 600
 echo "== Python's nvtx package, beside nsys"
 compare "$python" "$root/tests/reference/nvtx_ranges.py"
 
-# The second rank's only range must be the longer, and the files must lie together.
+# The second rank's only range must be the longer, and the report on the job's folder must name it.
 check_job() {
   local files=("$1"/rank-*.sqlite) lengths=()
   [[ ${#files[@]} == 2 ]]
@@ -51,7 +51,7 @@ check_job() {
     lengths+=("$(query "${files[rank]}" "SELECT end_ns - start_ns FROM ranges WHERE name = 'work'")")
   done
   ((lengths[1] > lengths[0] + 200000000))
-  echo "two ranks in $1, of which rank 1 is the slow one"
+  "$gpuhost" report "$1" | grep 'rank 1 is the straggler'
 }
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
