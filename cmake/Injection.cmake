@@ -19,7 +19,8 @@ target_link_libraries(injection PRIVATE CudaHeaders Threads::Threads)
 target_compile_options(injection PRIVATE -O3 -fno-sanitize=all -fno-plt -fasynchronous-unwind-tables)
 target_link_options(injection PRIVATE -fno-sanitize=all -static-libgcc -s
   LINKER:-z,nodelete LINKER:-z,defs LINKER:--exclude-libs,ALL)
-include(CheckIPOSupported)
-check_ipo_supported(RESULT has_link_time_optimisation LANGUAGES C)
-set_target_properties(injection PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_link_time_optimisation})
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU") # Inlines a range's way through four files. Clang would need another linker.
+  target_compile_options(injection PRIVATE -flto)
+  target_link_options(injection PRIVATE -O3 -flto=auto)
+endif()
 string(APPEND manifest "libgpuhost-inject.so|$<TARGET_FILE:injection>\n")

@@ -92,10 +92,10 @@ typedef struct gh_activity {
     gh_name name;
     int64_t start_ns, end_ns; /* on the clock of events */
     int64_t amount;           /* a transfer's bytes, or a kernel's shared memory */
+    int64_t graph_node;       /* the driver's id; 0 outside graphs */
     uint32_t correlation;
     int32_t thread, device, stream;
     int32_t grid[3], block[3], registers;
-    int64_t graph_node; /* the driver's id; 0 outside graphs */
     int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
     /* For a graph whose nodes were not listed: the ranges pushed during its capture that were open around the
      * node, outermost first, each followed by GH_RANGE_SEPARATOR. */

@@ -44,6 +44,7 @@ struct gh_spool_reader {
     int32_t process;
     int64_t serial;                     /* keeps its ranges' ids apart from other processes' */
     int64_t window_start_ns, latest_ns; /* the first is 0 between windows */
+    int64_t alive_ns;                   /* when the process was last seen running */
     char path[];
 };
 
@@ -312,7 +313,7 @@ static void read_once(gh_spool_reader *reader, gh_spool_header *header, bool is_
 static void sum_up(gh_spool_reader *reader, const gh_spool_header *header, bool is_running)
 {
     gh_spool_destination *to = reader->to;
-    end_window(reader, reader->latest_ns, true);
+    end_window(reader, reader->alive_ns > reader->latest_ns ? reader->alive_ns : reader->latest_ns, true);
     to->summary.running_count += is_running;
     to->summary.unflushed_count += header->owes_gpu_work;
     if (reader->is_damaged || header->error)
@@ -342,8 +343,8 @@ static bool read_open_file(gh_spool_reader *reader, int64_t final_ns)
     }
     int64_t now_ns = final_ns ? final_ns : gh_clock_ns();
     int lock_error = flock(reader->descriptor, LOCK_SH | LOCK_NB) == 0 ? 0 : errno;
-    if (lock_error && now_ns > reader->latest_ns)
-        reader->latest_ns = now_ns;
+    if (lock_error)
+        reader->alive_ns = now_ns;
     bool is_last = !lock_error || final_ns;
 
     gh_timeline_switch_process(reader->to->timeline, reader->process, &reader->calls);

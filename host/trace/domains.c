@@ -18,10 +18,12 @@ static inline void record_now(gh_thread_log *log, gh_event_kind kind, gh_name na
 {
     unsigned capture = atomic_load_explicit(&gh_recorder_capture, memory_order_acquire);
     /* Making the ring is no part of the thread's first range. */
-    if (capture == 0 || (!log->ring && !gh_thread_log_writable()))
+    if (capture != 0 && !log->ring)
+        gh_thread_log_writable();
+    gh_ring *ring = log->ring;
+    if (capture == 0 || !ring)
         return;
     int64_t time_ns = gh_clock_ns();
-    gh_ring *ring = log->ring;
     size_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
     if (capture != log->announced_capture || gh_ring_is_full(ring, written)) {
         gh_record(&(gh_event){.time_ns = time_ns, .kind = kind, .name = name});

@@ -189,7 +189,7 @@ gh_thread_log *gh_thread_log_writable(void)
         return log;
     gh_ring *ring = recorder.rings.take ? NULL : allocate_ring();
     pthread_mutex_lock(&recorder.lock);
-    if (recorder.rings.take) {
+    if (!ring && recorder.rings.take) {
         drain_all(); /* There is no writer to free the rings of threads that have ended. */
         ring = recorder.rings.take(log->thread);
     }

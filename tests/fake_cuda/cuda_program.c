@@ -1,6 +1,6 @@
 /* cuda_program [ENDING]: launches through the runtime API, replays a graph and opens two profiler windows,
  * for the tests of gpuhost record. With "fork" it also has a child that exits; with "_exit" it skips its own
- * exit handlers. */
+ * exit handlers; with "linger" its events are read while it lives. */
 #include "library_work.h"
 
 #include <cudaProfiler.h>
@@ -101,6 +101,8 @@ int main(int count, char **arguments)
         return 0;
     }
     wait(NULL);
+    if (strcmp(ending, "linger") == 0)
+        usleep(200000);
     if (strcmp(ending, "_exit") == 0)
         _exit(0);
     return 0;

@@ -50,7 +50,7 @@ describe("gpuhost record on a GPU", function()
   end)
 
   it("takes only the windows on request, with the work that finishes after them", function()
-    local file = record("--window " .. PROGRAM)
+    local file = record("--window " .. PROGRAM .. " linger")
     assert.same(steps(2), kernels(file))
     assert.same({ 6 }, t.column(file, "SELECT count(*) FROM kernels"))
     assert.same(

@@ -82,8 +82,8 @@ void CUPTIAPI gh_cupti_buffer_completed(CUcontext context, uint32_t stream, uint
 }
 
 /* From the C++ library, which has no C header. The injection library does not bring that along. */
-__attribute__((weak)) char *__cxa_demangle(const char *mangled, char *buffer, size_t *length,
-                                           int *status); // NOLINT
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+__attribute__((weak)) char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status);
 
 static gh_name kernel_name(const char *mangled)
 {
