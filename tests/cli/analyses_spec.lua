@@ -183,7 +183,7 @@ describe("the analyses", function()
     it("of each kind, the weightiest first", function()
       local made = trace()
       for i = 0, 19 do
-        made:work(i == 0 and "gemm" or "k" .. i, i == 0 and 0 or 3000 + i, 3001 + i)
+        made:work(i < 3 and "gemm" or "k" .. i, i == 0 and 0 or 3000 + i, 3001 + i)
       end
       assert.same({ "dominant_kernel", "compute_bound" }, ids(made))
       made:work(NCCL, 3020, 5000):work("Memcpy DtoH", 5000, 6500):range("save", 6500, 10000):work("k", 10000, 10001)

@@ -134,7 +134,7 @@ function CPU_RULES.overhead_bound(s)
   local d = s.device
   if d.busy_ns < 0.5 * s.span_ns and d.median_kernel_ns < SMALL_CPU_KERNEL_NS and d.long_idle_ns < 0.5 * d.idle_ns then
     return 1 - d.busy_ns / s.span_ns,
-      ("kernels ran %s %s and the median one lasts %s: calling and tracing operators costs more than their work"):format(
+      ("kernels ran %s %s and the median one lasts %s: calling and tracing them costs more than their work"):format(
         percent(d.busy_ns / s.span_ns),
         s.of_time,
         text.duration(d.median_kernel_ns)
@@ -194,12 +194,12 @@ local function dominant_kernel(built, tree, found)
     by_name[kernel.name], sum.calls, sum.device_ns = sum, sum.calls + kernel.calls, sum.device_ns + kernel.device_ns
     top = top and top.device_ns >= sum.device_ns and top or sum
   end
-  if count < 3 or top.device_ns < 0.4 * totals.kernel_ns then
+  if count < 3 or top.calls < 3 or top.device_ns == 0 or top.device_ns < 0.4 * totals.kernel_ns then
     return nil
   end
   local share = top.device_ns / totals.kernel_ns
   local busy_share = totals.idle_ns and totals.busy_ns and totals.busy_ns / (totals.busy_ns + totals.idle_ns) or 1
-  if top.name:lower():find("ccl.*kernel") or found[1] and busy_share < 0.25 or not (share > 0) then
+  if top.name:lower():find("ccl.*kernel") or found[1] and busy_share < 0.25 then
     return nil -- NCCL has a rule of its own, and an idle device has greater troubles.
   end
   return {
