@@ -78,7 +78,7 @@ local FIELDS = tables.join(
 ---@param has_calls boolean
 ---@return table
 local function device_of(measured, has_calls)
-  local device = { name = device_name(measured.device) }
+  local device = { name = device_name(measured.device) } ---@type table<string, any>
   for _, key in ipairs(FIELDS) do
     device[key] = tonumber(measured[key])
   end
@@ -192,7 +192,7 @@ function usage.add_to(built, measured)
   -- Work that a range is given by time was chosen here by time alone, which other threads and processes can upset.
   local is_same_work = not built.options["in"] or found.kernel_ns == totals.kernel_ns
   local is_obstructed = usage.obstacle(built.run) ~= nil
-  totals.busy_ns = is_same_work and found.busy_ns or nil
+  totals.busy_ns = (is_same_work and found.busy_ns or nil) --[[@as number]]
   for _, key in ipairs(usage.KEYS) do
     totals[key] = found[key]
   end
