@@ -123,7 +123,10 @@ local function run(words)
   end
 
   local path, before, after = script_line.split(words)
-  local original = stored_run.read(path or errors.usage("rerun needs a run file; gpuhost list names those kept here"))
+  if not path then
+    errors.usage("rerun needs a run file; gpuhost list names those kept here")
+  end
+  local original = stored_run.read(path --[[@as string]])
   local line = script_line.new(original.script, original.path, before, after)
   log.info("running %s from %s with your rights; --extract DIR only writes it out", original.script.path, original.path)
   for _, file in ipairs(original.data_files) do

@@ -47,7 +47,10 @@ local function current_file()
   if context.tracing and devices.get().name ~= "cpu" then
     trace.paused(devices.synchronize) -- A GPU's last records come when a capture ends.
   end
-  return trace.file() or errors.raise("nothing has been recorded yet; try :profile EXPR or gh.trace.start()")
+  if not recording.path then
+    errors.raise("nothing has been recorded yet; try :profile EXPR or gh.trace.start()")
+  end
+  return (assert(trace.file()))
 end
 
 ---@param code string
