@@ -27,6 +27,8 @@ typedef uint32_t gh_name;
 
 /* Thread-safe. Returns 0 when host memory runs out. */
 gh_name gh_name_intern(const char *text);
+/* Whether that has ever failed, so that what was recorded may lack a name. */
+bool gh_name_was_lost(void);
 /* Returns "" for 0 and for unknown names. */
 const char *gh_name_text(gh_name name);
 

@@ -8,13 +8,23 @@ enum { RECENT_NAMES = 128 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gh_intern_table names;
+static bool has_lost_one;
 
 gh_name gh_name_intern(const char *text)
 {
     pthread_mutex_lock(&lock);
     gh_name name = gh_intern(&names, text, strlen(text));
+    has_lost_one |= name == 0;
     pthread_mutex_unlock(&lock);
     return name;
+}
+
+bool gh_name_was_lost(void)
+{
+    pthread_mutex_lock(&lock);
+    bool was_lost = has_lost_one;
+    pthread_mutex_unlock(&lock);
+    return was_lost;
 }
 
 const char *gh_name_text(gh_name name)

@@ -165,6 +165,8 @@ static gh_status finish(const char *status, int exit_code, const char *error)
     if (!run.file)
         return GH_OK;
     gh_status result = gh_recorder_detach();
+    if (result == GH_OK && gh_name_was_lost())
+        result = gh_fail(GH_ERR_HOST_MEMORY, "host memory ran out, so '%.900s' lacks some names", run.path);
     if (result != GH_OK)
         set_ending(error ? exit_code : 1, gh_last_error());
     else if (error)

@@ -6,7 +6,8 @@ local t = require("tests.support")
 local text = require("gpuhost.text")
 
 -- full.sh sets the variable.
-local cases = { IS_FULL = os.getenv("GPUHOST_FULL_SWEEPS") ~= nil }
+local SWEEPS = os.getenv("GPUHOST_SWEEPS")
+local cases = { IS_FULL = SWEEPS ~= nil, IS_EXHAUSTIVE = SWEEPS == "exhaustive" }
 
 local BATCH, MOST_SHOWN = 400, 12
 

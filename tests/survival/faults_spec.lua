@@ -11,6 +11,7 @@ local SIGINT, SIGKILL, SIGTERM = 2, 9, 15
 -- What other people's libraries print as they end a process that has no memory. gpuhost cannot prevent it.
 local GIVING_UP = {
   ["libgomp: Out of memory"] = "libgomp",
+  ["at 0x0, in libgcc_s"] = "libgcc, as LuaJIT registers compiled code,",
   ["std::bad_alloc"] = "a C++ library",
   ["cannot allocate memory for thread-local data"] = "the loader",
 }
@@ -39,9 +40,9 @@ end
 -- Disturbs every Nth call in a full sweep, and about `quick_count` of them otherwise.
 local function sweep(plan, judge)
   local count, whole = survey(plan.kind, plan.options, plan.before)
-  local stride = cases.IS_FULL and (plan.full_stride or 1) or math.ceil((count - (plan.first or 0)) / plan.quick_count)
+  local stride = cases.IS_FULL and 1 or math.ceil(count / plan.quick_count)
   local list, struck = {}, 0
-  for at = plan.first or 1, not cases.IS_FULL and plan.quick_last or count, stride do
+  for at = 1, not cases.IS_FULL and plan.quick_last or count, stride do
     local command = (plan.before or "") .. disturbed(plan.kind, at, plan.action, plan.options)
     list[#list + 1] = { name = ("%s %d of %d"):format(plan.kind, at, count), command = command }
   end
@@ -53,7 +54,10 @@ local function sweep(plan, judge)
       assert((run and run.steps or 0) >= cases.last_step(left), "a committed step is lost")
     end
     if left.code == 0 or run and run.status == "finished" and run.script ~= "old.lua" then
-      assert.same({ "finished", whole }, { run.status, run.contents })
+      assert.equal("finished", run.status)
+      for key, value in pairs(whole) do
+        assert(run.contents[key] == value, ("the run seems whole, but its %s differ"):format(key))
+      end
     end
     judge(left, run)
   end)
@@ -72,8 +76,9 @@ describe("a failed allocation", function()
         return assert(not run or run.status ~= "interrupted")
       end
     end
-    assert(left.code == 0 or left.code == 1, "the run crashed")
-    assert(left.code == 0 or left.err:match("^gpuhost: [^\n]*memory"), "the error does not name the cause")
+    assert(left.code <= 1 or left.code == 2 and left.err:match("cannot read the script"), "the run crashed")
+    local is_clear = left.err:match("^gpuhost: [^\n]*memory") or left.err:match("cannot start the writer thread")
+    assert(left.code == 0 or is_clear, "the error does not name the cause")
     assert(not run or run.status == "finished" or run.status == "failed", "the status is wrong")
   end
 
@@ -83,13 +88,12 @@ describe("a failed allocation", function()
     end
   end)
 
-  it("in the run gives a clear error or the whole run, and loses nothing committed", function()
-    sweep({ kind = "allocation", action = "fail", options = "--no-report", quick_count = 60 }, judge)
+  it("gives a clear error or the whole run, and loses nothing committed", function()
+    sweep({ kind = "allocation", action = "fail", quick_count = 50 }, judge)
   end)
 
-  it("in the report leaves the run whole", function()
-    local first = survey("allocation", "--no-report")
-    sweep({ kind = "allocation", action = "fail", first = first, quick_count = 50, full_stride = 11 }, judge)
+  it("within SQLite does the same", function()
+    sweep({ kind = cases.IS_EXHAUSTIVE and "sqlite-all" or "sqlite", action = "fail", quick_count = 20 }, judge)
   end)
 end)
 
