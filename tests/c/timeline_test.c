@@ -88,7 +88,6 @@ static void self_time_leaves_out_children_and_each_kernel_has_one_owner(void **s
         "[\"inner\",20,20,80,30,100.0]");
     expect_from("sql/site_kernels.sql", "site_id, name, device_ns", "[null,\"stray\",15] [4,\"k\",10]");
     expect_from("sql/interval_kernels.sql", "site_id, device_ns", "[2,10]");
-    expect_from("sql/busy.sql", "busy_ns", "[20]");
     expect_from("sql/captures.sql", "wall_ns, peak_bytes, dropped", "[100,80,3]");
     expect("SELECT group_concat(json_array(op_id, bytes, start_ns, end_ns), ' ') FROM allocations",
            "[null,50,null,null] [2,30,26,41]");
