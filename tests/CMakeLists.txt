@@ -17,6 +17,10 @@ add_executable(matmul_loop EXCLUDE_FROM_ALL bench/matmul_loop.c)
 target_link_libraries(matmul_loop PRIVATE host)
 add_dependencies(tests matmul_loop)
 
+# fuzz/run.sh builds this with clang. The target only gives clang-tidy its flags.
+add_library(fuzz_harness OBJECT EXCLUDE_FROM_ALL fuzz/harness.c)
+target_link_libraries(fuzz_harness PRIVATE LuaJIT)
+
 # The other arguments are variables for the environment.
 function(add_specs_on device name specs)
   add_test(NAME ${name} COMMAND gpuhost run tests/run.lua --device ${device} --specs ${specs}

@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Fuzzes the readers with libFuzzer, all at once: tests/fuzz/run.sh [SECONDS] [TARGET...]
+# It needs build/, clang and libclang-rt-dev. Each target's corpus, log and findings stay in build/fuzz/TARGET.
+# To repeat a finding: GPUHOST_FUZZ_TARGET=TARGET build/fuzz/harness FILE, which leaves what it read in TARGET/work.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+seconds=${1:-600}
+targets=("${@:2}")
+[ ${#targets[@]} -gt 0 ] || targets=(safetensors tokens checkpoint llmc_weights bpe llmc_tokenizer kineto ncu_csv param nsys run_file)
+out=build/fuzz
+sanitize=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
+
+# Links what gpuhost does, but with instrumented copies of the readers and the harness for its main.
+build() {
+  cmake --build build --target gpuhost -j "$(nproc)" >/dev/null
+  mkdir -p $out/objects
+  local words word source object inputs=() stale=()
+  read -ra words <build/CMakeFiles/gpuhost.dir/link.txt
+  for word in "${words[@]//\"/}"; do
+    source=${word#CMakeFiles/*.dir/} source=${source%.o}
+    case $source in
+    host/vm/main.c | host/formats/*.c | host/store/stage*.c | host/store/sorter.c | host/store/usage.c | host/store/query.c)
+      [ "$source" != host/vm/main.c ] || source=tests/fuzz/harness.c
+      object=$out/objects/${source##*/}.o
+      [[ $object -nt build/$word && $object -nt $source ]] || stale+=("$source" -o "$object")
+      inputs+=("$object")
+      ;;
+    *) case $word in *.o) inputs+=("build/$word") ;; /*.so | -l*) inputs+=("$word") ;; esac ;;
+    esac
+  done
+  local flags
+  read -ra flags <<<"$(pkg-config --cflags luajit)"
+  [ ${#stale[@]} -eq 0 ] || printf '%s\n' "${stale[@]}" | xargs -n 3 -P "$(nproc)" \
+    clang -c -O1 -gline-tables-only -std=gnu17 -D_GNU_SOURCE -I. -Ihost "${flags[@]}" "${sanitize[@]}"
+  clang++ "${sanitize[@]}" -rdynamic "${inputs[@]}" -o $out/harness
+}
+
+# Prints one row of the table, and fails if the target found anything.
+fuzz() {
+  local folder=$out/$1 status=0 wall user system executions findings TIMEFORMAT='%R %U %S'
+  rm -rf "$folder/findings"
+  mkdir -p "$folder/corpus" "$folder/findings"
+  { time GPUHOST_FUZZ_TARGET=$1 $out/harness "$folder/corpus" "$folder/seeds" -max_total_time="$seconds" -timeout=60 \
+    -rss_limit_mb=1500 -malloc_limit_mb=256 -close_fd_mask=3 -print_final_stats=1 -report_slow_units=30 \
+    -artifact_prefix="$folder/findings/" >"$folder/log" 2>&1; } 2>"$folder/time" || status=$?
+  read -r wall user system < <(tail -n 1 "$folder/time")
+  executions=$(sed -n 's/^stat::number_of_executed_units: *//p' "$folder/log")
+  findings=$(find "$folder/findings" -type f ! -name '*.txt' | wc -l)
+  awk "BEGIN { printf \"%-16s %8.0f %8.0f %12d %9d %5d\n\", \"$1\", $wall, $user + $system, ${executions:-0}, $findings, $status }"
+  [ "$status" -eq 0 ] && [ "$findings" -eq 0 ]
+}
+
+build
+export CUDA_VISIBLE_DEVICES=-1 OMP_NUM_THREADS=1 LC_ALL=C ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32
+[ -d $out/run_file/seeds ] || build/gpuhost run tests/fuzz/seeds.lua -o $out/seeding.sqlite --force -l error >/dev/null
+for target in "${targets[@]}"; do
+  [ -d "$out/$target/seeds" ] || { echo "there is no target '$target'" >&2 && exit 2; }
+done
+
+printf '%-16s %8s %8s %12s %9s %5s\n' target 'wall, s' 'CPU, s' executions findings exit
+jobs=() failed=0
+for target in "${targets[@]}"; do
+  fuzz "$target" &
+  jobs+=($!)
+done
+for job in "${jobs[@]}"; do
+  wait "$job" || failed=1
+done
+exit $failed
