@@ -5,6 +5,8 @@
 
 #include <yajl/yajl_parse.h>
 
+enum { MAX_DEPTH = 100, MAX_TOKENS = 4 * 1000 * 1000 };
+
 struct gh_json {
     GH_LIST(gh_json_token) tokens;
 };
@@ -16,6 +18,8 @@ typedef struct parser {
     size_t size_bytes;
     size_t counted_bytes; /* those whose line breaks `line` includes */
     int32_t line;
+    int depth;
+    gh_status refusal; /* of a document beyond the limits */
 } parser;
 
 /* Moves to the line of the last byte before `end`. A line ends in LF, CRLF or CR. */
@@ -27,10 +31,15 @@ static void advance(parser *p, size_t end)
     }
 }
 
-/* Returns 0, which cancels the parse, when host memory runs out. */
+/* Returns 0, which cancels the parse, at a limit or when host memory runs out. */
 static int add(parser *p, int32_t kind, const void *text, size_t size_bytes)
 {
-    if (!GH_LIST_GROW(p->json->tokens))
+    p->depth += (kind == GH_JSON_ARRAY || kind == GH_JSON_OBJECT) - (kind == GH_JSON_CLOSE);
+    if (p->depth > MAX_DEPTH)
+        p->refusal = gh_fail(GH_ERR_FORMAT, "values are nested more than %d deep", MAX_DEPTH);
+    else if (p->json->tokens.count == MAX_TOKENS)
+        p->refusal = gh_fail(GH_ERR_FORMAT, "it has more than 4,000,000 keys, values and brackets");
+    if (p->refusal != GH_OK || !GH_LIST_GROW(p->json->tokens))
         return 0;
     char *copy = malloc(size_bytes + 1);
     if (!copy)
@@ -111,7 +120,7 @@ static gh_status read_tokens(parser *p)
     if (result == yajl_status_ok)
         result = yajl_complete_parse(p->reader);
     if (result == yajl_status_client_canceled)
-        return out_of_memory();
+        return p->refusal != GH_OK ? p->refusal : out_of_memory();
     return result == yajl_status_ok ? GH_OK : syntax_error(p->reader);
 }
 

@@ -4,15 +4,38 @@ local C = require("gpuhost.capi")
 
 local files = {}
 
+local MIB = 2 ^ 20
+
+---@param file file*
+---@param max_bytes integer
+---@return string? contents
+---@return string? problem
+local function read_at_most(file, max_bytes)
+  local pieces, size_bytes = {}, 0
+  local piece, problem = file:read(MIB)
+  while piece and size_bytes <= max_bytes do
+    pieces[#pieces + 1], size_bytes = piece, size_bytes + #piece
+    piece, problem = file:read(MIB)
+  end
+  problem = size_bytes > max_bytes and ("it is larger than %d MiB"):format(max_bytes / MIB) or problem
+  return not problem and table.concat(pieces) or nil, problem
+end
+
 ---@param path string
+---@param max_bytes? integer a larger file is refused without being read to its end
 ---@return string? contents
 ---@return string? problem without the path
-function files.read(path)
+function files.read(path, max_bytes)
   local file, problem = io.open(path, "rb")
   if not file then
     return nil, tostring(problem):match(".*: (.*)")
   end
-  local contents, read_problem = file:read("*a")
+  local contents, read_problem
+  if max_bytes then
+    contents, read_problem = read_at_most(file, max_bytes)
+  else
+    contents, read_problem = file:read("*a")
+  end
   file:close()
   return contents, read_problem
 end

@@ -4,10 +4,9 @@ local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
 local text = require("gpuhost.text")
 
-local json_reader = {}
-
-local MAX_DEPTH = 100
 local MAX_BYTES = 64 * 2 ^ 20
+
+local json_reader = { MAX_BYTES = MAX_BYTES }
 
 ---@class gpuhost.JsonLayout
 ---@field keys? string[] an object's, as written; an array has none
@@ -61,15 +60,13 @@ function json_reader.read(source, path)
     return C.gh_json_token_at(tokens, taken - 1)
   end
 
-  local function value_of(token, depth)
+  local function value_of(token)
     if token.kind == C.GH_JSON_STRING then
       return ffi.string(token.text, token.text_bytes)
     elseif token.kind == C.GH_JSON_NUMBER then
       return tonumber(ffi.string(token.text))
     elseif token.kind ~= C.GH_JSON_ARRAY and token.kind ~= C.GH_JSON_OBJECT then
       return LITERALS[token.kind]
-    elseif depth > MAX_DEPTH then
-      fail(token.line, "values are nested more than %d deep", MAX_DEPTH)
     end
     local value, layout = {}, { keys = token.kind == C.GH_JSON_OBJECT and {} or nil, lines = {}, count = 0 }
     local first = take()
@@ -82,14 +79,14 @@ function json_reader.read(source, path)
         layout.keys[layout.count] = key
       end
       layout.lines[key] = first.line
-      value[key] = value_of(layout.keys and take() or first, depth + 1)
+      value[key] = value_of(layout.keys and take() or first)
       first = take()
     end
     layouts[value] = layout
     return value
   end
 
-  local value = value_of(take(), 1)
+  local value = value_of(take())
   C.gh_json_destroy(ffi.gc(tokens, nil))
   return value, layouts
 end

@@ -36,13 +36,14 @@ function sources.find(paths)
 end
 
 ---@param path string
+---@param max_bytes? integer as for files.read
 ---@return string? contents
 ---@return string? problem without the path
-function sources.read(path)
+function sources.read(path, max_bytes)
   if stored[path] then
     return stored[path]
   end
-  return files.read(path)
+  return files.read(path, max_bytes)
 end
 
 ---Where the original found a module, if this is a rerun.

@@ -21,6 +21,9 @@ function failure.of(value)
   message = message:gsub("(module '[^\n]*' not found):\n.*", "%1 beside the script or on package.path")
   message = message:gsub("%s*\n%s*", " ")
   message = message:gsub("^C%+%+ exception$", "a C++ library threw an exception, as oneDNN does when memory runs out")
+  if message:match("^gpuhost/") then
+    message = require("gpuhost.damage").explain() or message
+  end
   -- Lua blames the innermost line, which may be the library's or, with error(text, 0), none.
   if message:match("^gpuhost/") or not message:match("^.-:%d+: ") then
     message = origin.location .. message

@@ -20,6 +20,7 @@ Tokenizer.__index = Tokenizer
 
 -- Hugging Face's names, and OpenAI's.
 local FILE_PAIRS = { { "vocab.json", "merges.txt" }, { "encoder.json", "vocab.bpe" } }
+local MAX_FILE_BYTES = 256 * 2 ^ 20
 
 ---@param create function
 ---@param ... string[] a path and its file's contents
@@ -45,10 +46,10 @@ local function make(create, ...)
 end
 
 ---@param path string
----@param read? fun(path: string): string?, string?
+---@param read? fun(path: string, max_bytes: integer): string?, string?
 ---@return string[]
 local function source_of(path, read)
-  local contents, problem = (read or files.read)(path)
+  local contents, problem = (read or files.read)(path, MAX_FILE_BYTES)
   if not contents then
     errors.raise("cannot read a tokenizer from '%s': %s", path, problem)
   end
@@ -57,14 +58,15 @@ end
 
 ---The wrong file, such as a model's, may be too large to read; its start is enough to refuse it.
 ---@param path string
+---@param max_bytes integer
 ---@return string? contents
 ---@return string? problem
-local function read_llmc(path)
+local function read_llmc(path, max_bytes)
   local start = paths.start_of(path)
   if #start >= 4 and ffi.cast("const int32_t *", start)[0] ~= C.GH_TOKENIZER_MAGIC then
     return start
   end
-  return files.read(path)
+  return files.read(path, max_bytes)
 end
 
 ---@param path string

@@ -35,7 +35,7 @@ local function read_json(path)
   if C.gh_path_kind(path) == C.GH_PATH_MISSING then
     return nil
   end
-  local source, problem = files.read(path)
+  local source, problem = files.read(path, json_reader.MAX_BYTES)
   if not source then
     errors.raise("cannot load '%s': %s", path, problem)
   end

@@ -1,4 +1,5 @@
 -- Nsight Compute's CSV. ncu times each launch alone and gives no start, so the launches are laid end to end.
+local log = require("gpuhost.log")
 local ncu_numbers = require("gpuhost.formats.ncu_numbers")
 local ncu_table = require("gpuhost.formats.ncu_table")
 local tables = require("gpuhost.tables")
@@ -58,6 +59,11 @@ local function find_decimal_mark(job)
       first.line
     )
   end
+  local stray = without_unit[mark == "." and "," or "."]
+  if witnesses == certain and stray and stray.value:find("^%d+[.,]%d%d$") then
+    local format = "'%s' has '%s' on line %d, unlike its other numbers, so such values are left out as text"
+    log.warning(format, job.path, stray.value, stray.line)
+  end
   return mark or "."
 end
 
@@ -87,9 +93,9 @@ end
 local function range_names(about)
   local pushed, started = {}, {}
   for title, cell in pairs(about) do
-    if title:find("Push/Pop_Range", 1, true) then
+    if title:lower():find("push/pop_range", 1, true) then
       add_range_names(cell, pushed)
-    elseif title:find("Start/Stop_Range", 1, true) then
+    elseif title:lower():find("start/stop_range", 1, true) then
       add_range_names((cell:gsub('"%d+:', '"')), started)
     end
   end

@@ -4,10 +4,19 @@ local C = require("gpuhost.capi")
 
 local ncu_table = {}
 
-local SEARCH_CHUNK_BYTES = 2 ^ 20
+local CHUNK_BYTES, MAX_ROW_BYTES, MAX_ROW_LINES = 2 ^ 20, 16 * 2 ^ 20, 1000
 
--- At the start of a line. A spreadsheet may have dropped the quotes, or changed the separator.
-local HEADER = '("?)ID"?([,;\t])"?Process ID'
+-- In lower case. A spreadsheet may have dropped the quotes, changed the separator or moved the columns.
+local PROCESS_TITLE = '[,;\t\r\n\191] *"? *process id *"? *[,;\t\r\n]'
+
+-- By their lower case, the titles that the readers look up.
+local TITLES = {}
+for title in ("ID,Process ID,Kernel Name,Stream,Block Size,Grid Size,Device,CC"):gmatch("[^,]+") do
+  TITLES[title:lower()] = title
+end
+for _, title in ipairs({ "Section Name", "Metric Name", "Metric Unit", "Metric Value" }) do
+  TITLES[title:lower()] = title
+end
 
 ---@class gpuhost.NcuMetric
 ---@field section string?
@@ -26,12 +35,12 @@ local HEADER = '("?)ID"?([,;\t])"?Process ID'
 function ncu_table.is_in(path)
   local file, tail, is_found = io.open(path, "rb"), "\n", false
   while file and not is_found do
-    local chunk = file:read(SEARCH_CHUNK_BYTES)
+    local chunk = file:read(CHUNK_BYTES)
     if not chunk then
       break
     end
-    chunk = tail .. chunk
-    is_found = chunk:find("Process ID", 1, true) ~= nil and chunk:find("[\n\191]" .. HEADER) ~= nil
+    chunk = tail .. chunk:lower()
+    is_found = chunk:find("process id", 1, true) ~= nil and chunk:find(PROCESS_TITLE) ~= nil
     tail = chunk:sub(-32)
   end
   if file then
@@ -40,14 +49,40 @@ function ncu_table.is_in(path)
   return is_found
 end
 
+---Lines end in LF, CRLF or CR.
+---@param job gpuhost.ImportJob
+---@param file file*
+---@return fun(): string?
+local function lines_of(job, file)
+  local buffer, at, has_ended = "", 1, false
+  return function()
+    local stop = buffer:find("\n", at, true)
+    while not stop and not has_ended do
+      local chunk = file:read(CHUNK_BYTES) or ""
+      chunk, has_ended = chunk:sub(-1) == "\r" and chunk .. (file:read(1) or "") or chunk, chunk == ""
+      buffer, at = buffer:sub(at) .. (chunk:find("\r", 1, true) and chunk:gsub("\r\n?", "\n") or chunk), 1
+      stop = buffer:find("\n", 1, true)
+      if (stop or #buffer) > MAX_ROW_BYTES then
+        job.stage:refuse("it has a line of more than %d MiB", MAX_ROW_BYTES / 2 ^ 20)
+      end
+    end
+    local first = at
+    at = (stop or #buffer) + 1
+    return first <= #buffer and buffer:sub(first, stop and stop - 1) or nil
+  end
+end
+
 ---@param line string
 ---@param separator string
 ---@param next_line fun(): string? for a field that goes on
 ---@return string[]? fields nil if a quote is not closed, or is followed by more of its field
 local function split(line, separator, next_line)
-  local fields, at = {}, 1
+  local fields, at, line_count = {}, 1, 1
   while at <= #line + 1 do
     local stop
+    while line:sub(at, at) == " " do
+      at = at + 1
+    end
     if line:sub(at, at) == '"' then
       stop = line:find('"', at + 1, true)
       local searched = at
@@ -55,7 +90,8 @@ local function split(line, separator, next_line)
         searched = stop and stop + 1 or #line
         if not stop then
           local more = next_line()
-          if not more then
+          line_count = line_count + 1
+          if not more or line_count > MAX_ROW_LINES or #line > MAX_ROW_BYTES then
             return nil
           end
           line = line .. "\n" .. more
@@ -84,19 +120,45 @@ end
 ---@field quote string
 ---@field separator string
 
----@param titles string[]
----@param quote string
----@param separator string
----@return gpuhost.NcuHeader
-local function header_of(titles, quote, separator)
-  local at = {}
+local function no_more() end
+
+---@param line string
+---@return gpuhost.NcuHeader? header nil for any other line
+local function header_of(line)
+  local lower = line:lower()
+  local separator = lower:find("process id", 1, true)
+    and (lower:match('process id *"? *([,;\t])') or lower:match('([,;\t]) *"? *process id'))
+  local titles, at = separator and split(line, separator, no_more) or {}, {}
   while titles[#titles] == "" do
     titles[#titles] = nil
   end
-  for i, title in ipairs(titles) do
-    at[title] = at[title] or i
+  for i, written in ipairs(titles) do
+    local title = written:match("%S.*%S") or written
+    titles[i] = TITLES[title:lower()] or title:find("^[^%l]*_[^%l]*$") and title:lower() or title
+    at[titles[i]] = at[titles[i]] or i
   end
-  return { titles = titles, at = at, needed = at["Metric Value"] or #titles, quote = quote, separator = separator }
+  if not (at.ID and at["Process ID"]) then
+    return nil
+  end
+  local needed = not at["Metric Name"] and #titles or 0 -- The rows of the details page are shorter than its header.
+  for _, title in pairs(TITLES) do
+    needed = math.max(needed, at[title] or 0)
+  end
+  return { titles = titles, at = at, needed = needed, quote = line:match('^"?'), separator = separator }
+end
+
+---Tells the table's rows from other output.
+---@param header gpuhost.NcuHeader
+---@param line string
+---@return string? id "" in the row of units
+local function id_of(header, line)
+  if header.quote ~= "" and not line:find('"', 1, true) then
+    return nil
+  elseif header.at.ID == 1 then
+    return line:match('^"?(%d*)%.?0?"?' .. header.separator) -- pandas writes 1.0.
+  end
+  local fields = split(line, header.separator, no_more) or split(line .. '"', header.separator, no_more) or {}
+  return (fields[header.at.ID] or "?"):match("^(%d*)%.?0?$")
 end
 
 ---@param header gpuhost.NcuHeader
@@ -122,11 +184,10 @@ function ncu_table.each_launch(job, visit)
   if not file then
     return job.stage:refuse("%s", tostring(problem))
   end
-  local number, header, launch = 0, nil, nil
+  local number, header, launch, read_line = 0, nil, nil, lines_of(job, file)
   local function next_line()
-    local line = file:read("*l")
     number = number + 1
-    return line and line:sub(-1) == "\r" and line:sub(1, -2) or line
+    return read_line()
   end
   local function fields_of(line, separator, needed)
     local first, fields = number, split(line, separator, next_line)
@@ -146,25 +207,26 @@ function ncu_table.each_launch(job, visit)
 
   for line in next_line do
     line = line:sub(1, 3) == "\239\187\191" and line:sub(4) or line
-    local quote, separator = line:match("^" .. HEADER)
-    local id = header and line:match(("^%s(%%d*)%s%s"):format('"?', '"?', header.separator))
-    if quote then
+    local id = header and id_of(header, line)
+    local new_header = not id and header_of(line)
+    if new_header then
       end_launch()
-      header = header_of(fields_of(line, separator, 0), quote, separator)
+      header = new_header
       if
         not header.at["Kernel Name"]
         or header.at["Metric Name"] and not (header.at["Metric Value"] and header.at["Metric Unit"])
       then
         job.stage:refuse("the header on line %d lacks Kernel Name, Metric Unit or Metric Value", number)
       end
-    elseif header and id and (header.quote == "" or line:find('"', 1, true)) then
+    elseif header and id then
       local fields, at = fields_of(line, header.separator, id == "" and 0 or header.needed), header.at
       if id == "" then
         header.units = header.units or not at["Metric Name"] and #fields >= header.needed and fields or nil
       elseif not (at["Metric Name"] or header.units) then
         job.stage:refuse("line %d is a launch, but the row of units has not come", number)
       else
-        if header.units or launch and (launch.about.ID ~= id or launch.about["Process ID"] ~= fields[2]) then
+        local about = launch and launch.about
+        if header.units or about and (about.ID ~= fields[at.ID] or about["Process ID"] ~= fields[at["Process ID"]]) then
           end_launch()
         end
         launch = launch or launch_of(header, fields, number)
@@ -178,6 +240,9 @@ function ncu_table.each_launch(job, visit)
   end
   end_launch()
   file:close()
+  if not header then
+    job.stage:refuse("it has no whole header with the columns ID and Process ID, as ncu's CSV has")
+  end
 end
 
 return ncu_table

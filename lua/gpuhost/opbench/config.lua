@@ -39,7 +39,7 @@ end
 ---@param path string
 ---@return gpuhost.Plan
 function config.from_file(path)
-  local source, problem = sources.read(path)
+  local source, problem = sources.read(path, json_reader.MAX_BYTES)
   if not source then
     errors.usage("cannot read the config '%s': %s", path, problem)
   end

@@ -39,6 +39,7 @@ local function devices_with_peaks(file, windows)
   end)
   local devices = gpus[1] and gpus or all
   for _, device in ipairs(devices) do
+    device.old_bytes = tonumber(device.old_bytes)
     device.levels, device.most_bytes = run_file.query(file, "memory_levels", device.id, windows), 0
     for _, row in ipairs(device.levels) do
       device.most_bytes = math.max(device.most_bytes, row.level + device.old_bytes)

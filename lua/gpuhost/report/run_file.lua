@@ -6,7 +6,7 @@ local errors = require("gpuhost.errors")
 local files = require("gpuhost.files")
 local new_table = require("table.new")
 
-local run_file = {}
+local run_file = { opened_paths = {} } -- A set, for gpuhost.damage.
 
 ---@class gpuhost.RunFile
 ---@field path string
@@ -32,6 +32,7 @@ end
 function run_file.open_own(path)
   local out = ffi.new("gh_reader *[1]")
   errors.check(C.gh_reader_open(path, out))
+  run_file.opened_paths[path] = true
   return run_file.wrap(out[0], path)
 end
 
@@ -72,12 +73,13 @@ end
 
 ---@param query ffi.cdata*
 ---@param column integer from 0
+---@param is_exact boolean whether an integer beyond 2^53 stays one
 ---@return any
-local function value_at(query, column)
+local function value_at(query, column, is_exact)
   C.gh_query_cell(query, column, cell)
   if cell.type == C.GH_CELL_INTEGER then
     local integer = cell.integer
-    return integer >= -2 ^ 53 and integer <= 2 ^ 53 and tonumber(integer) or integer
+    return is_exact and (integer < -2 ^ 53 or integer > 2 ^ 53) and integer or tonumber(integer)
   elseif cell.type == C.GH_CELL_TEXT then
     return ffi.string(cell.text, cell.text_bytes)
   end
@@ -129,17 +131,18 @@ end
 ---Calls `visit` with each row of one statement, and keeps none.
 ---@param file gpuhost.RunFile
 ---@param sql string
+---@param is_exact boolean
 ---@param visit fun(row: table<string, any>)
 ---@param ... number|string|nil
 ---@return string[] columns
-local function stream(file, sql, visit, ...)
+local function stream(file, sql, is_exact, visit, ...)
   local query, has_row = run_file.prepare(file, sql, ...), ffi.new("bool[1]")
   local columns = column_names(query)
   must(file, C.gh_query_step(query, has_row))
   while has_row[0] do
     local row = new_table(0, #columns)
     for i = 1, #columns do
-      row[columns[i]] = value_at(query, i - 1)
+      row[columns[i]] = value_at(query, i - 1, is_exact)
     end
     visit(row)
     must(file, C.gh_query_step(query, has_row))
@@ -156,7 +159,7 @@ end
 ---@return string[] columns
 function RunFile:sql(sql, ...)
   local rows = {}
-  local columns = stream(self, sql, function(row)
+  local columns = stream(self, sql, true, function(row)
     rows[#rows + 1] = row
   end, ...)
   return rows, columns
@@ -185,13 +188,17 @@ function run_file.text_of(file, name)
   return run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql")))
 end
 
----The rows of one of the queries in host/store/sql.
+---The rows of one of the queries in host/store/sql. Reports do arithmetic on them, so all numbers are doubles.
 ---@param file gpuhost.RunFile
 ---@param name string
 ---@param ... any
 ---@return table<string, any>[]
 function run_file.query(file, name, ...)
-  return (file:sql(run_file.text_of(file, name), ...))
+  local rows = {}
+  run_file.each(file, name, function(row)
+    rows[#rows + 1] = row
+  end, ...)
+  return rows
 end
 
 ---As run_file.query, for more rows than should be in memory at once.
@@ -200,7 +207,7 @@ end
 ---@param visit fun(row: table<string, any>)
 ---@param ... any
 function run_file.each(file, name, visit, ...)
-  stream(file, run_file.text_of(file, name), visit, ...)
+  stream(file, run_file.text_of(file, name), false, visit, ...)
 end
 
 ---@param file gpuhost.RunFile
