@@ -125,6 +125,12 @@ gh.profile(gh.ops.idle, gh.ones({ 1 }))]])
     end)
   end
 
+  it("keeps copies between GPUs, which CUPTI records as another kind", function()
+    local file = folder:record("gh.profile(function() gh.tensor({ 1, 2, 3 }) end)", "", "FAKE_CUDA=peer_copies=1")
+    assert.same({ "Memcpy PtoP 12" }, t.column(file, "SELECT name || ' ' || bytes FROM transfers"))
+    assert.equal(0, file:report().totals.lost)
+  end)
+
   for _, step_ms in ipairs({ 5000, -5000 }) do
     it(("survives a clock that jumps by %d ms, and says so"):format(step_ms), function()
       local file = folder:record(SIXTY, "", "FAKE_CUDA=clock_step_ms=" .. step_ms)

@@ -178,6 +178,13 @@ static bool read_record(const CUpti_Activity *record, gh_activity *out)
         READ_GPU_FIELDS(copy, out);
         return true;
     }
+    case CUPTI_ACTIVITY_KIND_MEMCPY2: {
+        const CUpti_ActivityMemcpyPtoP4 *copy = (const void *)record;
+        *out = (gh_activity){
+            .kind = GH_ACTIVITY_TRANSFER, .name = copy_name(copy->copyKind), .amount = (int64_t)copy->bytes};
+        READ_GPU_FIELDS(copy, out);
+        return true;
+    }
     case CUPTI_ACTIVITY_KIND_MEMSET: {
         const CUpti_ActivityMemset4 *set = (const void *)record;
         *out = (gh_activity){

@@ -66,6 +66,15 @@ std::shared_ptr<Record> copy_record(const WorkDescription &work, const WorkOrigi
     return record;
 }
 
+std::shared_ptr<Record> peer_copy_record(const WorkDescription &work, const WorkOrigin &origin)
+{
+    auto record = std::make_shared<Record>(CUPTI_ACTIVITY_KIND_MEMCPY2);
+    set_origin(record->peer_copy, origin);
+    record->peer_copy.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP;
+    record->peer_copy.bytes = work.size_bytes;
+    return record;
+}
+
 std::shared_ptr<Record> fill_record(const WorkDescription &work, const WorkOrigin &origin)
 {
     auto record = std::make_shared<Record>(CUPTI_ACTIVITY_KIND_MEMSET);
@@ -96,6 +105,8 @@ size_t record_bytes(CUpti_ActivityKind kind)
         return sizeof(Record::kernel);
     case CUPTI_ACTIVITY_KIND_MEMCPY:
         return sizeof(Record::copy);
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        return sizeof(Record::peer_copy);
     case CUPTI_ACTIVITY_KIND_MEMSET:
         return sizeof(Record::fill);
     case CUPTI_ACTIVITY_KIND_OVERHEAD:
@@ -120,6 +131,8 @@ void Record::write(uint8_t *destination) const
         return write_timed(*this, kernel, destination);
     case CUPTI_ACTIVITY_KIND_MEMCPY:
         return write_timed(*this, copy, destination);
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        return write_timed(*this, peer_copy, destination);
     case CUPTI_ACTIVITY_KIND_MEMSET:
         return write_timed(*this, fill, destination);
     case CUPTI_ACTIVITY_KIND_OVERHEAD:
@@ -135,7 +148,7 @@ std::shared_ptr<Record> describe_work(const WorkDescription &work, const WorkOri
     case CU_GRAPH_NODE_TYPE_KERNEL:
         return kernel_record(work, origin);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
-        return copy_record(work, origin);
+        return number_setting("peer_copies", 0) ? peer_copy_record(work, origin) : copy_record(work, origin);
     case CU_GRAPH_NODE_TYPE_MEMSET:
         return fill_record(work, origin);
     default:

@@ -15,6 +15,7 @@ struct Record {
     union {
         NEWEST_KERNEL_RECORD kernel;
         NEWEST_MEMCPY_RECORD copy;
+        CUpti_ActivityMemcpyPtoP4 peer_copy;
         NEWEST_MEMSET_RECORD fill;
         NEWEST_OVERHEAD_RECORD overhead;
         CUpti_ActivityAPI api;
