@@ -57,6 +57,14 @@ describe("a run under a launcher", function()
     assert(first and second, runs())
   end)
 
+  it("is listed, and its whole job is the latest run", function()
+    folder:ok("gpuhost run s.lua && " .. torchrun(1) .. " && " .. torchrun(0))
+    local listed = folder:json("gpuhost list --format json")
+    assert.same({ 3, "rank-0.sqlite" }, { #listed, listed[3].file:match("[^/]*$") })
+    local job = listed[3].file:match("(.*)/")
+    assert.same(folder:json("gpuhost report --format json " .. job), folder:json("gpuhost report --format json"))
+  end)
+
   it("keeps jobs apart that start together", function()
     local job = "for port in 1 2 3; do export MASTER_PORT=$port; %s & %s & done; wait"
     folder:ok(job:format(torchrun(0, "--seed $port"), torchrun(1, "--seed $port")))

@@ -48,14 +48,28 @@ local function describe_run(path)
   }
 end
 
----The runs in the default folder, oldest first. Files that cannot be read are named and left out.
+---The runs in the default folder and in its jobs' folders, oldest first. Files that cannot be read are named and
+---left out.
 ---@return table[]
 local function kept_runs()
   local folder, runs = recording.default_folder(), {}
+  local function add(path, job_folder)
+    local ok, run = pcall(describe_run, path)
+    if not ok then
+      return log.warning("%s", tostring(run))
+    end
+    runs[#runs + 1], run.job_folder = run, job_folder
+  end
   for _, name in ipairs(files.list(folder)) do
+    local path = folder .. "/" .. name
     if name:match("%.sqlite$") then
-      local ok, run = pcall(describe_run, folder .. "/" .. name)
-      runs[#runs + 1] = ok and run or log.warning("%s", tostring(run))
+      add(path)
+    else
+      for _, inner in ipairs(files.list(path)) do
+        if inner:match("^rank%-%d+%.sqlite$") then
+          add(path .. "/" .. inner, path)
+        end
+      end
     end
   end
   table.sort(runs, function(a, b)
@@ -98,7 +112,7 @@ end
 inspect.report = define(
   "gpuhost report [FILE...] [options]",
   "Print tables from run files, or from traces of PyTorch, Nsight Systems and Nsight Compute; by default, from the "
-    .. "latest run. Files that are ranks of one job, or a folder of them, are compared.",
+    .. "latest run or job. Files that are ranks of one job, or a folder of them, are compared.",
   host_options.report.options,
   function(values, paths)
     local options = host_options.report_options(values)
@@ -107,7 +121,7 @@ inspect.report = define(
       if not latest then
         errors.raise("there is no run in '%s' yet; name a file, or start with gpuhost run", recording.default_folder())
       end
-      paths = { latest.file }
+      paths = { latest.job_folder or latest.file }
     end
     local expanded = {}
     for _, path in ipairs(paths) do

@@ -148,7 +148,7 @@ local function caveats(built)
   add(phrases, (totals.dropped or 0) > 0 and text.counted(totals.dropped, "event") .. " dropped")
   if (totals.unattributed_ns or 0) > 0 and (totals.range_count > 0 or not built.run.source) then
     add(phrases, text.duration(totals.unattributed_ns) .. " unattributed")
-    local may_help = (built.run.source == "nsys" or built.run.source == "kineto")
+    local may_help = tables.contains({ "nsys", "kineto", "record" }, built.run.source)
       and built.options.attribute ~= "process"
       and built.options.by ~= "kernel"
     add(phrases, may_help and "--attribute process also counts other threads' launches")
