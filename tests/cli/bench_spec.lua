@@ -37,8 +37,12 @@ gh.metric("ratio", by_name.a.ratio)]]
       "s.lua",
       ([[
 gh.bench("empty", { budget_ms = 20 }, function() end)
-local x, size = gh.ones({ 2 ^ 20 }), 0
-gh.bench("growing", { %s samples = 30 }, function() size = size + 2 ^ 15; x:slice(0, 0, size):exp() end)
+local ffi, x, calls = require("ffi"), gh.ones({ 2 ^ 20 }), 0
+ffi.cdef("int usleep(unsigned)")
+gh.bench("growing", { %s samples = 30 }, function()
+  calls = calls + 1
+  if calls > 18 then ffi.C.usleep(50000) end
+end)
 gh.bench("boastful", { samples = 2, flops = 1e18 }, function() x:neg() end)]]):format(QUICK)
     )
     local rows = t.by_name(folder:json("gpuhost run s.lua --threads 1 --format json").rows)

@@ -14,11 +14,14 @@ describe("a later version", function()
 
   it("has every public name of the list, and the list has every public name", function()
     local line = "cd %s && gpuhost run tests/public_names.lua -d cpu --no-report"
-    local now, listed = folder:ok(line:format(text.shell_word(t.absolute(".")))).out, t.read("tests/fixtures/public_names.txt")
+    local now, listed =
+      folder:ok(line:format(text.shell_word(t.absolute(".")))).out, t.read("tests/fixtures/public_names.txt")
     local function lacking(wanted, from)
-      return (wanted:gsub("[^\n]+\n", function(name)
-        return ("\n" .. from):find("\n" .. name, 1, true) and "" or name
-      end))
+      return (
+        wanted:gsub("[^\n]+\n", function(name)
+          return ("\n" .. from):find("\n" .. name, 1, true) and "" or name
+        end)
+      )
     end
     assert.equal("", lacking(listed, now), "these have vanished")
     assert.equal("", lacking(now, listed), "these are new; tests/public_names.lua says how to list them")
@@ -54,7 +57,8 @@ describe("a later version", function()
   end)
 
   it("resumes from a checkpoint of format 1", function()
-    local straight = folder:json("gpuhost run train.lua --format json --steps 4 " .. t.read(folder:path("checkpoint.args")))
+    local straight =
+      folder:json("gpuhost run train.lua --format json --steps 4 " .. t.read(folder:path("checkpoint.args")))
     local resumed = folder:json("gpuhost run train.lua --format json --steps 4 --resume checkpoint.safetensors")
     t.all_close(resumed.metrics.loss, straight.metrics.loss, { rtol = 1e-4 })
   end)

@@ -72,7 +72,10 @@ describe("a limit", function()
     folder:ok("head -c 4000000 /dev/zero | tr '\\0' ' ' | gzip > spaces && gzip start")
     folder:ok("cat start.gz " .. ("spaces "):rep(2000) .. "> bomb")
     refuses("report bomb", "as a gzip bomb does")
-    refuses("report " .. huge("event", '{"traceEvents": [' .. kineto.op("a", 1, 1) .. ', {"a": "' .. ("x"):rep(7e7)), "64 MiB")
+    refuses(
+      "report " .. huge("event", '{"traceEvents": [' .. kineto.op("a", 1, 1) .. ', {"a": "' .. ("x"):rep(7e7)),
+      "64 MiB"
+    )
 
     local nested = {}
     for i = 1, 10001 do

@@ -33,7 +33,11 @@ describe("a file that someone saved", function()
       for change, contents in pairs({
         ["BOM and CRLF"] = BOM .. clean:gsub("\n", "\r\n"),
         ["CR"] = clean:gsub("\n", "\r"),
-        ["a German spreadsheet"] = clean:gsub('","', '";"'):gsub("(%d)%.(%d)", "%1,%2"):gsub('"([%w ,]+)"', "%1"):gsub(",\n", "\n"),
+        ["a German spreadsheet"] = clean
+          :gsub('","', '";"')
+          :gsub("(%d)%.(%d)", "%1,%2")
+          :gsub('"([%w ,]+)"', "%1")
+          :gsub(",\n", "\n"),
         ["spaces"] = clean:gsub('","', '", "'),
         ["capitals"] = clean:gsub("^[^\n]*", string.upper),
         ["moved columns"] = ("\n" .. clean):gsub('\n("%w*"),("[%w ]*"),', "\n%2,%1,"),
@@ -56,7 +60,7 @@ describe("a file that someone saved", function()
     local here = "Größe's é 100%"
     folder:ok(('mkdir "%s"'):format(here))
     local function run(line)
-      local german = ("export LOCPATH=%s LC_ALL=de_DE.UTF-8 D=\"$PWD/%s\"; "):format(folder.root, here)
+      local german = ('export LOCPATH=%s LC_ALL=de_DE.UTF-8 D="$PWD/%s"; '):format(folder.root, here)
       return folder:ok(german .. 'export TMPDIR="$D" GPUHOST_RUNS="$D/läufe" XDG_STATE_HOME="$D"; ' .. line).out
     end
     assert.equal(",\n", run("locale decimal_point"))

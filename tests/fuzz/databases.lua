@@ -21,8 +21,8 @@ local MAX_EDITS = 8
 local VALUES = {
   "NULL", "0", "1", "2", "3", "-1", "59", "75", "0.5", "2147483648", "4294967296", "9007199254740993",
   "4611686018427387904", "9223372036854775807", "-9223372036854775808", "1e300", "1e999", "-1e999",
-  "''", "'x'", "'%s'", "'nan'", "'[]'", "'{}'", "'[[1]]'", "'{\"a\":{}}'", "'[1,'", "'null'", "'true'", "'../a'", "'a/'",
-  "x''", "x'00ff'", "char(0, 10, 27)", "@ + 1", "@ - 1", "-@", "@ * 1000000", "@ || @", "substr(@, 2)", "id",
+  "''", "'x'", "'%s'", "'nan'", "'[]'", "'{}'", "'[[1]]'", "'{\"a\":{}}'", "'[1,'", "'null'", "'true'", "'../a'",
+  "'a/'", "x''", "x'00ff'", "char(0, 10, 27)", "@ + 1", "@ - 1", "-@", "@ * 1000000", "@ || @", "substr(@, 2)", "id",
 }
 -- With a table, a column, one row's condition and a value.
 local CELL = "UPDATE OR REPLACE {table} SET {column} = {value} WHERE {row}"
@@ -67,7 +67,13 @@ local function edit(db, kind, table_byte, column_byte, row_byte, value_byte)
     sql, value = CELL, "'" .. (mutators.text(old) or old):gsub("'", "''") .. "'"
   end
   -- An edit that SQLite refuses changes nothing.
-  ffi.C.fixture_exec(db, (sql:gsub("{(%a+)}", { table = name, column = column, row = row, value = value })), nil, nil, nil)
+  ffi.C.fixture_exec(
+    db,
+    (sql:gsub("{(%a+)}", { table = name, column = column, row = row, value = value })),
+    nil,
+    nil,
+    nil
+  )
 end
 
 -- Writes the database that a recipe describes, and gives its path.

@@ -30,12 +30,14 @@ end
 
 -- Gives false if `fn` raised an error.
 local function attempt(input, fn, ...)
-  return (xpcall(fn, function(problem)
-    judge(input, problem)
-    if os.getenv("GPUHOST_FUZZ_SHOW") then
-      io.stderr:write(tostring(problem), "\n")
-    end
-  end, ...))
+  return (
+    xpcall(fn, function(problem)
+      judge(input, problem)
+      if os.getenv("GPUHOST_FUZZ_SHOW") then
+        io.stderr:write(tostring(problem), "\n")
+      end
+    end, ...)
+  )
 end
 
 function driver.test(input)

@@ -21,7 +21,8 @@ static uint32_t last_line;
 __attribute__((no_sanitize("address"))) static void count_line(lua_State *state, lua_Debug *frame)
 {
     lua_getinfo(state, "S", frame);
-    uint32_t line = ((uint32_t)(uintptr_t)frame->source * 31 + (uint32_t)frame->currentline) * 2654435761U >> 16;
+    uint32_t line =
+        ((uint32_t)(uintptr_t)frame->source * 31 + (uint32_t)frame->currentline) * 2654435761U >> 16;
     line_counters[line ^ last_line] = 1;
     last_line = line >> 1;
 }

@@ -6,7 +6,9 @@ local mutators = {}
 local NUMBERS = "0 1 -1 2 3 8 9 0.5 -0.0 65536 2147483647 2147483648 -2147483649 4294967296 9007199254740993 "
   .. "4611686018427387904 9223372036854775807 -9223372036854775808 18446744073709551616 1e15 1e308 1e999 1e-320"
 local VALUES = {}
-for value in (NUMBERS .. ' null true false "" "x" "%s" "\\u0000" "nan" [] {} [[]] [1] [1,2] [-1,1,0] [null] {"a":1}'):gmatch("%S+") do
+for value in
+  (NUMBERS .. ' null true false "" "x" "%s" "\\u0000" "nan" [] {} [[]] [1] [1,2] [-1,1,0] [null] {"a":1}'):gmatch("%S+")
+do
   VALUES[#VALUES + 1] = value
 end
 local TOKENS = { '"[^"]*"', "%-?%d[%d.e]*", "%-?%d[%d.e]*", "%b[]", "%b{}", '"[^"]*": *[^,{}%[%]]*,', "[^\n]*\n" }

@@ -35,7 +35,10 @@ gh.save(new_path("safetensors"), tensors, { note = "text" })
 seed("tokens", data.token_file(data.counting(0, 20)))
 seed("tokens", data.token_file(data.counting(250, 20), 32))
 seed("llmc_tokenizer", data.header({ 20240328, 2, 3, 2 }) .. "\2hi\1\255\3end")
-seed("bpe", table.concat({ data.vocabulary({ { "t", "h" }, { "th", "e" }, { " ", "the" }, { "\195", "\169" } }) }, "\0"))
+seed(
+  "bpe",
+  table.concat({ data.vocabulary({ { "t", "h" }, { "th", "e" }, { " ", "the" }, { "\195", "\169" } }) }, "\0")
+)
 for version, bytes in pairs({ [3] = 4, [5] = 2 }) do
   local header = ffi.string(ffi.new("int32_t[256]", { 20240326, version, 3, 5, 1, 2, 4, 8 }), 1024)
   seed("llmc_weights", header .. ("\0"):rep(bytes * 4 * (8 + 3 + 12 * 4 + 13 + 2)))
@@ -55,17 +58,32 @@ seed(
   "kwargs": {"z": {"type": "bool", "value": [true, false], "__range__": ["value"]},
   "a": {"type": "tuple", "__range__": ["value"], "value": [{"type": "str", "value": "s"}]}}}]}]}}]=]
 )
-seed("param", [[{"op_name": "aten::mm", "build_id": "0:0", "op_info": {"config": [{"input": [{"id": 3, "args": []}]}]}}]])
+seed(
+  "param",
+  [[{"op_name": "aten::mm", "build_id": "0:0", "op_info": {"config": [{"input": [{"id": 3, "args": []}]}]}}]]
+)
 seed("param", [=[[{"op": ["add", "matmul"], "shape": ["2x2,2x2"], "dtype": "f32", "args": [1], "kwargs": {"a": 1}}]]=])
 
-local SHAPES = '"Input Dims": [[2, 3], [3, 4]], "Input type": ["float", "float"], "Sequence number": 1, "Fwd thread id": 0'
+local SHAPES =
+  '"Input Dims": [[2, 3], [3, 4]], "Input type": ["float", "float"], "Sequence number": 1, "Fwd thread id": 0'
 local trace = seed(
   "kineto",
   kineto.trace({
     kineto.range("ProfilerStep#1", 0, 100),
     kineto.op("aten::mm", 10, 20.5, SHAPES),
-    kineto.op("aten::conv2d", 31, 2, '"Input Dims": [[1,2,8,8],[2,2,3,3],[]], "Concrete Inputs": ["","","","[1, 1]","[0, 0]","[1, 1]","1"]'),
-    kineto.op("autograd::engine::evaluate_function: MmBackward0", 40, 20, '"Sequence number": 1, "Fwd thread id": 1', 2),
+    kineto.op(
+      "aten::conv2d",
+      31,
+      2,
+      '"Input Dims": [[1,2,8,8],[2,2,3,3],[]], "Concrete Inputs": ["","","","[1, 1]","[0, 0]","[1, 1]","1"]'
+    ),
+    kineto.op(
+      "autograd::engine::evaluate_function: MmBackward0",
+      40,
+      20,
+      '"Sequence number": 1, "Fwd thread id": 1',
+      2
+    ),
     kineto.call("cudaLaunchKernel", 12, 1),
     kineto.call("cudaGraphLaunch", 42, 2, 2),
     kineto.call("cudaMemcpyAsync", 70, 3),
@@ -100,9 +118,14 @@ for i = 1, 2 do
   export:nvtx(event({ name = "loose", from = 400, to = 700, type = 60 }))
   export:nvtx(event({ name = "mark", from = 20, type = 34 }))
   export:kernel(event({ name = "gemm", from = 30, to = 40, start = 50, ns = 100 }))
-  export:kernel(event({ name = "node", from = 600, to = 610, start = 650, ns = 10, node = 5, call = "cudaGraphLaunch" }))
+  export:kernel(
+    event({ name = "node", from = 600, to = 610, start = 650, ns = 10, node = 5, call = "cudaGraphLaunch" })
+  )
 end
-export:add("CUPTI_ACTIVITY_KIND_MEMCPY", { start = 5, ["end"] = 9, deviceId = 0, globalPid = 2 ^ 24, bytes = 8, copyKind = 1 })
+export:add(
+  "CUPTI_ACTIVITY_KIND_MEMCPY",
+  { start = 5, ["end"] = 9, deviceId = 0, globalPid = 2 ^ 24, bytes = 8, copyKind = 1 }
+)
 export:add("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", { start = 5, ["end"] = 9 })
 export:add("PROFILER_OVERHEAD", { start = 5, ["end"] = 9, globalTid = 2 ^ 24 + 1, nameId = 2 })
 export:add("TARGET_INFO_GPU", { id = 0, name = "GPU", smCount = 4, cuDevice = 0 })
@@ -116,7 +139,9 @@ scratch:script(
   "s.lua",
   [[local x = gh.randn({ gh.options({ size = { default = 4, help = "size" } }).size, require("helper") })
   gh.save("x.safetensors", { x = x })
-  gh.load("]] .. t.absolute("tests/fixtures/gpt2.safetensors") .. [[")
+  gh.load("]]
+    .. t.absolute("tests/fixtures/gpt2.safetensors")
+    .. [[")
   x:requires_grad_()
   gh.profile(function()
     for step = 1, 3 do

@@ -63,7 +63,16 @@ local function inspect(path, input, folder, attempt)
   elseif sum % 2 == 0 then
     attempt(run_command, "report", path, "--format", format)
   else
-    attempt(run_command, "export", path, "--to", sum % 3 == 0 and "folded" or "chrome", "-o", folder .. "/work/out", "--force")
+    attempt(
+      run_command,
+      "export",
+      path,
+      "--to",
+      sum % 3 == 0 and "folded" or "chrome",
+      "-o",
+      folder .. "/work/out",
+      "--force"
+    )
   end
 end
 

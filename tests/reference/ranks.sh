@@ -7,15 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-if ! command -v mpirun >/dev/null; then
-  tools=${XDG_CACHE_HOME:-$HOME/.cache}/gpuhost/openmpi
-  [[ -x $tools/bin/mpirun ]] ||
-    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$tools" openmpi
-  PATH=$PATH:$tools/bin
-fi
-# Open MPI otherwise refuses a container's root, and more ranks than cores.
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+# shellcheck source=tests/reference/mpirun.sh
+source tests/reference/mpirun.sh
 
 cat >"$scratch/steps.lua" <<'LUA'
 local gh = require("gpuhost")

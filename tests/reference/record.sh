@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# record.sh PYTHON: compares gpuhost record with real nsys, and runs under a real mpirun. PYTHON needs the package
-# nvtx, and the build needs the target tests.
+# record.sh PYTHON: compares gpuhost record with real nsys, and runs under a real mpirun. The build needs the target
+# tests.
 set -euo pipefail
 python=$(realpath --no-symlinks "$(command -v "$1")")
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
@@ -11,6 +11,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset GPUHOST_RUNS
+"$python" -c 'import nvtx' 2>/dev/null || "$python" -m pip install --quiet nvtx
 
 query() {
   "$gpuhost" sql "$1" "$2" --format csv | tail -n +2 | tr -d '\r'
@@ -54,7 +55,8 @@ check_job() {
   "$gpuhost" report "$1" | grep 'rank 1 is the straggler'
 }
 
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+# shellcheck source=tests/reference/mpirun.sh
+source "$root/tests/reference/mpirun.sh"
 echo "== gpuhost run under mpirun"
 cat >slowed.lua <<'LUA'
 local gh = require("gpuhost")

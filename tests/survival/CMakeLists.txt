@@ -14,6 +14,7 @@ endif()
 add_library(faults SHARED EXCLUDE_FROM_ALL faults.c)
 add_dependencies(tests faults)
 add_specs(survival/faults tests/survival/faults_spec.lua)
+set_tests_properties(survival/faults PROPERTIES TIMEOUT 7200) # for full.sh
 
 # The recorder and the collector under ThreadSanitizer. In an archive, a planted copy of a source takes its place.
 set(host "${PROJECT_SOURCE_DIR}/host")

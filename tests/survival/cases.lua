@@ -45,7 +45,7 @@ function cases.run(list, lane_count, judge)
   for first = 1, #list, BATCH do
     run_batch({ unpack(list, first, math.min(first + BATCH - 1, #list)) }, lane_count, judge, failures)
   end
-  local shown = table.concat(failures, "\n", 1, math.min(#failures, tonumber(os.getenv("SHOWN")) or MOST_SHOWN))
+  local shown = table.concat(failures, "\n", 1, math.min(#failures, MOST_SHOWN))
   assert(#failures == 0, ("%d of %d cases failed:\n%s"):format(#failures, #list, shown))
 end
 

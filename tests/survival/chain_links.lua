@@ -45,9 +45,10 @@ local function transposed(x, a, i, j)
   local function swap(list)
     return with(with(list, i, list[j]), j, list[i])
   end
-  return x:transpose(named(i, a), named(j, a)), plain.gather(swap(a.shape), function(at)
-    return plain.cell(a, swap(at))
-  end)
+  return x:transpose(named(i, a), named(j, a)),
+    plain.gather(swap(a.shape), function(at)
+      return plain.cell(a, swap(at))
+    end)
 end
 
 -- A second operand of this shape, with an offset, gaps and two axes swapped in memory.
@@ -79,9 +80,10 @@ end
 function links.views.select(x, a, axis)
   local index = random(0, a.shape[axis] - 1)
   if #a.shape > 1 then
-    return x:select(named(axis, a), index), plain.gather(with(a.shape, axis), function(at)
-      return plain.cell(a, plain.inserted(at, axis, index))
-    end)
+    return x:select(named(axis, a), index),
+      plain.gather(with(a.shape, axis), function(at)
+        return plain.cell(a, plain.inserted(at, axis, index))
+      end)
   end
 end
 
@@ -110,16 +112,18 @@ function links.linear.contiguous(x, a)
 end
 
 function links.linear.sum(x, a, axis)
-  return x:sum(named(axis, a), { keepdim = true, dtype = x.dtype }), plain.compute(with(a.shape, axis, 1), function(at)
-    return plain.sum(plain.line(a, axis, at))
-  end)
+  return x:sum(named(axis, a), { keepdim = true, dtype = x.dtype }),
+    plain.compute(with(a.shape, axis, 1), function(at)
+      return plain.sum(plain.line(a, axis, at))
+    end)
 end
 
 function links.linear.cat(x, a, axis)
   if #a.cells < MOST_ELEMENTS / 2 then
-    return gh.cat({ x, -x }, named(axis, a)), plain.compute(with(a.shape, axis, 2 * a.shape[axis]), function(at)
-      return (at[axis] < a.shape[axis] and 1 or -1) * plain.at(a, with(at, axis, at[axis] % a.shape[axis]))
-    end)
+    return gh.cat({ x, -x }, named(axis, a)),
+      plain.compute(with(a.shape, axis, 2 * a.shape[axis]), function(at)
+        return (at[axis] < a.shape[axis] and 1 or -1) * plain.at(a, with(at, axis, at[axis] % a.shape[axis]))
+      end)
   end
 end
 
@@ -138,13 +142,14 @@ function links.linear.matmul(x, a)
   local last = #a.shape
   if x.dtype == "f32" and #a.cells < MOST_ELEMENTS / 5 then
     local y, b = strided({ a.shape[last], random(5) }, "f32")
-    return x:matmul(y), plain.compute(with(a.shape, last, b.shape[2]), function(at)
-      local total = 0
-      for k, value in ipairs(plain.line(a, last, at)) do
-        total = total + value * plain.at(b, { k - 1, at[last] })
-      end
-      return total
-    end)
+    return x:matmul(y),
+      plain.compute(with(a.shape, last, b.shape[2]), function(at)
+        local total = 0
+        for k, value in ipairs(plain.line(a, last, at)) do
+          total = total + value * plain.at(b, { k - 1, at[last] })
+        end
+        return total
+      end)
   end
 end
 
@@ -160,23 +165,26 @@ local FORMULAS = {
 for name, formula in pairs(FORMULAS) do
   links[name == "mul" and "linear" or "others"][name] = function(x, a)
     local y, b = broadcasting(a.shape, x.dtype)
-    return x[name](x, y), plain.compute(a.shape, function(at)
-      return formula(plain.at(a, at), plain.at(b, at))
-    end)
+    return x[name](x, y),
+      plain.compute(a.shape, function(at)
+        return formula(plain.at(a, at), plain.at(b, at))
+      end)
   end
 end
 
 function links.others.where(x, a)
   local y, b = broadcasting(a.shape, x.dtype)
-  return gh.where(x:gt(y), x:abs(), y), plain.compute(a.shape, function(at)
-    return plain.at(a, at) > plain.at(b, at) and math.abs(plain.at(a, at)) or plain.at(b, at)
-  end)
+  return gh.where(x:gt(y), x:abs(), y),
+    plain.compute(a.shape, function(at)
+      return plain.at(a, at) > plain.at(b, at) and math.abs(plain.at(a, at)) or plain.at(b, at)
+    end)
 end
 
 function links.others.max(x, a, axis)
-  return (x:max(named(axis, a), { keepdim = true })), plain.compute(with(a.shape, axis, 1), function(at)
-    return math.max(unpack(plain.line(a, axis, at)))
-  end)
+  return (x:max(named(axis, a), { keepdim = true })),
+    plain.compute(with(a.shape, axis, 1), function(at)
+      return math.max(unpack(plain.line(a, axis, at)))
+    end)
 end
 
 function links.others.to(x, a)

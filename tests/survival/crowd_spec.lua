@@ -15,9 +15,8 @@ describe("a run among others", function()
 
   -- Starts steady_run.lua as $run, and waits for its first step. The run ends with the shell at the latest.
   local function start(options)
-    return ("%s >steps & run=$!; trap 'touch stop' EXIT; until [ -s steps ]; do kill -0 $run || exit; sleep 0.05; done; "):format(
-      cases.command("steady_run.lua", options)
-    )
+    return cases.command("steady_run.lua", options)
+      .. " >steps & run=$!; trap 'touch stop' EXIT; until [ -s steps ]; do kill -0 $run || exit; sleep 0.05; done; "
   end
 
   -- Each waits until all have started, so that they create their files together.
@@ -33,7 +32,9 @@ describe("a run among others", function()
     )
     local command = [[
       mkfifo go; exec 3<>go
-      for n in $(seq 20); do { gpuhost run s.lua --n $n --no-report %s 2>err-$n; echo $? >code-$n; touch ready-$n; } 3>&- & done
+      for n in $(seq 20); do
+        { gpuhost run s.lua --n $n --no-report %s 2>err-$n; echo $? >code-$n; touch ready-$n; } 3>&- &
+      done
       until [ $(ls ready-* 2>/dev/null | wc -l) = 20 ]; do sleep 0.05; done
       exec 3>&-; wait; cat code-* | sort | xargs]]
     return folder:ok(command:format(options)).out

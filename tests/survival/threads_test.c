@@ -1,5 +1,5 @@
-/* Drives the recorder and, given the argument "collector", the CUPTI collector from many threads at once. It is
- * built with ThreadSanitizer, which is the real check; the counts show that the work took place. */
+/* Drives the recorder and, given the argument "collector", the CUPTI collector from many threads at once. It
+ * is built with ThreadSanitizer, which is the real check; the counts show that the work took place. */
 #include "base/status.h"
 #include "bindings/trace.h"
 #include "trace/recorder.h"
@@ -55,7 +55,8 @@ static gh_status count_commit(void *context, int64_t now_ns)
 
 static gh_sink sink_for(tally *into)
 {
-    return (gh_sink){.context = into, .write = count_events, .write_activities = count_activities, .commit = count_commit};
+    return (gh_sink){
+        .context = into, .write = count_events, .write_activities = count_activities, .commit = count_commit};
 }
 
 static void *annotate(void *unused)
@@ -149,7 +150,8 @@ static void *use_gpu(void *unused)
         CHECK(!gh_cu.set_bytes(memory, 1, 256, stream) && !gh_cu.capture_end(stream, &graph));
         gh_collector_number_nodes(false);
         CHECK(!gh_cu.instantiate(&instance, graph, 0) && !gh_cu.instance_launch(instance, stream));
-        CHECK(!gh_cu.stream_synchronize(stream) && !gh_cu.instance_destroy(instance) && !gh_cu.graph_destroy(graph));
+        CHECK(!gh_cu.stream_synchronize(stream) && !gh_cu.instance_destroy(instance) &&
+              !gh_cu.graph_destroy(graph));
         usleep(2000); /* So that the collector's own thread has its turns meanwhile. */
     }
     CHECK(!gh_cu.deallocate(memory) && !gh_cu.stream_destroy(stream));
@@ -159,7 +161,8 @@ static void *use_gpu(void *unused)
 static void test_collector(void)
 {
     CUdevice device;
-    CHECK(gh_driver_load() == GH_OK && !gh_cu.device_get(&device, 0) && !gh_cu.context_retain(&context, device));
+    CHECK(gh_driver_load() == GH_OK && !gh_cu.device_get(&device, 0) &&
+          !gh_cu.context_retain(&context, device));
     CHECK(gh_collector_attach(gh_cu.cuda_version) == GH_OK && gh_recorder_attach(sink_for(&seen)) == GH_OK);
     for (int round = 0; round < 2; round++) {
         pthread_t threads[THREADS];

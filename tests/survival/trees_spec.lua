@@ -60,7 +60,8 @@ local RECORDING = [[
 -- A file's spans, by its own parent ids, in the order of a walk of the tree.
 local function spans_of(file)
   local spans = file:sql([[
-    SELECT 'r' || id AS id, 'r' || parent_id AS parent_id, name, thread, start_ns, end_ns, 0 AS kind, id AS n FROM ranges
+    SELECT 'r' || id AS id, 'r' || parent_id AS parent_id, name, thread, start_ns, end_ns, 0 AS kind, id AS n
+    FROM ranges
     UNION ALL
     SELECT 'o' || id, coalesce('o' || parent_id, 'r' || range_id), name, thread, start_ns, end_ns, 1, id FROM ops
     ORDER BY thread, start_ns, end_ns DESC, kind, n]])
@@ -79,7 +80,8 @@ local function outline(spans)
     origin_ns = math.min(origin_ns, span.start_ns)
   end
   for i, span in ipairs(spans) do
-    lines[i] = table.concat({ span.thread, span.depth, span.name, span.start_ns - origin_ns, span.end_ns - origin_ns }, " ")
+    lines[i] =
+      table.concat({ span.thread, span.depth, span.name, span.start_ns - origin_ns, span.end_ns - origin_ns }, " ")
   end
   return lines
 end
@@ -120,7 +122,9 @@ describe("a random event tree", function()
 
   -- first.sqlite must hold these spans, and so must its export once that is imported.
   local function check_round_trip(spans)
-    folder:ok("gpuhost export first.sqlite --to chrome -o out.json --force && gpuhost import out.json -o second.sqlite --force")
+    folder:ok(
+      "gpuhost export first.sqlite --to chrome -o out.json --force && gpuhost import out.json -o second.sqlite --force"
+    )
     for _, name in ipairs({ "first.sqlite", "second.sqlite" }) do
       local file = gh.open(folder:path(name))
       assert.same(outline(spans), outline(spans_of(file)), name)
