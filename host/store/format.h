@@ -15,7 +15,10 @@ static inline char *gh_sqlite_uri(const char *path, const char *parameters)
     sqlite3_str *uri = sqlite3_str_new(NULL);
     sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : "file:./");
     for (const char *at = path; *at; at++)
-        sqlite3_str_appendf(uri, *at == '%' || *at == '?' || *at == '#' ? "%%%02x" : "%c", *at);
+        if (*at == '%' || *at == '?' || *at == '#')
+            sqlite3_str_appendf(uri, "%%%02x", *at);
+        else
+            sqlite3_str_append(uri, at, 1);
     sqlite3_str_appendall(uri, parameters);
     return sqlite3_str_finish(uri);
 }
