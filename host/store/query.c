@@ -107,7 +107,9 @@ gh_status gh_query_open(gh_reader *reader, const char *sql, gh_query **out)
         status = gh_fail(result == SQLITE_ERROR ? GH_ERR_ARGUMENT : GH_ERR_IO, "%s", sqlite3_errmsg(db));
     else if (!first)
         status = gh_fail(GH_ERR_ARGUMENT, "the query is empty");
-    else if (sqlite3_prepare_v2(db, rest, -1, &second, NULL) != SQLITE_OK || second)
+    else if ((result = sqlite3_prepare_v2(db, rest, -1, &second, NULL)) == SQLITE_NOMEM)
+        status = gh_fail(GH_ERR_HOST_MEMORY, "%s", sqlite3_errstr(result));
+    else if (result != SQLITE_OK || second)
         status =
             gh_fail(GH_ERR_ARGUMENT, "give one statement at a time; after the first comes '%.80s'", rest);
 

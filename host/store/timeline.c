@@ -187,7 +187,7 @@ static void start_interval(gh_timeline *timeline, const thread_stack *stack, con
         if (end->time_ns < event->time_ns - STRAY_END_NS)
             *end = timeline->early_ends.items[--timeline->early_ends.count];
     }
-    timeline->out_of_memory |= !GH_LIST_APPEND(timeline->intervals, begun);
+    timeline->out_of_memory = timeline->out_of_memory || !GH_LIST_APPEND(timeline->intervals, begun);
 }
 
 static void end_interval(gh_timeline *timeline, const gh_event *event)
@@ -292,7 +292,7 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
     case GH_EVENT_OP_BEGIN: {
         span begun =
             make_span(timeline, stack, event->kind == GH_EVENT_OP_BEGIN ? SPAN_OP : SPAN_RANGE, event);
-        timeline->out_of_memory |= !GH_LIST_APPEND(stack->spans, begun);
+        timeline->out_of_memory = timeline->out_of_memory || !GH_LIST_APPEND(stack->spans, begun);
         stack->launched.kernel_count = 0;
         break;
     }
@@ -366,7 +366,8 @@ gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_even
 {
     thread_stack *stack = find_stack(timeline, thread);
     timeline->out_of_memory |= !stack;
-    for (const gh_event *event = events; stack && event < events + count; event++) {
+    /* Nothing follows a lost event, so that the file has no hole. */
+    for (const gh_event *event = events; !timeline->out_of_memory && event < events + count; event++) {
         if (event->kind == GH_EVENT_METRIC)
             gh_run_file_add_metric(timeline->file, event->name, event->metric.value,
                                    gh_known_or_null(event->metric.step),
