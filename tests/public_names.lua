@@ -26,7 +26,7 @@ local function add_lua_names(run)
   add("gh.memory()", tables.sorted_keys(gh.memory()))
   add("gh.device()", tables.sorted_keys(gh.device()))
 
-  -- Of an object's methods, the public ones are those that the manual names.
+  -- Of an object's methods, the public ones are the operators and those that the manual names.
   local manual = table.concat(tables.map(files.list("docs"), function(name)
     return name:match("%.md$") and t.read("docs/" .. name) or ""
   end))
@@ -45,8 +45,8 @@ local function add_lua_names(run)
     Tokenizer = gh.data.byte_tokenizer(),
   }) do
     for name, value in pairs(members(object)) do
-      local is_method = type(value) == "function" and not (class == "Tensor" and rawget(gh.ops, name))
-      add(class, { is_method and manual:find(":" .. name .. "[(`]") and name or nil })
+      local is_public = class == "Tensor" and rawget(gh.ops, name) or manual:find(":" .. name .. "[(`]")
+      add(class, { type(value) == "function" and is_public and name or nil })
     end
   end
 end
