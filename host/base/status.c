@@ -16,6 +16,7 @@ void gh_set_error(const char *format, ...)
     char message[GH_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it forgets va_start in a file that is built twice.
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     memcpy(last_error, message, strlen(message) + 1);

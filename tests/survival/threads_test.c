@@ -142,7 +142,7 @@ static void *use_gpu(void *unused)
     CHECK(!gh_cu.context_select(context) && !gh_cu.stream_create(&stream, CU_STREAM_NON_BLOCKING));
     CHECK(!gh_cu.allocate(&memory, 256));
     for (int i = 0; i < COPIES / 2; i++) {
-        CUgraph graph;
+        CUgraph graph = NULL;
         CUgraphExec instance;
         CHECK(!gh_cu.set_bytes(memory, 0, 256, stream));
         gh_collector_number_nodes(true);

@@ -68,7 +68,10 @@ end
 ---@return file*
 local function open(job, path, mode)
   local file, problem = io.open(path, mode)
-  return file or errors.raise("cannot create '%s': %s", job.destination, tostring(problem):match(".*: (.*)"))
+  if not file then
+    errors.raise("cannot create '%s': %s", job.destination, tostring(problem):match(".*: (.*)"))
+  end
+  return file --[[@as file*]]
 end
 
 ---Creates the job's file, and lets `fill` write it in one transaction.

@@ -103,6 +103,7 @@ end
 ---@param row table of one of the PLOTTED groupings
 ---@return table
 local function point_of(row)
+  ---@type table<string, any>
   local point = { name = shown(row.name), detail = shown(row.shapes or row.variant and row.text or row.case) }
   local keys = "flops bytes calls self_device_ns gflop_per_s gb_per_s compute_share memory_share roofline_share "
     .. "median_ns ci_low_ns ci_high_ns"
