@@ -90,6 +90,16 @@ function scope.release(tensor, cause)
   end
 end
 
+-- A loop that was left early may still own tensors when Lua is closed.
+scope.at_exit = newproxy(true)
+getmetatable(scope.at_exit).__gc = function()
+  for i = 1, owned_count do
+    if owned[i].scope_depth ~= 0 then
+      scope.release(owned[i], "released at the exit")
+    end
+  end
+end
+
 ---@param value table
 ---@param visited table?
 local function keep_tensors_in(value, visited)
