@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000, NAP_NS = 500 * 1000, MOST_NAPS = 200, RING_EVENTS = 1 << 15 };
+enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000, PATIENCE_NS = 100 * 1000 * 1000, RING_EVENTS = 1 << 15 };
 
 atomic_uint gh_recorder_capture;
 _Thread_local gh_listener *gh_thread_listener;
@@ -55,6 +55,7 @@ gh_thread_log *gh_thread_log_current(void)
     if (!log)
         return NULL;
     log->thread = gettid();
+    sem_init(&log->has_room, 0, 0);
     pthread_once(&initialised, initialise);
     pthread_setspecific(recorder.log_key, log);
     pthread_mutex_lock(&recorder.lock);
@@ -104,6 +105,8 @@ static void drain(gh_thread_log *log)
         deliver(log->thread, ring->events + read % ring->capacity, count);
         read += count;
         atomic_store_explicit(&ring->read, read, memory_order_release);
+        if (atomic_exchange(&log->wants_room, false))
+            sem_post(&log->has_room);
     }
 }
 
@@ -153,11 +156,16 @@ static gh_status sink_status(void)
     return recorder.failure == GH_OK ? GH_OK : gh_fail(recorder.failure, "%s", recorder.failure_message);
 }
 
+static void wait_until(sem_t *semaphore, int64_t deadline_ns)
+{
+    struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
+    sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline);
+}
+
 static void *run_writer(void *unused)
 {
     for (int64_t deadline_ns = gh_clock_ns() + COMMIT_PERIOD_NS;;) {
-        struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
-        sem_clockwait(&recorder.wake_writer, CLOCK_MONOTONIC, &deadline);
+        wait_until(&recorder.wake_writer, deadline_ns);
         if (!atomic_load(&recorder.attached))
             return unused;
         pthread_mutex_lock(&recorder.lock);
@@ -204,9 +212,13 @@ static void wait_for_room(gh_thread_log *log, size_t written)
 {
     int64_t start_ns = gh_clock_ns();
     sem_post(&recorder.wake_writer);
-    for (int naps = 0; gh_ring_is_full(log->ring, written); naps++) {
-        if (naps < MOST_NAPS && !recorder.rings.take) {
-            nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+    for (;;) {
+        /* An exchange, as in drain(): either that sees the wish, or this sees the room. */
+        atomic_exchange(&log->wants_room, true);
+        if (!gh_ring_is_full(log->ring, written))
+            break;
+        if (gh_clock_ns() - start_ns < PATIENCE_NS && !recorder.rings.take) {
+            wait_until(&log->has_room, start_ns + PATIENCE_NS);
         } else {
             pthread_mutex_lock(&recorder.lock);
             drain(log);

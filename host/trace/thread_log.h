@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "base/ring.h"
 
+#include <semaphore.h>
 #include <stdatomic.h>
 
 typedef struct gh_domain_level {
@@ -18,6 +19,8 @@ typedef struct gh_thread_log {
 
     /* Made by the first event. The owner produces, and whoever holds the recorder's lock consumes. */
     gh_ring *ring;
+    atomic_bool wants_room; /* the consumer clears it, and posts has_room */
+    sem_t has_room;
 
     /* The owner's alone. */
     GH_LIST(gh_name) open_ranges;
