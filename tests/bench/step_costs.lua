@@ -1,11 +1,11 @@
--- Holds a nanochat step against itself traced, and against its linear layers' products alone through oneDNN.
+-- Holds a nanochat step against itself traced, and against its matrix products alone through oneDNN.
 local ffi = require("ffi")
 local gh = require("gpuhost")
 local json_reader = require("gpuhost.json_reader")
 local models = require("gpuhost.models")
 local statistics = require("tests.bench.statistics")
 
-local opts = gh.options({ rounds = { default = 40, type = "integer", min = 8, help = "steps of each kind" } })
+local opts = gh.options({ rounds = { default = 120, type = "integer", min = 8, help = "steps of each kind" } })
 
 ffi.cdef([[
 int dnnl_sgemm(char transposes_a, char transposes_b, int64_t m, int64_t n, int64_t k, float alpha, const void *a,
@@ -34,6 +34,7 @@ for _, row in ipairs((run:sql("SELECT shapes, count(*) AS calls FROM ops WHERE n
   local rows, outputs, inputs = tokens:numel(), weight[1], weight[2]
   layers[#layers + 1] = { row.calls, gh.rand({ rows, inputs }), gh.rand(weight), gh.rand({ rows, outputs }) }
 end
+local muon_flops = run:sql("SELECT sum(flops) AS flops FROM ops WHERE name = 'muon_orthogonalize'")[1].flops
 run:close()
 
 local function product(form, a, b, c)
@@ -45,8 +46,8 @@ local function product(form, a, b, c)
   )
 end
 
--- Forward, and both gradients. Attention's and Muon's products are left out, which can only lower this floor.
-local function products_alone()
+-- Forward, and both gradients.
+local function linear_products()
   for _, layer in ipairs(layers) do
     local calls, x, weight, y = unpack(layer)
     local dx, dweight = gh.empty_like(x), gh.empty_like(weight)
@@ -58,16 +59,29 @@ local function products_alone()
   end
 end
 
+-- As many square products as have Muon's FLOPs. Attention's are left out, which can only lower the floor.
+local function muon_products()
+  local width = model.config.n_embd
+  local a, b, c = gh.rand({ width, width }), gh.rand({ width, width }), gh.empty({ width, width })
+  for _ = 1, muon_flops / (2 * width ^ 3) do
+    product("NN", a, b, c)
+  end
+end
+
 local function time_traced()
   return gh.profile(gh.time_ms, gh.scope, step)
 end
 
-local traced_ratios, floor_ratios = {}, {}
+local traced_ratios, floor_ratios, linear_ratios = {}, {}, {}
 for round = 1, opts.rounds do
   local traced_ms = round % 2 == 0 and time_traced()
   local untraced_ms = gh.time_ms(gh.scope, step)
   traced_ratios[round] = (traced_ms or time_traced()) / untraced_ms
-  floor_ratios[#floor_ratios + 1] = round % 4 == 1 and untraced_ms / gh.time_ms(gh.scope, products_alone) or nil
+  if round % 4 == 1 then
+    local linear_ms = gh.time_ms(gh.scope, linear_products)
+    table.insert(linear_ratios, untraced_ms / linear_ms)
+    table.insert(floor_ratios, untraced_ms / (linear_ms + gh.time_ms(gh.scope, muon_products)))
+  end
 end
 
 local reach = 0.98 / math.sqrt(opts.rounds) -- Of a median's 95% interval, in ranks.
@@ -78,4 +92,9 @@ print(
     statistics.quantile(traced_ratios, 0.5 + reach)
   )
 )
-print(("step over its linear layers' products alone: %.2f (aim: 1.5)"):format(statistics.quantile(floor_ratios, 0.5)))
+print(
+  ("step over its products alone: %.2f (aim: 1.5); over its linear layers' alone: %.2f"):format(
+    statistics.quantile(floor_ratios, 0.5),
+    statistics.quantile(linear_ratios, 0.5)
+  )
+)
