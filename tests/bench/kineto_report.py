@@ -157,6 +157,13 @@ def measure(command: list[str]) -> tuple[dict, dict[str, float]]:
     return json.loads(printed[printed.rfind("\n{") + 1 :]), cost
 
 
+def our_cost(gpuhost: str, path: Path, trace: Trace) -> dict[str, float]:
+    report, cost = measure([gpuhost, "report", str(path), "--by", "kernel", "--format", "json"])
+    if (report["totals"]["kernel_count"], report["totals"]["kernel_ns"]) != (trace.kernel_count, trace.kernel_ns):
+        sys.exit(f"gpuhost's totals are not the trace's: {report['totals']}")
+    return cost
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpuhost", default=str(Path(__file__).parents[2] / "build" / "gpuhost"))
@@ -174,19 +181,15 @@ def main() -> None:
         print(f"A trace of {path.stat().st_size / 1e6:.0f} MB with {trace.kernel_count:,} kernels")
         ours, theirs = [], []
         for _ in range(args.rounds):
-            report, cost = measure([args.gpuhost, "report", str(path), "--by", "kernel", "--format", "json"])
-            if (report["totals"]["kernel_count"], report["totals"]["kernel_ns"]) != (
-                trace.kernel_count,
-                trace.kernel_ns,
-            ):
-                sys.exit(f"gpuhost's totals are not the trace's: {report['totals']}")
-            ours.append(cost)
+            ours.append(our_cost(args.gpuhost, path, trace))
             theirs.append(measure([sys.executable, "-c", PEER, folder])[1])
+        tenfold = our_cost(args.gpuhost, path, generate(path, args.megabytes * 10**7))
 
-    print(f"{'median of ' + str(args.rounds):<14}{'gpuhost':>10}{'HTA':>10}{'ratio':>8}")
+    print(f"{'median of ' + str(args.rounds):<14}{'gpuhost':>10}{'HTA':>10}{'ratio':>8}   gpuhost at ten times the size")
     for key in ours[0]:
         mine, other = (statistics.median(cost[key] for cost in side) for side in (ours, theirs))
-        print(f"{key:<14}{mine:>10.2f}{other:>10.2f}{other / mine:>7.1f}x")
+        grown = f"{tenfold[key]:>10.2f}{tenfold[key] / mine:>7.1f}x"
+        print(f"{key:<14}{mine:>10.2f}{other:>10.2f}{other / mine:>7.1f}x{grown}")
 
 
 if __name__ == "__main__":

@@ -14,14 +14,14 @@ import torch
 
 OPERATORS, ROUNDS = 200_000, 3
 NAMES = ["add", "mul", "exp", "neg"]
-SCRIPT = f"""
+SCRIPT = """
 local gh = require("gpuhost")
-local x = gh.ones({{ 4 }})
+local x = gh.ones({ 4 })
 local function work()
   x:add(x) x:mul(x) x:exp() x:neg()
 end
 gh.trace.start()
-for _ = 1, {OPERATORS // len(NAMES)} do gh.scope(work) end
+for _ = 1, %d do gh.scope(work) end
 gh.trace.stop()
 """
 
@@ -31,22 +31,29 @@ def processor_seconds() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def timed(work: Callable[[], dict[str, int]]) -> tuple[float, float]:
+def timed(work: Callable[[], dict[str, int]], operators: int = OPERATORS) -> tuple[float, float]:
     """Wall and processor seconds of `work`, which returns each operator's count of calls."""
     wall, processor = time.perf_counter(), processor_seconds()
     calls = work()
     seconds = time.perf_counter() - wall, processor_seconds() - processor
-    if calls != dict.fromkeys(NAMES, OPERATORS // len(NAMES)):
+    if calls != dict.fromkeys(NAMES, operators // len(NAMES)):
         sys.exit(f"the table has the wrong calls: {calls}")
     return seconds
 
 
-def time_ours(gpuhost: str, run: Path) -> tuple[float, float]:
+def record(gpuhost: str, folder: str, operators: int) -> Path:
+    script, run = Path(folder) / "operators.lua", Path(folder) / f"{operators}.sqlite"
+    script.write_text(SCRIPT % (operators // len(NAMES)))
+    subprocess.run([gpuhost, "run", script, "--device", "cpu", "--no-report", "-l", "error", "-o", run], check=True)
+    return run
+
+
+def time_ours(gpuhost: str, run: Path, operators: int = OPERATORS) -> tuple[float, float]:
     def table() -> dict[str, int]:
         printed = subprocess.check_output([gpuhost, "report", run, "--format", "json"])
         return {row["name"]: row["calls"] for row in json.loads(printed)["rows"]}
 
-    return timed(table)
+    return timed(table, operators)
 
 
 def time_theirs() -> tuple[float, float]:
@@ -67,15 +74,15 @@ def time_theirs() -> tuple[float, float]:
 def main() -> None:
     gpuhost = sys.argv[1] if len(sys.argv) > 1 else str(Path(__file__).parents[2] / "build" / "gpuhost")
     with tempfile.TemporaryDirectory() as folder:
-        script, run = Path(folder) / "operators.lua", Path(folder) / "run.sqlite"
-        script.write_text(SCRIPT)
-        subprocess.run([gpuhost, "run", script, "--device", "cpu", "--no-report", "-l", "error", "-o", run], check=True)
+        run = record(gpuhost, folder, OPERATORS)
         rounds = [(time_ours(gpuhost, run), time_theirs()) for _ in range(ROUNDS)]
+        tenfold = time_ours(gpuhost, record(gpuhost, folder, 10 * OPERATORS), 10 * OPERATORS)
     for index, clock in enumerate(["wall", "processor"]):
         ours, peer = (statistics.median(times[side][index] for times in rounds) for side in (0, 1))
         print(
             f"table of {OPERATORS:,} operators, {clock} time: {ours:.3f} s, key_averages {peer:.1f} s: "
-            f"{peer / ours:.0f} times as fast (aim: 30)"
+            f"{peer / ours:.0f} times as fast (aim: 30); "
+            f"ten times as many take {tenfold[index] / ours:.1f} times as long"
         )
 
 

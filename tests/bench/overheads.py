@@ -59,6 +59,11 @@ def our_loop(build: Path, loop: str, count: int) -> Figures:
     return report["metrics"] | cost
 
 
+def recorded_pairs(build: Path, count: int) -> Figures:
+    record = [str(build / "gpuhost"), "record", "--no-report", "--force", "--output", "run.sqlite", "--"]
+    return run([*record, str(build / "tests" / "real_cuda" / "nvtx_program"), "pairs", str(count)])[1]
+
+
 def nsys_ranges(build: Path) -> Figures:
     nsys, program = os.environ["GPUHOST_NSYS"], str(build / "tests" / "real_cuda" / "nvtx_program")
     profile = "profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs"
@@ -77,6 +82,11 @@ def show(what: str, ours: float, theirs: float, aim: str) -> None:
     print(f"{what:<44}{ours:>10.3g}{theirs:>10.4g}{ours / theirs:>8.3f}  {aim}")
 
 
+def show_tenfold(what: str, ten_million: Figures, million: Figures) -> None:
+    show(f"ten million {what} against one, s", ten_million["seconds"], million["seconds"], "10")
+    show("the same, peak MB", ten_million["MB"], million["MB"], "1, and under 100 MB")
+
+
 def compare(build: Path, rounds: int) -> None:
     print(f"{'':<44}{'gpuhost':>10}{'peer':>10}{'ratio':>8}  aim")
     pushed, called, nsys = in_turn(
@@ -89,9 +99,7 @@ def compare(build: Path, rounds: int) -> None:
     show("gh.range, the same", called["thread_ns"], nsys["thread_ns"], "0.2")
     show("push and pop, ns with waits for the writer", pushed["wall_ns"], nsys["wall_ns"], "")
     show("a million ranges, launch to table, s", pushed["seconds"], nsys["seconds"], "0.1")
-    tenfold = our_loop(build, "push", 10 * MILLION)
-    show("ten million against one million, s", tenfold["seconds"], pushed["seconds"], "10")
-    show("the same, peak MB", tenfold["MB"], pushed["MB"], "1, and under 100 MB")
+    show_tenfold("ranges", our_loop(build, "push", 10 * MILLION), pushed)
 
     ours, torch = in_turn(
         rounds,
@@ -99,6 +107,8 @@ def compare(build: Path, rounds: int) -> None:
         lambda: {"wall_ns": float(run([sys.executable, "-c", TORCH_ADD])[0])},
     )
     show("add of 4 elements, ns", ours["wall_ns"], torch["wall_ns"], "0.5")
+    show_tenfold("adds", our_loop(build, "add", 10 * MILLION), ours)
+    show_tenfold("NVTX pairs", recorded_pairs(build, 10 * MILLION), recorded_pairs(build, MILLION))
 
 
 def main() -> None:
