@@ -185,7 +185,9 @@ def main() -> None:
             theirs.append(measure([sys.executable, "-c", PEER, folder])[1])
         tenfold = our_cost(args.gpuhost, path, generate(path, args.megabytes * 10**7))
 
-    print(f"{'median of ' + str(args.rounds):<14}{'gpuhost':>10}{'HTA':>10}{'ratio':>8}   gpuhost at ten times the size")
+    print(
+        f"{'median of ' + str(args.rounds):<14}{'gpuhost':>10}{'HTA':>10}{'ratio':>8}   gpuhost at ten times the size"
+    )
     for key in ours[0]:
         mine, other = (statistics.median(cost[key] for cost in side) for side in (ours, theirs))
         grown = f"{tenfold[key]:>10.2f}{tenfold[key] / mine:>7.1f}x"
