@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import copy
 import sqlite3
 import subprocess
 import tempfile
@@ -81,6 +82,16 @@ def compare_formats(ours: Gpuhost) -> None:
             )
 
 
+def expect_logits(what: str, got: torch.Tensor, in_f32: torch.Tensor, in_f64: torch.Tensor) -> None:
+    """Rounding can put transformers' own f32 logits beyond the limit, where an exact answer would fail against them."""
+    expect(f"{what}, every logit against f64", (got - in_f64).abs().max(), LIMIT)
+    own_error, difference = (in_f32 - in_f64).abs().amax(-1), (got - in_f32).abs().amax(-1)
+    sound = own_error <= LIMIT
+    expect(f"{what}, against f32 at {sound.sum()} of {sound.numel()} positions", difference[sound].max(), LIMIT)
+    if not sound.all():
+        print(f"  at the others {difference[~sound].max():.2e}, where that f32 is {own_error.max():.2e} from f64")
+
+
 def compare_released(ours: Gpuhost, folder: Path, text_path: Path) -> None:
     model, tokenizer = GPT2LMHeadModel.from_pretrained(folder, **NO_DROPOUT), AutoTokenizer.from_pretrained(folder)
     ids = torch.tensor(tokenizer(text_path.read_text()[:20000], verbose=False).input_ids)[: STEPS * BATCH * LENGTH + 1]
@@ -88,15 +99,15 @@ def compare_released(ours: Gpuhost, folder: Path, text_path: Path) -> None:
     prompt = tokenizer(PROMPT).input_ids
 
     with torch.no_grad():
-        logits = model(inputs[0]).logits
+        logits = model(inputs[0]).logits, copy.deepcopy(model).double()(inputs[0]).logits
         greedy = model.generate(torch.tensor([prompt]), max_new_tokens=GREEDY_TOKENS, do_sample=False)[0]
     got = ours.outputs(folder, inputs[0], prompt, GREEDY_TOKENS)
-    expect("124M, every logit", (got["logits"] - logits).abs().max(), LIMIT)
+    expect_logits("124M", got["logits"], *logits)
     print(repr(tokenizer.decode(prompt + got["greedy"].tolist())))
     expect("124M, greedy tokens that differ", (got["greedy"] != greedy[len(prompt) :]).sum(), 0)
     write_llmc(model, ours.scratch / "gpt2_124M.bin", torch.float32)
     got = ours.outputs(ours.scratch / "gpt2_124M.bin", inputs[0], prompt, 0)
-    expect("124M from llm.c's format, every logit", (got["logits"] - logits).abs().max(), LIMIT)
+    expect_logits("124M from llm.c's format", got["logits"], *logits)
 
     optimizer, expected = adamw(model, 0.1, lr=1e-4, betas=(0.9, 0.95)), []
     for step in range(STEPS):
