@@ -7,10 +7,11 @@ local parser = require("gpuhost.cli.parser")
 local scripts = require("gpuhost.cli.scripts")
 local tables = require("gpuhost.tables")
 
+---A long list of choices may break after any bar.
 ---@param words string
 ---@return string
 local function roff(words)
-  return "\\&" .. words:gsub("\\", "\\e"):gsub("%-", "\\-"):gsub("%s+", " ")
+  return "\\&" .. words:gsub("\\", "\\e"):gsub("%-", "\\-"):gsub("|", "|\\:"):gsub("%s+", " ")
 end
 
 ---@param term string

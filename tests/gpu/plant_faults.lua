@@ -87,7 +87,7 @@ local FAULTS = {
   {
     "node ids not followed through instantiation",
     "host/trace/cupti/callbacks.c",
-    "set_order(graph->node, gh_cupti_node_order(original));",
+    "keep_note(graph->node, note_of(original));",
     "",
     selftest("launches against records"),
   },
