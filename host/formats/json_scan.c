@@ -96,7 +96,8 @@ static inline bool next_member(gh_json_scanner *scanner, char closing)
 
 bool gh_json_next_item(gh_json_scanner *scanner)
 {
-    return next_member(scanner, ']');
+    /* At a brace, the item would be an empty word, and the scanner would never move on. */
+    return next_member(scanner, ']') && (*scanner->at != '}' || fail_at(scanner, scanner->at));
 }
 
 bool gh_json_next_key(gh_json_scanner *scanner, gh_json_value *key)

@@ -227,6 +227,15 @@ describe("a PyTorch trace", function()
     assert.is_nil(file:facts().source_damage)
   end)
 
+  it("keeps its events when another value stands where a list belongs", function()
+    for _, value in ipairs({ "{}", "{ }", "[{}]", "[[{}], {}]", '{"id": 0}', '["a"}"]', "3" }) do
+      local events = { f.op("aten::mm", 1, 2, '"Input Dims": ' .. value), f.kernel("k", 3, 4, 1) }
+      folder:write("trace", f.trace(events, '"deviceProperties": ' .. value))
+      folder:ok("timeout -s KILL 20 gpuhost import trace -o run --force")
+      assert.same({ 4000 }, t.column(gh.open(folder:path("run")), "SELECT end_ns - start_ns FROM kernels"))
+    end
+  end)
+
   it("gives its whole events wherever it is cut off", function()
     local events = { f.kernel("a", 1, 1, 1), f.kernel("b", 2, 10, 2) }
     local whole = f.trace(events, '"traceName": "x"')
