@@ -9,7 +9,7 @@
 
 enum { LONG_GAP_NS = 1000000 };
 
-/* Times are held within this of 0, so that no difference overflows, whatever a file says. */
+/* Times and sums are held within this of 0, so that nothing overflows, whatever a file says. */
 static const int64_t far_ns = INT64_MAX / 4;
 
 typedef struct window {
@@ -166,7 +166,7 @@ static void add_kernel(gh_usage *usage, const work *item, int64_t stream_until_n
 {
     device_state *now = &usage->now;
     now->usage.kernel_count++;
-    now->usage.kernel_ns += item->end_ns - item->start_ns;
+    now->usage.kernel_ns = smaller(far_ns, now->usage.kernel_ns + (item->end_ns - item->start_ns));
     gh_histogram_add(&now->medians.kernel, item->end_ns - item->start_ns);
     gh_histogram_add(&usage->medians.kernel, item->end_ns - item->start_ns);
     if (!item->has_launch || item->launch_start_ns > item->start_ns)

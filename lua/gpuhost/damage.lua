@@ -17,6 +17,7 @@ local REFERENCES = {
 }
 -- Columns that are never NULL, beyond those which the schema declares so.
 local REQUIRED = {
+  source_files = "path text",
   sites = "name_id",
   capture_events = "start_ns end_ns",
   range_events = "site_id start_ns end_ns",
@@ -73,7 +74,9 @@ local function search(path)
   for _, column in ipairs((file:sql(COLUMNS))) do
     for _, fault in ipairs(found and {} or faults_of(column.owner, column)) do
       local sql = ('SELECT 1 FROM "%s" WHERE %s LIMIT 1'):format(column.owner, fault[1])
-      if not found and file:sql((sql:gsub("@", '"' .. column.name .. '"')))[1] then
+      -- A check fails if a table that it refers to is gone, and the others may still find the fault.
+      local ok, rows = pcall(file.sql, file, (sql:gsub("@", '"' .. column.name .. '"')))
+      if not found and ok and rows[1] then
         found = ("'%s' is damaged: a value of %s.%s %s"):format(path, column.owner, column.name, fault[2])
       end
     end

@@ -31,10 +31,12 @@ function stored_run.read(path)
   end
   local function decoded(key, fits)
     local value = facts[key] and run_file.decode_json(file, facts[key]) or {}
-    for _, item in pairs(type(value) == "table" and value or { false }) do
-      if not fits(item) then
-        errors.raise("'%s' is damaged: its '%s' is not what gpuhost writes", path, key)
-      end
+    local is_sound = type(value) == "table"
+    for _, item in pairs(is_sound and value or {}) do
+      is_sound = is_sound and fits(item)
+    end
+    if not is_sound then
+      errors.raise("'%s' is damaged: its '%s' is not what gpuhost writes", path, key)
     end
     return value
   end

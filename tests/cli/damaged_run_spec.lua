@@ -1,0 +1,55 @@
+local f = require("tests.kineto_fixtures")
+local fixtures = require("tests.nsight_fixtures")
+local t = require("tests.support")
+
+describe("a damaged run file", function()
+  local folder
+  before_each(function()
+    folder = t.folder()
+  end)
+  after_each(function()
+    folder:remove()
+  end)
+
+  local function refusal(sql, command)
+    folder:script("s.lua", 'gh.profile(function() gh.range("r", function() gh.ones({ 4 }):sum() end) end)')
+    folder:ok("gpuhost run s.lua -o run --force")
+    fixtures.sqlite(folder:path("run"), sql)
+    local result = folder:shell("gpuhost " .. command)
+    assert.equal(1, result.code, result.err)
+    return result.err
+  end
+
+  it("is refused with the column that is wrong, also if a table is gone", function()
+    for _, gone in ipairs({ "", "DROP TABLE frames;" }) do
+      t.contains(
+        refusal(gone .. "UPDATE range_events SET start_ns = 'x'", "report run --by latency"),
+        "'run' is damaged: a value of range_events.start_ns is no number"
+      )
+    end
+    t.contains(
+      refusal("UPDATE source_files SET path = NULL", "report run --by line"),
+      "'run' is damaged: a value of source_files.path is missing"
+    )
+  end)
+
+  it("is not run again with settings that are no table", function()
+    t.contains(
+      refusal("UPDATE facts SET value = '9007199254740993' WHERE key = 'settings'", "rerun run --extract out"),
+      "'run' is damaged: its 'settings' is not what gpuhost writes"
+    )
+  end)
+
+  it("has no negative time when its kernels add up to more than 64 bits", function()
+    local events = {}
+    for i = 1, 8 do
+      events[i] = f.kernel("k", i, 1, i)
+    end
+    folder:write("trace", f.trace(events))
+    folder:ok("gpuhost import trace -o run")
+    fixtures.sqlite(folder:path("run"), "UPDATE kernel_events SET end_ns = 2000000000000000000")
+    local printed = folder:ok("gpuhost report run --by kernel --format json").out
+    t.contains(printed, '"kernel_ns"')
+    assert.is_nil(printed:find('_ns": *%-'))
+  end)
+end)
