@@ -40,6 +40,17 @@ describe("a damaged run file", function()
     )
   end)
 
+  it("shows a benchmark without an interval that has only one end", function()
+    folder:ok("gpuhost run bench_ops.lua --op add --shape 2,2 -i 5 -o run")
+    fixtures.sqlite(
+      folder:path("run"),
+      "UPDATE benchmark_cases SET ci_low_ns = 1, ci_high_ns = NULL, ratio = 2, ratio_low = 1, ratio_high = NULL"
+    )
+    local printed = folder:ok("gpuhost report run --by bench").out
+    t.contains(printed, "2.00x")
+    assert.is_nil(printed:find("±") or printed:find("(1.00", 1, true))
+  end)
+
   it("has no negative time when its kernels add up to more than 64 bits", function()
     local events = {}
     for i = 1, 8 do

@@ -100,7 +100,8 @@ local COLUMNS = {
     title = "95% CI",
     expendable = 2,
     cell = function(row)
-      local reach = row.ci_low_ns and math.max(row.ci_high_ns - row.median_ns, row.median_ns - row.ci_low_ns)
+      local has_both_ends = row.median_ns and row.ci_low_ns and row.ci_high_ns
+      local reach = has_both_ends and math.max(row.ci_high_ns - row.median_ns, row.median_ns - row.ci_low_ns)
       return reach and row.median_ns > 0 and "±" .. text.percent(reach / row.median_ns) or nil
     end,
   },
@@ -108,7 +109,7 @@ local COLUMNS = {
   {
     title = "Time vs baseline",
     cell = function(row)
-      local interval = row.ratio_low and (" (%.2f-%.2f)"):format(row.ratio_low, row.ratio_high) or ""
+      local interval = row.ratio_low and row.ratio_high and (" (%.2f-%.2f)"):format(row.ratio_low, row.ratio_high) or ""
       return row.baseline and row.baseline == row.variant and "baseline"
         or row.ratio and ("%.2fx"):format(row.ratio) .. interval
     end,
