@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Calls and graph nodes are kept in rings, so memory is bounded. An activity that comes this many calls or
- * nodes late has lost its owner, and counts as unattributed. */
+/* Calls and graph nodes are kept in rings, so memory is bounded. A launch whose place is taken while its work
+ * is still awaited, as by a loop that polls an event, moves to a second ring, where only another such launch
+ * can displace it. An activity whose call or node is gone counts as unattributed. */
 enum { CALLS = 1 << 18, NODES = 1 << 19 };
 
 struct gh_launch_node {
@@ -23,10 +24,16 @@ struct gh_launch_call {
 
 static const gh_launch_node no_origin = {{GH_NULL, GH_NULL, GH_NULL, GH_NULL}, {GH_UNKNOWN, GH_UNKNOWN}};
 
+static gh_launch_call *find_in(gh_launch_call *ring, uint32_t correlation)
+{
+    gh_launch_call *call = ring ? &ring[correlation % CALLS] : NULL;
+    return call && call->id && call->correlation == correlation ? call : NULL;
+}
+
 static gh_launch_call *find_call(const gh_launches *launches, uint32_t correlation)
 {
-    gh_launch_call *call = launches->calls ? &launches->calls[correlation % CALLS] : NULL;
-    return call && call->id && call->correlation == correlation ? call : NULL;
+    gh_launch_call *call = find_in(launches->calls, correlation);
+    return call ? call : find_in(launches->overdue, correlation);
 }
 
 static bool add_call(gh_launches *launches, gh_launch_trail *trail, gh_owner owner, const gh_event *event)
@@ -36,6 +43,11 @@ static bool add_call(gh_launches *launches, gh_launch_trail *trail, gh_owner own
     if (find_call(launches, event->call.correlation)) /* An outer call goes on after an inner one. */
         return true;
     gh_launch_call *call = &launches->calls[event->call.correlation % CALLS];
+    if (call->received < call->awaited) {
+        if (!launches->overdue && !(launches->overdue = calloc(CALLS, sizeof *launches->overdue)))
+            return false;
+        launches->overdue[call->correlation % CALLS] = *call;
+    }
     *call = (gh_launch_call){
         {owner, no_origin.cost}, ++launches->call_count, .correlation = event->call.correlation};
     if (event->call.is_graph) {
@@ -181,5 +193,6 @@ void gh_launches_add_activity(gh_launches *launches, const gh_activity *activity
 void gh_launches_clear(gh_launches *launches)
 {
     free(launches->calls);
+    free(launches->overdue);
     free(launches->nodes);
 }

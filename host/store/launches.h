@@ -36,7 +36,7 @@ typedef struct gh_launches {
     int64_t (*site_below)(struct gh_timeline *timeline, int64_t site_id, gh_name node_ranges);
 
     gh_launch_counts counts;
-    gh_launch_call *calls;
+    gh_launch_call *calls, *overdue;
     gh_launch_node *nodes;
     int64_t call_count, node_count;
 } gh_launches;

@@ -58,6 +58,7 @@ static void expect(const char *sql, const char *expected)
 static void expect_from(const char *query_file, const char *columns, const char *expected)
 {
     char sql[4096];
+    assert_non_null(gh_embedded_find(query_file));
     snprintf(sql, sizeof sql, "SELECT group_concat(json_array(%s), ' ') FROM (%s)", columns,
              gh_embedded_find(query_file)->text);
     expect(sql, expected);
@@ -175,6 +176,24 @@ static void late_activities_find_their_owners_and_missing_ones_are_counted(void 
            "cudaLaunchKernel first");
 }
 
+static void a_launch_outlasts_a_million_polls(void **state)
+{
+    AT(0, CAPTURE_BEGIN, NULL, 0);
+    AT(1, RANGE_PUSH, "step", 0);
+    AT(2, OP_BEGIN, "slow", .op.id = 1);
+    launch(3, 11);
+    AT(4, COST, NULL, .cost = {70, 8});
+    AT(5, OP_END, NULL, 0);
+    AT(6, RANGE_POP, NULL, 0);
+    for (uint32_t poll = 0; poll < 1000000; poll++)
+        AT(7, API_CALL, NULL, .call.correlation = 12 + poll);
+    arrive(GH_ACTIVITY_KERNEL, 11, "k", 10, GH_UNKNOWN);
+    AT(50, CAPTURE_END, NULL, 0);
+    assert_ok(gh_timeline_commit(timeline, 0));
+    expect(owners, "[\"k\",\"slow\",\"step\",70]");
+    expect("SELECT json_array(launches, lost) FROM captures", "[1,0]");
+}
+
 static void each_replay_owns_its_own_nodes(void **state)
 {
     AT(0, CAPTURE_BEGIN, NULL, 0);
@@ -208,6 +227,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(open_spans_are_committed_and_a_capture_clips_them, create, destroy),
         cmocka_unit_test_setup_teardown(late_activities_find_their_owners_and_missing_ones_are_counted,
                                         create, destroy),
+        cmocka_unit_test_setup_teardown(a_launch_outlasts_a_million_polls, create, destroy),
         cmocka_unit_test_setup_teardown(each_replay_owns_its_own_nodes, create, destroy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
