@@ -60,6 +60,48 @@ describe("kernels", function()
     assert.same({ 40000, 0 }, { x:argmax():item(), x:argmin():item() })
   end)
 
+  it("read and write transposed operands, in whole and partial tiles", function()
+    local B, M, N = 3, 70, 131
+    -- What belongs at [b][n][m] of a tensor that is stored as [b][m][n], in row-major order.
+    local function each_position(value_at)
+      local values = {}
+      for b = 0, B - 1 do
+        for n = 0, N - 1 do
+          for m = 0, M - 1 do
+            values[#values + 1] = value_at(((b * M + m) * N + n) % 251, m, #values % 251)
+          end
+        end
+      end
+      return values
+    end
+    local counted = {}
+    for i = 1, B * M * N do
+      counted[i] = (i - 1) % 251
+    end
+    local transposed = each_position(function(stored)
+      return stored
+    end)
+    for _, dtype in ipairs({ "f32", "bf16", "f16", "i32", "i64" }) do
+      local flat = gh.tensor(counted, { dtype = dtype })
+      local x, plain = flat:view(B, M, N):transpose(1, 2), flat:view(B, N, M)
+      t.all_close(x:contiguous(), transposed)
+      t.all_close(x:permute({ 1, 0, 2 }):contiguous():permute({ 1, 0, 2 }), transposed)
+      t.all_close(gh.zeros({ B, N, M }):transpose(1, 2):copy_(flat:view(B, M, N)):transpose(1, 2), transposed)
+      t.all_close(
+        plain - x,
+        each_position(function(stored, _, own)
+          return own - stored
+        end)
+      )
+      t.all_close(
+        x:clone():sub_(flat:slice(0, 0, M)) - x + 1,
+        each_position(function(_, m)
+          return 1 - m
+        end)
+      )
+    end
+  end)
+
   it("add repeated indices of 16-bit tensors in f32", function()
     local sums = gh.zeros({ 1 }, { dtype = "bf16" })
       :index_add(0, gh.zeros({ 1024 }, { dtype = "i32" }), gh.ones({ 1024 }, { dtype = "bf16" }))

@@ -41,9 +41,12 @@ struct Line {
     Line from(int64_t first) const { return {data + first * stride * size_of(dtype), stride, dtype}; }
 
     template <class T>
+    static constexpr gh_dtype dtype_of = sizeof(T) == sizeof(float) ? GH_F32 : GH_I64;
+
+    template <class T>
     bool is_direct() const
     {
-        return stride == 1 && dtype == (sizeof(T) == sizeof(float) ? GH_F32 : GH_I64);
+        return stride == 1 && dtype == dtype_of<T>;
     }
 
     /* Where to compute values that will then be given to write(). */
