@@ -46,8 +46,8 @@ gh_status gh_kineto_read(const char *path, gh_staged_events *events, gh_kineto_s
 /* Reads the first bytes that a gzip file unpacks to, and returns how many it could. */
 int32_t gh_unpacked_head(const char *path, char *head, int32_t capacity);
 
-/* Creates a folder inside `parent` that only this user can enter. The path is valid until the calling
- * thread's next call. */
+/* Creates a folder inside `parent` that only this user can enter. The path is valid until the folder is
+ * removed. */
 gh_status gh_scratch_create(const char *parent, const char **path);
 /* Removes such a folder with all that is in it, and follows no link. */
 void gh_scratch_remove(const char *path);

@@ -1,4 +1,4 @@
-#include "vm/child.h"
+#include "bindings/child.h"
 
 #include "base/status.h"
 #include "bindings/record.h"
@@ -29,11 +29,12 @@ static struct {
 
 static struct {
     atomic_int process; /* 0 until it is known */
-    atomic_int early_signal;
+    atomic_int early_signal, stop_signal;
     atomic_int_least64_t changed_ns;
     sem_t changed;
     struct sigaction replaced[RELAYED_COUNT];
-} child;
+    int output; /* the end of its pipe that is read, or -1 */
+} child = {.output = -1};
 
 /* Runs before main changes them. */
 __attribute__((constructor)) static void note_inherited_signals(void)
@@ -54,6 +55,8 @@ static void relay(int number, siginfo_t *info, void *unused)
     int saved_errno = errno, process = child.process;
     bool is_from_terminal = info->si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT ||
                                                            (number == SIGHUP && getsid(0) != getpid()));
+    if (!child.stop_signal && (number == SIGINT || number == SIGTERM || number == SIGHUP))
+        child.stop_signal = number;
     if (number == SIGCHLD) {
         child.changed_ns = gh_clock_ns();
         sem_post(&child.changed);
@@ -72,8 +75,12 @@ static void restore_handlers(void)
 }
 
 /* Tells the parent why, if it fails. */
-static _Noreturn void execute(const char *const *words, pid_t parent, int channel)
+static _Noreturn void execute(const char *const *words, pid_t parent, int channel, int output)
 {
+    if (output >= 0) {
+        dup2(output, STDOUT_FILENO);
+        dup2(output, STDERR_FILENO);
+    }
     for (int number = 1; number < NSIG; number++)
         signal(number, sigismember(&inherited.ignored, number) ? SIG_IGN : SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -113,11 +120,13 @@ gh_status gh_record_find(const char *program, int32_t *exit_code)
     return error ? refuse(program, error, exit_code) : GH_OK;
 }
 
-gh_status gh_child_start(const char *const *words, int32_t *exit_code)
+static gh_status start(const char *const *words, int output, int32_t *exit_code)
 {
     int channel[2];
     if (pipe2(channel, O_CLOEXEC) != 0)
         return refuse(words[0], errno, exit_code);
+    child.process = child.early_signal = child.stop_signal = 0;
+    child.changed_ns = 0;
     sem_init(&child.changed, 0, 0);
     struct sigaction action = {.sa_sigaction = relay, .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP};
     for (int i = 0; i < RELAYED_COUNT; i++)
@@ -128,7 +137,7 @@ gh_status gh_child_start(const char *const *words, int32_t *exit_code)
     pthread_sigmask(SIG_BLOCK, &all, &original);
     pid_t parent = getpid(), process = fork();
     if (process == 0)
-        execute(words, parent, channel[1]);
+        execute(words, parent, channel[1], output);
     int error = process < 0 ? errno : 0;
     child.process = error ? 0 : process;
     pthread_sigmask(SIG_SETMASK, &original, NULL);
@@ -146,6 +155,29 @@ gh_status gh_child_start(const char *const *words, int32_t *exit_code)
     return GH_OK;
 }
 
+gh_status gh_child_start(const char *const *words, bool pipes_output, int32_t *exit_code)
+{
+    if (child.output >= 0)
+        close(child.output);
+    child.output = -1;
+    if (!pipes_output)
+        return start(words, -1, exit_code);
+    int output[2];
+    if (pipe2(output, O_CLOEXEC) != 0)
+        return refuse(words[0], errno, exit_code);
+    child.output = output[0];
+    fcntl(child.output, F_SETFL, O_NONBLOCK);
+    gh_status status = start(words, output[1], exit_code);
+    close(output[1]);
+    return status;
+}
+
+int32_t gh_child_read(char *buffer, int32_t capacity)
+{
+    ssize_t count = child.output < 0 ? 0 : read(child.output, buffer, (size_t)capacity);
+    return count > 0 ? (int32_t)count : 0;
+}
+
 /* The child is reaped last, so that no signal goes to a later process with its id. */
 bool gh_child_wait(int64_t patience_ns, gh_child_end *out)
 {
@@ -159,6 +191,7 @@ bool gh_child_wait(int64_t patience_ns, gh_child_end *out)
     waitpid(child.process, NULL, 0);
     out->signal = end.si_code == CLD_EXITED ? 0 : end.si_status;
     out->exit_code = out->signal ? 128 + out->signal : end.si_status;
+    out->stop_signal = child.stop_signal;
     out->time_ns = child.changed_ns ? child.changed_ns : gh_clock_ns();
     return true;
 }

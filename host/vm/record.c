@@ -5,11 +5,11 @@
 #include "base/nvidia_library.h"
 #include "base/spool.h"
 #include "base/status.h"
+#include "bindings/child.h"
 #include "bindings/import.h"
 #include "bindings/ranks.h"
 #include "bindings/system.h"
 #include "store/spool_reader.h"
-#include "vm/child.h"
 #include "vm/run.h"
 
 #include <dirent.h>
@@ -189,7 +189,7 @@ gh_status gh_record_run(const char *folder, const gh_record_options *options, co
     GH_TRY(gh_environment_set("NVTX_INJECTION64_PATH", path_in(folder, LIBRARY).text));
     GH_TRY(gh_environment_set("CUDA_INJECTION64_PATH", path_in(folder, LIBRARY).text));
     GH_TRY(gh_run_edit(begin_capture, &s));
-    GH_TRY(gh_child_start(words, &out->exit_code));
+    GH_TRY(gh_child_start(words, false, &out->exit_code));
 
     gh_status status = GH_OK;
     gh_child_end end;

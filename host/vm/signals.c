@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "bindings/system.h"
+#include "store/scratch.h"
 #include "vm/run.h"
 
 #include <errno.h>
@@ -61,6 +62,7 @@ static void *watch(void *unused)
         dprintf(STDERR_FILENO, "gpuhost: interrupted (the run is in '%s')\n", gh_run_path());
     else if (number != SIGPIPE)
         dprintf(STDERR_FILENO, "gpuhost: %s\n", status == GH_OK ? "interrupted" : gh_last_error());
+    gh_scratch_abandon();
     _exit(128 + number);
 }
 

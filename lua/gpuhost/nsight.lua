@@ -103,7 +103,6 @@ end
 ---@class gpuhost.ToolOptions
 ---@field environment? table<string, string> variables to add
 ---@field stdout? string a file to take standard output; the result then holds standard error alone
----@field echo? boolean also pass each line of the result to standard error as it comes
 
 local EXIT_MARK = "gpuhost: tool exit "
 
@@ -135,9 +134,6 @@ function nsight.run(words, options)
   for printed in pipe:lines() do
     local before, code = printed:match("^(.*)" .. EXIT_MARK .. "(%d+)$")
     output[#output + 1], exit_code = before or printed .. "\n", tonumber(code) or exit_code
-    if options.echo then
-      io.stderr:write(output[#output])
-    end
   end
   pipe:close()
   return exit_code, --[[@as integer]]

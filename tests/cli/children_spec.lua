@@ -60,6 +60,35 @@ describe("running in other processes", function()
     t.contains(folder:shell("gpuhost run idle.lua --repeat 2 -o idle").err, "recorded nothing")
   end)
 
+  -- Signals gpuhost alone, as kill does, once the file `ready` is there.
+  local function stopped(name, command)
+    return folder:shell(("%s & until [ -e ready ]; do sleep 0.02; done; kill -%s $!; wait $!"):format(command, name))
+  end
+
+  it("--repeat passes a signal on to the run, and starts no other", function()
+    folder:script("loop.lua", 'gh.metric("n", 1) io.open("ready", "w"):close() while true do gh.ones({ 4 }) end')
+    assert.equal(143, stopped("TERM", "gpuhost run loop.lua --repeat 3 -o out").code)
+    assert.equal("run-1.sqlite", listing("out"))
+    assert.equal("interrupted", gh.open(folder:path("out/run-1.sqlite")):facts().status)
+  end)
+
+  it("passes a signal on to a tool, waits for it, and leaves no working folder", function()
+    folder:write(
+      "tool",
+      '#!/bin/sh\ntrap "sleep 1.5; echo last words; exit" TERM\ntouch ready\nfor _ in $(seq 200); do sleep 0.05; done\n'
+    )
+    local result = stopped("TERM", "chmod +x tool; mkdir out; " .. RUN .. "--nsys --nsys-bin ./tool -o out/r.sqlite")
+    t.contains(result.err, "last words\ngpuhost: interrupted before nsys had a report")
+    assert.same({ 143, "" }, { result.code, listing("out") })
+  end)
+
+  it("leaves no working folder when a signal ends an import that is stuck", function()
+    folder:write("tool", "#!/bin/sh\ntouch ready\nexec sleep 3\n")
+    folder:write("r.nsys-rep", "NVIDIA Tegra Profiler Report\n")
+    local result = stopped("TERM", "chmod +x tool; mkdir out; GPUHOST_NSYS=./tool gpuhost import r.nsys-rep -o out/r")
+    assert.same({ 143, "" }, { result.code, listing("out") })
+  end)
+
   it("leaves a flag that the script declares to the script", function()
     folder:script("own.lua", 'gh.metric("n", gh.options({ ["repeat"] = { default = 0 } })["repeat"])')
     assert.equal(5, folder:json("gpuhost run --repeat 2 -o out own.lua --repeat 5 --format json").metrics.n)

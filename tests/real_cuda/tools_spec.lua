@@ -64,6 +64,23 @@ describe("run --nsys and --ncu with the real tools", function()
     t.contains(folder:shell("rm run.sqlite; gpuhost run s.lua --nsys -o run.sqlite").err, "run.nsys-rep' exists")
   end)
 
+  it("nsys gives what it saw until a signal came", function()
+    need("nsys", pending)
+    folder:script(
+      "s.lua",
+      [[gh.trace.start()
+        gh.range("early", function() end)
+        io.open("ready", "w"):close()
+        for _ = 1, 600 do gh.ones({ 4 }) os.execute("sleep 0.05") end]]
+    )
+    local result = folder:shell(
+      "mkdir out; gpuhost run s.lua --nsys -o out/r.sqlite & until [ -e ready ]; do sleep 0.02; done; kill $!; wait $!"
+    )
+    assert.same({ 143, { ".", "..", "r.nsys-rep", "r.sqlite" } }, { result.code, files.list(folder:path("out")) })
+    assert.same({ "early 1" }, range_counts("out/r.sqlite"))
+    assert.equal("interrupted", gh.open(folder:path("out/r.sqlite")):facts().status)
+  end)
+
   it("nsys sees the calls of a benchmark, in each of --repeat's runs", function()
     need("nsys", pending)
     folder:script("s.lua", 'local x = gh.ones({ 4 }) gh.bench("summing", {}, function() x:sum() end)')

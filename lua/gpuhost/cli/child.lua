@@ -1,10 +1,13 @@
--- The command line of a second gpuhost that runs the same script.
+-- A second gpuhost that runs the same script: its command line, and running it.
 local ffi = require("ffi")
 local C = require("gpuhost.capi")
 local errors = require("gpuhost.errors")
+local log = require("gpuhost.log")
 local tables = require("gpuhost.tables")
 
 local child = {}
+
+local POLL_NS, READ_BYTES = 20e6, 65536
 
 ---Splits text into words as a POSIX shell would, with quotes, backslashes and comments, but expands nothing.
 ---@param source string
@@ -53,6 +56,31 @@ function child.command(line, batch_cmd, without, extra)
   end
   local _, for_script = line:divide()
   return tables.join(program, { line.command }, line:host_words(without), extra, { line.name }, for_script)
+end
+
+---Runs a command to its end. Signals that would stop this process go to it instead, so it decides how soon that is.
+---@param words string[]
+---@param on_output? fun(piece: string) takes its standard output and error, which otherwise are this process's
+---@return integer exit_code 128+N if signal N ended it
+---@return integer? stop_signal one that this process got meanwhile
+function child.run(words, on_output)
+  local pointers, exit_code = ffi.new("const char *[?]", #words + 1), ffi.new("int32_t[1]")
+  for i, word in ipairs(words) do
+    pointers[i - 1] = word
+  end
+  if C.gh_child_start(pointers, on_output ~= nil, exit_code) ~= C.GH_OK then
+    log.error("%s", errors.from_host())
+    return exit_code[0], nil
+  end
+  local ending, buffer = ffi.new("gh_child_end") --[[@as any]], ffi.new("char[?]", READ_BYTES)
+  repeat
+    local has_ended, count = C.gh_child_wait(POLL_NS, ending), C.gh_child_read(buffer, READ_BYTES)
+    while on_output and count > 0 do
+      on_output(ffi.string(buffer, count))
+      count = C.gh_child_read(buffer, READ_BYTES)
+    end
+  until has_ended
+  return ending.exit_code, ending.stop_signal ~= 0 and ending.stop_signal or nil
 end
 
 return child

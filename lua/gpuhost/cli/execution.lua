@@ -49,7 +49,9 @@ local function delegate(values)
     return require("gpuhost.cli.repeated").run(line, values)
   end
   local exit_code, path = require("gpuhost.cli.under_tool").run(line, values)
-  if values.hooks and values.hooks.start and values.hooks.dir then
+  if not path then
+    return exit_code
+  elseif values.hooks and values.hooks.start and values.hooks.dir then
     hooks.write_trace(values.hooks, path)
   end
   if values.report then

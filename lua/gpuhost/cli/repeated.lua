@@ -46,17 +46,6 @@ local function set_aside(folder, names)
   end
 end
 
----@param words string[]
----@return integer exit_code 128+N after signal N
-local function execute(words)
-  local quoted = tables.map(words, text.shell_word)
-  local status, how, number = os.execute("exec " .. table.concat(quoted, " "))
-  if type(status) == "number" then -- LuaJIT without its Lua 5.2 extensions gives the status of wait().
-    how, number = status % 128 == 0 and "exit" or "signal", status % 128 == 0 and status / 256 or status % 128
-  end
-  return math.floor(how == "signal" and 128 + number or number or 1)
-end
-
 ---@param line gpuhost.ScriptLine
 ---@param values table<string, any> the host's options
 ---@return integer exit_code that of the first run that fails
@@ -79,9 +68,12 @@ function repeated.run(line, values)
     local words = child.command(line, not has_tool and values.batch_cmd or nil, without, extra)
     log.info("run %d of %d", number, count)
     local settle = set_aside(folder, number == 1 and earlier or {})
-    local exit_code = execute(words)
+    local exit_code, stop_signal = child.run(words)
     settle(C.gh_path_kind(path) ~= C.GH_PATH_MISSING)
-    if exit_code ~= 0 then
+    if stop_signal then
+      log.error("interrupted in run %d of %d", number, count)
+      return 128 + stop_signal
+    elseif exit_code ~= 0 then
       log.error("run %d of %d ended with exit code %d", number, count, exit_code)
       return exit_code
     elseif C.gh_path_kind(path) == C.GH_PATH_MISSING then

@@ -128,11 +128,31 @@ local function explain_absence(tool, exit_code, printed)
     or "ncu profiled no kernel: none ran on a GPU inside a trace, or none matched; --trace traces the whole script"
 end
 
+---Runs the tool, and passes what it prints to standard error.
+---@param tool "nsys"|"ncu"
+---@param words string[]
+---@return integer exit_code 128+N if this process got signal N meanwhile
+---@return string printed
+---@return boolean is_interrupted
+local function run_tool(tool, words)
+  log.info("%s", table.concat(tables.map(words, text.shell_word), " "))
+  errors.check(C.gh_environment_set("GPUHOST_PROFILER", tool))
+  local pieces = {}
+  local exit_code, stop_signal = child.run(words, function(piece)
+    pieces[#pieces + 1] = piece
+    io.stderr:write(piece)
+  end)
+  local printed = table.concat(pieces)
+  io.stderr:write(printed:match("[^\n]$") and "\n" or "")
+  return stop_signal and 128 + stop_signal or exit_code, printed, stop_signal ~= nil
+end
+
 ---@param line gpuhost.ScriptLine
 ---@param values table<string, any>
 ---@param tool "nsys"|"ncu"
 ---@param paths gpuhost.ToolPaths
 ---@return integer exit_code
+---@return string? run_path nil if a signal came before there was anything to keep
 local function profile(line, values, tool, paths)
   local extra = { "--output=" .. paths.child, "--no-report" }
   extra[#extra + 1] = tool == "ncu" and not may_trace(line, values) and "--trace" or nil
@@ -144,11 +164,11 @@ local function profile(line, values, tool, paths)
   end
   os.remove(paths.report)
 
-  local words = tables.join({ program }, arguments, command)
-  log.info("%s", table.concat(tables.map(words, text.shell_word), " "))
-  local exit_code, printed = nsight.run(words, { environment = { GPUHOST_PROFILER = tool }, echo = true })
-  io.stderr:write(printed:match("[^\n]$") and "\n" or "")
-  if exit_code == WRONG_USAGE and printed:find("gpuhost: ", 1, true) then
+  local exit_code, printed, is_interrupted = run_tool(tool, tables.join({ program }, arguments, command))
+  if is_interrupted and not (exists(paths.report) and exists(paths.child)) then
+    log.error("interrupted before %s had a report of the script", tool)
+    return exit_code, nil
+  elseif exit_code == WRONG_USAGE and printed:find("gpuhost: ", 1, true) then
     os.remove(paths.report)
     errors.usage("%s", printed:match(".*gpuhost: ([^\n]*)"))
   elseif not exists(paths.report) then
@@ -160,6 +180,7 @@ local function profile(line, values, tool, paths)
   end
 
   local options = { force = values.force, [tool] = program, facts = gather_facts(line, paths, exit_code) }
+  options.facts.status = is_interrupted and "interrupted" or options.facts.status
   if tool == "nsys" then
     export_captures(program, paths)
     import.convert(paths.export, paths.run, options)
@@ -168,17 +189,17 @@ local function profile(line, values, tool, paths)
     import.convert(paths.report, paths.run, options)
   end
   edit(paths.run, "adopt_script", paths.child)
-  if exit_code ~= 0 then
+  if exit_code ~= 0 and not is_interrupted then
     log.error("%s ended with exit code %d%s", tool, exit_code, complaint(printed))
   end
-  return exit_code
+  return exit_code, paths.run
 end
 
----Runs the script under the tool. Raises if that gives no run file.
+---Runs the script under the tool. Raises if that gives no run file, unless a signal is the cause.
 ---@param line gpuhost.ScriptLine
 ---@param values table<string, any> the host's options
 ---@return integer exit_code the tool's, which is the script's
----@return string run_path
+---@return string? run_path
 function under_tool.run(line, values)
   local tool, made = values.nsys and "nsys" or "ncu", ffi.new("const char *[1]")
   recording.check_destination(values --[[@as gpuhost.Settings]])
@@ -190,9 +211,9 @@ function under_tool.run(line, values)
   errors.check(C.gh_scratch_create(files.folder_of(paths.report), made))
   local scratch = ffi.string(made[0])
   paths.child, paths.export = scratch .. "/child.sqlite", scratch .. "/export.sqlite"
-  local ok, result = pcall(profile, line, values, tool, paths)
+  local ok, result, run_path = pcall(profile, line, values, tool, paths)
   C.gh_scratch_remove(scratch)
-  return errors.rethrow(ok, result), paths.run
+  return errors.rethrow(ok, result), run_path
 end
 
 return under_tool

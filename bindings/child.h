@@ -4,11 +4,16 @@
 #pragma once
 #include "bindings/base.h"
 
-/* On failure, *exit_code is a shell's. */
-gh_status gh_child_start(const char *const *words, int32_t *exit_code);
+/* The words end with NULL. With `pipes_output`, its standard output and error go to gh_child_read. On
+ * failure, *exit_code is a shell's. */
+gh_status gh_child_start(const char *const *words, bool pipes_output, int32_t *exit_code);
+
+/* Takes what it has printed, without waiting; returns the number of bytes. */
+int32_t gh_child_read(char *buffer, int32_t capacity);
 
 typedef struct gh_child_end {
     int32_t exit_code, signal; /* 128 + N, and N, after signal N */
+    int32_t stop_signal;       /* the first SIGINT, SIGTERM or SIGHUP that this process got meanwhile, or 0 */
     int64_t time_ns;
 } gh_child_end;
 
