@@ -66,7 +66,10 @@ describe("running in other processes", function()
   end
 
   it("--repeat passes a signal on to the run, and starts no other", function()
-    folder:script("loop.lua", 'gh.metric("n", 1) io.open("ready", "w"):close() while true do gh.ones({ 4 }) end')
+    folder:script(
+      "loop.lua",
+      'gh.metric("n", 1) io.open("ready", "w"):close() while os.clock() < 30 do gh.ones({ 4 }) end'
+    )
     assert.equal(143, stopped("TERM", "gpuhost run loop.lua --repeat 3 -o out").code)
     assert.equal("run-1.sqlite", listing("out"))
     assert.equal("interrupted", gh.open(folder:path("out/run-1.sqlite")):facts().status)
