@@ -50,6 +50,8 @@ local function faults_of(owner, column)
   end
   if owner == "sites" and name == "parent_id" then
     faults[#faults + 1] = { "@ >= id OR @ NOT IN (SELECT id FROM sites)", "names no earlier site" }
+  elseif (owner == "kernel_events" or owner == "transfer_events") and (name == "start_ns" or name == "end_ns") then
+    faults[#faults + 1] = { "@ IS NULL AND coalesce(start_ns, end_ns) IS NOT NULL", "is missing" } -- Both may be.
   elseif owner == "sites" and name == "kind" then
     faults[#faults + 1] = { "@ NOT IN (0, 1, 2)", "is no kind of site" }
   end

@@ -33,6 +33,15 @@ describe("a damaged run file", function()
     )
   end)
 
+  it("is refused if a kernel has an end and no start", function()
+    folder:write("trace", f.trace({ f.range("r", 0, 20), f.call("cudaLaunchKernel", 5, 1), f.kernel("k", 9, 2, 1) }))
+    folder:ok("gpuhost import trace -o run")
+    fixtures.sqlite(folder:path("run"), "UPDATE kernel_events SET start_ns = NULL")
+    local result = folder:shell("gpuhost report run --by range --attribute process")
+    assert.equal(1, result.code)
+    t.contains(result.err, "'run' is damaged: a value of kernel_events.start_ns is missing")
+  end)
+
   it("is not run again with settings that are no table", function()
     t.contains(
       refusal("UPDATE facts SET value = '9007199254740993' WHERE key = 'settings'", "rerun run --extract out"),
