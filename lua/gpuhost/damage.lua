@@ -15,7 +15,7 @@ local REFERENCES = {
   { "^frame_id$", "frames" },
   { "name_id$", "names" },
 }
--- Columns that are never NULL, beyond those which the schema declares so.
+-- Columns that are never NULL, beyond ids and those which the schema declares so.
 local REQUIRED = {
   source_files = "path text",
   sites = "name_id",
@@ -32,6 +32,7 @@ local REQUIRED = {
   benchmark_cases = "name params",
   sample_values = "benchmark_id duration_ns",
   counter_values = "kernel_id name_id value",
+  stack_frames = "stack_id",
   names = "text",
 }
 
@@ -45,7 +46,7 @@ local function faults_of(owner, column)
     local is_free = owner == "metric_events" or name == "address" or name == "graph_node"
     faults[2] = not is_free and { "@ NOT BETWEEN -9007199254740992 AND 9007199254740992", "is beyond 2^53" } or nil
   end
-  if column.is_required == 1 or (" " .. (REQUIRED[owner] or "") .. " "):find(" " .. name .. " ", 1, true) then
+  if column.is_required == 1 or (" id " .. (REQUIRED[owner] or "") .. " "):find(" " .. name .. " ", 1, true) then
     faults[#faults + 1] = { "@ IS NULL", "is missing" }
   end
   if owner == "sites" and name == "parent_id" then

@@ -33,6 +33,15 @@ describe("a damaged run file", function()
     )
   end)
 
+  it("is refused if a table was rebuilt and has lost an id", function()
+    local rebuilt = "CREATE TABLE copy AS SELECT * FROM sites; DROP TABLE sites;"
+      .. "CREATE TABLE sites AS SELECT * FROM copy; DROP TABLE copy;"
+    t.contains(
+      refusal(rebuilt .. "UPDATE sites SET id = NULL WHERE kind = 1", "report run"),
+      "'run' is damaged: a value of sites.id is missing"
+    )
+  end)
+
   it("is refused if a kernel has an end and no start", function()
     folder:write("trace", f.trace({ f.range("r", 0, 20), f.call("cudaLaunchKernel", 5, 1), f.kernel("k", 9, 2, 1) }))
     folder:ok("gpuhost import trace -o run")
