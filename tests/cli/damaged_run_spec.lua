@@ -11,9 +11,9 @@ describe("a damaged run file", function()
     folder:remove()
   end)
 
-  local function refusal(sql, command)
+  local function refusal(sql, command, run_options)
     folder:script("s.lua", 'gh.profile(function() gh.range("r", function() gh.ones({ 4 }):sum() end) end)')
-    folder:ok("gpuhost run s.lua -o run --force")
+    folder:ok("gpuhost run s.lua -o run --force " .. (run_options or ""))
     fixtures.sqlite(folder:path("run"), sql)
     local result = folder:shell("gpuhost " .. command)
     assert.equal(1, result.code, result.err)
@@ -34,11 +34,18 @@ describe("a damaged run file", function()
   end)
 
   it("is refused if a table was rebuilt and has lost an id", function()
-    local rebuilt = "CREATE TABLE copy AS SELECT * FROM sites; DROP TABLE sites;"
-      .. "CREATE TABLE sites AS SELECT * FROM copy; DROP TABLE copy;"
+    local function rebuilt(name)
+      local sql = "CREATE TABLE copy AS SELECT * FROM @; DROP TABLE @; CREATE TABLE @ AS SELECT * FROM copy;"
+      return sql:gsub("@", name) .. "DROP TABLE copy;"
+    end
     t.contains(
-      refusal(rebuilt .. "UPDATE sites SET id = NULL WHERE kind = 1", "report run"),
+      refusal(rebuilt("sites") .. "UPDATE sites SET id = NULL WHERE kind = 1", "report run"),
       "'run' is damaged: a value of sites.id is missing"
+    )
+    local unstacked = rebuilt("stack_frames") .. "UPDATE stack_frames SET stack_id = NULL"
+    t.contains(
+      refusal(unstacked, "export run --to folded -o out", "--stacks lua"),
+      "'run' is damaged: a value of stack_frames.stack_id is missing"
     )
   end)
 
