@@ -9,7 +9,7 @@ describe("gpuhost diff compares like with like:", function()
     folder:remove()
   end)
 
-  -- `body` calls op(name, kernel_us, shapes), and range(name, fn).
+  -- `body` calls op(name, kernel_us, shapes), range(name, fn) and wait(us).
   local function events_of(body, process)
     local events, now_us, pid = {}, 1000, process or 9
     local function op(name, kernel_us, shapes)
@@ -26,7 +26,9 @@ describe("gpuhost diff compares like with like:", function()
       events[#events + 1] = kineto.range(name, start_us, now_us - start_us, pid)
       now_us = now_us + 1
     end
-    body(op, range)
+    body(op, range, function(us)
+      now_us = now_us + us
+    end)
     return events
   end
 
@@ -322,6 +324,87 @@ end)]]
     assert.equal(3, select(2, gate_on(loop(1, { MM, RELU }), loop(1, { { "mm", 117 }, RELU }))))
     assert.equal(0, select(2, gate_on(loop(1, { MM, RELU }), loop(1, { MM, { "relu", 23 } }))))
     assert.equal(3, select(2, gate("a.json b.json --match relu")))
+  end)
+
+  -- Each turn waits, and then makes one call. The first waits `setup_us` more.
+  local function waiting(turns, wait_us, name, setup_us)
+    return function(op, range, wait)
+      op("init", 1)
+      for i = 1, turns do
+        local function turn()
+          wait(wait_us + (i == 1 and setup_us or 0))
+          op(unpack(MM))
+        end
+        if name then
+          range(name:format(i), turn)
+        else
+          turn()
+        end
+      end
+    end
+  end
+
+  it("the time between kernels", function()
+    local found, code = gate_on(waiting(4, 90, STEP), waiting(4, 190, STEP))
+    assert.same({ 3, 1, 201e3, 301e3 }, { code, found.total.ratio, found.elapsed.a, found.elapsed.b })
+    local result = folder:shell("gpuhost diff a.json b.json --fail-above 10%")
+    assert.matches("%(elapsed%) +201 us +301 us +1.50x.*failed: %(elapsed%) is more than 10%% worse", result.out)
+    assert.equal(0, select(2, gate("a.json b.json --match mm")))
+    for _, name in ipairs({ STEP, "turn", false }) do
+      assert.equal(3, select(2, gate_on(waiting(4, 90, name), waiting(4, 190, name))))
+      assert.equal(0, select(2, gate_on(waiting(4, 190, name), waiting(4, 90, name))))
+    end
+    assert.equal(3, select(2, gate_on(waiting(4, 90, "turn"), waiting(4, 190, "turn"), "--in turn")))
+  end)
+
+  it("the time between kernels without a set-up that weighs more in a shorter capture", function()
+    local found, code = gate_on(waiting(8, 90, STEP, 5000), waiting(3, 90, STEP, 5000))
+    assert.same({ 0, 201e3, 201e3 }, { code, found.elapsed.a, found.elapsed.b })
+    assert.equal(3, select(2, gate_on(waiting(30, 90, STEP, 5000), waiting(20, 120, STEP, 5000))))
+    assert.equal(3, select(2, gate_on(waiting(3, 90, STEP), waiting(3, 90, STEP, 50000))))
+
+    local function calls(turns, wait_us, setup_us)
+      return function(op, _, wait)
+        for i = 1, turns do
+          op(unpack(MM))
+          wait(i == 1 and setup_us or wait_us)
+        end
+      end
+    end
+    found, code = gate_on(calls(40, 0, 5000), calls(10, 0, 5000))
+    assert.same({ 0, "call", "inconclusive" }, { code, found.per, found.elapsed.verdict })
+    assert.equal(3, select(2, gate_on(calls(10, 0), calls(40, 100))))
+  end)
+
+  it("the time between kernels, of which one short delay may be chance", function()
+    local found, code = gate_on(waiting(3, 90, STEP), waiting(3, 90, STEP, 5000))
+    assert.same({ 0, "inconclusive", "unproven" }, { code, found.elapsed.verdict, found.elapsed.gate })
+    assert.equal(3, select(2, gate_on(waiting(30, 90, STEP), waiting(30, 120, STEP))))
+    assert.equal(0, select(2, gate_on(waiting(3, 90, nil, 1e6), waiting(3, 90, nil, 2e6))))
+  end)
+
+  it("kernels that no longer overlap", function()
+    for name, start_us in pairs({ a = 1010, b = 1510 }) do
+      local events = { kineto.range("ProfilerStep#1", 1000, 20) }
+      for i, at_us in ipairs({ 1010, start_us }) do
+        events[#events + 1] = kineto.call("cudaLaunchKernel", 1000 + i, i)
+        events[#events + 1] = kineto.kernel("k" .. i, at_us, 500, i)
+      end
+      folder:write(name .. ".json", kineto.trace(events))
+    end
+    local found, code = gate("a.json b.json")
+    assert.same({ 3, 1, 510e3, 1010e3 }, { code, found.total.ratio, found.elapsed.a, found.elapsed.b })
+  end)
+
+  it("a replaced operator without the check of its first use", function()
+    folder:script("with.lua", 'gh.override_op("matmul", { forward = gh.ops.matmul })')
+    run_steps("-o plain.sqlite")
+    run_steps("-o replaced.sqlite --with with.lua")
+    for _, options in ipairs({ "", "--by kernel", "--by range", "--in 'step 0'", "--in pair" }) do
+      local found = gate("plain.sqlite replaced.sqlite " .. options)
+      assert.same({ 1, found.total.a_calls }, { #found.rows, found.total.b_calls }, options)
+      assert.matches("left out of B: .* checked or compiled", table.concat(found.warnings))
+    end
   end)
 
   it("a job as one run, as slow as its slowest rank", function()

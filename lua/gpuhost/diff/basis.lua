@@ -1,6 +1,7 @@
 -- Makes traces' sums comparable: per step, per call, or as they are.
 local amounts = require("gpuhost.diff.amounts")
 local conditions = require("gpuhost.diff.conditions")
+local elapsed = require("gpuhost.diff.elapsed")
 local longer = require("gpuhost.diff.longer")
 local readings = require("gpuhost.diff.readings")
 local tables = require("gpuhost.tables")
@@ -16,6 +17,7 @@ local WEIGHTY_SHARE = 0.25
 ---@class gpuhost.Basis
 ---@field per "step"|"call"? nil where whole sums are compared
 ---@field is_outside_per_call boolean? with steps: what lies outside them is compared per call
+---@field skips_first_step boolean? in the elapsed time: what it sets up would weigh more in fewer steps
 ---@field factor number? per call: how many times A's calls B has
 ---@field doubt string? with sums: why more calls of the same work are not taken for a longer capture
 ---@field hidden_ratio number? with sums: B/A for the work that they share, had B made no fewer calls than A
@@ -96,6 +98,23 @@ local function per_call(trace, base, amount, by)
     end
     return reading_of(trace, sum, amount.time_factor * math.max(base_calls or sum.calls, 1))
   end)
+end
+
+---@param trace gpuhost.Trace
+---@param chosen gpuhost.Basis
+---@param base gpuhost.Trace
+---@param amount gpuhost.Amount? per call
+---@return gpuhost.Reading?
+local function elapsed_reading(trace, chosen, base, amount)
+  local time, count = trace.whole.elapsed, 1
+  if chosen.skips_first_step then
+    time, count = trace.later_elapsed, trace.step_count - 1
+  elseif chosen.per == "step" then
+    time, count = trace.in_steps.elapsed, trace.step_count
+  elseif amount and base.whole.by_key[""] then
+    count = base.whole.by_key[""].calls
+  end
+  return time and elapsed.reading(time, trace.facts, count, amount)
 end
 
 ---@param run gpuhost.SideRun
@@ -185,6 +204,7 @@ function basis.choose(a, b, by)
   local fewest, chosen, amount_of = math.min(a_fewest, b_fewest), {}, nil
   if fewest > 0 then
     chosen.per, chosen.is_outside_per_call = "step", fewest ~= math.max(a_most, b_most)
+    chosen.skips_first_step = chosen.is_outside_per_call and fewest > 1
   else
     amount_of, chosen.doubt = differing_amounts(a, b)
     if amount_of then
@@ -207,6 +227,7 @@ function basis.choose(a, b, by)
             return reading_of(trace, sum, 1)
           end)
         end
+        table.insert(ranks[rank], elapsed_reading(trace, chosen, base[rank] or trace, amount_of and amount_of[run]))
       end
       return ranks
     end

@@ -169,16 +169,21 @@ function conditions.warnings(a, b)
     warnings[1] = "one run cannot show the noise between processes; compare folders from gpuhost run --repeat 3"
   end
   for _, of in ipairs({ a, b }) do
-    local least, backlog = math.huge, 0
+    local least, backlog, own_work_ns = math.huge, 0, 0
     for _, file in ipairs(of.files) do
       least = math.min(least, file.facts.cpu_wait_share or 0)
       backlog = backlog + (file.facts.backlog_count or 0)
+      own_work_ns = own_work_ns + (file.facts.own_work_ns or 0)
     end
     if backlog > 0 then
       warnings[#warnings + 1] = ("left out of %s: %s launched before the capture"):format(
         of.label,
         text.counted(backlog, "kernel")
       )
+    end
+    if own_work_ns > 0 then
+      local warning = "left out of %s: %s in which gpuhost checked or compiled something at its first use"
+      warnings[#warnings + 1] = warning:format(of.label, text.duration(own_work_ns))
     end
     if least > timing.CONTENDED_SHARE then
       warnings[#warnings + 1] = ("threads of %s waited for a core %s of the time or more"):format(

@@ -33,6 +33,7 @@ local LARGE_SHARE = 0.25
 ---@field has_outside_rows boolean? some row is of work outside the steps
 ---@field rows table[]
 ---@field total table? the row for all kernels of a trace
+---@field elapsed table? the row for its time by the clock
 ---@field differences gpuhost.Difference[]
 ---@field problems string[] why the sides cannot be compared
 ---@field warnings string[]
@@ -108,7 +109,7 @@ end
 ---@return boolean
 local function is_wanted(reading, options)
   if options.match then
-    return not reading.is_total
+    return not (reading.is_total or reading.is_elapsed)
       and rows.title(reading):lower():find(options.match:lower(), 1, true) ~= nil
       and is_wanted(reading, { metrics = options.metrics })
   end
@@ -145,21 +146,24 @@ local function check_coverage(built, matches)
 end
 
 ---A trace has many small rows, of which some are always over the limit by chance. So its total is decisive, and
----without one, the rows that were asked for, or the large ones.
+---without one, the rows that were asked for, or the large ones. So is its elapsed time, unless much of B's
+---may be chance or set-up.
 ---@param matches gpuhost.Match[]
 ---@param options gpuhost.DiffOptions
 ---@return fun(match: gpuhost.Match): gpuhost.RowRole
 local function roles_among(matches, options)
   local function length(match)
     local reading = match.B[1] or match.first
-    return (reading.estimate or reading.host or { value = 0 }).value
+    return reading.is_elapsed and 0 or (reading.estimate or reading.host or { value = 0 }).value
   end
   local has_total, longest = false, 0
   for _, match in ipairs(matches) do
     has_total, longest = has_total or match.first.is_total == true, math.max(longest, length(match))
   end
   return function(match)
-    if options.match or match.first.is_total or match.first.is_weighty then
+    if match.first.is_elapsed then
+      return (match.B[1] or match.first).is_weighty and "decisive" or "large"
+    elseif options.match or match.first.is_total or match.first.is_weighty then
       return "decisive"
     elseif length(match) < LARGE_SHARE * longest then
       return "small"
@@ -236,6 +240,8 @@ function diff.build(a_path, b_path, options)
       built.has_outside_rows = built.has_outside_rows or match.first.is_outside
       if match.first.is_total then
         built.total = row
+      elseif match.first.is_elapsed then
+        built.elapsed = row
       else
         table.insert(built.rows, row)
       end

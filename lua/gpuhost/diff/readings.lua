@@ -19,8 +19,9 @@ local readings = {}
 ---@field estimate gpuhost.Estimate? missing if nothing was measured
 ---@field host gpuhost.Estimate? in a trace: the host's time, for rows that have none on the device
 ---@field is_total boolean?
+---@field is_elapsed boolean? a trace's time by the clock
 ---@field is_outside boolean? of a trace's steps
----@field is_weighty boolean? the total outside the steps, if that is much of the trace
+---@field is_weighty boolean? decides a gate as a total does
 ---@field clock_mhz number?
 ---@field by_step table<integer, number>? the values of a metric that is no time or rate
 

@@ -17,6 +17,10 @@ for key in
 do
   KEYS[#KEYS + 1] = key
 end
+local MEMBERS = tables.join(
+  { "a", "b", "by", "per", "limit", "outcome", "differences", "problems", "warnings", "counts" },
+  { "total", "elapsed", "rows" }
+)
 local VERDICTS = { "slower", "faster", "same", "inconclusive", "new", "gone", "failed" }
 local TITLES =
   { bench = "Benchmark", op = "Operator", shape = "Operator", kernel = "Kernel", range = "Range", metric = "Metric" }
@@ -51,7 +55,7 @@ local function columns_for(built, rows)
   local by, varies = built.options.by, {}
   for _, row in ipairs(rows) do
     for _, key in ipairs({ "timer", "cache" }) do
-      varies[key] = varies[key] or row[key] ~= rows[1][key]
+      varies[key] = varies[key] or row ~= built.elapsed and row[key] ~= rows[1][key]
     end
   end
   local per = built.basis.per and "/" .. built.basis.per or ""
@@ -87,7 +91,7 @@ local function columns_for(built, rows)
       expendable = 1,
       cell = function(row)
         local a, b = text.number(row.a_calls or 0), text.number(row.b_calls or 0)
-        return by ~= "bench" and by ~= "metric" and (a == b and a or a .. " to " .. b) or nil
+        return by ~= "bench" and by ~= "metric" and row ~= built.elapsed and (a == b and a or a .. " to " .. b) or nil
       end,
     },
     { title = "Better", is_text = true, expendable = 1, cell = field(by == "metric" and "better" or "") },
@@ -190,10 +194,17 @@ function render.basis(built)
   if chosen.per == "call" then
     local b_holds = chosen.factor ~= 1 and (" (B has %sx A's calls)"):format(times(chosen.factor)) or ""
     return "per call, as the captures hold different amounts of the same work" .. b_holds
-  elseif chosen.per == "step" and built.has_outside_rows then
-    return "per step; work outside the steps is " .. (chosen.is_outside_per_call and "per call" or "added up")
+  elseif not chosen.per then
+    return nil
   end
-  return chosen.per and "per step"
+  local parts = { "per step" }
+  if built.has_outside_rows then
+    parts[#parts + 1] = "work outside the steps is " .. (chosen.is_outside_per_call and "per call" or "added up")
+  end
+  if built.elapsed and chosen.skips_first_step then
+    parts[#parts + 1] = "(elapsed) leaves out the first step"
+  end
+  return table.concat(parts, "; ")
 end
 
 ---@param built gpuhost.Diff
@@ -275,11 +286,10 @@ local function as_json(built, rows)
     warnings = built.warnings,
     counts = json.object(count_verdicts(built), VERDICTS),
     total = built.total and row_json(built.total),
+    elapsed = built.elapsed and row_json(built.elapsed),
     rows = tables.map(rows, row_json),
   }
-  local keys =
-    { "a", "b", "by", "per", "limit", "outcome", "differences", "problems", "warnings", "counts", "total", "rows" }
-  return json.encode(json.object(members, keys), 2) .. "\n"
+  return json.encode(json.object(members, MEMBERS), 2) .. "\n"
 end
 
 ---@param built gpuhost.Diff
@@ -300,6 +310,7 @@ function render.diff(built, format, top)
       end)
     )
   end
+  rows[#rows + 1] = built.elapsed
   local parts = { table.concat(tables.map(heading(built), NOTES[format])) }
   parts[#parts + 1] = #rows > 0 and grid[format](columns_for(built, rows), rows) or nil
   parts[#parts + 1] = table.concat(tables.map(footing(built, cut), NOTES[format]))

@@ -16,7 +16,6 @@ local FRAGMENT_SHARE = 0.5
 ---@field work table<integer, { calls: number, ns: number }> by name
 ---@field ns number of its work
 ---@field calls number
----@field has_events boolean? work or not
 
 local SITES = "SELECT sites.id, CAST(text AS TEXT) AS name FROM sites JOIN names ON names.id = name_id"
 
@@ -56,9 +55,8 @@ end
 ---@param file gpuhost.RunFile
 ---@param list gpuhost.TracedStep[] of one process
 ---@param site_ids integer[]
----@return boolean has_outside some event is in none of them
 local function read_work(file, list, site_ids)
-  local whole, windows, step_at, has_outside = file.whole or file, {}, {}, false
+  local whole, windows, step_at = file.whole or file, {}, {}
   for _, step in ipairs(list) do
     for _, window in ipairs(cut.windows_of(step.spans)) do
       local before = windows[#windows]
@@ -71,18 +69,12 @@ local function read_work(file, list, site_ids)
   cut.set_windows(whole, windows)
   run_file.each(whole, "step_work", function(row)
     local step = step_at[row.window_ns]
-    if not step then
-      has_outside = true
-      return
-    end
-    step.has_events = true
-    if row.is_work == 1 then
+    if step and row.is_work == 1 then
       local work = step.work[row.name] or { calls = 0, ns = 0 }
       step.work[row.name], step.ns = { calls = work.calls + row.calls, ns = work.ns + row.ns }, step.ns + row.ns
       step.calls = step.calls + row.calls
     end
   end, json.encode(site_ids), file.process)
-  return has_outside
 end
 
 ---Whether a step is far smaller than each of the others, and lacks the calls that take most of their time. A decoding
@@ -133,34 +125,31 @@ local function whole_steps(list)
 end
 
 ---Empty steps and a fragment at either end do not count, and a step that each process has counts once.
----@param file gpuhost.RunFile whole, or one process
+---@param file gpuhost.RunFile whole, or one process; a part can no longer be read afterwards
 ---@return integer count
----@return gpuhost.RunFile? part only the steps; nil if the trace has nothing else. `file` can no longer be read.
+---@return gpuhost.Window[] windows of the steps
+---@return gpuhost.Window[] later_windows of all but the first
 function steps.find(file)
   local whole = file.whole or file
   local ids, numbers = step_sites(whole)
-  if not ids[1] then
-    return 0
-  end
-  local spans = tables.filter(run_file.query(whole, "step_spans", json.encode(ids)), function(span)
+  local spans = tables.filter(ids[1] and run_file.query(whole, "step_spans", json.encode(ids)) or {}, function(span)
     return not file.process or span.process == file.process
   end)
-  local count, kept, has_outside = 0, {}, false
+  local count, all, later = 0, {}, {}
   for _, list in ipairs(steps_by_process(spans, numbers)) do
-    has_outside = read_work(file, list, ids) or has_outside
+    read_work(file, list, ids)
     local first, last = whole_steps(list)
     count = math.max(count, last - first + 1)
-    for place, step in ipairs(list) do
-      if place >= first and place <= last then
-        for _, span in ipairs(step.spans) do
-          kept[#kept + 1] = span
+    for place = first, last do
+      for _, span in ipairs(list[place].spans) do
+        all[#all + 1] = span
+        if place > first then
+          later[#later + 1] = span
         end
-      elseif step.has_events then
-        has_outside = true
       end
     end
   end
-  return count, count > 0 and has_outside and cut.part(file, cut.windows_of(kept)) or nil
+  return count, cut.windows_of(all), cut.windows_of(later)
 end
 
 return steps

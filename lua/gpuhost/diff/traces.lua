@@ -1,7 +1,9 @@
 -- What a trace adds up to: its rows, those of its steps alone, and how often it called what.
 local call_tree = require("gpuhost.report.call_tree")
 local cut = require("gpuhost.report.cut")
+local elapsed = require("gpuhost.diff.elapsed")
 local errors = require("gpuhost.errors")
+local own_work = require("gpuhost.diff.own_work")
 local step_names = require("gpuhost.steps")
 local steps = require("gpuhost.diff.steps")
 local tables = require("gpuhost.tables")
@@ -22,6 +24,7 @@ local traces = {}
 ---@field by_key table<string, gpuhost.Sum>
 ---@field wall_ns number
 ---@field kernel_ns number
+---@field elapsed gpuhost.Elapsed?
 
 ---One kind of work: an operator with its shapes, or a kernel that has no operator, with its grid.
 ---@class gpuhost.Work
@@ -35,6 +38,7 @@ local traces = {}
 ---@field whole gpuhost.Sums
 ---@field step_count integer
 ---@field in_steps gpuhost.Sums
+---@field later_elapsed gpuhost.Elapsed? of the steps after the first
 ---@field work table<string, gpuhost.Work>
 ---@field range_calls table<string, number> by path
 ---@field working_ranges table<string, true> the paths of those that do more than make inputs
@@ -72,12 +76,14 @@ end
 
 ---@param file gpuhost.RunFile
 ---@param options gpuhost.DiffOptions
+---@param is_of_steps boolean?
 ---@return gpuhost.Sums
 ---@return integer missing_events
-local function add_up(file, options)
+local function add_up(file, options, is_of_steps)
   local built = file:report({ by = options.by, ["in"] = options["in"], attribute = options.attribute })
   local totals, part, sums = built.totals, options.by == "range" and "total" or "self", no_sums()
   sums.wall_ns, sums.kernel_ns = totals.wall_ns or 0, totals.kernel_ns or 0
+  sums.elapsed = elapsed.of(built, is_of_steps or options["in"] ~= nil or not built.run.source)
   for _, row in ipairs(built.rows) do
     if not step_names.number_in(row.name) then
       local name = options.by == "range" and without_steps(row.path) or row.name
@@ -103,7 +109,7 @@ end
 ---@param options gpuhost.DiffOptions
 ---@return gpuhost.Sums
 local function add_up_steps(part, options)
-  local ok, sums = pcall(add_up, part, options)
+  local ok, sums = pcall(add_up, part, options, true)
   if not ok and errors.is_usage(sums) then -- The whole trace has the range of --in, so it lies outside the steps.
     return no_sums()
   end
@@ -173,8 +179,10 @@ local function read(file, facts, options)
   count_work(trace, file, options)
   trace.in_steps = trace.whole
   if not step_names.number_in((options["in"] or ""):match("^[^/]*")) then
-    local count, part = steps.find(file)
-    trace.step_count, trace.in_steps = count, part and add_up_steps(part, options) or trace.whole
+    local count, windows, later_windows = steps.find(file)
+    trace.step_count = count
+    trace.in_steps = count > 0 and add_up_steps(cut.part(file, windows), options) or trace.whole
+    trace.later_elapsed = count > 1 and add_up_steps(cut.part(file, later_windows), options).elapsed or nil
   end
   return trace
 end
@@ -210,17 +218,20 @@ local function find_backlog(file, facts)
 end
 
 ---@param file gpuhost.RunFile
----@param facts table<string, any> gets `missing_events` and `backlog_count`
+---@param facts table<string, any> gets `missing_events`, `backlog_count` and `own_work_ns`
 ---@param options gpuhost.DiffOptions
 ---@return gpuhost.Trace[] traces one for each rank that the file holds
 function traces.of(file, facts, options)
   local ranks, backlog_end_ns = ranks_in(file), find_backlog(file, facts)
+  local holes
+  holes, facts.own_work_ns = own_work.find(file)
   if not ranks[1] then
-    return { read(backlog_end_ns and cut.process(file, nil, backlog_end_ns) or file, facts, options) }
+    local is_cut = backlog_end_ns or holes[1]
+    return { read(is_cut and cut.process(file, nil, backlog_end_ns, holes) or file, facts, options) }
   end
   local list, refusal = {}, nil
   for _, rank in ipairs(ranks) do
-    local ok, trace = pcall(read, cut.process(file, rank.process, backlog_end_ns), facts, options)
+    local ok, trace = pcall(read, cut.process(file, rank.process, backlog_end_ns, holes), facts, options)
     if ok or not errors.is_usage(trace) then
       list[#list + 1] = errors.rethrow(ok, trace)
     else

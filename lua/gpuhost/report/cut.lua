@@ -56,6 +56,25 @@ function cut.windows_of(spans)
   return windows
 end
 
+---@param windows gpuhost.Window[]
+---@param holes gpuhost.Window[]
+---@return gpuhost.Window[]
+local function without(windows, holes)
+  local kept, next_hole = {}, 1
+  for _, window in ipairs(windows) do
+    local from_ns = window[1]
+    while from_ns < window[2] do
+      local hole = holes[next_hole] or { math.huge, math.huge }
+      if hole[1] > from_ns then
+        kept[#kept + 1] = { from_ns, math.min(hole[1], window[2]) }
+      end
+      from_ns = math.max(from_ns, hole[2])
+      next_hole = next_hole + (hole[2] <= window[2] and 1 or 0)
+    end
+  end
+  return kept
+end
+
 ---Replaces the windows that the file's SQL functions know.
 ---@param file gpuhost.RunFile
 ---@param windows gpuhost.Window[]
@@ -74,6 +93,7 @@ end
 ---@param site_ids integer[]? also, only what these sites own
 ---@return gpuhost.RunFile
 function cut.part(file, windows, site_ids)
+  windows = file.holes and without(windows, file.holes) or windows
   cut.set_windows(file, windows)
   local whole = windows[1] and { windows[1][1], windows[#windows][2] } or { 0, 0 }
   local head = assert(files.embedded("sql/cut.sql")):gsub("{([%a_]+)}", {
@@ -88,7 +108,7 @@ function cut.part(file, windows, site_ids)
     spans = json.encode(site_ids and { whole } or windows),
   })
   local part = { path = file.path, handle = file.handle, head = head, windows = windows, whole = file.whole or file }
-  part.process, part.backlog_end_ns = file.process, file.backlog_end_ns
+  part.process, part.backlog_end_ns, part.holes = file.process, file.backlog_end_ns, file.holes
   return setmetatable(part, getmetatable(file))
 end
 
@@ -96,10 +116,11 @@ end
 ---@param file gpuhost.RunFile
 ---@param process integer?
 ---@param backlog_end_ns integer? leave out a GPU's work that has no launch and began before this
+---@param holes gpuhost.Window[]? leave out these times, and what was launched in them
 ---@return gpuhost.RunFile
-function cut.process(file, process, backlog_end_ns)
+function cut.process(file, process, backlog_end_ns, holes)
   local of_process = { path = file.path, handle = file.handle, whole = file, process = process }
-  of_process.backlog_end_ns = backlog_end_ns
+  of_process.backlog_end_ns, of_process.holes = backlog_end_ns, holes
   return cut.part(setmetatable(of_process, getmetatable(file)), { { -NEVER_NS, NEVER_NS } })
 end
 

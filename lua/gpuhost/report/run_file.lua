@@ -11,10 +11,11 @@ local run_file = { opened_paths = {} } -- A set, for gpuhost.damage.
 ---@class gpuhost.RunFile
 ---@field path string
 ---@field handle ffi.cdata*? the library's own; nil once closed
----@field whole gpuhost.RunFile? the library's own, like the next four: set in a part that gpuhost.report.cut made
+---@field whole gpuhost.RunFile? the library's own, like the next five: set in a part that gpuhost.report.cut made
 ---@field head string?
 ---@field process integer?
 ---@field backlog_end_ns integer?
+---@field holes gpuhost.Window[]?
 ---@field windows gpuhost.Window[]?
 local RunFile = {}
 RunFile.__index = RunFile

@@ -78,7 +78,7 @@ local FIELDS = tables.join(
 ---@param has_calls boolean
 ---@return table
 local function device_of(measured, has_calls)
-  local device = { name = device_name(measured.device) } ---@type table<string, any>
+  local device = { name = device_name(measured.device), longest_gap_ns = 0 } ---@type table<string, any>
   for _, key in ipairs(FIELDS) do
     device[key] = tonumber(measured[key])
   end
@@ -96,7 +96,7 @@ end
 ---@return gpuhost.Usage
 local function convert(result, has_calls, is_of_process)
   local totals, devices, gaps = { busy_ns = 0, kernel_count = 0, kernel_ns = 0 }, {}, {}
-  local is_listed, gap_count = {}, 0
+  local listed, gap_count = {}, 0
   for i = 0, result.device_count - 1 do
     local device = device_of(result.devices[i], has_calls)
     local is_idle_counted = (device.name ~= "cpu" or result.device_count == 1)
@@ -107,22 +107,24 @@ local function convert(result, has_calls, is_of_process)
       totals[key] = device[key] and (totals[key] or 0) + device[key] or totals[key]
     end
     if is_idle_counted then
-      devices[#devices + 1], is_listed[device.name], gap_count = device, true, gap_count + device.gap_count
+      devices[#devices + 1], listed[device.name], gap_count = device, device, gap_count + device.gap_count
     end
   end
   take_medians(totals, result.all, totals.kernel_count)
   for i = 0, result.gap_count - 1 do
     local gap = result.gaps[i]
-    gaps[#gaps + 1] = is_listed[device_name(gap.device)]
-        and {
-          device = device_name(gap.device),
-          start_ns = tonumber(gap.start_ns),
-          idle_ns = tonumber(gap.end_ns - gap.start_ns),
-          previous_key = tonumber(gap.previous_key),
-          next_key = tonumber(gap.next_key),
-          was_queued = gap.was_queued,
-        }
-      or nil
+    local device, idle_ns = listed[device_name(gap.device)], tonumber(gap.end_ns - gap.start_ns)
+    if device then
+      device.longest_gap_ns = math.max(device.longest_gap_ns, idle_ns)
+      gaps[#gaps + 1] = {
+        device = device.name,
+        start_ns = tonumber(gap.start_ns),
+        idle_ns = idle_ns,
+        previous_key = tonumber(gap.previous_key),
+        next_key = tonumber(gap.next_key),
+        was_queued = gap.was_queued,
+      }
+    end
   end
   table.sort(gaps, function(a, b)
     if a.idle_ns ~= b.idle_ns then
