@@ -33,6 +33,21 @@ describe("a script", function()
     t.contains(t.read(folder:path("trace.json")), "0.5")
   end)
 
+  it("has the operators of code that it loads on that code's lines", function()
+    local file = folder:record([[
+      local x, parts = gh.ones({ 2 }), { "local x = ...\n\n", "return x:sin()" }
+      local function read() return table.remove(parts, 1) end
+      gh.profile(function()
+        load("local x = ...\nreturn x:exp()", "@made.lua")(x)
+        load(read, "@read.lua")(x)
+        loadstring("return x:cos()", "@own.lua", "t", { x = x })()
+      end)
+      assert(load(string.dump(load("return tostring(1)")))() == "1")
+      assert(select(2, load("return (")):find("near '<eof>'"))
+      assert(select(2, pcall(load("return error('no')"))) == [=[[string "return error('no')"]:1: no]=])]])
+    assert.same({ "made.lua:2", "read.lua:3", "own.lua:1" }, t.column(file, "SELECT source FROM ops ORDER BY id"))
+  end)
+
   it("finds NaN in fresh memory with GPUHOST_POISON_MEMORY, even where a tensor has been", function()
     folder:script("s.lua", "gh.ones({ 9 }):free() print(gh.empty({ 9 }):sum():item())")
     assert.equal("nan\n", folder:ok("GPUHOST_POISON_MEMORY=1 gpuhost run s.lua").out)

@@ -1,5 +1,5 @@
--- The standard functions that a run has to know about: those that exit, start programs, read files, yield, draw
--- random numbers or set the locale.
+-- The standard functions that a run has to know about: those that exit, start programs, read files, load code,
+-- yield, draw random numbers or set the locale.
 local C = require("gpuhost.capi")
 local coroutines = require("gpuhost.cli.coroutines")
 local data_files = require("gpuhost.data_files")
@@ -9,6 +9,7 @@ local recording = require("gpuhost.recording")
 local scripts = require("gpuhost.cli.scripts")
 local sources = require("gpuhost.sources")
 local tables = require("gpuhost.tables")
+local tail_calls = require("gpuhost.cli.tail_calls")
 
 local script_globals = {}
 
@@ -125,6 +126,8 @@ function script_globals.install(exit)
   rawset(io, "popen", with_signals(io.popen))
   rawset(io, "open", noting_data(io.open))
   rawset(io, "lines", noting_data(io.lines))
+  rawset(_G, "load", tail_calls.load)
+  rawset(_G, "loadstring", tail_calls.load)
   rawset(_G, "loadfile", function(path, ...)
     return (is_users_file(path) and load_and_store or load_file)(path, ...)
   end)

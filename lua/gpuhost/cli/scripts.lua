@@ -79,13 +79,12 @@ function scripts.load(script, role)
   elseif source:match("^\27L") or source:match("^SQLite format 3%z") then
     errors.raise("%s is not Lua source%s", script.path, source:match("^S") and "; gpuhost report reads run files" or "")
   end
-  local chunk, problem = load(source, "@" .. script.path, "t")
+  local chunk, problem = tail_calls.load(source, "@" .. script.path, "t")
   if not chunk then
     error(problem, 0)
   end
   recording.add_source(script.path, role, source)
-  -- The wrapper is one more upvalue, which a function at Lua's limit cannot take.
-  return load(tail_calls.keep_frames(source), "@" .. script.path, "t") or chunk
+  return chunk
 end
 
 local module_folders, module_paths = {}, {}

@@ -8,6 +8,9 @@ local lua_tokens = require("gpuhost.lua_tokens")
 
 local tail_calls = {}
 
+local compile = load -- A script's own `load` becomes tail_calls.load.
+
+local BYTECODE_START = 27
 local WRAPPER = "gpuhost_returns__"
 local PROLOGUE = ("local function %s(...) return ... end; "):format(WRAPPER)
 
@@ -83,6 +86,28 @@ function tail_calls.keep_frames(source)
     end
   end
   return table.concat(pieces) .. source:sub(copied + 1)
+end
+
+---As Lua's load, with the frames kept.
+---@param code string|fun(): string?
+---@param name string?
+---@param ... any the mode and the environment
+---@return function? chunk
+---@return string? problem
+function tail_calls.load(code, name, ...)
+  local pieces = type(code) == "function" and {}
+  local chunk, problem = compile(pieces and function()
+    local piece = code()
+    pieces[#pieces + 1] = piece
+    return piece
+  end or code, name, ...)
+  if not chunk then
+    return nil, problem
+  end
+  local source = pieces and table.concat(pieces) or tostring(code)
+  local kept = source:byte() == BYTECODE_START and source or tail_calls.keep_frames(source)
+  -- The wrapper is one more upvalue, which a function at Lua's limit cannot take.
+  return kept ~= source and compile(kept, name or pieces and "=(load)" or source, ...) or chunk
 end
 
 return tail_calls
