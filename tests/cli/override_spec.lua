@@ -89,6 +89,22 @@ describe("override_op with --with", function()
     t.contains(folder:shell("gpuhost run s.lua").err, "first call it outside")
   end)
 
+  it("compares a number of another kind, however many came before, but not each of a series", function()
+    local source = [[
+      gh.override_op("pow", { forward = function(x, power)
+        return x:pow(power) * ((power == 2 or power < 0 or power > 4) and 2 or 1)
+      end })
+      local x = gh.rand({ 8 }) + 1
+      gh.profile(function() for i = 1, 99 do x:pow(2 + i / 100) end end)
+      x:pow(%s)]]
+    local file = folder:record(source:format(3.5))
+    assert.same({ 3 * 16 }, t.column(file, "SELECT count(*) FROM ops WHERE name = '(override check)'"))
+    for _, power in ipairs({ 2, -2.5, 4.5 }) do
+      folder:script("s.lua", source:format(power))
+      t.contains(folder:shell("gpuhost run s.lua").err, "differs from the built-in")
+    end
+  end)
+
   it("refuses a last row or channel that is never written, in bf16", function()
     for axis, shape in pairs({ [0] = "2048, 64", [1] = "64, 4096" }) do
       local source = [[

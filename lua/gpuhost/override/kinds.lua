@@ -7,16 +7,19 @@ local tensor = require("gpuhost.tensor")
 
 local kinds = {}
 
--- An axis or an exponent takes few values, but a factor may be new at every step.
+-- A factor may be new at every step, so after this many values only a number of another size counts as new.
 local MAX_NUMBER_SETS = 16
+-- Whole numbers up to this may be axes or exponents, and each has a size of its own.
+local SMALL_NUMBER = 16
 local PACK_BYTES = 16
 
 ---@class gpuhost.CallKind
 ---@field form string the tensors' devices, types and layouts, and the options
 ---@field numbers string the plain numbers
+---@field sizes string their signs and powers of two
 
 ---@class gpuhost.CallKinds
----@field private by_form table<string, { count: integer, numbers: table<string, boolean> }>
+---@field private by_form table<string, { count: integer, seen: table<string, boolean> }>
 ---@field private is_backward boolean
 local Kinds = {}
 Kinds.__index = Kinds
@@ -44,10 +47,20 @@ function Kinds:layout_of(x)
   )
 end
 
+---@param number number
+---@return string
+local function size_of(number)
+  local fraction, exponent = math.frexp(number)
+  if number % 1 == 0 and math.abs(number) <= SMALL_NUMBER or number ~= number or math.abs(number) == math.huge then
+    return "=" .. number
+  end
+  return (fraction < 0 and "-2^" or "2^") .. exponent
+end
+
 ---@param values gpuhost.Pack the arguments, and for a backward the results too
 ---@return gpuhost.CallKind
 function Kinds:of(values)
-  local form, numbers = {}, {}
+  local form, numbers, sizes = {}, {}, {}
   for i = 1, values.n do
     local value = values[i]
     if tensor.is_tensor(value) then
@@ -57,12 +70,12 @@ function Kinds:of(values)
         form[#form + 1] = self:layout_of(item)
       end
     elseif type(value) == "number" then
-      form[#form + 1], numbers[#numbers + 1] = "number", value
+      form[#form + 1], numbers[#numbers + 1], sizes[#sizes + 1] = "number", value, size_of(value)
     else
       form[#form + 1] = check.is_plain_table(value) and json.encode(value) or tostring(value)
     end
   end
-  return { form = table.concat(form, "|"), numbers = table.concat(numbers, " ") }
+  return { form = table.concat(form, "|"), numbers = table.concat(numbers, " "), sizes = table.concat(sizes, " ") }
 end
 
 ---Nothing can be compared while a graph is being captured, so there the form alone has to be known.
@@ -70,13 +83,15 @@ end
 ---@return boolean
 function Kinds:has(kind)
   local known = self.by_form[kind.form]
-  return known ~= nil and (known.numbers[kind.numbers] or known.count >= MAX_NUMBER_SETS or context.graph ~= nil)
+  return known ~= nil
+    and (known.seen[kind.numbers] or known.count >= MAX_NUMBER_SETS and known.seen[kind.sizes] or context.graph ~= nil)
 end
 
 ---@param kind gpuhost.CallKind
 function Kinds:add(kind)
-  local known = self.by_form[kind.form] or { count = 0, numbers = {} }
-  self.by_form[kind.form], known.count, known.numbers[kind.numbers] = known, known.count + 1, true
+  local known = self.by_form[kind.form] or { count = 0, seen = {} }
+  self.by_form[kind.form], known.count = known, known.count + 1
+  known.seen[kind.numbers], known.seen[kind.sizes] = true, true
 end
 
 return kinds
