@@ -26,7 +26,7 @@ end
 ---@param remedy? string
 function device_facts.note_nondeterministic(kernel, remedy)
   if not facts.nondeterministic and note("nondeterministic", kernel) then
-    log.warning("this run's results do not repeat bit for bit: it ran %s%s", kernel, remedy and "; " .. remedy or "")
+    log.warning("this run's results may not repeat bit for bit: it ran %s%s", kernel, remedy and "; " .. remedy or "")
   end
 end
 

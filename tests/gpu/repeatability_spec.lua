@@ -35,7 +35,7 @@ end]]
   local function run(settings, options)
     local report =
       folder:json(("FAKE_CUDA=%s gpuhost run gradients.lua --format json %s"):format(settings, options or ""))
-    local _, warnings = t.read(folder:path(".err")):gsub("warning: this run's results do not repeat", "")
+    local _, warnings = t.read(folder:path(".err")):gsub("warning: this run's results may not repeat", "")
     assert.equal(report.run.nondeterministic and 1 or 0, warnings)
     return report.metrics, report.run.nondeterministic
   end

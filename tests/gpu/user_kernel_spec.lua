@@ -41,6 +41,14 @@ describe("a user's kernel on a GPU", function()
 
   require("tests.user_kernels")(it, assert, folder, "cuda", pending)
 
+  it("may not repeat if it is a ready cubin, and the run says so", function()
+    folder:write("fill.cubin", compile_apart(FILL, "CUBIN"))
+    local file = folder:record([[
+local kernel = gh.kernel({ file = "fill.cubin", signature = "float *x, float v, void *unused" }, "fill")
+gh.profile(kernel.launch, kernel, { grid = 1, block = 1 }, gh.zeros({ 1 }), 7, nil)]])
+    t.contains(file:facts().nondeterministic, "the kernel fill, a ready cubin")
+  end)
+
   it("comes from ready PTX or a cubin, with a signature", function()
     local registers = gh.kernel(FILL, "fill"):info({ arch = "sm_90" }).registers
     for form, signature in pairs({ PTX = { "*fp32", "fp32", "*i8" }, CUBIN = "float *x, float v, void *unused" }) do

@@ -131,9 +131,9 @@ local function queue(self, options, values)
   end
   if loaded.is_emulated then
     note_emulation(self.name)
-  elseif loaded.float_addition ~= "" and not loaded.is_noted then
-    loaded.is_noted = true
-    device_facts.note_nondeterministic(("the kernel %s, which has %s"):format(self.name, loaded.float_addition))
+  elseif loaded.why_varies then
+    device_facts.note_nondeterministic(("the kernel %s, %s"):format(self.name, loaded.why_varies))
+    loaded.why_varies = nil
   end
   local capture = context.graph
   return capture

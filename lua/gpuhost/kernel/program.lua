@@ -29,8 +29,7 @@ local program = {}
 ---@field handle ffi.cdata* the device owns it
 ---@field layout gpuhost.ArgumentLayout
 ---@field is_emulated boolean
----@field float_addition string an atomic one that it is known to have, or ""
----@field is_noted boolean? whether the run has been told of that
+---@field why_varies string? what can keep its results from repeating, until the run has been told of that
 ---@field arch integer 0 on the cpu
 ---@field max_threads integer?
 ---@field required_threads integer?
@@ -55,6 +54,15 @@ local function parameters_of(definition, compiled)
   return parameters
 end
 
+---@param float_addition string? nil for machine code, which is not read
+---@return string?
+local function why_varies(float_addition)
+  if not float_addition then
+    return "a ready cubin that may add floats atomically"
+  end
+  return float_addition ~= "" and "which has " .. float_addition or nil
+end
+
 -- By device and image, since a device keeps whatever it loads.
 local handles = {}
 
@@ -65,7 +73,7 @@ function program.load(definition, device)
   local name, unit, ready = definition.name, definition.unit, definition.ready
   local arch, arch_number = program.arch_of(device)
   local data, symbol, parameters, about ---@type string, string, gpuhost.Parameter[], table
-  local float_addition = ""
+  local float_addition ---@type string?
   if unit then
     local compiled = arch and nvrtc.compile(unit, arch, definition.options)
       or emulator.compile(unit, definition.options)
@@ -76,7 +84,7 @@ function program.load(definition, device)
     check.fail("ready PTX and cubins cannot be emulated on the cpu device; give CUDA source, or use a GPU")
   elseif ready then
     data, symbol, parameters, about = ready.data, ready.kernel.symbol, definition.declared or {}, ready.kernel
-    float_addition = image.is_cubin(data) and "" or atomics.float_addition(data, symbol)
+    float_addition = not image.is_cubin(data) and atomics.float_addition(data, symbol) or nil
   end
 
   local layout, key =
@@ -99,7 +107,7 @@ function program.load(definition, device)
     handle = handles[key],
     layout = layout,
     is_emulated = not arch,
-    float_addition = float_addition,
+    why_varies = arch and why_varies(float_addition),
     arch = arch_number,
     max_threads = about.max_threads,
     required_threads = about.required_threads,
