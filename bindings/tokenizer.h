@@ -29,6 +29,8 @@ int32_t gh_tokenizer_vocab_size(const gh_tokenizer *tokenizer);
 /* -1 if there is none. */
 int32_t gh_tokenizer_end_of_text(const gh_tokenizer *tokenizer);
 bool gh_tokenizer_can_encode(const gh_tokenizer *tokenizer);
+/* How many merges join ASCII text that GPT-2 would have split, and so can never apply. */
+int32_t gh_tokenizer_idle_merges(const gh_tokenizer *tokenizer);
 
 /* A token's bytes; NULL if no token has that id. */
 const char *gh_tokenizer_token(const gh_tokenizer *tokenizer, int64_t id, int32_t *size_bytes);

@@ -226,6 +226,28 @@ static gh_status read_both(reader *r)
     return gh_splitter_create(&r->tokenizer->splitter);
 }
 
+static bool is_ascii(gh_token_text token)
+{
+    for (int32_t i = 0; i < token.size_bytes; i++)
+        if (token.bytes[i] & 0x80)
+            return false;
+    return true;
+}
+
+int32_t gh_tokenizer_idle_merges(const gh_tokenizer *tokenizer)
+{
+    int32_t count = 0;
+    for (size_t slot = 0; slot < tokenizer->merge_slots; slot++) {
+        if (tokenizer->merges[slot].rank == 0)
+            continue;
+        gh_token_text joined = tokenizer->tokens[tokenizer->merges[slot].result];
+        size_t size_bytes = (size_t)joined.size_bytes;
+        if (is_ascii(joined) && gh_splitter_first(tokenizer->splitter, joined.bytes, size_bytes) < size_bytes)
+            count++;
+    }
+    return count;
+}
+
 gh_status gh_tokenizer_from_merges(const gh_file_contents *vocab, const gh_file_contents *merges,
                                    gh_tokenizer **out)
 {

@@ -93,6 +93,43 @@ describe("tokenize.lua", function()
     fails(command .. " --overwrite", "tokenizer_config.json' splits text otherwise")
   end)
 
+  it("refuses one that normalises text, or has tokens for runs of spaces", function()
+    folder:write("a.txt", "1234")
+    for _, case in ipairs({
+      { "tokenizer.json", '{"normalizer": {"type": "NFC"}}' },
+      { "tokenizer.json", '{"added_tokens": [{"id": 263, "content": "    "}]}' },
+      { "tokenizer_config.json", '{"add_prefix_space": true}' },
+      { "added_tokens.json", '{"<pad>": 263, "   ": 264}' },
+    }) do
+      folder:write(unpack(case))
+      fails(COMMAND .. "--input a.txt --to out.bin", case[1] .. "' splits text otherwise")
+      folder:write(case[1], '{"normalizer": null, "<pad>": 263}')
+    end
+    folder:ok(COMMAND .. "--input a.txt --to out.bin")
+  end)
+
+  it("refuses one whose merges alone show that it splits text otherwise", function()
+    folder:write("a.txt", "f(x)")
+    local merges = {}
+    for mark in ("(._-"):gmatch(".") do
+      for letter = ("a"):byte(), ("z"):byte() do
+        merges[#merges + 1] = { mark, string.char(letter) }
+      end
+    end
+    fixtures.write_vocabulary(folder, merges)
+    fails(COMMAND .. "--input a.txt --to out.bin", "merges.txt' splits text otherwise")
+
+    merges = {}
+    for i = 0, 9999 do
+      merges[i + 1] = { string.char(128 + i % 100), string.char(128 + math.floor(i / 100)) }
+    end
+    fixtures.write_vocabulary(folder, merges)
+    fails(COMMAND .. "--input a.txt --to out.bin", "merges.txt' splits text otherwise")
+    merges[1] = { "1", "2" }
+    fixtures.write_vocabulary(folder, merges)
+    folder:ok(COMMAND .. "--input a.txt --to out.bin")
+  end)
+
   it("makes what the example in the docs reads, and the run names that file", function()
     folder:write("a.txt", ("some text "):rep(100))
     folder:ok("gpuhost run tokenize.lua --tokenizer bytes --input a.txt --to train.bin")

@@ -22,6 +22,10 @@ Tokenizer.__index = Tokenizer
 -- Hugging Face's names, and OpenAI's.
 local FILE_PAIRS = { { "vocab.json", "merges.txt" }, { "encoder.json", "vocab.bpe" } }
 local MAX_FILE_BYTES = 256 * 2 ^ 20
+-- A model that joins what GPT-2 splits has thousands of merges that could never apply here.
+local MOST_IDLE_MERGES = 100
+-- Only a model that splits off each digit learns more tokens than this with no merge of one.
+local MOST_TOKENS_WITHOUT_NUMBERS = 10000
 
 ---@param create function
 ---@param ... string[] a path and its file's contents
@@ -70,21 +74,46 @@ local function read_llmc(path, max_bytes)
   return files.read(path, max_bytes)
 end
 
----Other models ship vocab.json and merges.txt too, and say only in Hugging Face's files how they split text.
+---Whether Hugging Face's tokenizer.json has text changed or split in ways that GPT-2 does not.
+---@param rules string its contents
+---@return boolean
+local function has_foreign_steps(rules)
+  local splitter = rules:match('"pre_tokenizer"%s*:%s*(%b{})') or ""
+  for kind in splitter:gmatch('"type"%s*:%s*"(%a+)"') do
+    if kind ~= "ByteLevel" and kind ~= "Sequence" then
+      return true
+    end
+  end
+  return splitter:find('"add_prefix_space"%s*:%s*true') ~= nil
+    or splitter:find('"use_regex"%s*:%s*false') ~= nil
+    or rules:find('"normalizer"%s*:%s*{%s*"type"') ~= nil
+    or rules:find('"content"%s*:%s*" +"') ~= nil
+end
+
+---@param opened gpuhost.Tokenizer
+---@param merges string the file's contents
+---@return boolean
+local function has_foreign_merges(opened, merges)
+  return C.gh_tokenizer_idle_merges(opened.pointer) > MOST_IDLE_MERGES
+    or opened.vocab_size > MOST_TOKENS_WITHOUT_NUMBERS and not merges:find("%d", (merges:find("\n")))
+end
+
+---Other models ship vocab.json and merges.txt too. Hugging Face's files say how they split text, or that runs of spaces
+---are tokens of their own.
 ---@param folder string
 ---@return string? path
 local function find_foreign_rules(folder)
-  local rules, config = folder .. "/tokenizer.json", folder .. "/tokenizer_config.json"
-  local splitter = (files.read(rules, MAX_FILE_BYTES) or ""):match('"pre_tokenizer"%s*:%s*(%b{})') or ""
-  for kind in splitter:gmatch('"type"%s*:%s*"(%a+)"') do
-    if kind ~= "ByteLevel" and kind ~= "Sequence" then
-      return rules
-    end
+  local function contents(name)
+    return files.read(folder .. name, MAX_FILE_BYTES) or ""
   end
-  if splitter:find('"add_prefix_space"%s*:%s*true') then
-    return rules
+  local config = contents("/tokenizer_config.json")
+  if has_foreign_steps(contents("/tokenizer.json")) then
+    return folder .. "/tokenizer.json"
+  elseif config:find('"tokenizer_class"%s*:%s*"Qwen') or config:find('"add_prefix_space"%s*:%s*true') then
+    return folder .. "/tokenizer_config.json"
+  elseif contents("/added_tokens.json"):find('[{,]%s*" +"%s*:') then
+    return folder .. "/added_tokens.json"
   end
-  return (files.read(config, MAX_FILE_BYTES) or ""):find('"tokenizer_class"%s*:%s*"Qwen') and config or nil
 end
 
 ---@param path string
@@ -96,8 +125,11 @@ function tokenizer.open(path)
     local vocab, merges = folder .. "/" .. pair[1], folder .. "/" .. pair[2]
     local is_there = is_folder and C.gh_path_kind(vocab) ~= C.GH_PATH_MISSING
     if is_there or not is_folder and (files.name_of(path) == pair[1] or files.name_of(path) == pair[2]) then
-      local opened = make(C.gh_tokenizer_from_merges, source_of(vocab), source_of(merges))
+      local vocab_source, merges_source = source_of(vocab), source_of(merges)
+      local opened = make(C.gh_tokenizer_from_merges, vocab_source, merges_source)
       opened.foreign_rules = find_foreign_rules(folder)
+        or has_foreign_merges(opened, merges_source[2]) and merges
+        or nil
       return opened
     end
   end
