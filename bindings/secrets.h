@@ -56,7 +56,8 @@ gh_status gh_hand_over(const char *name, const char *value);
 /* Sets the variables that an ancestor has handed over, if any. */
 gh_status gh_take_over(void);
 
-/* Overwrites the secrets that this process knows in a report of nsys or ncu, which stays readable. */
+/* Overwrites the secrets in a report of nsys or ncu, which stays readable: those that this process knows, and
+ * those that the environments and command lines in nsys's report give away. */
 gh_status gh_erase_from_report(const char *path);
 
 /* Reads a line from the terminal without showing it; NULL if there is no terminal, or no answer. The result

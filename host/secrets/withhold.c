@@ -18,6 +18,7 @@ static bool has_read_environment, takes_every_home;
 typedef struct findings {
     gh_slice text;
     GH_LIST(gh_finding) list;
+    bool are_foreign; /* so their values are not sought in other texts */
 } findings;
 
 static gh_slice slice_of(const char *text)
@@ -28,6 +29,11 @@ static gh_slice slice_of(const char *text)
 static gh_slice part_of(gh_slice text, size_t start, size_t end)
 {
     return (gh_slice){text.text + start, end - start};
+}
+
+static bool is(gh_slice text, const char *other)
+{
+    return text.size_bytes == strlen(other) && memcmp(text.text, other, text.size_bytes) == 0;
 }
 
 static gh_status no_memory(void)
@@ -53,7 +59,7 @@ static gh_status prepare(void)
 static gh_status note(void *context, const gh_finding *found)
 {
     findings *all = context;
-    if (found->is_distinctive)
+    if (found->is_distinctive && !all->are_foreign)
         GH_TRY(gh_known_add(found->name, part_of(all->text, found->start, found->end), true));
     return GH_LIST_APPEND(all->list, *found) ? GH_OK : no_memory();
 }
@@ -79,21 +85,21 @@ static size_t name_bytes(gh_slice word)
 }
 
 /* Unlike a value in running text, one that is a word, or the rest of one, may have any character in it. */
-static gh_status note_word(findings *all, const char *previous)
+static gh_status note_word(findings *all, gh_slice before)
 {
-    gh_slice word = all->text, before = slice_of(previous);
+    gh_slice word = all->text;
     bool follows_flag = before.text[0] == '-' && name_bytes(before) == before.size_bytes;
     bool is_flag =
         word.size_bytes > 1 && word.text[0] == '-' && (word.text[1] == '-' || word.size_bytes == 2);
-    if ((follows_flag || strcmp(before.text, "login") == 0) && !is_flag)
+    if ((follows_flag || is(before, "login")) && !is_flag)
         GH_TRY(note_value(all, before, 0, GH_AS_ARGUMENT));
     const char *colon = memchr(word.text, ':', word.size_bytes);
-    if (colon && (strcmp(before.text, "--user") == 0 || strcmp(before.text, "-u") == 0) &&
+    if (colon && (is(before, "--user") || is(before, "-u")) &&
         !isdigit((unsigned char)word.text[0])) /* That would be a user's and a group's id. */
         GH_TRY(note_value(all, slice_of("password"), (size_t)(colon - word.text) + 1, GH_AS_ARGUMENT));
 
-    bool is_shell_command =
-        follows_flag && before.text[1] != '-' && before.text[before.size_bytes - 1] == 'c';
+    bool is_shell_command = follows_flag && before.size_bytes > 1 && before.text[1] != '-' &&
+                            before.text[before.size_bytes - 1] == 'c';
     size_t size = name_bytes(word);
     if (!is_shell_command && size < word.size_bytes && word.text[size] == '=')
         GH_TRY(note_value(all, part_of(word, 0, size), size + 1, GH_AS_ARGUMENT));
@@ -169,7 +175,7 @@ static gh_status withhold_text(gh_slice text, const gh_text_form *form, const ch
     gh_finding home = {0};
     gh_status status = key ? note_value(&all, slice_of(key), 0, GH_AS_ARGUMENT) : GH_OK;
     if (status == GH_OK && form->kind == GH_TEXT_WORD)
-        status = note_word(&all, form->previous);
+        status = note_word(&all, slice_of(form->previous));
     if (status == GH_OK)
         status = gh_rules_search(text, form->kind, note, &all);
     if (status == GH_OK)
@@ -242,6 +248,26 @@ gh_status gh_withhold(const char *text, int32_t size_bytes, const gh_text_form *
         status = withhold_text(whole, form, NULL, out);
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+gh_status gh_secrets_find(gh_slice text, gh_text_kind kind, gh_slice previous, gh_finding **out,
+                          size_t *count)
+{
+    findings all = {.text = text, .are_foreign = true};
+    pthread_mutex_lock(&lock);
+    gh_status status = prepare();
+    if (status == GH_OK && kind == GH_TEXT_WORD)
+        status = note_word(&all, previous);
+    if (status == GH_OK)
+        status = gh_rules_search(text, kind, note, &all);
+    pthread_mutex_unlock(&lock);
+    if (status != GH_OK) {
+        free(all.list.items);
+        return status;
+    }
+    *out = all.list.items;
+    *count = all.list.count;
+    return GH_OK;
 }
 
 void gh_shareable_free(gh_shareable *shareable)

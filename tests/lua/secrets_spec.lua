@@ -1,4 +1,3 @@
-local C = require("gpuhost.capi")
 local files = require("gpuhost.files")
 local secrets = require("gpuhost.secrets")
 local t = require("tests.support")
@@ -252,22 +251,6 @@ describe("withholding", function()
         )
       end
     end
-  end)
-
-  it("erases a secret from a report's LZ4 blocks, but no byte that other text is made of", function()
-    local folder, value = t.folder(), "kernel" .. made_up(8)
-    finally(function()
-      folder:remove()
-    end)
-    -- It decodes to the value, the value again, "kernel" and "-end.".
-    local function report(inside, outside)
-      local block = "\234" .. inside .. "\14\0" .. "\2\14\0" .. "\80-end."
-      return "head " .. string.char(#block, 39) .. block .. " tail " .. outside
-    end
-    local path = folder:write("r.nsys-rep", report(value, value))
-    assert.equal(C.GH_OK, C.gh_secret_add("a", value))
-    assert.equal(C.GH_OK, C.gh_erase_from_report(path))
-    assert.equal(report("kernelxxxxxxxx", ("x"):rep(14)), t.read(path))
   end)
 
   it("gets through long hostile text", function()

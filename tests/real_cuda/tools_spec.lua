@@ -1,3 +1,4 @@
+local blocks = require("tests.report_blocks")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
 local nsight = require("gpuhost.nsight")
@@ -92,7 +93,7 @@ describe("run --nsys and --ncu with the real tools", function()
     t.contains(found.rows[1].name, "summing")
   end)
 
-  it("nsys gets no secret, while the script and its children do", function()
+  it("nsys keeps no secret, not even another process's, while the script and its children get theirs", function()
     local nsys, planted = need("nsys", pending), "Zq7" .. "PLANTED"
     folder:script(
       "s.lua",
@@ -101,13 +102,19 @@ describe("run --nsys and --ncu with the real tools", function()
         gh.metric("lengths", 100 * #token + #variable)
         error("refused " .. variable)]]
     )
-    local command = "ORDINARY=kept-by-nsys MY_API_KEY=@env gpuhost run s.lua --hf-token @x --nsys -o r.sqlite"
+    folder:write(
+      "outer",
+      'env -u ITS_PASSWORD ORDINARY=kept-by-nsys gpuhost run s.lua "$3" "$4" --nsys -o r.sqlite; exit'
+    )
+    local command = "ITS_PASSWORD=@outer MY_API_KEY=@env sh outer --its-secret @word --hf-token @x"
     assert.equal(1, folder:shell((command:gsub("@", planted)) .. " >printed 2>&1").code)
     assert.same({ 1113 }, t.column(gh.open(folder:path("r.sqlite")), "SELECT value FROM metrics"))
     folder:ok(shell_word(nsys) .. " export --type=sqlite --output=export.sqlite r.nsys-rep")
     t.contains(t.read(folder:path("export.sqlite")), "ORDINARY=")
-    -- The report also has, compressed, the command line of the shell above, which spells out both secrets.
     assert.equal("", folder:shell("grep -rla " .. planted .. " .").out)
+    local unpacked = blocks.unpack(t.read(folder:path("r.nsys-rep"))) -- A failure must not print this.
+    assert(unpacked:find("ITS_PASSWORD=x") and unpacked:find("%-%-its%-secret"), "the shell above is not in the report")
+    assert(not unpacked:find(planted), "the report has a secret")
   end)
 
   it("ncu's parser takes our options", function()
