@@ -53,13 +53,13 @@ static const struct {
     {"PASSWORD", "curl [^\\n|;]{0,200}?(?:-u|--user) *+[\"']?[^\\s:\"']++:\\K(?![$%<])[^\\s\"']++"},
 };
 
-/* The next five match a name in lower case, with "_" between its words. */
+/* The next seven match a name in lower case, with "_" between its words. */
 #define NAME_END "(?:_?\\d+|_(?:value|str|string|b64|base64|hex|ro|rw|read|write|dev|prod|test))*$"
 #define SWITCH "(?:(?:ask|prompt|show|hide|print|skip|without|has|is)_|use_(?=auth_token))"
 #define NOT_A_SETTING "^(?!(?:no|max|min|num)_|" SWITCH ")"
 
 static const char always_secret[] = NOT_A_SETTING
-    "(?:.*(?:passw(?:or)?ds?|pass_?phrase|secrets?|credentials?|secret_key_base|access_key_id"
+    "(?:.*(?:passw(?:or)?ds?|pass_?(?:phrase|code)|secrets?|credentials?|secret_key_base|access_key_id"
     "|(?:api|access|secret|private|auth|licen[cs]e|encryption|signing|master|account|subscription"
     "|app|wandb|openai|anthropic|ngc|hf|aws)_?keys?|api_tokens|_pwd"
     "|(?:^|_)(?:pat|jwt|cookie|bearer|authorization|creds)"
@@ -87,6 +87,15 @@ static const char possibly_secret[] =
     "^(?!(?:.*_)?(?:cache|sort|primary|public|pub|hash|run|metric|group|partition|idempotency)_key)"
     "(?:.*_)?(?:key|token|auth|pass|pw|pwd|login)" NAME_END;
 
+/* A password is secret even if it is a small number, and a PIN if it has four digits or more. */
+static const char password[] =
+    NOT_A_SETTING ".*(?:passw(?:or)?d|pass_?(?:phrase|code)|secret)(?:_code|_number)?" NAME_END;
+static const char pin[] =
+    NOT_A_SETTING "(?!.*(?:cpu|core|thread|numa|mem))(?:.*_)?pin(?:_?code|_?number)?" NAME_END;
+
+/* The number with which a value starts, as Lua or C writes it. */
+static const char numeral[] = "^-?(?:0[xX][[:xdigit:]]++|\\d++(?:\\.\\d++)?)[uUlL]*+(?!\\w)";
+
 /* The next four match values. A word may be "the", "Hello", "CLS", "word2vec", "embedding_1" or a colour. */
 static const char plain_word[] = "^(?!(?i:.*(?:secret|passw|[b-df-hj-np-tv-xz]{6})))"
                                  "(?:(?:##)?(?:[A-Za-z][a-z]{0,14}|[A-Z]{2,8})(?:2[a-z]{3,8}|_\\d\\d?)?"
@@ -100,12 +109,16 @@ static const char placeholder[] =
     "|[A-Z_]+_(?:TOKEN|KEY|PASSWORD))$";
 
 /* Every such name has one of these in it. Most texts have none, which is quick to find out. */
-#define NAME_HINT "(?i:token|key|pass|pw|secret|cred|auth|pat|jwt|cookie|bearer)"
+#define NAME_HINT "(?i:token|key|pass|pw|secret|cred|auth|pat|jwt|cookie|bearer|(?-i:\\bpin|_pin|Pin|PIN))"
+
+/* Such as `opts.key or ` and `tonumber(os.getenv(name)) or `. */
+#define EXPRESSION_OR                                                                                        \
+    "(?:[\\w.:]{1,80}+(?:\\((?:[^()\\n]{1,200}+|\\([^()\\n]{0,200}+\\)){0,5}+\\)|\\[[^]\\n]{0,200}+\\])*+"   \
+    "\\s++or\\s++)"
 
 /* What may stand before a value in quotes: a list's bracket, `x or`, a variable's lookup, a prefix. */
 #define BEFORE_QUOTE                                                                                         \
-    "(?:(?:\\{|\\[(?!\\[)|\\((?=\\r?\\n))\\s*+)?"                                                            \
-    "(?:[\\w.:]{1,80}+(?:\\([^()\\n]{0,200}+\\)|\\[[^]\\n]{0,200}+\\])*+\\s++or\\s++)*+"                     \
+    "(?:(?:\\{|\\[(?!\\[)|\\((?=\\r?\\n))\\s*+)?" EXPRESSION_OR "*+"                                         \
     "(?:os\\.(?:getenv|environ\\.get)\\([\"']\\w++[\"'],\\s*+)?[br]?(?=\\\\?[\"']|\\[\\[)"
 #define EQUALS "[ \\t]*+=(?:[ \\t]*+(?:-- [^\\n]*+)?\\r?\\n\\s*+(?=" BEFORE_QUOTE ")|[ \\t]*+)"
 
@@ -113,14 +126,14 @@ static const char placeholder[] =
 static const char name_and_separator[] =
     "(?<![\\w.-])(-{0,2}+)(?=[\\w.-]{0,60}?" NAME_HINT ")([A-Za-z_][\\w.-]{0,80}+)(?:\\\\?[\"']\\]?)?"
     "([ \\t]*+=\\s*+\\{[^{}]{0,400}?\\bdefault\\s*+=\\s*+"                     /* a script's option */
-    "|\\)\\s*+or\\s++"                                                         /* os.getenv("NAME") or */
+    "|\\)++\\s*+or\\s++"                                                       /* os.getenv("NAME") or */
     "|:-|[ \\t]*+:=[ \\t]*+"                                                   /* ${NAME:- */
     "|(?:((?:,[ \\t]*+[\\w.]{1,80}+){1,8}+)"                                   /* name, other = */
     "|: *+(?i:str|bytes|final|optional|secretstr)\\b[][\\w |]{0,40}+)?" EQUALS /* name: str = */
     "|[ \\t]*+:[ \\t]*+|,\\s*+|((?:[ \\t]|\\\\\\r?\\n)++))";
 
 /* The value is in quotes, in long brackets or bare. It may be the default in ${OTHER:-value}. */
-static const char value_here[] = "\\G(" BEFORE_QUOTE "|\"?\\$\\{\\w++:?[-=]|)"
+static const char value_here[] = "\\G(" BEFORE_QUOTE "|" EXPRESSION_OR "++(?=\\d)|\"?\\$\\{\\w++:?[-=]|)"
                                  "(?:(?|\"((?:[^\"\\\\\\n]++|\\\\.)++)\"|'([^'\\n]++)'|\\\\\"([^\"\\\\\\n]++)"
                                  "\\\\\"|\\[\\[([^]\\n]++)\\]\\])"
                                  "|(?!\\})((?:[^\\s\"'`&;|<>()\\\\\\x00-\\x1f]++|\\\\[ &;|<>()!$#*?])++))";
@@ -179,6 +192,9 @@ static void write_pattern(sqlite3_str *out, int which)
                                                      [SHORT] = short_for_password,
                                                      [DOUBTFULLY] = doubtfully_secret,
                                                      [POSSIBLY] = possibly_secret,
+                                                     [PASSWORD] = password,
+                                                     [PIN] = pin,
+                                                     [NUMERAL] = numeral,
                                                      [PLAIN_WORD] = plain_word,
                                                      [PASSWORD_LIKE] = password_like,
                                                      [SIZE_OR_PATH] = size_or_path,

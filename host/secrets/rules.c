@@ -6,7 +6,13 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { MAX_NAME_BYTES = 200, RANDOM_BYTES = 16, DISTINCTIVE_BYTES = 8, DISTINCTIVE_WORD_BYTES = 12 };
+enum {
+    MAX_NAME_BYTES = 200,
+    PIN_BYTES = 4,
+    RANDOM_BYTES = 16,
+    DISTINCTIVE_BYTES = 8,
+    DISTINCTIVE_WORD_BYTES = 12
+};
 
 /* A search that fails counts as a match, which errs towards withholding. */
 static bool name_matches(int which, const char *words)
@@ -94,13 +100,27 @@ static bool looks_random(gh_slice value)
            count_of(value, isalnum) >= value.size_bytes - value.size_bytes / 8 && value.text[0] != '/';
 }
 
+/* Most numbers are counts, sizes and a model's tokens, so the name must be plain. */
+static bool is_secret_number(const char *words, gh_slice value, gh_setting setting)
+{
+    if (value.size_bytes < PIN_BYTES)
+        return setting != GH_AS_PROSE && name_matches(PASSWORD, words);
+    return name_matches(PASSWORD, words) || name_matches(PIN, words) ||
+           (name_matches(ALWAYS, words) && !strstr(words, "tokens")) ||
+           (name_matches(SHORT, words) && !gh_pattern_matches(SIZE_OR_PATH, value));
+}
+
 bool gh_rules_say_secret(gh_slice name, gh_slice value, gh_setting setting)
 {
-    if (is_no_value(value) || (setting == GH_AS_PROSE && !is_unlike_words(value)) ||
-        (setting != GH_AS_ARGUMENT && gh_pattern_matches(PLACEHOLDER, value)))
+    if (is_no_value(value) || (setting != GH_AS_ARGUMENT && gh_pattern_matches(PLACEHOLDER, value)))
         return false;
     char words[MAX_NAME_BYTES];
     spell_words(name, words);
+    bool is_numeral = setting == GH_AS_NUMBER_IN_CODE || count_of(value, isdigit) == value.size_bytes;
+    if (is_numeral && is_secret_number(words, value, setting))
+        return true;
+    if (setting == GH_AS_NUMBER_IN_CODE || (setting == GH_AS_PROSE && !is_unlike_words(value)))
+        return false;
     if (name_matches(ALWAYS, words))
         return true;
     bool stands_out =

@@ -12,7 +12,7 @@ typedef struct gh_slice {
 } gh_slice;
 
 /* Where a name and a value stand together, from where a secret is likeliest to where it is least so. */
-typedef enum gh_setting { GH_AS_ARGUMENT, GH_AS_ASSIGNMENT, GH_AS_PROSE } gh_setting;
+typedef enum gh_setting { GH_AS_ARGUMENT, GH_AS_ASSIGNMENT, GH_AS_NUMBER_IN_CODE, GH_AS_PROSE } gh_setting;
 
 gh_status gh_rules_prepare(void);
 

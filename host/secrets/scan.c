@@ -142,6 +142,18 @@ static gh_status find_value(const scan *in, size_t *at)
     return GH_OK;
 }
 
+/* The number that code gives the name, if the bare value starts with one. */
+static gh_slice number_in_code(const scan *in, gh_slice value)
+{
+    gh_slice groups[GROUP_COUNT];
+    bool is_given = in->named[BLANK].text
+                        ? ends_with(in, (size_t)(in->named[NAME].text - in->text.text), "#define ")
+                        : in->named[SEPARATOR].text[0] != ',' || in->named[LATER_NAMES].text;
+    return in->kind == GH_TEXT_SOURCE && is_given && gh_pattern_search(NUMERAL, value, 0, groups) == GH_OK
+               ? groups[0]
+               : (gh_slice){0};
+}
+
 /* Reports the latest value if it is a secret. One that only goes on from another must be unlike words. */
 static gh_status judge_value(scan *in, bool is_continuation)
 {
@@ -156,8 +168,13 @@ static gh_status judge_value(scan *in, bool is_continuation)
     in->next = value.size_bytes > LONG_VALUE_BYTES ? end - LONG_VALUE_BYTES : in->next;
     gh_setting setting;
     if (!judge_setting(in, value, &setting) ||
-        !gh_rules_say_secret(in->named[NAME], value, is_continuation ? GH_AS_PROSE : setting))
-        return GH_OK;
+        !gh_rules_say_secret(in->named[NAME], value, is_continuation ? GH_AS_PROSE : setting)) {
+        value = is_bare ? number_in_code(in, value) : (gh_slice){0};
+        setting = GH_AS_NUMBER_IN_CODE;
+        if (!value.text || !gh_rules_say_secret(in->named[NAME], value, setting))
+            return GH_OK;
+        end = end_of(in, value);
+    }
     /* Other names and values of `a, b = x, y` have their turn still. */
     if (!in->named[LATER_NAMES].text && in->value[0].text == in->text.text + end_of(in, in->named[SEPARATOR]))
         in->next = end;

@@ -172,6 +172,19 @@ assert(not os.getenv("FAIL"), "refused " .. opts.hf_token)]]
       end
     end)
 
+    it("puts back a password that is a number", function()
+      folder:script(
+        "in/s.lua",
+        [[local password, opts = 83920174, gh.options({ pin = { default = 48213377 } })
+        io.open("in/seen", "w"):write(type(password), password, " ", opts.pin)
+        gh.metric("m", 1)]]
+      )
+      without("83920174", "gpuhost run in/s.lua -o out/r.sqlite && rm in/*")
+      t.contains(without("48213377", "gpuhost rerun out/r.sqlite </dev/null", 2).err, "GPUHOST_SECRET_PIN")
+      without("83920174", "GPUHOST_SECRET_PASSWORD=83920174 GPUHOST_SECRET_PIN=48213377 gpuhost rerun out/r.sqlite")
+      assert.equal("number83920174 48213377", seen())
+    end)
+
     it("asks at a terminal, which does not show the answer", function()
       share()
       local typed = terminal(folder, "gpuhost rerun out/r.sqlite --no-report")

@@ -94,6 +94,30 @@ describe("withholding", function()
     end
   end)
 
+  it("finds a password that is written as a number", function()
+    for _, around in ipairs({
+      "password = @",
+      "local db_password=@ -- mine",
+      "PIN = @; local userPin, steps = @, 1000",
+      'f({ pin_code=@,user="me", api_key = @})',
+      'local user, secret = "me", @',
+      "password = { default = @, min = 1000 }",
+      'passcode = tonumber(os.getenv("X")) or @',
+      'x = tonumber(os.getenv("MY_PASSWORD")) or @',
+      "k = [[\n#define PASSWORD @\nconst long secret_key = @;\n]]",
+      '-- the password: @\npin = "@" os.execute("x --password @")',
+    }) do
+      for _, digits in ipairs({ 4, 9 }) do
+        local given = around:gsub("@", function()
+          return made_up(digits, "73")
+        end)
+        assert.equal(around:gsub("@", "#"), unmarked(secrets.from_source(given)))
+      end
+    end
+    assert.equal("password = # secret = #", unmarked(secrets.from_source("password = 123 secret = 0x5EC2E7ULL")))
+    assert.equal("#", unmarked(secrets.from_words({ "--pin", "4821" })[2]))
+  end)
+
   it("gives each name of a multiple assignment its own value", function()
     for _, around in ipairs({
       'local user, password = "me", "@"',
@@ -217,6 +241,7 @@ describe("withholding", function()
       "hf_flashAttentionForwardKernel_v2 mask-0123456789abcdefghijklmn task-specific-fine-tuning-2024-run",
       "option '--hf-token' requires an argument; --api-key must be given; invalid token: unexpected",
       "ms_per_token=12.5 token=17 first_token=1234567 key=layers.0.attn.weight bearer of bad news",
+      "wrong password: 3 tries left",
     }) do
       assert.equal(given, secrets.from_text(given))
     end
@@ -232,6 +257,9 @@ describe("withholding", function()
       'api_key = os.getenv("API_KEY") or "unset"; secrets = { "HF_TOKEN", "WANDB_API_KEY" }',
       'password = ("%s:%s"):format(a, b); api_key = keys["first"]; print("password", "is wrong")',
       "k = [[\nint token = row_ids0[i];\nint pass = blockIdx.x*32;\nint token = token_id1;\n]]",
+      "token = 5 eos_token_id = 2 max_tokens = 20 token = 128009 api_tokens = 100000 key = 83920174 pass = 1000",
+      "pin = 3 cpu_pin = 1024 spin = 10000 pw = 1024 password_length = 12 has_password = 1 secrets = 3 secret = 0",
+      "check(password, 1000) password = keys[1000] if password == 12 then end",
       "k = [[a]]\nlocal token = next_token1",
       '-- password: see the manual\nx = "--" password = other_value1',
     }) do
@@ -269,6 +297,7 @@ describe("withholding", function()
       "a,key=(",
       'key={"a",',
       "key=a or ",
+      "pin=a(b(",
       "[[key=a\n",
     }) do
       t.contains(secrets.from_source(piece:rep(20000) .. "\n\nend"), "end")
