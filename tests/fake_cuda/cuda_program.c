@@ -1,10 +1,11 @@
 /* cuda_program [ENDING]: launches through the runtime API, replays a graph and opens two profiler windows,
  * for the tests of gpuhost record. With "fork" it also has a child that exits; with "_exit" it skips its own
- * exit handlers; with "linger" its events are read while it lives. */
+ * exit handlers; with "linger" its events are read while it lives; with "empty" it also makes copies of no
+ * bytes, and one whose record is missing. */
 #include "library_work.h"
 
 #include <cudaProfiler.h>
-#include <cupti_runtime_cbid.h>
+#include <cupti.h>
 #include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,10 @@
 #include <unistd.h>
 
 #define RUNTIME(name, version, inner)                                                                        \
-    check(fake_call_through_runtime(CUPTI_RUNTIME_TRACE_CBID_##name##_##version, #name, inner))
+    check(fake_call_through_runtime(CUPTI_RUNTIME_TRACE_CBID_##name##_##version, #name, NULL, inner))
+#define RUNTIME_COPY(name, version, ...)                                                                     \
+    check(fake_call_through_runtime(CUPTI_RUNTIME_TRACE_CBID_##name##_##version, #name,                      \
+                                    &(name##_##version##_params){__VA_ARGS__}, succeed))
 
 static CUstream stream;
 static CUgraph graph;
@@ -63,6 +67,24 @@ static void step(void)
     nvtxRangePop();
 }
 
+static CUresult succeed(void)
+{
+    return CUDA_SUCCESS;
+}
+
+static void copy_nothing(CUdeviceptr memory)
+{
+    check(cuMemsetD8Async(memory, 1, 0, stream));
+    check(cuMemsetD32(memory, 1, 0));
+    check(cuMemcpyHtoD(memory, "", 0));
+    check(cuMemcpyAsync(memory, memory, 0, stream));
+    RUNTIME_COPY(cudaMemcpy, v3020, .count = 0);
+    RUNTIME_COPY(cudaMemsetAsync_ptsz, v7000, .value = 1, .count = 0);
+    RUNTIME_COPY(cudaMemcpy2DAsync, v3020, .width = 8, .height = 0);
+    RUNTIME_COPY(cudaMemcpy3D, v3020, &(struct cudaMemcpy3DParms){.extent = {8, 8, 0}});
+    RUNTIME_COPY(cudaMemcpy2D, v3020, .width = 8, .height = 1);
+}
+
 int main(int count, char **arguments)
 {
     const char *ending = count > 1 ? arguments[1] : "";
@@ -74,6 +96,9 @@ int main(int count, char **arguments)
     check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     check(cuMemAlloc(&memory, 256));
     check(cuMemsetD8Async(memory, 0, 256, stream));
+
+    if (strcmp(ending, "empty") == 0)
+        copy_nothing(memory);
 
     nvtxRangePushA("capture");
     RUNTIME(cudaStreamBeginCapture, v10000, begin_capture);

@@ -24,7 +24,8 @@ typedef struct fake_library_kernel {
 CUresult fake_launch_library_kernel(CUstream stream, const fake_library_kernel *kernel);
 
 /* Calls `inner`, whose driver calls CUPTI then sees inside this function of the runtime API. */
-CUresult fake_call_through_runtime(unsigned callback_id, const char *name, CUresult (*inner)(void));
+CUresult fake_call_through_runtime(unsigned callback_id, const char *name, const void *parameters,
+                                   CUresult (*inner)(void));
 
 /* Whether the bytes lie within one live device allocation. It may be called from `run`. */
 int fake_is_device_range(const void *start, size_t size_bytes);

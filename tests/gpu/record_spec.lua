@@ -80,6 +80,11 @@ describe("gpuhost record on a GPU", function()
     assert.equal(6, kept + file:report().totals.lost)
   end)
 
+  it("awaits no record of a copy or memset of no bytes", function()
+    local totals = record(PROGRAM .. " empty"):report().totals
+    assert.same({ 7, 1 }, { totals.launch_count, totals.lost })
+  end)
+
   it("keeps the ranges when CUPTI refuses, fails, and says why there are no kernels", function()
     local result = folder:shell("FAKE_CUDA=cupti_error=43 gpuhost record -o refused.sqlite " .. PROGRAM)
     local file = gh.open(folder:path("refused.sqlite"))

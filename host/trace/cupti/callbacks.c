@@ -63,7 +63,8 @@ static call_kind classify(const char *name)
     return starts_with(name, "GraphLaunch") ? CALL_GRAPH : CALL_OTHER;
 }
 
-static void on_call(const CUpti_CallbackData *call, const void *into_cupti)
+static void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData *call,
+                    const void *into_cupti)
 {
     gh_event event = {.call = {.correlation = call->correlationId}};
     if (call->callbackSite == CUPTI_API_ENTER) {
@@ -77,7 +78,8 @@ static void on_call(const CUpti_CallbackData *call, const void *into_cupti)
     } else {
         call_kind kind = classify(bare_name(call));
         if (kind == CALL_OTHER || has_failed(call) || own.has_made_node ||
-            call->correlationId == own.settled || (kind == CALL_GRAPH && !own.knows_graph))
+            call->correlationId == own.settled || (kind == CALL_GRAPH && !own.knows_graph) ||
+            (kind == CALL_TRANSFER && gh_cupti_is_empty_copy(domain, id, call->functionParams)))
             return;
         own.settled = call->correlationId;
         event.kind = GH_EVENT_LAUNCHED;
@@ -157,7 +159,7 @@ void CUPTIAPI gh_cupti_callback(void *unused, CUpti_CallbackDomain domain, CUpti
     if (gh_cupti_watcher.on_call && (is_entry || !has_failed(call)))
         gh_cupti_watcher.on_call(bare_name(call), is_entry, call->correlationId);
     if (gh_recorder_is_capturing())
-        on_call(call, __builtin_return_address(0));
+        on_call(domain, id, call, __builtin_return_address(0));
 }
 
 void gh_collector_number_nodes(bool is_on)

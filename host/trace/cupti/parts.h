@@ -12,6 +12,9 @@ extern gh_call_watcher gh_cupti_watcher;
 /* Fills in node_order and node_ranges, from what was noted of the activity's node or its original. */
 void gh_cupti_describe_node(gh_activity *activity);
 
+/* empty_copies.c: whether a call that has succeeded was a copy or memset of no bytes. */
+bool gh_cupti_is_empty_copy(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *arguments);
+
 /* clock.c: from CUPTI's clock, which is the wall clock and can jump, to the recorder's. The caller keeps
  * these calls from overlapping. */
 void gh_cupti_clock_start(void);

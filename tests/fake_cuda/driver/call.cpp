@@ -125,7 +125,8 @@ void fake_attach_tool(const fake::Tool *tool)
     fake::the_tool = tool;
 }
 
-CUresult fake_call_through_runtime(unsigned callback_id, const char *name, CUresult (*inner)(void))
+CUresult fake_call_through_runtime(unsigned callback_id, const char *name, const void *parameters,
+                                   CUresult (*inner)(void))
 {
-    return fake::Call({fake::Layer::runtime, callback_id, name, nullptr}).around(inner);
+    return fake::Call({fake::Layer::runtime, callback_id, name, parameters}).around(inner);
 }
