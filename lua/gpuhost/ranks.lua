@@ -13,6 +13,7 @@ local ranks = {}
 ---@field local_rank string the variables that may hold it
 ---@field job string the variables that all ranks of a job share
 ---@field job_is_unique boolean? no later job has the same values
+---@field may_be_hydra boolean? MPICH's mpiexec, which gives a job no variable of its own
 
 -- The inner launcher comes first: torchrun and mpirun are often started by srun, whose variables they pass on.
 ---@type gpuhost.Launcher[]
@@ -29,8 +30,15 @@ local LAUNCHERS = {
     size = "MV2_COMM_WORLD_SIZE",
     local_rank = "MV2_COMM_WORLD_LOCAL_RANK",
     job = "MPIRUN_ID",
+    may_be_hydra = true,
   },
-  { rank = "PMI_RANK", size = "PMI_SIZE", local_rank = "MPI_LOCALRANKID PALS_LOCAL_RANKID", job = "PMI_JOBID" },
+  {
+    rank = "PMI_RANK",
+    size = "PMI_SIZE",
+    local_rank = "MPI_LOCALRANKID PALS_LOCAL_RANKID",
+    job = "PMI_JOBID PALS_APID I_MPI_HYDRA_UUID",
+    may_be_hydra = true,
+  },
   -- A batch script itself has SLURM_PROCID and SLURM_NTASKS, but no step.
   {
     rank = "SLURM_PROCID",
@@ -135,6 +143,32 @@ local function claim(path, offer)
   return status == C.GH_OK, ffi.string(held[0])
 end
 
+---The address of the mpiexec that started this rank. Its proxy on each host, a rank's ancestor, is given that.
+---@return string?
+local function hydra_address()
+  local process = "self"
+  while process do
+    local words = files.read(("/proc/%s/cmdline"):format(process)) or ""
+    local address = words:match("^%Z*pmi_proxy%z") and words:match("%z%-%-control%-port%z(%Z+)")
+    if address then
+      return address
+    end
+    process = (files.read(("/proc/%s/status"):format(process)) or ""):match("\nPPid:%s*([1-9]%d*)")
+  end
+end
+
+---The host of a torchrun job's first rank, or "" for any: in a job of several hosts, that host may call itself
+---localhost while the others use its name.
+---@return string
+local function master_host()
+  local address = os.getenv("MASTER_ADDR") or ""
+  if os.getenv("LOCAL_WORLD_SIZE") == os.getenv("WORLD_SIZE") then
+    return ffi.string(C.gh_host_name())
+  end
+  local is_local = address == "localhost" or address == "::1" or address == "0.0.0.0" or address:find("^127%.")
+  return is_local and "" or address
+end
+
 ---The folder of this job. Ranks start at different times and cannot talk, so they meet in the file system: the
 ---first to arrive names the folder, and a rank that finds its own place taken belongs to the next job.
 ---@param own gpuhost.Rank
@@ -145,15 +179,20 @@ local function meet(own, stem)
   for name in (own.launcher.job .. " SLURM_JOB_ID"):gmatch("%S+") do
     identity[#identity + 1] = os.getenv(name) or ""
   end
+  if own.launcher.may_be_hydra then
+    identity[#identity + 1] = hydra_address()
+  end
+  local master = own.launcher.rank == "RANK" and master_host() or ""
   local key, attempt = digest(table.concat(identity, "\n")), 0
   errors.check(C.gh_folder_create(parent .. "/.jobs"))
   while true do
     attempt = attempt + 1
     local place = ("%s/.jobs/%s-%d"):format(parent, key, attempt)
-    local _, held = claim(place, ("%d %s-%s"):format(os.time(), files.name_of(stem), digest(place):sub(-4)))
-    local since_s, name = held:match("^(%d+) ([^/]+)$")
+    local _, held = claim(place, ("%d %s-%s/%s"):format(os.time(), files.name_of(stem), digest(place):sub(-4), master))
+    local since_s, name, its_master = held:match("^(%d+) ([^/]+)/(.*)$")
     local is_open = name and (own.launcher.job_is_unique or math.abs(os.time() - tonumber(since_s)) < MEETING_S)
-    if is_open and claim(("%s.%d"):format(place, own.rank), name) then
+    local has_same_master = its_master == master or its_master == "" or master == ""
+    if is_open and has_same_master and claim(("%s.%d"):format(place, own.rank), name) then
       return parent .. "/" .. name
     end
   end

@@ -77,6 +77,38 @@ describe("a run under a launcher", function()
     assert.same({ true, true, true }, seeds)
   end)
 
+  it("keeps jobs apart by what their launcher gives them", function()
+    -- A shell of this name stands for MPICH's proxy. The rank is its grandchild.
+    folder:ok("ln -s $(command -v sh) hydra_pmi_proxy")
+    local PMI, TORCH = "PMI_SIZE=2 PMI_RANK=$rank ", "WORLD_SIZE=2 RANK=$rank LOCAL_RANK=0 "
+    local RUN = "gpuhost run s.lua --seed $job"
+    for _, command in ipairs({
+      PMI .. [[./hydra_pmi_proxy -c 'sh -c "]] .. RUN .. [[; exit"; exit' --control-port a:$job --proxy-id $rank]],
+      PMI .. "PALS_APID=$job " .. RUN,
+      PMI .. "I_MPI_HYDRA_UUID=$job " .. RUN,
+      TORCH .. "MASTER_ADDR=node$job " .. RUN,
+      TORCH
+        .. "MASTER_ADDR=localhost LOCAL_WORLD_SIZE=2 "
+        .. "$(test $job = 1 || echo env LOCAL_WORLD_SIZE=1 MASTER_ADDR=b) "
+        .. RUN,
+    }) do
+      local starts = "set -e; for start in 1:0 2:1 2:0 1:1; do export job=${start%:*} rank=${start#*:}; "
+      folder:ok("rm -rf gpuhost-runs; " .. starts .. command .. "; done")
+      local seeds = {}
+      for path in runs():gmatch("(%S+)/rank%-0") do
+        local seed = gh.open(folder:path(path .. "/rank-0.sqlite")):facts().seed
+        assert.equal(seed, gh.open(folder:path(path .. "/rank-1.sqlite")):facts().seed, command)
+        seeds[seed] = true
+      end
+      assert.same({ true, true }, seeds)
+    end
+  end)
+
+  it("keeps a job together whose first host calls itself localhost", function()
+    folder:ok("MASTER_ADDR=localhost " .. torchrun(0) .. " && MASTER_ADDR=node0 " .. torchrun(1))
+    assert.matches("^(%S+)/rank%-0.sqlite\n%1/rank%-1.sqlite\n$", runs())
+  end)
+
   it("prints the table on rank 0 alone, and says where each file is", function()
     local first, second = folder:ok(torchrun(0, "-o job")), folder:ok(torchrun(1, "-o job"))
     t.contains(first.out, "step")
