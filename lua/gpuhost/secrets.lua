@@ -117,8 +117,10 @@ end
 ---@return string[]
 function secrets.needed_by(source)
   local _, labels = secrets.split(source)
-  local chunk = labels[1] and load(source, "=", "t")
-  return chunk and select(2, secrets.split(string.dump(chunk, true))) or labels
+  -- As a variable's name, a mark also compiles in the place of a number.
+  local chunk = labels[1] and load((source:gsub(MARK, "withheld_%1_end")), "=", "t")
+  local kept = chunk and string.dump(chunk, true):gsub("withheld_([%u%d_]+)_end", "<withheld:%1>")
+  return kept and select(2, secrets.split(kept)) or labels
 end
 
 local offered = {} ---@type table<string, string>
@@ -214,12 +216,30 @@ local function restore(stored, place, needed, is_source)
   return restored
 end
 
+---Whether a label stands in Lua's code, for a number, and so not only in strings and comments.
+---@param source string
+---@param label string
+---@return boolean
+local function is_number(source, label)
+  local with_one = source:gsub(MARK, function(other)
+    return other ~= label and "0" or nil
+  end)
+  return not load(with_one, "=", "t") and load((with_one:gsub(MARK, "0")), "=", "t") ~= nil
+end
+
 ---Puts the withheld values back into a source. Asks for them, or raises, as secrets.ask does.
 ---@param source string
 ---@param path string
 ---@return string
 function secrets.restore_source(source, path)
-  return restore(source, path, secrets.needed_by(source), true)
+  local needed = secrets.needed_by(source)
+  local restored = restore(source, path, needed, true)
+  for _, label in ipairs(needed) do
+    if not tonumber((assert(given_value(label)):gsub("[uU]?[lL][lL]$", ""))) and is_number(source, label) then
+      errors.usage("%s is a number in %s, but what was given for it is none", label, path)
+    end
+  end
+  return restored
 end
 
 ---As secrets.restore_source, for a word of a command line.

@@ -219,6 +219,15 @@ describe("withholding", function()
     assert.equal(odd, assert(load(secrets.restore_source(shown, "s.lua")))())
   end)
 
+  it("puts only a number in the place of a number, and needs none for a comment beside it", function()
+    local shown = secrets.from_source(("-- hf_%s\nlocal door_pin = 48215\nreturn door_pin"):format(made_up(34)))
+    assert.same({ "DOOR_PIN" }, secrets.needed_by(shown))
+    secrets.offer("--door-pin", "os.exit()")
+    assert.is_false((pcall(secrets.restore_source, shown, "s.lua")))
+    secrets.offer("--door-pin", "48215")
+    assert.equal(48215, assert(load(secrets.restore_source(shown, "s.lua")))())
+  end)
+
   it("leaves ordinary arguments alone", function()
     local words = words_of(
       "--max-tokens|20|--tokenizer|gpt2/|--sample-tokens|--eos-token-id|2|--key-length|128|--pad-token|PAD"
