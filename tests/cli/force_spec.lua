@@ -77,7 +77,8 @@ describe("--force for a run file", function()
     folder:ok("gpuhost run s.lua --trace -o r.sqlite")
     folder:write("notes.txt", "a; b\n")
     gh.save(folder:path("c.json"), { w = gh.ones({ 1 }) })
-    for _, name in ipairs({ "c.json", "notes.txt", "old.lua", "old.sqlite" }) do
+    folder:ok("sqlite3 table.sqlite 'CREATE TABLE results (a)'")
+    for _, name in ipairs({ "c.json", "notes.txt", "old.lua", "old.sqlite", "table.sqlite" }) do
       keeps(name, "gpuhost export r.sqlite --to html --force -o " .. name)
     end
     folder:ok(

@@ -40,7 +40,7 @@ end
 local function may_be_export(path)
   local head = guess.unpacked(inputs.head(path, guess.HEAD_BYTES), path)
   if head:find("^SQLite format 3%z") then
-    return head:sub(69, 72) ~= "GPUH" -- A run file's application_id.
+    return head:find("CREATE TABLE StringIds (id INTEGER PRIMARY KEY, value TEXT NOT NULL)", 1, true) ~= nil
   end
   local is_folded = head:find("^[^\n]+ %d+\n") and head:find(";") and not head:gsub("[^\n]+ %d+\n", ""):find("\n")
   return C.gh_file_size(path) == 0
