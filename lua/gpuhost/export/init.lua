@@ -8,6 +8,7 @@ local files = require("gpuhost.files")
 local guess = require("gpuhost.formats.guess")
 local inputs = require("gpuhost.inputs")
 local run_file = require("gpuhost.report.run_file")
+local secrets = require("gpuhost.secrets")
 local tables = require("gpuhost.tables")
 
 local export = { FORMATS = { "chrome", "html", "folded", "nsys" } }
@@ -128,8 +129,7 @@ end
 ---@param destination string
 local function check_is_no_input(file, destination)
   for _, input in ipairs(C.gh_path_kind(destination) == C.GH_PATH_FILE and run_file.query(file, "input_paths") or {}) do
-    local path = tostring(input.path)
-    if C.gh_path_is_same(path:match("^~/") and (os.getenv("HOME") or "~") .. path:sub(2) or path, destination) then
+    if C.gh_path_is_same(secrets.expand_home(tostring(input.path)), destination) then
       errors.raise("'%s' is an input of the run, which not even --force replaces", destination)
     end
   end

@@ -77,7 +77,8 @@ end
 ---@return gpuhost.ReplacedCall
 local function backward_call(backward, about, kind, node, grad)
   local op, operand_count = node.operator, 1 + node.argument_count
-  grad = span.run(verify.overhead_of(about), grad.contiguous, grad) -- Made-up values for a broadcast one would be all equal again.
+  -- Made-up values for a broadcast gradient would be all equal again.
+  grad = span.run(verify.overhead_of(about), grad.contiguous, grad)
   local function node_with(values)
     return setmetatable({ values = tables.pack(unpack(values, 2, values.n)) }, { __index = node })
   end
