@@ -277,9 +277,38 @@ describe("gpuhost diff", function()
       local terms = math.log(1.1) ^ 2 + math.log(1 + doubt_a_ns / 1e7) ^ 2 + math.log(1 + doubt_b_ns / 3e7) ^ 2
       return 3 / math.exp(math.sqrt(terms))
     end
-    t.all_close(rows.exp.ratio_low, low_end(60000, 140000), { rtol = 1e-12 })
+    t.all_close(diff("ta.sqlite tb.sqlite --match exp").rows[1].ratio_low, low_end(60000, 140000), { rtol = 1e-12 })
+    local delay_ns = 0.03 * 6e7 + 1e6
+    t.all_close(rows.exp.ratio_low, low_end(60000, 140000) * (1 - delay_ns / 3e7), { rtol = 1e-12 })
     folder:ok([[for f in ta tb; do sqlite3 $f.sqlite "UPDATE facts SET value = 'cuda:0' WHERE key = 'device'"; done]])
     t.all_close(diff("ta.sqlite tb.sqlite --match exp").rows[1].ratio_low, low_end(250, 250), { rtol = 1e-12 })
+  end)
+
+  it("takes a small row's delay on the host for chance, unless runs repeat it or it is asked for", function()
+    folder:record("local x = gh.ones({ 4 }) gh.profile(function() x:exp() x:relu() end)"):close()
+    -- relu takes 0.9 ms beside exp's 100, and then 3.8 ms.
+    for name, relu_ns in pairs({ calm = 9e5, delayed = 3.8e6 }) do
+      folder:write(
+        "edit.sql",
+        ([[UPDATE kernel_events SET end_ns = start_ns + iif(id = (SELECT min(id) FROM kernel_events), 100000000, %d);
+        DELETE FROM facts WHERE key = 'cpu_wait_share';]]):format(relu_ns)
+      )
+      folder:ok("sqlite3 -bail run.sqlite < edit.sql")
+      folder:ok(("mkdir %s && for i in 1 2 3 4 5; do cp run.sqlite %s/$i.sqlite; done"):format(name, name))
+    end
+    local function relu_in(arguments)
+      local found, code = diff(arguments .. " --fail-above 10%")
+      return { code, t.by_name(found.rows).relu.verdict }
+    end
+    assert.same({ 0, "inconclusive" }, relu_in("calm/1.sqlite delayed/1.sqlite"))
+    assert.same({ 0, "inconclusive" }, relu_in("delayed/1.sqlite calm/1.sqlite"))
+    assert.same({ 3, "slower" }, relu_in("calm/1.sqlite delayed/1.sqlite --match relu"))
+    assert.same({ 3, "slower" }, relu_in("calm delayed"))
+    assert.same({ 0, "faster" }, relu_in("delayed calm"))
+    for _, name in ipairs({ "calm", "delayed" }) do
+      folder:ok(([[sqlite3 %s/1.sqlite "UPDATE facts SET value = 'cuda:0' WHERE key = 'device'"]]):format(name))
+    end
+    assert.same({ 3, "slower" }, relu_in("calm/1.sqlite delayed/1.sqlite"))
   end)
 
   it("keeps names as text in Markdown and CSV", function()

@@ -11,6 +11,8 @@ local basis = {}
 -- A trace has one sum for each row and no samples. On the host, one interrupt or page fault can double a small row,
 -- so each is in doubt by a share of the whole and a fixed time. A GPU's kernels are spared those.
 local HOST_DOUBT_SHARE, HOST_DOUBT_NS, GPU_DOUBT_NS = 0.002, 20000, 250
+-- Among a trace's many rows on the host, some row takes this much longer by chance in most runs. Steps even it out.
+local DELAY_SHARE, DELAY_NS = 0.03, 1e6
 -- The kernels outside the steps count as a total of their own if they take this share of all.
 local WEIGHTY_SHARE = 0.25
 
@@ -27,23 +29,25 @@ local WEIGHTY_SHARE = 0.25
 ---@param divisor number
 ---@return gpuhost.Reading
 local function reading_of(trace, sum, divisor)
-  local function estimate(ns, doubt_ns, is_on_host)
-    if ns <= 0 then
-      return nil
-    end
-    local found = { value = ns / divisor, low = ns / (1 + doubt_ns / ns) / divisor, high = (ns + doubt_ns) / divisor }
-    return is_on_host and readings.with_waiting(found, trace.facts) or found
+  local function estimate(ns, doubt_ns)
+    return { value = ns / divisor, low = ns / (1 + doubt_ns / ns) / divisor, high = (ns + doubt_ns) / divisor }
   end
-  local is_cpu = trace.facts.device == "cpu"
-  local device_doubt_ns = is_cpu and HOST_DOUBT_SHARE * trace.whole.kernel_ns + HOST_DOUBT_NS or GPU_DOUBT_NS
+  local function on_host(ns, whole_ns)
+    local found = estimate(ns, HOST_DOUBT_SHARE * whole_ns + HOST_DOUBT_NS)
+    found.delay = (DELAY_SHARE * whole_ns / math.sqrt(math.max(trace.step_count, 1)) + DELAY_NS) / divisor
+    return readings.with_waiting(found, trace.facts)
+  end
+  local function on_device(ns)
+    return trace.facts.device == "cpu" and on_host(ns, trace.whole.kernel_ns) or estimate(ns, GPU_DOUBT_NS)
+  end
   return {
     key = sum.key,
     name = sum.name,
     case = sum.case,
     calls = sum.calls,
     is_total = sum.is_total,
-    estimate = estimate(sum.device_ns, device_doubt_ns, is_cpu),
-    host = estimate(sum.host_ns, HOST_DOUBT_SHARE * trace.whole.wall_ns + HOST_DOUBT_NS, true),
+    estimate = sum.device_ns > 0 and on_device(sum.device_ns) or nil,
+    host = sum.host_ns > 0 and on_host(sum.host_ns, trace.whole.wall_ns) or nil,
   }
 end
 

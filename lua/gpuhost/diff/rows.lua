@@ -123,6 +123,9 @@ end
 local function judge(built, row, a, b, role)
   local limit, higher_is_better = built.options.limit, row.better == "higher"
   local compared, is_unchanged = compare(built, row, a, b)
+  if compared and role ~= "decisive" then
+    statistics.allow_for_delay(compared, a, b)
+  end
   if compared and role == "small" then -- One wait for a core can be many times such a row.
     compared.low = compared.b_wait_share and math.min(compared.low, 1) or compared.low
     compared.high = compared.a_inflation and math.max(compared.high, 1) or compared.high

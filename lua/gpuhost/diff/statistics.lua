@@ -16,6 +16,7 @@ local MOST_STALLED = 0.95
 ---@field value number
 ---@field low number?
 ---@field high number?
+---@field delay number? of a traced row on the host: how much of the value can be chance
 ---@field wait_share number? if its threads lacked cores: for what share of their time
 ---@field threads integer? like the next, only with wait_share
 ---@field is_of_rank boolean?
@@ -113,6 +114,23 @@ function statistics.ratio(a_runs, b_runs, higher_is_better)
     a_wait_share = a_wait_share > 0 and a_wait_share or nil,
     b_wait_share = b_wait_share > 0 and b_wait_share or nil,
   }
+end
+
+---The share of a side's time that is left without a chance delay. The best of several runs has met less of one.
+---@param runs gpuhost.Estimate[]
+---@return number
+local function undelayed_share(runs)
+  local best = statistics.best(runs)
+  return math.max(0, 1 - (best.delay or 0) / math.sqrt(#runs) / best.value)
+end
+
+---Widens an interval towards 1, and no further, by what a delay of the slower side can explain.
+---@param compared gpuhost.Ratio of times
+---@param a_runs gpuhost.Estimate[]
+---@param b_runs gpuhost.Estimate[]
+function statistics.allow_for_delay(compared, a_runs, b_runs)
+  compared.low = math.min(compared.low, math.max(1, compared.low * undelayed_share(b_runs)))
+  compared.high = math.max(compared.high, math.min(1, compared.high / undelayed_share(a_runs)))
 end
 
 ---@param compared gpuhost.Ratio
