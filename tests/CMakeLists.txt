@@ -42,6 +42,7 @@ endforeach()
 
 # The narrower kernels, with oneDNN held to match: this is also how bf16 runs where there is no bf16 hardware.
 set(kernel_specs tests/lua/ops_spec.lua,tests/lua/kernels_spec.lua,tests/lua/random_spec.lua,tests/lua/optim_spec.lua)
+string(APPEND kernel_specs ,tests/lua/mixed_spec.lua)
 add_specs(lua/baseline ${kernel_specs} GPUHOST_CPU_ISA=baseline DNNL_MAX_CPU_ISA=SSE41)
 add_specs(lua/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
 

@@ -126,7 +126,8 @@ def outcome(op: str, specs: list) -> str:
     # On a CPU, PyTorch rounds operands to a 16-bit result's type first. We round once, as it does on a GPU.
     rounds_early = dtype in ("bf16", "f16") and op.rstrip("_") in ("add", "sub", "mul", "div", "pow", *FLOATS_ONLY)
     # Its gradient of an f32 clamp compares a 16-bit input in 16 bits, and so disagrees with its own result.
-    if rounds_early or (op, dtype) == ("clamp", "f32"):
+    # Its f32 gelu is several last places off, by an amount that depends on the processor.
+    if rounds_early or dtype == "f32" and op in ("clamp", "gelu", "gelu_"):
         result, leaves = evaluate(op, specs, True)
         result = result.to(DTYPES[dtype])
     parts = [dtype, "x".join(map(str, result.shape)), text(result)]
