@@ -303,6 +303,7 @@ describe("gpuhost diff", function()
     assert.same({ 0, "inconclusive" }, relu_in("calm/1.sqlite delayed/1.sqlite"))
     assert.same({ 0, "inconclusive" }, relu_in("delayed/1.sqlite calm/1.sqlite"))
     assert.same({ 3, "slower" }, relu_in("calm/1.sqlite delayed/1.sqlite --match relu"))
+    assert.equal("faster", relu_in("delayed/1.sqlite calm/1.sqlite --strict")[2])
     assert.same({ 3, "slower" }, relu_in("calm delayed"))
     assert.same({ 0, "faster" }, relu_in("delayed calm"))
     for _, name in ipairs({ "calm", "delayed" }) do

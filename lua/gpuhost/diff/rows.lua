@@ -123,7 +123,7 @@ end
 local function judge(built, row, a, b, role)
   local limit, higher_is_better = built.options.limit, row.better == "higher"
   local compared, is_unchanged = compare(built, row, a, b)
-  if compared and role ~= "decisive" then
+  if compared and role ~= "decisive" and not built.options.strict then
     statistics.allow_for_delay(compared, a, b)
   end
   if compared and role == "small" then -- One wait for a core can be many times such a row.
