@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads record table kineto step step-costs busy-core timer gate)
+known=(start overheads record table kineto step step-costs busy-core timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -29,6 +29,7 @@ for part in "${parts[@]}"; do
     busy-core) "$python" tests/bench/busy_core.py ;;
     timer) build/gpuhost run tests/bench/timer_agreement.lua --device cpu --no-report ;;
     gate) tests/bench/regression_gate.sh "$PWD/build/gpuhost" ;;
+    trace-gate) tests/bench/regression_gate.sh "$PWD/build/gpuhost" 20 --steps 40 ;;
     *)
       echo "all.sh: there is no part '$part'; they are: ${known[*]}" >&2
       exit 2
