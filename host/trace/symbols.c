@@ -1,5 +1,7 @@
 #include "trace/symbols.h"
 
+#include "base/names.h"
+
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
@@ -18,8 +20,9 @@ struct gh_symbol_file {
 /* dwfl_standard_find_debuginfo would go on to the servers in DEBUGINFOD_URLS. */
 static const Dwfl_Callbacks local_files_only = {.find_debuginfo = dwfl_build_id_find_debuginfo};
 
-static gh_symbol_file *find_file(gh_symbols *symbols, gh_name path)
+static gh_symbol_file *find_file(gh_symbols *symbols, gh_name module)
 {
+    gh_name path = gh_name_unfiltered(module);
     for (size_t i = 0; i < symbols->files.count; i++)
         if (symbols->files.items[i].path == path)
             return &symbols->files.items[i];

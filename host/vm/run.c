@@ -63,17 +63,12 @@ static gh_status commit_events(void *timeline, int64_t now_ns)
 
 static void hold_module(void *symbols, gh_name module)
 {
-    gh_symbols_hold(symbols, gh_name_unfiltered(module));
+    gh_symbols_hold(symbols, module);
 }
 
 static size_t resolve_frame(void *symbols, const gh_frame *frame, gh_frame *out, size_t capacity)
 {
-    gh_frame on_disk = *frame;
-    on_disk.module = gh_name_unfiltered(frame->module);
-    size_t count = gh_symbols_resolve(symbols, &on_disk, out, capacity);
-    for (size_t i = 0; i < count; i++)
-        out[i].module = frame->module;
-    return count;
+    return gh_symbols_resolve(symbols, frame, out, capacity);
 }
 
 static gh_status close_file(void)

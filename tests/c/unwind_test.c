@@ -5,6 +5,8 @@
 #include "trace/symbols.h"
 #include "trace/unwind.h"
 
+#include <libgen.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -112,6 +114,10 @@ static void lua_functions_are_named_by_their_definitions(void **state)
 
 int main(void)
 {
+    /* With this program in the home folder, its module's name starts with ~. */
+    char program[PATH_MAX];
+    if (!realpath("/proc/self/exe", program) || setenv("HOME", dirname(program), 1) != 0)
+        return 1;
     gh_unwind_enable(true);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_share_one_whole_stack_with_its_inlined_frames),

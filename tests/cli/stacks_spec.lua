@@ -83,14 +83,13 @@ os.remove("librelay.so")]],
 
   it("of a killed run name native frames by module and offset", function()
     folder:script("s.lua", ONE .. 'gh.trace.file()\nos.execute("kill -KILL $PPID")')
-    assert.equal(137, folder:shell("gpuhost run s.lua --stacks native -o killed.sqlite").code)
+    local at_home = ("export HOME=$(dirname %s); "):format(text.shell_word(t.GPUHOST))
+    assert.equal(137, folder:shell(at_home .. "gpuhost run s.lua --stacks native -o killed.sqlite").code)
     local file = gh.open(folder:path("killed.sqlite"))
     assert.same({ "unfinished", "(main chunk):4" }, { file:facts().status, stacks.of_kernels(file, "exp") })
     local top = file:sql("SELECT s.* FROM kernels JOIN stacks AS s USING (stack_id) WHERE depth = 0")[1]
     assert.equal(("gpuhost+0x%x"):format(top.address), top["function"])
-    t.contains(
-      folder:ok(("addr2line -f -e %s %x"):format(text.shell_word(top.module), top.address)).out,
-      "gh_run_launch"
-    )
+    assert.equal("~/gpuhost", top.module)
+    t.contains(folder:ok(at_home .. ("addr2line -f -e ~/gpuhost %x"):format(top.address)).out, "gh_run_launch")
   end)
 end)
