@@ -1,6 +1,7 @@
 local gh = require("gpuhost")
 local nanochat = require("gpuhost.models.nanochat")
 local peaks = require("gpuhost.peaks")
+local secrets = require("gpuhost.secrets")
 local shell_word = require("gpuhost.text").shell_word
 local t = require("tests.support")
 
@@ -99,7 +100,7 @@ describe("nanochat on a GPU", function()
       t.contains(t.read(folder:path(".err")), "warning: attention ran as matmul and softmax, not fused: ")
       local refused = folder:shell(command .. " --attention fused")
       assert.equal(1, refused.code)
-      t.contains(refused.err, report.run.attention_reason)
+      t.contains(refused.err, (report.run.attention_reason:gsub("~/", secrets.expand_home)))
     end
     local in_f32 = folder:json(STEP .. "--batch-size 1 --dtype f32 --format json")
     assert.equal("cuDNN has no f32 attention", in_f32.run.attention_reason)
