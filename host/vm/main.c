@@ -1,6 +1,7 @@
 /* Starts LuaJIT and hands the command line to gpuhost.cli. */
 #include "bindings/run.h"
 #include "vm/crash.h"
+#include "vm/lua_profiler.h"
 #include "vm/modules.h"
 #include "vm/prompt.h"
 #include "vm/signals.h"
@@ -22,6 +23,7 @@ static int run_command(lua_State *lua)
     command *given = lua_touserdata(lua, 1);
     luaL_openlibs(lua);
     gh_modules_install(lua);
+    gh_lua_profiler_install(lua);
     gh_prompt_install(lua);
     lua_getglobal(lua, "require");
     lua_pushstring(lua, "gpuhost.cli");

@@ -2,10 +2,10 @@
 
 #include "base/interrupt.h"
 #include "vm/editor.h"
+#include "vm/lua_profiler.h"
 #include "vm/signals.h"
 
 #include <lauxlib.h>
-#include <luajit.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -46,8 +46,7 @@ static int forget_state(lua_State *lua)
 
 static int catch_interrupts(lua_State *lua)
 {
-    signal(SIGPROF, SIG_IGN); /* What the profiler puts back if a script stops it. */
-    luaJIT_profile_start(lua, "li1000000", ignore_sample, NULL);
+    gh_lua_profiler_start(lua, "li1000000", ignore_sample);
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
 
     lua_newuserdata(lua, 1); /* Finalized when Lua closes, which a signal may have asked for. */

@@ -60,4 +60,38 @@ describe("a script", function()
     assert.equal(folder:json(train).metrics.loss, folder:json(train .. " --with p.lua").metrics.loss)
     t.contains(t.read(folder:path("profile.txt")), "%")
   end)
+
+  it("takes the profiler's samples on its own thread, and loses none while that blocks them", function()
+    folder:script(
+      "s.lua",
+      [[
+local ffi, profile = require("ffi"), require("jit.profile")
+ffi.cdef("int sigprocmask(int, const void *, void *); int tgkill(int, int, int);")
+ffi.cdef("int getpid(void); int usleep(unsigned);")
+local SIGPROF, BLOCK, UNBLOCK = 27, 0, 1
+local only_sigprof, pid, samples = ffi.new("uint64_t[16]", 2 ^ (SIGPROF - 1)), ffi.C.getpid(), 0
+local other = tonumber(io.popen(("ls /proc/%d/task | grep -vx %d"):format(pid, pid)):read("*l"))
+local function signal_other()
+  assert(ffi.C.tgkill(pid, other, SIGPROF) == 0)
+  local status, pending = ("/proc/%d/task/%d/status"):format(pid, other), nil
+  repeat
+    ffi.C.usleep(1000)
+    local file = io.open(status)
+    local text = file:read("*a")
+    file:close()
+    pending = text:match("SigPnd:%s*0*[1-9a-f]") or not text:match("State:%s*S")
+  until not pending
+end
+jit.off()
+profile.start("i1000000", function(_, count) samples = samples + count end)
+ffi.C.sigprocmask(BLOCK, only_sigprof, nil)
+for _ = 1, 3 do signal_other() end
+print(samples)
+ffi.C.sigprocmask(UNBLOCK, only_sigprof, nil)
+print(samples)
+profile.stop()
+signal_other()]]
+    )
+    assert.equal("0\n3\n", folder:ok("gpuhost run s.lua").out)
+  end)
 end)
