@@ -36,8 +36,8 @@ add_custom_command(OUTPUT "${declarations}"
   DEPENDS ${binding_headers} cmake/Declarations.cmake VERBATIM)
 
 file(GLOB_RECURSE embedded_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
-  lua/*.lua lua/*.html lua/*.css lua/*.js scripts/*.lua host/store/sql/*.sql host/device/simt/*.hpp
-  host/device/simt/*.cuh host/device/simt/checks.cpp host/device/simt/kernel.cpp)
+  lua/*.lua lua/*.html lua/*.css lua/*.js lua/*.sql scripts/*.lua host/store/sql/*.sql
+  host/device/simt/*.hpp host/device/simt/*.cuh host/device/simt/checks.cpp host/device/simt/kernel.cpp)
 set(manifest "declarations.h|${declarations}\nlua/argparse.lua|${ARGPARSE_FILE}\n")
 foreach(source IN LISTS embedded_sources)
   string(REGEX REPLACE "^host/(store|device)/" "" path "${source}")
@@ -61,7 +61,7 @@ else()
 endif()
 add_library(host OBJECT ${host_sources} embedded_files.c ${kernel_images_source})
 target_compile_definitions(host PRIVATE GH_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(host/vm/system.c PROPERTIES
+set_source_files_properties(host/os/system.c PROPERTIES
   COMPILE_DEFINITIONS "GH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
 target_link_libraries(host PUBLIC LuaJIT SQLite oneDNN yajl libedit PCRE2 xxHash zlib libdw
   OpenMP::OpenMP_C Threads::Threads mvec m)

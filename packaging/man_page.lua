@@ -1,11 +1,11 @@
 -- Prints the man page, made from the commands' own grammars. cmake --install runs it.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local command = require("gpuhost.cli.command")
 local files = require("gpuhost.files")
 local parser = require("gpuhost.cli.parser")
 local scripts = require("gpuhost.cli.scripts")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 ---A long list of choices may break after any bar.
 ---@param words string

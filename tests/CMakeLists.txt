@@ -34,17 +34,18 @@ function(add_specs name specs)
   add_specs_on(cpu ${name} ${specs} CUDA_VISIBLE_DEVICES=-1 ${ARGN})
 endfunction()
 
-file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" lua/*_spec.lua cli/*_spec.lua)
+file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*_spec.lua)
+list(FILTER specs EXCLUDE REGEX "^(gpu|real_cuda|survival)/")
 foreach(spec IN LISTS specs)
   string(REPLACE "_spec.lua" "" name "${spec}")
   add_specs(${name} tests/${spec})
 endforeach()
 
 # The narrower kernels, with oneDNN held to match: this is also how bf16 runs where there is no bf16 hardware.
-set(kernel_specs tests/lua/ops_spec.lua,tests/lua/kernels_spec.lua,tests/lua/random_spec.lua,tests/lua/optim_spec.lua)
-string(APPEND kernel_specs ,tests/lua/mixed_spec.lua)
-add_specs(lua/baseline ${kernel_specs} GPUHOST_CPU_ISA=baseline DNNL_MAX_CPU_ISA=SSE41)
-add_specs(lua/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
+set(kernel_specs tests/tensor/ops_spec.lua,tests/tensor/kernels_spec.lua,tests/tensor/random_spec.lua)
+string(APPEND kernel_specs ,tests/models/optim_spec.lua,tests/tensor/mixed_spec.lua)
+add_specs(tensor/baseline ${kernel_specs} GPUHOST_CPU_ISA=baseline DNNL_MAX_CPU_ISA=SSE41)
+add_specs(tensor/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
 
 add_subdirectory(survival)
 
@@ -59,8 +60,9 @@ if(GPUHOST_HAS_CUDA)
 
   # On the fake GPU: the library's specs again, and those of what only a GPU has.
   set(fake_gpu "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_cuda")
-  foreach(name autograd data graph kernels memory mixed nn ops optim random safetensors streams)
-    add_specs_on(cuda gpu/lua/${name} tests/lua/${name}_spec.lua "${fake_gpu}")
+  foreach(name data/data models/nn models/optim tensor/autograd tensor/graph tensor/kernels tensor/memory tensor/mixed
+          tensor/ops tensor/random tensor/safetensors tensor/streams)
+    add_specs_on(cuda gpu/${name} tests/${name}_spec.lua "${fake_gpu}")
   endforeach()
   file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" gpu/*_spec.lua)
   foreach(spec IN LISTS specs)

@@ -1,8 +1,8 @@
--- Runs busted inside gpuhost, from the project's root: gpuhost run tests/run.lua --specs tests/lua
+-- Runs busted inside gpuhost, from the project's root: gpuhost run tests/run.lua --specs tests/tensor
 local gh = require("gpuhost")
 
 local opts = gh.options({
-  specs = { default = { "tests/lua" }, help = "folders or files" },
+  specs = { default = {}, required = true, help = "folders or files" },
   filter = { help = "only tests whose name matches this Lua pattern" },
 })
 

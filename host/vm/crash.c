@@ -3,7 +3,7 @@
 #include "vm/crash.h"
 
 #include "base/status.h"
-#include "vm/run.h"
+#include "store/live/run.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -9,7 +9,7 @@
 /* A walk takes time in the square of its levels. What lies beyond these limits is a gap. */
 enum { MAX_LEVELS = 1000, MAX_COROUTINES = 256 };
 
-/* Embedded modules have chunk names such as "=gpuhost/tensor.lua"; users' files start with "@". */
+/* Embedded modules have chunk names such as "=gpuhost/tensor/init.lua"; users' files start with "@". */
 static const char library_prefix[] = "=gpuhost/", model_prefix[] = "=gpuhost/models/";
 
 static lua_State *main_coroutine;

@@ -1,11 +1,11 @@
 /* Starts LuaJIT and hands the command line to gpuhost.cli. */
 #include "bindings/run.h"
+#include "os/streams.h"
 #include "vm/crash.h"
 #include "vm/lua_profiler.h"
 #include "vm/modules.h"
 #include "vm/prompt.h"
 #include "vm/signals.h"
-#include "vm/streams.h"
 
 #include <lauxlib.h>
 #include <lualib.h>

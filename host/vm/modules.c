@@ -19,8 +19,8 @@ static int find_embedded_module(lua_State *lua)
     return luaL_loadbufferx(lua, file->text, (size_t)file->size_bytes, chunk_name, "t") ? lua_error(lua) : 1;
 }
 
-/* source_line(include_models, is_for_span), as lua/gpuhost/native.lua describes it. A walk in C costs a third
- * of one through debug.getinfo, and it is made for every recorded operator. */
+/* source_line(include_models, is_for_span), as lua/gpuhost/base/native.lua describes it. A walk in C costs a
+ * third of one through debug.getinfo, and it is made for every recorded operator. */
 static int source_line(lua_State *lua)
 {
     bool includes_models = lua_toboolean(lua, 1);
@@ -44,7 +44,7 @@ static int source_line(lua_State *lua)
     return 1;
 }
 
-/* As the built-in next, but opaque to the compiler (lua/gpuhost/safe_pairs.lua). */
+/* As the built-in next, but opaque to the compiler (lua/gpuhost/base/safe_pairs.lua). */
 static int next_entry(lua_State *lua)
 {
     luaL_checktype(lua, 1, LUA_TTABLE);
@@ -77,7 +77,7 @@ void gh_modules_install(lua_State *lua)
     lua_getglobal(lua, "package");
     lua_getfield(lua, -1, "preload");
     lua_pushcfunction(lua, open_native);
-    lua_setfield(lua, -2, "gpuhost.native");
+    lua_setfield(lua, -2, "gpuhost.base.native");
 
     /* Second after package.preload, so that no file on the path can stand in for the library. */
     lua_getfield(lua, -2, "loaders");

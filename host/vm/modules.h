@@ -1,4 +1,4 @@
-/* Makes the embedded Lua library, and gpuhost.native, available to `require`. */
+/* Makes the embedded Lua library, and gpuhost.base.native, available to `require`. */
 #pragma once
 #include <lua.h>
 

@@ -117,6 +117,6 @@ void gh_prompt_install(lua_State *lua)
     lua_getglobal(lua, "package");
     lua_getfield(lua, -1, "preload");
     lua_pushcfunction(lua, open_prompt);
-    lua_setfield(lua, -2, "gpuhost.repl.prompt");
+    lua_setfield(lua, -2, "gpuhost.cli.repl.prompt");
     lua_pop(lua, 2);
 }

@@ -1,4 +1,4 @@
-/* The Lua module gpuhost.repl.prompt: line editing and Ctrl-C for the REPL. */
+/* The Lua module gpuhost.cli.repl.prompt: line editing and Ctrl-C for the REPL. */
 #pragma once
 #include <lua.h>
 

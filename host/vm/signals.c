@@ -3,8 +3,8 @@
 #include "base/interrupt.h"
 #include "base/names.h"
 #include "bindings/system.h"
-#include "store/scratch.h"
-#include "vm/run.h"
+#include "os/scratch.h"
+#include "store/live/run.h"
 
 #include <errno.h>
 #include <limits.h>

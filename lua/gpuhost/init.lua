@@ -1,36 +1,36 @@
 -- The library that scripts use: local gh = require("gpuhost")
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local context = require("gpuhost.context")
-local devices = require("gpuhost.devices")
-local errors = require("gpuhost.errors")
-local host = require("gpuhost.host")
-local inputs = require("gpuhost.inputs")
-local operator = require("gpuhost.operator")
-local peaks = require("gpuhost.peaks")
-local scope = require("gpuhost.scope")
-local stopping = require("gpuhost.stopping")
-local tables = require("gpuhost.tables")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local context = require("gpuhost.base.context")
+local devices = require("gpuhost.device")
+local errors = require("gpuhost.base.errors")
+local host = require("gpuhost.base.host")
+local inputs = require("gpuhost.files.inputs")
+local operator = require("gpuhost.tensor.operator")
+local peaks = require("gpuhost.device.peaks")
+local scope = require("gpuhost.tensor.scope")
+local stopping = require("gpuhost.session.stopping")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
-local trace = require("gpuhost.trace")
+local trace = require("gpuhost.session.trace")
 
 -- These add the methods of tensors.
-require("gpuhost.ops.elementwise")
-require("gpuhost.ops.transfer")
-require("gpuhost.ops.views")
-require("gpuhost.ops.join")
-require("gpuhost.ops.reduce")
-require("gpuhost.ops.index")
-require("gpuhost.ops.products")
-require("gpuhost.ops.rows")
-require("gpuhost.autograd.backward")
-require("gpuhost.display")
+require("gpuhost.tensor.ops.elementwise")
+require("gpuhost.tensor.ops.transfer")
+require("gpuhost.tensor.ops.views")
+require("gpuhost.tensor.ops.join")
+require("gpuhost.tensor.ops.reduce")
+require("gpuhost.tensor.ops.index")
+require("gpuhost.tensor.ops.products")
+require("gpuhost.tensor.ops.rows")
+require("gpuhost.tensor.autograd.backward")
+require("gpuhost.tensor.display")
 
-local create = require("gpuhost.create")
-local custom = require("gpuhost.custom")
-local safetensors = require("gpuhost.safetensors")
-local streams = require("gpuhost.streams")
+local create = require("gpuhost.tensor.create")
+local custom = require("gpuhost.tensor.custom")
+local safetensors = require("gpuhost.tensor.safetensors")
+local streams = require("gpuhost.tensor.streams")
 
 ---Every operator as a function: gh.ops.NAME(x, ...) is x:NAME(...).
 ---@class gpuhost.Ops: gpuhost.Tensor
@@ -56,7 +56,7 @@ local gh = {
   rand_like = create.rand_like,
   randn_like = create.randn_like,
   randint_like = create.randint_like,
-  manual_seed = require("gpuhost.random").manual_seed,
+  manual_seed = require("gpuhost.tensor.random").manual_seed,
   is_tensor = tensor.is_tensor,
   load = safetensors.load,
   save = safetensors.save,
@@ -91,13 +91,13 @@ local gh = {
   metric = trace.metric,
   profile = trace.profile,
   sync = devices.synchronize,
-  time_ms = require("gpuhost.timing").time_ms,
+  time_ms = require("gpuhost.device.timing").time_ms,
   bench = require("gpuhost.bench").run,
   sweep = require("gpuhost.bench.sweep").run,
 
   kernel = require("gpuhost.kernel").define,
   from_pointer = require("gpuhost.kernel.pointer").to_tensor,
-  graph = require("gpuhost.graph").capture,
+  graph = require("gpuhost.tensor.graph").capture,
   stream = streams.stream,
   event = streams.event,
   current_stream = streams.current,
@@ -200,7 +200,7 @@ end
 ---@return gpuhost.RunFile
 function gh.open(path)
   inputs.note(check.text(path, "the path"))
-  return require("gpuhost.report.run_file").open(path)
+  return require("gpuhost.runfile").open(path)
 end
 
 return gh

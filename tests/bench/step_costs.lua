@@ -1,7 +1,7 @@
 -- Holds a nanochat step against itself traced, and against its matrix products alone through oneDNN.
 local ffi = require("ffi")
 local gh = require("gpuhost")
-local json_reader = require("gpuhost.json_reader")
+local json_reader = require("gpuhost.base.json_reader")
 local models = require("gpuhost.models")
 local statistics = require("tests.bench.statistics")
 

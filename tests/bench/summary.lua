@@ -1,7 +1,7 @@
 -- Judges the results of scripts/gpu_check.sh by their losses and the three aims, and lays them out as text.
-local grid = require("gpuhost.report.grid")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local grid = require("gpuhost.base.grid")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local summary = {}
 

@@ -15,7 +15,7 @@ end
 local x = (gh.arange(1024 * 1024) * 1e-6):view(1024, 1024)
 local ratios = { cold = {}, warm = {} }
 for round = 1, opts.rounds do
-  local pipe = assert(io.popen(require("gpuhost.text").shell_word(opts.loop)))
+  local pipe = assert(io.popen(require("gpuhost.base.text").shell_word(opts.loop)))
   local loop_ns = assert(tonumber(pipe:read("*a")), "the C program printed no time")
   pipe:close()
   for _, cache in ipairs({ "warm", "cold" }) do

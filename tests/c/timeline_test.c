@@ -2,7 +2,7 @@
 #include "testing.h"
 
 #include "bindings/query.h"
-#include "store/timeline.h"
+#include "store/live/timeline.h"
 
 #include <stdio.h>
 #include <stdlib.h>

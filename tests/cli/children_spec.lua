@@ -1,7 +1,7 @@
 local child = require("gpuhost.cli.child")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
-local shell_word = require("gpuhost.text").shell_word
+local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 
 describe("running in other processes", function()

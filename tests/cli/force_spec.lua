@@ -1,4 +1,4 @@
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local gh = require("gpuhost")
 local t = require("tests.support")
 

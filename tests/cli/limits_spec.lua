@@ -1,7 +1,7 @@
 -- docs/limits.md: each kind of excess is refused in our own words, with less memory than it would take.
 local ffi = require("ffi")
-local data = require("tests.data_fixtures")
-local kineto = require("tests.kineto_fixtures")
+local data = require("tests.support.data_fixtures")
+local kineto = require("tests.support.kineto_fixtures")
 local t = require("tests.support")
 
 -- AddressSanitizer reserves terabytes of addresses.

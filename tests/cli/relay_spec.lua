@@ -1,6 +1,6 @@
 -- How often a signal reaches the program that gpuhost has started.
 local t = require("tests.support")
-local terminal = require("tests.terminal")
+local terminal = require("tests.support.terminal")
 
 -- It notes each signal in the file `got`. At SIGALRM it ends, and as signals are passed on in order, it then has all.
 local COUNTER = [[#!/bin/sh
@@ -17,7 +17,7 @@ local PARENTS = {
   repeated = "gpuhost run s.lua --repeat 1 --batch-cmd ./counter",
   nsys = "gpuhost run s.lua --nsys --nsys-bin ./counter",
 }
-if require("gpuhost.capi").gh_version_of("cuda") ~= nil then -- Other builds cannot record.
+if require("gpuhost.base.capi").gh_version_of("cuda") ~= nil then -- Other builds cannot record.
   PARENTS.record = "gpuhost record ./counter"
 end
 

@@ -1,5 +1,5 @@
 local gh = require("gpuhost")
-local help = require("gpuhost.repl.help")
+local help = require("gpuhost.cli.repl.help")
 local t = require("tests.support")
 
 describe("the REPL with piped input", function()

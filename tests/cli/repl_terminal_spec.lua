@@ -1,4 +1,4 @@
-local open_terminal = require("tests.terminal")
+local open_terminal = require("tests.support.terminal")
 local gh = require("gpuhost")
 local t = require("tests.support")
 

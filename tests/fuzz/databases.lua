@@ -1,7 +1,7 @@
 -- Random bytes never get past SQLite, so a database's input is a recipe instead: its first byte picks one of the
 -- target's originals, and each five after that are an edit (kind, table, column, row, value).
 local gh = require("gpuhost")
-require("tests.nsight_fixtures") -- Declares the functions that open a database.
+require("tests.support.nsight_fixtures") -- Declares the functions that open a database.
 local mutators = require("tests.fuzz.mutators")
 local ffi = require("ffi")
 local t = require("tests.support")

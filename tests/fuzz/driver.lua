@@ -1,7 +1,7 @@
 -- What harness.c calls. A reader may refuse its input, but only in its own words: any other Lua error is kept in
 -- the target's findings, once for each line that raises it, and the search goes on.
-require("gpuhost.safe_pairs")
-local C = require("gpuhost.capi")
+require("gpuhost.base.safe_pairs")
+local C = require("gpuhost.base.capi")
 local failure = require("gpuhost.cli.failure")
 local files = require("gpuhost.files")
 

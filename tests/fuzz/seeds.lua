@@ -1,10 +1,10 @@
 -- Writes each target's first inputs under build/fuzz, with the specs' generators and gpuhost itself.
-local C = require("gpuhost.capi")
-local data = require("tests.data_fixtures")
+local C = require("gpuhost.base.capi")
+local data = require("tests.support.data_fixtures")
 local ffi = require("ffi")
 local gh = require("gpuhost")
-local kineto = require("tests.kineto_fixtures")
-local nsight = require("tests.nsight_fixtures")
+local kineto = require("tests.support.kineto_fixtures")
+local nsight = require("tests.support.nsight_fixtures")
 local t = require("tests.support")
 
 local scratch, count = t.folder(), 0
@@ -152,8 +152,8 @@ scratch:script(
 )
 run("run_file", "originals", "run s.lua --size 3 --stacks lua --seed 2 -o made")
 run("run_file", "originals", "run bench_ops.lua --op add --shape 2,2 -w 1 -i 5 -o made")
-run("run_file", "originals", ("import %s -o made"):format(require("gpuhost.text").shell_word(trace)))
-run("run_file", "originals", ("import %s -o made"):format(require("gpuhost.text").shell_word(counters)))
+run("run_file", "originals", ("import %s -o made"):format(require("gpuhost.base.text").shell_word(trace)))
+run("run_file", "originals", ("import %s -o made"):format(require("gpuhost.base.text").shell_word(counters)))
 for i = 0, 3 do
   seed("run_file", string.char(i))
 end

@@ -4,13 +4,13 @@ local command = require("gpuhost.cli.command")
 local databases = require("tests.fuzz.databases")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
-local host = require("gpuhost.host")
+local host = require("gpuhost.base.host")
 local mutators = require("tests.fuzz.mutators")
-local option = require("gpuhost.cli.option")
+local option = require("gpuhost.base.option")
 local parser = require("gpuhost.cli.parser")
 local setup = require("gpuhost.train.setup")
 local t = require("tests.support")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 function host.settings()
   return { device = "cpu", threads = 1, seed = 0, force = true, attention = "auto", tf32 = false }
@@ -87,7 +87,7 @@ local trace = { mutate = mutators.text }
 
 function trace.read(input, folder, attempt)
   for _, name in ipairs({ "nsys_report", "ncu_report" }) do
-    if require("gpuhost.formats." .. name).recognises(input, "") then
+    if require("gpuhost.import." .. name).recognises(input, "") then
       return -- NVIDIA's tools read these.
     end
   end

@@ -6,7 +6,7 @@ describe("gh.bench on a GPU", function()
     folder:remove()
   end)
 
-  require("tests.bench_behaviour")(it, assert, folder, "cuda")
+  require("tests.support.bench_behaviour")(it, assert, folder, "cuda")
 
   local function bench(options, variables)
     local body =

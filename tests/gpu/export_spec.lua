@@ -1,4 +1,4 @@
-local events = require("tests.chrome_events")
+local events = require("tests.support.chrome_events")
 local t = require("tests.support")
 
 describe("a GPU's exported trace", function()

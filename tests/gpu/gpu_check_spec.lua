@@ -1,7 +1,7 @@
 local losses = require("tests.bench.losses")
 local summary = require("tests.bench.summary")
 local t = require("tests.support")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 local CHECK = ("%s --gpuhost %s --depths 2 "):format(
   text.shell_word(t.absolute("scripts/gpu_check.sh")),

@@ -6,7 +6,7 @@ describe("a replay's trace on a GPU", function()
     folder:remove()
   end)
 
-  require("tests.graph_attribution")(it, assert, folder, "cuda")
+  require("tests.support.graph_attribution")(it, assert, folder, "cuda")
 
   it("has kernels without an owner if the capture asked for no attribution", function()
     local report = folder

@@ -1,8 +1,8 @@
 local gh = require("gpuhost")
 local nanochat = require("gpuhost.models.nanochat")
-local peaks = require("gpuhost.peaks")
-local secrets = require("gpuhost.secrets")
-local shell_word = require("gpuhost.text").shell_word
+local peaks = require("gpuhost.device.peaks")
+local secrets = require("gpuhost.base.secrets")
+local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 
 describe("nanochat on a GPU", function()

@@ -1,6 +1,6 @@
 -- Plants faults in the source, one at a time, and fails unless a check that passes without each catches it.
 -- Run it in a built copy of the project, as slow_checks.sh does.
-local shell_word = require("gpuhost.text").shell_word
+local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 
 local function selftest(only)

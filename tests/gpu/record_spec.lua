@@ -1,5 +1,5 @@
 local gh = require("gpuhost")
-local shell_word = require("gpuhost.text").shell_word
+local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 
 describe("gpuhost record on a GPU", function()

@@ -1,4 +1,4 @@
-local stacks = require("tests.stacks")
+local stacks = require("tests.support.stacks")
 local t = require("tests.support")
 
 describe("stacks on a GPU", function()

@@ -1,4 +1,4 @@
-local stopped_training = require("tests.stopped_training")
+local stopped_training = require("tests.support.stopped_training")
 local t = require("tests.support")
 
 describe("train.lua, when it is stopped on a GPU,", function()

@@ -2,7 +2,7 @@ local ffi = require("ffi")
 local gh = require("gpuhost")
 local occupancy = require("gpuhost.kernel.occupancy")
 local t = require("tests.support")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 local toolchain = require("gpuhost.kernel.toolchain")
 
 ffi.cdef([[
@@ -21,7 +21,7 @@ local FILL = 'extern "C" __global__ void __launch_bounds__(64) fill(float *x, fl
 -- As another tool would, such as Triton.
 local function compile_apart(source, form)
   local path = ffi.new("const char *[1]")
-  assert(require("gpuhost.capi").gh_compiler_load(path, ffi.new("int32_t[1]")) == 0)
+  assert(require("gpuhost.base.capi").gh_compiler_load(path, ffi.new("int32_t[1]")) == 0)
   local nvrtc, program, size = ffi.load(ffi.string(path[0])), ffi.new("void *[1]"), ffi.new("size_t[1]")
   assert(nvrtc.nvrtcCreateProgram(program, source, "apart.cu", 0, nil, nil) == 0)
   assert(nvrtc.nvrtcCompileProgram(program[0], 1, ffi.new("const char *[1]", { "-arch=sm_90" })) == 0)
@@ -39,7 +39,7 @@ describe("a user's kernel on a GPU", function()
     folder:remove()
   end)
 
-  require("tests.user_kernels")(it, assert, folder, "cuda", pending)
+  require("tests.support.user_kernels")(it, assert, folder, "cuda", pending)
 
   it("may not repeat if it is a ready cubin, and the run says so", function()
     folder:write("fill.cubin", compile_apart(FILL, "CUBIN"))
@@ -171,7 +171,7 @@ int main(void) {
     local headers, count = text.shell_word(assert(toolchain.find_headers())), 0
     local out = folder:ok("cc -I" .. headers .. " occupancy.c -o occupancy && ./occupancy").out
     for line in out:gmatch("[^\n]+") do
-      local numbers = require("gpuhost.tables").map({ line:match("(%d+) (%d+) (%d+) (%d+) (%d+)") }, tonumber)
+      local numbers = require("gpuhost.base.tables").map({ line:match("(%d+) (%d+) (%d+) (%d+) (%d+)") }, tonumber)
       assert.equal(numbers[5], occupancy.of(unpack(numbers, 1, 4)).blocks_per_sm, line)
       count = count + 1
     end

@@ -1,6 +1,6 @@
 -- gpuhost record, on a program that is built with NVIDIA's own NVTX.
 local gh = require("gpuhost")
-local shell_word = require("gpuhost.text").shell_word
+local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 
 describe("gpuhost record", function()

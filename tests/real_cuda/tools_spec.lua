@@ -1,10 +1,10 @@
-local blocks = require("tests.report_blocks")
+local blocks = require("tests.support.report_blocks")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
-local nsight = require("gpuhost.nsight")
-local shell_word = require("gpuhost.text").shell_word
+local nsight = require("gpuhost.import.nsight")
+local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local tool_arguments = require("gpuhost.cli.tool_arguments")
 
 describe("run --nsys and --ncu with the real tools", function()

@@ -12,19 +12,19 @@ echo "== every operator case, the large ones too, against fresh results"
 "$python" tests/reference/make_op_fixtures.py build/gpuhost "$scratch/ops.safetensors" --large
 for threads in 1 3; do
   GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${gpuhost[@]}" --threads "$threads" tests/run.lua \
-    --specs tests/lua/ops_spec.lua | tail -n +2
+    --specs tests/tensor/ops_spec.lua | tail -n +2
 done
 fake_gpu=(env LD_LIBRARY_PATH=build/fake_cuda build/gpuhost run --device cuda)
 if [[ -d build/fake_cuda ]]; then
-  GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${fake_gpu[@]}" tests/run.lua --specs tests/lua/ops_spec.lua | tail -n +2
+  GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${fake_gpu[@]}" tests/run.lua --specs tests/tensor/ops_spec.lua | tail -n +2
 fi
 
 echo "== every mix of tensors and numbers, against fresh results"
 "$python" tests/reference/make_mixed_fixtures.py build/gpuhost "$scratch/mixed.txt"
 export GPUHOST_MIXED_FIXTURES=$scratch/mixed.txt
-"${gpuhost[@]}" tests/run.lua --specs tests/lua/mixed_spec.lua | tail -n +2
+"${gpuhost[@]}" tests/run.lua --specs tests/tensor/mixed_spec.lua | tail -n +2
 if [[ -d build/fake_cuda ]]; then
-  "${fake_gpu[@]}" tests/run.lua --specs tests/lua/mixed_spec.lua | tail -n +2
+  "${fake_gpu[@]}" tests/run.lua --specs tests/tensor/mixed_spec.lua | tail -n +2
 fi
 
 echo "== nanochat in other sizes"

@@ -1,6 +1,6 @@
 -- Writes the operator cases, with their inputs, for make_op_fixtures.py. Run it from the project's root.
 local gh = require("gpuhost")
-local json = require("gpuhost.json")
+local json = require("gpuhost.base.json")
 local op_cases = require("gpuhost.selftest.op_cases")
 local op_inputs = require("gpuhost.selftest.op_inputs")
 

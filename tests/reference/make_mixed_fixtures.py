@@ -1,4 +1,4 @@
-"""Computes every case of tests/mixed_cases.lua in PyTorch, in the case's own types.
+"""Computes every case of tests/support/mixed_cases.lua in PyTorch, in the case's own types.
 
 python tests/reference/make_mixed_fixtures.py build/gpuhost tests/fixtures/mixed.txt
 

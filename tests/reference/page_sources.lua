@@ -3,9 +3,9 @@ local gh = require("gpuhost")
 local opts = gh.options({ folder = { default = ".", help = "where to put them" } })
 
 package.path = "./?.lua;" .. package.path
-local sources = require("tests.export_sources")
+local sources = require("tests.support.export_sources")
 local t = require("tests.support")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 local folder = t.folder()
 

@@ -1,9 +1,9 @@
 -- Runs many commands, each in a folder of its own, and reads what they left.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
 local t = require("tests.support")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 -- full.sh sets the variable.
 local SWEEPS = os.getenv("GPUHOST_SWEEPS")

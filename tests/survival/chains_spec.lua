@@ -4,7 +4,7 @@ local gh = require("gpuhost")
 local links = require("tests.survival.chain_links")
 local plain = require("tests.survival.plain_array")
 local t = require("tests.support")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local SEEDS = (cases.IS_FULL and 4000 or 200) / (gh.device().kind == "cpu" and 1 or 10)
 local LINKS, LARGEST = 10, 1000 -- Beyond that value, the next link's sums might not be exact in f32.

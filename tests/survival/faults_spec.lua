@@ -1,8 +1,8 @@
 -- Each allocation and each write of a small run goes wrong in turn, through faults.c.
 local cases = require("tests.survival.cases")
 local t = require("tests.support")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local PRELOAD = "LD_PRELOAD=" .. text.shell_word(t.GPUHOST:match("(.*)/") .. "/tests/survival/libfaults.so")
 local LANES = tonumber(assert(io.popen("nproc")):read("*a"))

@@ -1,6 +1,6 @@
 -- Records a step every 10 ms, and says so on standard output, until it is stopped or a file named "stop" appears.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local gh = require("gpuhost")
 
 ffi.cdef([[

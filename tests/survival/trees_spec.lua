@@ -1,7 +1,7 @@
 -- Random trees of ranges and operators. A failure names its seed.
 local cases = require("tests.survival.cases")
 local gh = require("gpuhost")
-local json = require("gpuhost.json")
+local json = require("gpuhost.base.json")
 local t = require("tests.support")
 
 local SEEDS = cases.IS_FULL and 40 or 3

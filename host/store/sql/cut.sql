@@ -1,5 +1,5 @@
 -- The head of a query that is to see only part of a run: each table of events is hidden behind a filter of its name.
--- lua/gpuhost/report/cut.lua fills in the braces. Work on a device goes by the time of its launch, and a range that
+-- lua/gpuhost/runfile/cut.lua fills in the braces. Work on a device goes by the time of its launch, and a range that
 -- reaches beyond the part is shortened.
 WITH op_events AS NOT MATERIALIZED (
   SELECT * FROM main.op_events WHERE {has_site} AND next_window(start_ns) <= start_ns

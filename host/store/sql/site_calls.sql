@@ -1,5 +1,5 @@
 -- API calls, transfers and overheads, added up by the site that owns them (NULL for none) and by name.
--- store/add_up.h gives the places in each group's list.
+-- store/query/add_up.h gives the places in each group's list.
 WITH sums AS (
   SELECT 'api' AS kind, value
   FROM json_each((SELECT add_up(2, site_id, name_id, end_ns - start_ns) FROM api_call_events))

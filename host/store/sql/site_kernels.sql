@@ -1,5 +1,5 @@
 -- Kernels added up by the site that owns them (NULL for none), by name and by the shape of their launch.
--- store/add_up.h gives the places in each group's list.
+-- store/query/add_up.h gives the places in each group's list.
 WITH sums AS MATERIALIZED (
   SELECT json_extract(value, '$[0]') AS site_id, json_extract(value, '$[1]') AS name_id,
          json_extract(value, '$[2]') AS grid_id, json_extract(value, '$[3]') AS block_id,

@@ -1,5 +1,5 @@
 -- The call tree, parents first, with each site's events added up. Nsight Compute's ranges have no events.
--- store/add_up.h gives the places in each group's list.
+-- store/query/add_up.h gives the places in each group's list.
 WITH spans AS MATERIALIZED (
   SELECT json_extract(value, '$[0]') AS site_id, json_extract(value, '$[1]') AS calls,
          json_extract(value, '$[4]') AS first_ns, json_extract(value, '$[7]') AS total_host_ns,

@@ -1,4 +1,4 @@
--- All kernels and transfers of the whole run, for store/usage.c, which needs them ORDER BY 1, 2.
+-- All kernels and transfers of the whole run, for store/query/usage.c, which needs them ORDER BY 1, 2.
 -- Selected are those of the sites in the JSON list ?1, unless that is NULL, and in the part, if ?2.
 -- The device is -1 for the CPU, which has kernels only if ?3, and -2 if it is unknown. A transfer's key is negative.
 -- ?4 is a JSON list of the names of communication kernels.

@@ -1,8 +1,8 @@
 -- Watches the device's clock and throttling, and the wait for cores, while a benchmark is sampled.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local statistics = require("gpuhost.diff.statistics")
-local timing = require("gpuhost.timing")
+local timing = require("gpuhost.device.timing")
 
 local conditions = {}
 

@@ -1,8 +1,8 @@
 -- gh.bench's options, and the plan that follows from them.
 local ffi = require("ffi")
-local check = require("gpuhost.check")
-local devices = require("gpuhost.devices")
-local tables = require("gpuhost.tables")
+local check = require("gpuhost.base.check")
+local devices = require("gpuhost.device")
+local tables = require("gpuhost.base.tables")
 
 local options = {}
 

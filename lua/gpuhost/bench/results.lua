@@ -1,9 +1,9 @@
 -- Stores benchmarks' rows in the run file, and counts those that failed.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
-local json = require("gpuhost.json")
-local recording = require("gpuhost.recording")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local json = require("gpuhost.base.json")
+local recording = require("gpuhost.session.recording")
 
 ---@class gpuhost.BenchResult
 ---@field name string

@@ -1,12 +1,12 @@
 -- A device's best rates, measured once with its own operators and kept in the user's cache folder.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local create = require("gpuhost.create")
-local devices = require("gpuhost.devices")
+local C = require("gpuhost.base.capi")
+local create = require("gpuhost.tensor.create")
+local devices = require("gpuhost.device")
 local files = require("gpuhost.files")
-local log = require("gpuhost.log")
-local scope = require("gpuhost.scope")
-local timing = require("gpuhost.timing")
+local log = require("gpuhost.base.log")
+local scope = require("gpuhost.tensor.scope")
+local timing = require("gpuhost.device.timing")
 
 local roofline = {}
 

@@ -1,10 +1,10 @@
 -- Takes the samples of one variant of a benchmark, a turn at a time.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local context = require("gpuhost.context")
-local errors = require("gpuhost.errors")
-local graph = require("gpuhost.graph")
-local scope = require("gpuhost.scope")
+local C = require("gpuhost.base.capi")
+local context = require("gpuhost.base.context")
+local errors = require("gpuhost.base.errors")
+local graph = require("gpuhost.tensor.graph")
+local scope = require("gpuhost.tensor.scope")
 
 local sampler = {}
 

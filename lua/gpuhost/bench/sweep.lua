@@ -1,13 +1,13 @@
 -- gh.sweep: a loop over cases that shows its progress and outlives a case that fails.
 local bench_report = require("gpuhost.report.bench")
-local check = require("gpuhost.check")
-local errors = require("gpuhost.errors")
+local check = require("gpuhost.base.check")
+local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.cli.failure")
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 local options = require("gpuhost.bench.options")
 local results = require("gpuhost.bench.results")
-local scope = require("gpuhost.scope")
-local tables = require("gpuhost.tables")
+local scope = require("gpuhost.tensor.scope")
+local tables = require("gpuhost.base.tables")
 
 local sweep = {}
 

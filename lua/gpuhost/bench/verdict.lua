@@ -1,9 +1,9 @@
 -- Turns a variant's samples into its figures, and says what there is to distrust in them.
-local C = require("gpuhost.capi")
-local context = require("gpuhost.context")
+local C = require("gpuhost.base.capi")
+local context = require("gpuhost.base.context")
 local roofline = require("gpuhost.bench.roofline")
 local tensor = require("gpuhost.tensor")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 local verdict = {}
 

@@ -1,9 +1,9 @@
 -- A second gpuhost that runs the same script: its command line, and running it.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
-local log = require("gpuhost.log")
-local tables = require("gpuhost.tables")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local log = require("gpuhost.base.log")
+local tables = require("gpuhost.base.tables")
 
 local child = {}
 

@@ -1,5 +1,5 @@
 -- What every command has: a grammar, from which come its help, the man page and shell completion, and an action.
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 local output = require("gpuhost.cli.output")
 local parser = require("gpuhost.cli.parser")
 

@@ -1,10 +1,10 @@
 -- gpuhost --complete WORD...: what a shell should offer for the last word. No script is run to find out.
 local command = require("gpuhost.cli.command")
 local files = require("gpuhost.files")
-local lua_tokens = require("gpuhost.lua_tokens")
+local lua_tokens = require("gpuhost.base.lua_tokens")
 local parser = require("gpuhost.cli.parser")
 local scripts = require("gpuhost.cli.scripts")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 -- A line of its own that asks the shell to offer file names too.
 local FILES = ":files"

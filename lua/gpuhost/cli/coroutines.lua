@@ -1,9 +1,9 @@
 -- Refuses a yield from inside a range, a scope or a mode. All coroutines share those, so the code that went on to run
 -- would be charged to the range, lose its tensors with the scope, or compute without gradients or on another stream.
-local context = require("gpuhost.context")
-local errors = require("gpuhost.errors")
-local ranges = require("gpuhost.ranges")
-local scope = require("gpuhost.scope")
+local context = require("gpuhost.base.context")
+local errors = require("gpuhost.base.errors")
+local ranges = require("gpuhost.session.ranges")
+local scope = require("gpuhost.tensor.scope")
 
 local coroutines = {}
 

@@ -1,15 +1,15 @@
 -- gpuhost diff: what changed between two sides, and is it more than noise.
 local command = require("gpuhost.cli.command")
 local diff = require("gpuhost.diff")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local host_options = require("gpuhost.cli.host_options")
-local log = require("gpuhost.log")
-local option = require("gpuhost.cli.option")
+local log = require("gpuhost.base.log")
+local option = require("gpuhost.base.option")
 local output = require("gpuhost.cli.output")
 local parser = require("gpuhost.cli.parser")
 local render = require("gpuhost.diff.render")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local EXIT_CODES = { pass = 0, regression = 3, inconclusive = 4, incomparable = 4 }
 local DEFAULT_TABLE_ROWS = 15

@@ -1,16 +1,16 @@
 -- gpuhost doctor: what this machine has, what is missing, and how to get it.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local command = require("gpuhost.cli.command")
-local devices = require("gpuhost.devices")
-local errors = require("gpuhost.errors")
-local grid = require("gpuhost.report.grid")
-local json = require("gpuhost.json")
-local option = require("gpuhost.cli.option")
+local devices = require("gpuhost.device")
+local errors = require("gpuhost.base.errors")
+local grid = require("gpuhost.base.grid")
+local json = require("gpuhost.base.json")
+local option = require("gpuhost.base.option")
 local output = require("gpuhost.cli.output")
 local selftest = require("gpuhost.selftest")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local GRAMMAR = {
   usage = "gpuhost doctor [--selftest] [options]",

@@ -1,27 +1,27 @@
 -- The course of a run: settles the options, runs the script, closes the run and prints its report.
-local C = require("gpuhost.capi")
-local devices = require("gpuhost.devices")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local devices = require("gpuhost.device")
+local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.cli.failure")
 local files = require("gpuhost.files")
-local hooks = require("gpuhost.hooks")
-local host = require("gpuhost.host")
+local hooks = require("gpuhost.cli.hooks")
+local host = require("gpuhost.base.host")
 local host_options = require("gpuhost.cli.host_options")
-local json = require("gpuhost.json")
-local log = require("gpuhost.log")
+local json = require("gpuhost.base.json")
+local log = require("gpuhost.base.log")
 local output = require("gpuhost.cli.output")
 local parser = require("gpuhost.cli.parser")
-local recording = require("gpuhost.recording")
+local recording = require("gpuhost.session.recording")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
 local run_report = require("gpuhost.cli.run_report")
 local script_globals = require("gpuhost.cli.script_globals")
 local scripts = require("gpuhost.cli.scripts")
-local sources = require("gpuhost.sources")
-local stopping = require("gpuhost.stopping")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
-local trace = require("gpuhost.trace")
+local sources = require("gpuhost.session.sources")
+local stopping = require("gpuhost.session.stopping")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
+local trace = require("gpuhost.session.trace")
 
 local execution = {}
 
@@ -123,7 +123,7 @@ local function settle()
   report_options = host_options.report_options(values)
   local has_prompt = is_repl or values.interactive
   if has_prompt and not values.output then
-    require("gpuhost.repl.run_folder").choose()
+    require("gpuhost.cli.repl.run_folder").choose()
   end
   recording.place(values)
   local preludes = find_preludes(values)
@@ -143,7 +143,7 @@ local function settle()
   end
   settings = values
   store_settings(values)
-  require("gpuhost.stacks").keep(values.stacks)
+  require("gpuhost.session.stacks").keep(values.stacks)
   if values.hooks then
     hooks.install(values.hooks)
   end
@@ -184,7 +184,7 @@ end
 ---What can still fail a script that has ended well: its queued work, and the benchmarks that it outlived.
 ---At a terminal's prompt nothing can, since the user has seen each error and gone on.
 local function check_ending()
-  if is_at_prompt and not require("gpuhost.repl").check_unattended() then
+  if is_at_prompt and not require("gpuhost.cli.repl.loop").check_unattended() then
     return
   end
   devices.synchronize()
@@ -197,7 +197,7 @@ end
 ---@param script_arguments string[]? if a script has run
 local function go_on_at_prompt(script_arguments)
   is_at_prompt = true
-  require("gpuhost.repl").loop(script_arguments)
+  require("gpuhost.cli.repl.loop").loop(script_arguments)
   check_ending()
 end
 
@@ -217,7 +217,7 @@ local function execute()
   end
   local is_interactive = line:asks_for("interactive")
   if is_interactive then
-    require("gpuhost.repl").run_script(line.script, chunk, function(raised)
+    require("gpuhost.cli.repl.loop").run_script(line.script, chunk, function(raised)
       return errors.is_usage(raised) or not settings
     end)
   else

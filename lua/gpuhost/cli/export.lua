@@ -1,12 +1,12 @@
 -- gpuhost export: a run file, or another tool's trace, in a format that viewers open.
 local command = require("gpuhost.cli.command")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local export = require("gpuhost.export")
 local host_options = require("gpuhost.cli.host_options")
-local log = require("gpuhost.log")
-local option = require("gpuhost.cli.option")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
+local log = require("gpuhost.base.log")
+local option = require("gpuhost.base.option")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 
 local OPTIONS = {
   option.declare("to", { choices = export.FORMATS, help = "the format (default: by OUT's ending, else chrome)" }),

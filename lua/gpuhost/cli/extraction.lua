@@ -1,14 +1,14 @@
 -- rerun --extract: writes a run's sources out, and says how to run them.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local extract = require("gpuhost.extract")
-local log = require("gpuhost.log")
-local nsight = require("gpuhost.nsight")
+local C = require("gpuhost.base.capi")
+local extract = require("gpuhost.files.extract")
+local log = require("gpuhost.base.log")
+local nsight = require("gpuhost.import.nsight")
 local output = require("gpuhost.cli.output")
-local path_map = require("gpuhost.path_map")
-local secrets = require("gpuhost.secrets")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local path_map = require("gpuhost.session.path_map")
+local secrets = require("gpuhost.base.secrets")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local extraction = {}
 

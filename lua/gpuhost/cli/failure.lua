@@ -1,7 +1,7 @@
 -- Turns an error that reached the top into one line and an exit code.
-local errors = require("gpuhost.errors")
-local log = require("gpuhost.log")
-local secrets = require("gpuhost.secrets")
+local errors = require("gpuhost.base.errors")
+local log = require("gpuhost.base.log")
+local secrets = require("gpuhost.base.secrets")
 
 local failure = {}
 
@@ -24,7 +24,7 @@ function failure.of(value)
   message = message:gsub("%s*\n%s*", " ")
   message = message:gsub("^C%+%+ exception$", "a C++ library threw an exception, as oneDNN does when memory runs out")
   if message:match("^gpuhost/") then
-    message = require("gpuhost.damage").explain() or message
+    message = require("gpuhost.runfile.damage").explain() or message
   end
   -- Lua blames the innermost line, which may be the library's or, with error(text, 0), none.
   if message:match("^gpuhost/") or not message:match("^.-:%d+: ") then

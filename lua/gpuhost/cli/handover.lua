@@ -1,8 +1,8 @@
 -- Gets secrets to a script under nsys or ncu, whose reports keep the environment and the command line.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
-local secrets = require("gpuhost.secrets")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local secrets = require("gpuhost.base.secrets")
 
 local handover = {}
 

@@ -1,7 +1,7 @@
 -- The --profile-* options, and the environment variables that stand in for them.
-local errors = require("gpuhost.errors")
-local option = require("gpuhost.cli.option")
-local tables = require("gpuhost.tables")
+local errors = require("gpuhost.base.errors")
+local option = require("gpuhost.base.option")
+local tables = require("gpuhost.base.tables")
 
 local hook_options = {}
 

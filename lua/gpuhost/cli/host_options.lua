@@ -1,11 +1,11 @@
 -- The options that gpuhost itself takes.
-local devices = require("gpuhost.devices")
-local errors = require("gpuhost.errors")
-local log = require("gpuhost.log")
-local option = require("gpuhost.cli.option")
+local devices = require("gpuhost.device")
+local errors = require("gpuhost.base.errors")
+local log = require("gpuhost.base.log")
+local option = require("gpuhost.base.option")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local host_options = {}
 

@@ -1,14 +1,14 @@
 -- The command line: chooses the command and turns errors into exit codes.
-require("gpuhost.safe_pairs")
+require("gpuhost.base.safe_pairs")
 
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local command = require("gpuhost.cli.command")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.cli.failure")
 local output = require("gpuhost.cli.output")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local cli = {}
 

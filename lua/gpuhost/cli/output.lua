@@ -1,7 +1,7 @@
 -- Results, which go to standard output, and the exit code.
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
-local log = require("gpuhost.log")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local log = require("gpuhost.base.log")
 
 local output = {}
 

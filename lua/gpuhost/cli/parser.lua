@@ -1,8 +1,8 @@
 -- Parses a command line against declared options, with argparse.
 local argparse = require("argparse")
-local errors = require("gpuhost.errors")
-local option = require("gpuhost.cli.option")
-local tables = require("gpuhost.tables")
+local errors = require("gpuhost.base.errors")
+local option = require("gpuhost.base.option")
+local tables = require("gpuhost.base.tables")
 
 local parser = {}
 

@@ -1,13 +1,13 @@
 -- run --repeat N: the script in N processes, one after another, each with a run file in one folder.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local child = require("gpuhost.cli.child")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local inputs = require("gpuhost.inputs")
-local log = require("gpuhost.log")
-local recording = require("gpuhost.recording")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local inputs = require("gpuhost.files.inputs")
+local log = require("gpuhost.base.log")
+local recording = require("gpuhost.session.recording")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local repeated = {}
 

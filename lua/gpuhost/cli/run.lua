@@ -1,5 +1,5 @@
 -- gpuhost run SCRIPT
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local execution = require("gpuhost.cli.execution")
 local output = require("gpuhost.cli.output")
 local parser = require("gpuhost.cli.parser")

@@ -2,8 +2,8 @@
 local output = require("gpuhost.cli.output")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 
 local run_report = {}
 

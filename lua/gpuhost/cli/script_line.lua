@@ -3,21 +3,21 @@
 -- After the script's name, a flag that the script declares is the script's. That is known only once the
 -- script calls gh.options, so the host waits for that call if the source suggests a clash, and otherwise takes
 -- its options at once.
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local errors = require("gpuhost.base.errors")
 local handover = require("gpuhost.cli.handover")
 local hook_options = require("gpuhost.cli.hook_options")
 local host_options = require("gpuhost.cli.host_options")
-local inputs = require("gpuhost.inputs")
-local json = require("gpuhost.json")
-local log = require("gpuhost.log")
-local option = require("gpuhost.cli.option")
+local inputs = require("gpuhost.files.inputs")
+local json = require("gpuhost.base.json")
+local log = require("gpuhost.base.log")
+local option = require("gpuhost.base.option")
 local parser = require("gpuhost.cli.parser")
-local recording = require("gpuhost.recording")
+local recording = require("gpuhost.session.recording")
 local scripts = require("gpuhost.cli.scripts")
-local secrets = require("gpuhost.secrets")
-local tables = require("gpuhost.tables")
+local secrets = require("gpuhost.base.secrets")
+local tables = require("gpuhost.base.tables")
 
 local script_line = {}
 
@@ -54,7 +54,7 @@ function script_line.new(script, name, before, after)
   for i, word in ipairs(words) do -- The script may load a module before the host's other options are settled.
     local map = word:match("^%-%-path%-map=(.+)") or word == "--path-map" and words[i + 1]
     if map then
-      require("gpuhost.path_map").use(map)
+      require("gpuhost.session.path_map").use(map)
     end
   end
   return line

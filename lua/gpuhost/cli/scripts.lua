@@ -1,12 +1,12 @@
 -- Finding and loading scripts, and the modules beside them. What is loaded is stored in the run.
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local json = require("gpuhost.json")
-local recording = require("gpuhost.recording")
-local sources = require("gpuhost.sources")
+local json = require("gpuhost.base.json")
+local recording = require("gpuhost.session.recording")
+local sources = require("gpuhost.session.sources")
 local tail_calls = require("gpuhost.cli.tail_calls")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 local scripts = {}
 

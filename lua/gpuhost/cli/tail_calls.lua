@@ -4,7 +4,7 @@
 -- blamed on the wrong line. Such returns are wrapped in one more call, which changes no value and no line
 -- number. Calls to functions that the same file defines are left alone: those have frames of their own, and
 -- recursion through them needs no stack.
-local lua_tokens = require("gpuhost.lua_tokens")
+local lua_tokens = require("gpuhost.base.lua_tokens")
 
 local tail_calls = {}
 

@@ -1,8 +1,8 @@
 -- The options with which nsys and ncu are started.
 local child = require("gpuhost.cli.child")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local tool_arguments = {}
 

@@ -1,22 +1,22 @@
 -- run --nsys and run --ncu: the script in a child under NVIDIA's tool, whose report becomes the run file.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local child = require("gpuhost.cli.child")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local handover = require("gpuhost.cli.handover")
 local import = require("gpuhost.import")
-local inputs = require("gpuhost.inputs")
-local json = require("gpuhost.json")
-local log = require("gpuhost.log")
-local nsight = require("gpuhost.nsight")
-local recording = require("gpuhost.recording")
-local run_file = require("gpuhost.report.run_file")
-local secrets = require("gpuhost.secrets")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local inputs = require("gpuhost.files.inputs")
+local json = require("gpuhost.base.json")
+local log = require("gpuhost.base.log")
+local nsight = require("gpuhost.import.nsight")
+local recording = require("gpuhost.session.recording")
+local run_file = require("gpuhost.runfile")
+local secrets = require("gpuhost.base.secrets")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 local tool_arguments = require("gpuhost.cli.tool_arguments")
-local trace = require("gpuhost.trace")
+local trace = require("gpuhost.session.trace")
 
 local under_tool = {}
 
@@ -223,7 +223,7 @@ function under_tool.run(line, values)
   end
   inputs.check(paths.report)
   local head = inputs.head(paths.report, HEAD_BYTES)
-  if head ~= "" and not require("gpuhost.formats." .. tool .. "_report").recognises(head) then
+  if head ~= "" and not require("gpuhost.import." .. tool .. "_report").recognises(head) then
     errors.raise("'%s' is no report of %s, so not even --force replaces it", paths.report, tool)
   end
   inputs.check_now()

@@ -1,5 +1,5 @@
 -- Tells what a file is that is neither text nor tokens, from its first bytes.
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 local binary_kinds = {}
 

@@ -1,9 +1,9 @@
 -- Finds data files, and tells tokens from text.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local binary_kinds = require("gpuhost.data.binary_kinds")
-local check = require("gpuhost.check")
-local errors = require("gpuhost.errors")
+local check = require("gpuhost.base.check")
+local errors = require("gpuhost.base.errors")
 
 local paths = {}
 

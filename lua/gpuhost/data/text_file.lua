@@ -1,8 +1,8 @@
 -- Reads a text file of any size in parts that give the same tokens as the whole.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local binary_kinds = require("gpuhost.data.binary_kinds")
-local errors = require("gpuhost.errors")
-local recording = require("gpuhost.recording")
+local errors = require("gpuhost.base.errors")
+local recording = require("gpuhost.session.recording")
 
 local text_file = {}
 

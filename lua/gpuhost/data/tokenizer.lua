@@ -1,11 +1,11 @@
 -- Text to ids and back.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local paths = require("gpuhost.data.paths")
-local recording = require("gpuhost.recording")
+local recording = require("gpuhost.session.recording")
 local tokens = require("gpuhost.data.tokens")
 
 local tokenizer = {}

@@ -1,11 +1,11 @@
 -- A sequence of tokens in shards, each a stretch of a token file or of host memory.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local errors = require("gpuhost.base.errors")
 local paths = require("gpuhost.data.paths")
-local recording = require("gpuhost.recording")
-local tables = require("gpuhost.tables")
+local recording = require("gpuhost.session.recording")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local tokens = {}

@@ -1,13 +1,13 @@
 -- Writes token files, which appear whole or not at all.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local data_files = require("gpuhost.data_files")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local data_files = require("gpuhost.session.data_files")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 local paths = require("gpuhost.data.paths")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local tokens = require("gpuhost.data.tokens")
 
 local writer = {}

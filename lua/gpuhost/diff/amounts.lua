@@ -1,5 +1,5 @@
 -- Tells two captures of different length from a change that makes more or fewer calls. It is for traces without steps.
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local amounts = {}
 

@@ -4,7 +4,7 @@ local conditions = require("gpuhost.diff.conditions")
 local elapsed = require("gpuhost.diff.elapsed")
 local longer = require("gpuhost.diff.longer")
 local readings = require("gpuhost.diff.readings")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local basis = {}
 

@@ -1,8 +1,8 @@
 -- How the conditions of two sides differ, and whether that forbids comparing them.
-local json = require("gpuhost.json")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
-local timing = require("gpuhost.timing")
+local json = require("gpuhost.base.json")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
+local timing = require("gpuhost.device.timing")
 
 local conditions = {}
 

@@ -6,8 +6,8 @@ local metrics = require("gpuhost.diff.metrics")
 local readings = require("gpuhost.diff.readings")
 local rows = require("gpuhost.diff.rows")
 local side = require("gpuhost.diff.side")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local diff = { GROUPINGS = { "bench", "op", "shape", "kernel", "range", "metric" } }
 

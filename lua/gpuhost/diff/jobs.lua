@@ -1,6 +1,6 @@
 -- The ranks of a job are one run, which is as slow as the slowest of them.
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local jobs = {}
 

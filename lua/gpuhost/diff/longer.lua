@@ -2,7 +2,7 @@
 -- turns of a loop, so the counts alone cannot tell.
 local amounts = require("gpuhost.diff.amounts")
 local conditions = require("gpuhost.diff.conditions")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local words = require("gpuhost.diff.words")
 
 local longer = {}

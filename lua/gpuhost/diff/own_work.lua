@@ -1,5 +1,5 @@
 -- What gpuhost itself does at an operator's first use. It is no part of the work that two traces are compared by.
-local cut = require("gpuhost.report.cut")
+local cut = require("gpuhost.runfile.cut")
 
 local own_work = {}
 

@@ -1,8 +1,8 @@
 -- The benchmarks and metrics of one file, as lists of figures that can be matched with another run's.
 local metrics = require("gpuhost.diff.metrics")
 local statistics = require("gpuhost.diff.statistics")
-local tables = require("gpuhost.tables")
-local timing = require("gpuhost.timing")
+local tables = require("gpuhost.base.tables")
+local timing = require("gpuhost.device.timing")
 
 local readings = {}
 

@@ -1,10 +1,10 @@
 -- A comparison as text, in each output format.
 local basis = require("gpuhost.diff.basis")
 local diff_rows = require("gpuhost.diff.rows")
-local grid = require("gpuhost.report.grid")
-local json = require("gpuhost.json")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local grid = require("gpuhost.base.grid")
+local json = require("gpuhost.base.json")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local render = {}
 

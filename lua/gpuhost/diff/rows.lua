@@ -2,8 +2,8 @@
 local conditions = require("gpuhost.diff.conditions")
 local metrics = require("gpuhost.diff.metrics")
 local statistics = require("gpuhost.diff.statistics")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 -- How far a loss may drift where a kernel does not repeat bit for bit: about the last bit of a bf16.
 local rows = { DRIFT = 0.01 }

@@ -1,11 +1,11 @@
 -- One side of a comparison: a file, or a folder of runs. Only one file is open at a time.
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local jobs = require("gpuhost.diff.jobs")
 local readings = require("gpuhost.diff.readings")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 local traces = require("gpuhost.diff.traces")
 
 local side = {}

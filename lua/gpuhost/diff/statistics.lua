@@ -1,5 +1,5 @@
 -- The ratio of two sides, its interval and its verdict. docs/comparing.md gives the reasons.
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local statistics = {}
 

@@ -1,9 +1,9 @@
 -- How many steps a trace holds, and which part of it they are.
-local cut = require("gpuhost.report.cut")
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
-local step_names = require("gpuhost.steps")
-local tables = require("gpuhost.tables")
+local cut = require("gpuhost.runfile.cut")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
+local step_names = require("gpuhost.session.steps")
+local tables = require("gpuhost.base.tables")
 
 local steps = {}
 

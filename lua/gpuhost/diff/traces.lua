@@ -1,12 +1,12 @@
 -- What a trace adds up to: its rows, those of its steps alone, and how often it called what.
 local call_tree = require("gpuhost.report.call_tree")
-local cut = require("gpuhost.report.cut")
+local cut = require("gpuhost.runfile.cut")
 local elapsed = require("gpuhost.diff.elapsed")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local own_work = require("gpuhost.diff.own_work")
-local step_names = require("gpuhost.steps")
+local step_names = require("gpuhost.session.steps")
 local steps = require("gpuhost.diff.steps")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local traces = {}
 

@@ -1,12 +1,12 @@
 -- Chrome's trace format, as PyTorch's profiler writes it. The events are the rows of host/store/sql/chrome_*.sql.
-local C = require("gpuhost.capi")
-local cut = require("gpuhost.report.cut")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local cut = require("gpuhost.runfile.cut")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local json = require("gpuhost.json")
+local json = require("gpuhost.base.json")
 local output = require("gpuhost.export.output")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 
 local chrome = {}
 

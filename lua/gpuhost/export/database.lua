@@ -1,9 +1,9 @@
 -- The file of a format that is an SQLite database. It is attached to a stage, the one kind of connection that writes.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
 local output = require("gpuhost.export.output")
-local run_file = require("gpuhost.report.run_file")
+local run_file = require("gpuhost.runfile")
 
 local database = {}
 

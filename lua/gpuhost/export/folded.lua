@@ -1,11 +1,11 @@
 -- Folded stacks, for flame graphs: a line for each path of ranges, frames, operators and a kernel or an API call,
 -- with its nanoseconds. Times come from the call tree, so they add up to the report's.
 local call_tree = require("gpuhost.report.call_tree")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local output = require("gpuhost.export.output")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local folded = {}
 

@@ -1,15 +1,15 @@
 -- Writes a run in another tool's format. Each format is one module of gpuhost/export, listed in FORMATS.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local call_tree = require("gpuhost.report.call_tree")
-local cut = require("gpuhost.report.cut")
-local errors = require("gpuhost.errors")
+local cut = require("gpuhost.runfile.cut")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local guess = require("gpuhost.formats.guess")
-local inputs = require("gpuhost.inputs")
-local run_file = require("gpuhost.report.run_file")
-local secrets = require("gpuhost.secrets")
-local tables = require("gpuhost.tables")
+local guess = require("gpuhost.import.guess")
+local inputs = require("gpuhost.files.inputs")
+local run_file = require("gpuhost.runfile")
+local secrets = require("gpuhost.base.secrets")
+local tables = require("gpuhost.base.tables")
 
 local export = { FORMATS = { "chrome", "html", "folded", "nsys" } }
 

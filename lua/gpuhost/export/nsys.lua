@@ -1,12 +1,12 @@
 -- The SQLite export of Nsight Systems, for `nsys stats`. The tables are in host/store/sql/nsys_export_schema.sql.
 local database = require("gpuhost.export.database")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 local output = require("gpuhost.export.output")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local nsys = {}
 

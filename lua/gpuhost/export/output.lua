@@ -1,9 +1,9 @@
 -- The file of a format that is text: buffered, and compressed if its name ends in .gz.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
-local log = require("gpuhost.log")
-local run_file = require("gpuhost.report.run_file")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local log = require("gpuhost.base.log")
+local run_file = require("gpuhost.runfile")
 
 local output = {}
 

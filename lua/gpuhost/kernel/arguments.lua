@@ -1,7 +1,7 @@
 -- Checks a launch's arguments against the kernel's parameters, and lays them out for the host.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
 local signature = require("gpuhost.kernel.signature")
 local tensor = require("gpuhost.tensor")
 

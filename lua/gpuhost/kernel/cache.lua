@@ -1,10 +1,10 @@
 -- Compiled kernels on disk. An entry holds its whole key and a checksum, so a collision or damage is only a miss.
 local bit = require("bit")
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local files = require("gpuhost.files")
-local log = require("gpuhost.log")
-local secrets = require("gpuhost.secrets")
+local log = require("gpuhost.base.log")
+local secrets = require("gpuhost.base.secrets")
 local toolchain = require("gpuhost.kernel.toolchain")
 
 local cache = {}

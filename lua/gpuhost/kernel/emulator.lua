@@ -1,10 +1,10 @@
 -- Compiles a kernel's source for the cpu device, in the steps that host/device/simt/prelude.hpp describes.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local cache = require("gpuhost.kernel.cache")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local source = require("gpuhost.kernel.source")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local toolchain = require("gpuhost.kernel.toolchain")
 
 local emulator = {}

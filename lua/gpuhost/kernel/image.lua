@@ -1,6 +1,6 @@
 -- What a cubin or a PTX text says about its kernels. NVIDIA does not document these parts of a cubin.
-local errors = require("gpuhost.errors")
-local tables = require("gpuhost.tables")
+local errors = require("gpuhost.base.errors")
+local tables = require("gpuhost.base.tables")
 
 local image = {}
 

@@ -1,12 +1,12 @@
 -- Compiles a kernel's source for a GPU, which need not be there.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local atomics = require("gpuhost.kernel.atomics")
 local cache = require("gpuhost.kernel.cache")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local source = require("gpuhost.kernel.source")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local toolchain = require("gpuhost.kernel.toolchain")
 
 local nvrtc = {}

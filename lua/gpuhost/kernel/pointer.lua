@@ -1,11 +1,11 @@
 -- gh.from_pointer: a tensor over memory that another library owns.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local context = require("gpuhost.context")
-local devices = require("gpuhost.devices")
-local dispatch = require("gpuhost.dispatch")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local context = require("gpuhost.base.context")
+local devices = require("gpuhost.device")
+local dispatch = require("gpuhost.tensor.dispatch")
+local errors = require("gpuhost.base.errors")
 local tensor = require("gpuhost.tensor")
 
 local pointer = {}

@@ -1,5 +1,5 @@
 -- A launch's options: its grid, block, shared memory and cluster.
-local check = require("gpuhost.check")
+local check = require("gpuhost.base.check")
 
 local shape = {}
 

@@ -1,6 +1,6 @@
 -- A kernel's parameters, from a compiler (host/device/simt/signature.cuh) or from a declaration.
-local check = require("gpuhost.check")
-local tables = require("gpuhost.tables")
+local check = require("gpuhost.base.check")
+local tables = require("gpuhost.base.tables")
 
 local signature = {}
 

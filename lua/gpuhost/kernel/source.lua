@@ -1,11 +1,11 @@
 -- A kernel's source: where it stands in the user's files, the text that compilers get, and their complaints.
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local log = require("gpuhost.log")
-local recording = require("gpuhost.recording")
-local secrets = require("gpuhost.secrets")
-local sources = require("gpuhost.sources")
-local tables = require("gpuhost.tables")
+local log = require("gpuhost.base.log")
+local recording = require("gpuhost.session.recording")
+local secrets = require("gpuhost.base.secrets")
+local sources = require("gpuhost.session.sources")
+local tables = require("gpuhost.base.tables")
 
 local source = {}
 

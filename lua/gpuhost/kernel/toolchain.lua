@@ -1,10 +1,10 @@
 -- The outside things that compiling needs: programs, the toolkit's headers and a folder to work in.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local toolchain = {}
 

@@ -1,5 +1,5 @@
 -- What the models' definitions share.
-local check = require("gpuhost.check")
+local check = require("gpuhost.base.check")
 local tensor = require("gpuhost.tensor")
 
 local common = {}

@@ -1,7 +1,7 @@
 -- Continues a list of tokens with either model.
-local check = require("gpuhost.check")
+local check = require("gpuhost.base.check")
 local gh = require("gpuhost")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 -- Rows are padded, which a causal model does not see, so that few shapes need planning.
 local LENGTH_MULTIPLE = 16

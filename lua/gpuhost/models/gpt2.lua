@@ -1,11 +1,11 @@
 -- GPT-2, without dropout. Its parameters have the names and the layout of Hugging Face's.
 --
 -- Reports name the lines of this file, which is why results stand in parentheses: see nanochat.lua.
-local check = require("gpuhost.check")
+local check = require("gpuhost.base.check")
 local common = require("gpuhost.models.common")
 local gh = require("gpuhost")
 local state_dicts = require("gpuhost.nn.state_dicts")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local nn, at_least, normal = gh.nn, common.at_least, common.normal
 local gpt2 = {}
@@ -209,7 +209,7 @@ local LOAD_OPTIONS = { dtype = CONFIG.dtype, n_head = CONFIG.n_head, sequence_le
 function gpt2.load(path, options)
   local given = check.options(options, LOAD_OPTIONS)
   return gh.scope(function()
-    local weights = require("gpuhost.formats.gpt2_weights").read(check.text(path, "the path"), given.n_head)
+    local weights = require("gpuhost.models.gpt2_weights").read(check.text(path, "the path"), given.n_head)
     local ok, config = pcall(gpt2.config, tables.merge(given, weights.config))
     if not ok then
       check.fail("cannot load '%s': %s", weights.path, (tostring(config):gsub("^.-:%d+: ", "")))

@@ -1,5 +1,5 @@
 -- The built-in models by name, and what the ready experiments ask of either.
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local gh = require("gpuhost")
 
 local models = { NAMES = { "nanochat", "gpt2" } }

@@ -2,7 +2,7 @@
 --
 -- Reports name the lines of this file. The parentheses in `return (f(x))` keep the line: a tail call would hand
 -- its operator to the caller's.
-local check = require("gpuhost.check")
+local check = require("gpuhost.base.check")
 local common = require("gpuhost.models.common")
 local gh = require("gpuhost")
 

@@ -1,8 +1,8 @@
 -- gh.nn: the common layers, and the means to write others.
-local check = require("gpuhost.check")
-local create = require("gpuhost.create")
+local check = require("gpuhost.base.check")
+local create = require("gpuhost.tensor.create")
 local module = require("gpuhost.nn.module")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local nn = { module = module.class, parameter = module.parameter }

@@ -1,12 +1,12 @@
 -- Modules: callable tables whose fields hold parameters, buffers and other modules.
-local check = require("gpuhost.check")
-local context = require("gpuhost.context")
-local errors = require("gpuhost.errors")
-local names = require("gpuhost.names")
-local ranges = require("gpuhost.ranges")
-local scope = require("gpuhost.scope")
+local check = require("gpuhost.base.check")
+local context = require("gpuhost.base.context")
+local errors = require("gpuhost.base.errors")
+local names = require("gpuhost.base.names")
+local ranges = require("gpuhost.session.ranges")
+local scope = require("gpuhost.tensor.scope")
 local state_dicts = require("gpuhost.nn.state_dicts")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local module = {}

@@ -1,7 +1,7 @@
 -- Copying one set of named tensors into another.
-local errors = require("gpuhost.errors")
-local scope = require("gpuhost.scope")
-local tables = require("gpuhost.tables")
+local errors = require("gpuhost.base.errors")
+local scope = require("gpuhost.tensor.scope")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local state_dicts = {}

@@ -1,14 +1,14 @@
 -- Where the cases come from: a file, the command line or the built-in suite.
 local Node = require("gpuhost.opbench.node")
 local Plan = require("gpuhost.opbench.plan")
-local errors = require("gpuhost.errors")
-local json_reader = require("gpuhost.json_reader")
+local errors = require("gpuhost.base.errors")
+local json_reader = require("gpuhost.base.json_reader")
 local param_config = require("gpuhost.opbench.param_config")
-local recording = require("gpuhost.recording")
+local recording = require("gpuhost.session.recording")
 local scripts = require("gpuhost.cli.scripts")
-local sources = require("gpuhost.sources")
+local sources = require("gpuhost.session.sources")
 local short_config = require("gpuhost.opbench.short_config")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local config = {}
 

@@ -1,16 +1,16 @@
 -- The operator benchmarks of bench_ops.lua: which cases there are, and listing or running them.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local config = require("gpuhost.opbench.config")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local gh = require("gpuhost")
-local host = require("gpuhost.host")
+local host = require("gpuhost.base.host")
 local inputs = require("gpuhost.opbench.inputs")
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 local measure = require("gpuhost.opbench.measure")
 local output = require("gpuhost.cli.output")
 local subject = require("gpuhost.opbench.subject")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local opbench = {}
 

@@ -1,10 +1,10 @@
 -- The arguments of a case: as descriptions, which need no device, and as the values made from them.
-local create = require("gpuhost.create")
-local errors = require("gpuhost.errors")
-local json = require("gpuhost.json")
-local tables = require("gpuhost.tables")
+local create = require("gpuhost.tensor.create")
+local errors = require("gpuhost.base.errors")
+local json = require("gpuhost.base.json")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 local inputs = {}
 

@@ -1,11 +1,11 @@
 -- Times the passes of one case with gh.bench.
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local gh = require("gpuhost")
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 local module = require("gpuhost.nn.module")
-local operator = require("gpuhost.operator")
+local operator = require("gpuhost.tensor.operator")
 local subject = require("gpuhost.opbench.subject")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local measure = {}
 

@@ -1,9 +1,9 @@
 -- A value in a config, from JSON or Lua, that knows where it stands, so that every complaint can say so.
-local check = require("gpuhost.check")
-local errors = require("gpuhost.errors")
-local log = require("gpuhost.log")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local check = require("gpuhost.base.check")
+local errors = require("gpuhost.base.errors")
+local log = require("gpuhost.base.log")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 ---@class gpuhost.ConfigNode
 ---@field value any

@@ -1,9 +1,9 @@
 -- PARAM's config grammar: operators, each with configs, in which every build case runs every input case.
 local inputs = require("gpuhost.opbench.inputs")
-local log = require("gpuhost.log")
-local tables = require("gpuhost.tables")
+local log = require("gpuhost.base.log")
+local tables = require("gpuhost.base.tables")
 local template = require("gpuhost.opbench.template")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 local param_config = {}
 

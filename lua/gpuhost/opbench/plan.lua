@@ -1,7 +1,7 @@
 -- The cases that a run is asked for, in order, and the choice among them.
-local errors = require("gpuhost.errors")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local errors = require("gpuhost.base.errors")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 ---@class gpuhost.CaseOperator
 ---@field name string as the config has it, which is also the benchmark's name

@@ -1,5 +1,5 @@
 -- Sensible arguments for each operator, from a shape or two.
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local recipes = {}
 

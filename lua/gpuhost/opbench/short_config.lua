@@ -1,10 +1,10 @@
 -- The short form of a config, which --op and the built-in suite use too: a list of { op, shape, dtype }.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local inputs = require("gpuhost.opbench.inputs")
-local operator_registry = require("gpuhost.operator")
+local operator_registry = require("gpuhost.tensor.operator")
 local recipes = require("gpuhost.opbench.recipes")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 local torch = require("gpuhost.opbench.torch")
 
 local short_config = {}

@@ -1,10 +1,10 @@
 -- What a case measures: its operator, found by name or defined by the config, with the arguments made for it.
-local custom = require("gpuhost.custom")
-local errors = require("gpuhost.errors")
+local custom = require("gpuhost.tensor.custom")
+local errors = require("gpuhost.base.errors")
 local gh = require("gpuhost")
 local inputs = require("gpuhost.opbench.inputs")
-local operator = require("gpuhost.operator")
-local tables = require("gpuhost.tables")
+local operator = require("gpuhost.tensor.operator")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 local torch = require("gpuhost.opbench.torch")
 

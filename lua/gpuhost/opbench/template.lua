@@ -1,9 +1,9 @@
 -- One build or input case of a PARAM config, with its `__range__` and `__copy__`. It is checked and counted when
 -- read, and a combination is made only when asked for, so a huge product costs nothing to refuse.
 local inputs = require("gpuhost.opbench.inputs")
-local log = require("gpuhost.log")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local log = require("gpuhost.base.log")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local template = {}
 

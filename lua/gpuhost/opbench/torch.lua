@@ -1,8 +1,8 @@
 -- PyTorch's functions and modules in terms of ours, where the name or the arguments differ.
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local nn = require("gpuhost.nn")
-local operator = require("gpuhost.operator")
-local tables = require("gpuhost.tables")
+local operator = require("gpuhost.tensor.operator")
+local tables = require("gpuhost.base.tables")
 
 local torch = {}
 

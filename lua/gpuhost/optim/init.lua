@@ -1,8 +1,8 @@
 -- gh.optim. SGD, Adam and AdamW have PyTorch's formulas and defaults.
-local check = require("gpuhost.check")
-local context = require("gpuhost.context")
-local create = require("gpuhost.create")
-local dispatch = require("gpuhost.dispatch")
+local check = require("gpuhost.base.check")
+local context = require("gpuhost.base.context")
+local create = require("gpuhost.tensor.create")
+local dispatch = require("gpuhost.tensor.dispatch")
 local optimizer = require("gpuhost.optim.optimizer")
 
 local optim = { combine = optimizer.combine }

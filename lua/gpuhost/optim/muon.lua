@@ -1,10 +1,10 @@
 -- Muon as nanochat has it: Nesterov momentum, Polar Express orthogonalisation, NorMuon's evening out of rows
 -- or columns, and cautious weight decay.
-local check = require("gpuhost.check")
-local create = require("gpuhost.create")
-local dispatch = require("gpuhost.dispatch")
+local check = require("gpuhost.base.check")
+local create = require("gpuhost.tensor.create")
+local dispatch = require("gpuhost.tensor.dispatch")
 local optimizer = require("gpuhost.optim.optimizer")
-local scope = require("gpuhost.scope")
+local scope = require("gpuhost.tensor.scope")
 local tensor = require("gpuhost.tensor")
 
 local POLAR_EXPRESS = {

@@ -1,6 +1,6 @@
 -- Learning-rate schedules. A rate depends on the step's number alone, so a schedule has no state to save.
-local check = require("gpuhost.check")
-local tables = require("gpuhost.tables")
+local check = require("gpuhost.base.check")
+local tables = require("gpuhost.base.tables")
 
 local schedule = { SHAPES = { "constant", "linear", "cosine" } }
 

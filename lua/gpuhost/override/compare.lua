@@ -1,6 +1,6 @@
 -- Compares a replacement's results with the built-in operator's.
-local errors = require("gpuhost.errors")
-local scope = require("gpuhost.scope")
+local errors = require("gpuhost.base.errors")
+local scope = require("gpuhost.tensor.scope")
 local tensor = require("gpuhost.tensor")
 
 local compare = {}

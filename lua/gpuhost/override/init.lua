@@ -1,13 +1,13 @@
 -- gh.override_op: users' replacements for the halves of built-in operators.
-local check = require("gpuhost.check")
-local custom = require("gpuhost.custom")
-local errors = require("gpuhost.errors")
+local check = require("gpuhost.base.check")
+local custom = require("gpuhost.tensor.custom")
+local errors = require("gpuhost.base.errors")
 local kinds = require("gpuhost.override.kinds")
-local operator = require("gpuhost.operator")
-local recording = require("gpuhost.recording")
-local scope = require("gpuhost.scope")
-local span = require("gpuhost.span")
-local tables = require("gpuhost.tables")
+local operator = require("gpuhost.tensor.operator")
+local recording = require("gpuhost.session.recording")
+local scope = require("gpuhost.tensor.scope")
+local span = require("gpuhost.tensor.span")
+local tables = require("gpuhost.base.tables")
 local verify = require("gpuhost.override.verify")
 
 local override = {}

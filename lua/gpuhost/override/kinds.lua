@@ -1,8 +1,8 @@
 -- Tells which calls of a replaced operator are of a kind that has already been compared with the built-in.
 local ffi = require("ffi")
-local check = require("gpuhost.check")
-local context = require("gpuhost.context")
-local json = require("gpuhost.json")
+local check = require("gpuhost.base.check")
+local context = require("gpuhost.base.context")
+local json = require("gpuhost.base.json")
 local tensor = require("gpuhost.tensor")
 
 local kinds = {}

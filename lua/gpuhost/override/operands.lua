@@ -1,11 +1,11 @@
 -- Other operands for a call that is being checked: made-up ones that tell more, and ones that differ by a rounding.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local devices = require("gpuhost.devices")
-local dispatch = require("gpuhost.dispatch")
-local errors = require("gpuhost.errors")
-local tables = require("gpuhost.tables")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local devices = require("gpuhost.device")
+local dispatch = require("gpuhost.tensor.dispatch")
+local errors = require("gpuhost.base.errors")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local operands = {}

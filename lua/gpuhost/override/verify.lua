@@ -1,14 +1,14 @@
 -- Compares a replacement with the built-in at its first call of each kind.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local compare = require("gpuhost.override.compare")
-local context = require("gpuhost.context")
-local create = require("gpuhost.create")
-local errors = require("gpuhost.errors")
+local context = require("gpuhost.base.context")
+local create = require("gpuhost.tensor.create")
+local errors = require("gpuhost.base.errors")
 local operands = require("gpuhost.override.operands")
-local scope = require("gpuhost.scope")
-local span = require("gpuhost.span")
-local tables = require("gpuhost.tables")
-local tape = require("gpuhost.autograd.tape")
+local scope = require("gpuhost.tensor.scope")
+local span = require("gpuhost.tensor.span")
+local tables = require("gpuhost.base.tables")
+local tape = require("gpuhost.tensor.autograd.tape")
 local tensor = require("gpuhost.tensor")
 
 local verify = {}

@@ -1,6 +1,6 @@
 -- Corrects a call tree for what only times can tell: the work of start/end ranges, and of other threads.
 local launches = require("gpuhost.report.launches")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local attribution = {}
 

@@ -1,8 +1,8 @@
 -- The report's rows and columns for benchmarks.
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local bench = {}
 

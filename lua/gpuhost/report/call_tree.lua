@@ -1,9 +1,9 @@
 -- A run's call tree: every distinct chain of ranges and operators, with its events added up.
 local attribution = require("gpuhost.report.attribution")
-local errors = require("gpuhost.errors")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local errors = require("gpuhost.base.errors")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local call_tree = {}
 

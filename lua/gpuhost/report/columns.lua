@@ -1,6 +1,6 @@
 -- The columns that people see, for each way of grouping.
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local columns = {}
 

@@ -1,7 +1,7 @@
 -- Hardware counters in reports: all of them in --by counter, and three in --by kernel.
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 
 local counters = { KERNEL_KEYS = { "compute_share", "memory_share", "occupancy" } }
 

@@ -1,8 +1,8 @@
 -- What a report's figures suggest, each with its evidence. docs/analyses.md gives the rules.
 local gaps = require("gpuhost.report.gaps")
-local json = require("gpuhost.json")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local json = require("gpuhost.base.json")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 local usage = require("gpuhost.report.usage")
 
 local findings = {}

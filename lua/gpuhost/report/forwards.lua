@@ -1,6 +1,6 @@
 -- --by forward: the backward pass's work, under the forward operator and the range that caused it.
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
 
 local forwards = {}
 

@@ -1,9 +1,9 @@
 -- --by gap: the longest times in which a device ran nothing, and what the host was doing in each.
 local call_tree = require("gpuhost.report.call_tree")
-local cut = require("gpuhost.report.cut")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local cut = require("gpuhost.runfile.cut")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 local usage = require("gpuhost.report.usage")
 
 -- ROWS are kept, unless --top asks for more.

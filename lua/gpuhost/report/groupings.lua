@@ -1,10 +1,10 @@
 -- The ways to group a call tree into rows. In each, every kernel belongs to the self time of exactly one row.
 local call_tree = require("gpuhost.report.call_tree")
 local counters = require("gpuhost.report.counters")
-local run_file = require("gpuhost.report.run_file")
+local run_file = require("gpuhost.runfile")
 local step_rows = require("gpuhost.report.step_rows")
-local steps = require("gpuhost.steps")
-local tables = require("gpuhost.tables")
+local steps = require("gpuhost.session.steps")
+local tables = require("gpuhost.base.tables")
 
 local add_known, enclosing = call_tree.add_known, call_tree.enclosing
 

@@ -1,14 +1,14 @@
 -- The report on several files that are ranks of one job.
 local columns = require("gpuhost.report.columns")
 local findings = require("gpuhost.report.findings")
-local grid = require("gpuhost.report.grid")
-local json = require("gpuhost.json")
+local grid = require("gpuhost.base.grid")
+local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
 local rank_rows = require("gpuhost.report.rank_rows")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local job = {}
 

@@ -1,6 +1,6 @@
 -- Finds, by time, the ranges in which each piece of work was launched. The call tree knows only the pushed ranges
 -- of the launching thread; this also sees start/end ranges and, if asked, the process's other threads.
-local run_file = require("gpuhost.report.run_file")
+local run_file = require("gpuhost.runfile")
 
 local launches = {}
 

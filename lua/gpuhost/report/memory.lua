@@ -1,8 +1,8 @@
 -- --by memory: what was live when a device's memory was fullest, by the operator, range and line that made it.
 local call_tree = require("gpuhost.report.call_tree")
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 local usage = require("gpuhost.report.usage")
 
 local memory = {}

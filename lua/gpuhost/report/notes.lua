@@ -1,7 +1,7 @@
 -- The lines above and below a report's table.
 local bench = require("gpuhost.report.bench")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local notes = {}
 

@@ -1,10 +1,10 @@
 -- --by rank: a row for each rank of a job, which is a file of its own or one of a file's processes.
-local cut = require("gpuhost.report.cut")
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
-local steps = require("gpuhost.steps")
+local cut = require("gpuhost.runfile.cut")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
+local steps = require("gpuhost.session.steps")
 local straggler = require("gpuhost.report.straggler")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local usage = require("gpuhost.report.usage")
 
 local rank_rows = {}

@@ -2,12 +2,12 @@
 local bench = require("gpuhost.report.bench")
 local columns = require("gpuhost.report.columns")
 local findings = require("gpuhost.report.findings")
-local grid = require("gpuhost.report.grid")
-local json = require("gpuhost.json")
+local grid = require("gpuhost.base.grid")
+local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
 local report = require("gpuhost.report")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 local usage = require("gpuhost.report.usage")
 
 local render = { FORMATS = { "table", "json", "csv", "markdown" } }

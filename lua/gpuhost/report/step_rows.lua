@@ -1,7 +1,7 @@
 -- Steps in the report by range: a row each, ahead of the ranges, which are added up over all steps.
-local steps = require("gpuhost.steps")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local steps = require("gpuhost.session.steps")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local step_rows = {}
 

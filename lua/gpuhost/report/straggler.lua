@@ -1,7 +1,7 @@
 -- Which rank holds the others up. It goes by durations alone, so the ranks' clocks need not agree.
 -- A collective ends at about the same time on every rank, so the rank that arrives last spends the least time in it.
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local straggler = {}
 

@@ -1,10 +1,10 @@
--- What each device did with its time: busy, idle, overlap and launch latency. The pass itself is store/usage.c.
+-- What each device did with its time: busy, idle, overlap and launch latency. The pass itself is store/query/usage.c.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 
 local usage = {}
 

@@ -1,5 +1,5 @@
 -- The self-test's checks, in the order in which they run.
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 ---@class gpuhost.SelfCheck
 ---@field name string

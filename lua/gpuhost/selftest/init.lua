@@ -1,10 +1,10 @@
 -- gpuhost doctor --selftest: runs the checks in child processes, so that it outlives any fault of theirs.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
 local output = require("gpuhost.cli.output")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 ffi.cdef("int getpid(void);")
 

@@ -1,7 +1,7 @@
 -- Checks of users' kernels: NVRTC, the launch, and an update inside a graph.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
-local errors = require("gpuhost.errors")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
 local expect = require("gpuhost.selftest.expect")
 local gh = require("gpuhost")
 

@@ -1,5 +1,5 @@
 -- The one list of operator cases. The tests compare each with PyTorch in f64, and the self-test a GPU with the CPU.
-local json = require("gpuhost.json")
+local json = require("gpuhost.base.json")
 
 ---@class gpuhost.OpCase
 ---@field id string

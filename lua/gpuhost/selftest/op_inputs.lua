@@ -1,6 +1,6 @@
 -- The arguments of an operator case, in any type, layout and device.
 local gh = require("gpuhost")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local op_inputs = {}
 

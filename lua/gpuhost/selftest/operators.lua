@@ -3,7 +3,7 @@ local expect = require("gpuhost.selftest.expect")
 local gh = require("gpuhost")
 local op_cases = require("gpuhost.selftest.op_cases")
 local op_inputs = require("gpuhost.selftest.op_inputs")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 local tolerances = require("gpuhost.selftest.tolerances")
 

@@ -1,9 +1,9 @@
 -- Checks of attention's two paths and of TF32, at sizes that reach the libraries' real kernels.
 local ffi = require("ffi")
-local devices = require("gpuhost.devices")
+local devices = require("gpuhost.device")
 local expect = require("gpuhost.selftest.expect")
 local gh = require("gpuhost")
-local json = require("gpuhost.json")
+local json = require("gpuhost.base.json")
 
 -- Batch, heads, key heads, queries, keys, channels, and the options. Older cuDNNs need keys in multiples of 128.
 local SHAPES = {

@@ -1,5 +1,5 @@
 -- Checks of the optimizers, of training steps, of their replay as a graph, and of what a trace says of them.
-local devices = require("gpuhost.devices")
+local devices = require("gpuhost.device")
 local expect = require("gpuhost.selftest.expect")
 local gh = require("gpuhost")
 local nanochat = require("gpuhost.models.nanochat")

@@ -2,9 +2,9 @@
 -- "WORD NUMBER TEXT". It leaves once the device is dead, since only a new process can use it again.
 local ffi = require("ffi")
 local checks = require("gpuhost.selftest.checks")
-local devices = require("gpuhost.devices")
+local devices = require("gpuhost.device")
 local gh = require("gpuhost")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 ffi.cdef("unsigned alarm(unsigned seconds);")
 

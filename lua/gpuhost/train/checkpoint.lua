@@ -1,17 +1,17 @@
 -- Checkpoints: one safetensors file with the model's tensors under their own names, the optimizer's state, the random
 -- generator's, and in its metadata how far the run has come and with which settings.
-local C = require("gpuhost.capi")
-local check = require("gpuhost.check")
-local devices = require("gpuhost.devices")
-local errors = require("gpuhost.errors")
-local json = require("gpuhost.json")
-local json_reader = require("gpuhost.json_reader")
-local random = require("gpuhost.random")
-local safetensors = require("gpuhost.safetensors")
-local scope = require("gpuhost.scope")
-local secrets = require("gpuhost.secrets")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local devices = require("gpuhost.device")
+local errors = require("gpuhost.base.errors")
+local json = require("gpuhost.base.json")
+local json_reader = require("gpuhost.base.json_reader")
+local random = require("gpuhost.tensor.random")
+local safetensors = require("gpuhost.tensor.safetensors")
+local scope = require("gpuhost.tensor.scope")
+local secrets = require("gpuhost.base.secrets")
 local state_dicts = require("gpuhost.nn.state_dicts")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local checkpoint = {}

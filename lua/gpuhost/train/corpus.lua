@@ -1,9 +1,9 @@
 -- What a run trains and validates on: token files or plain text, and the tokenizer that goes with them.
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local data = require("gpuhost.data")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 local paths = require("gpuhost.data.paths")
 local sample_text = require("gpuhost.train.sample_text")
 local text_file = require("gpuhost.data.text_file")

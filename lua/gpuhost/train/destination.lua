@@ -1,11 +1,11 @@
 -- Which file a checkpoint may replace: never an input, a file of another kind, or one that has trained further.
 local ffi = require("ffi")
-local C = require("gpuhost.capi")
+local C = require("gpuhost.base.capi")
 local checkpoint = require("gpuhost.train.checkpoint")
-local data_files = require("gpuhost.data_files")
-local errors = require("gpuhost.errors")
+local data_files = require("gpuhost.session.data_files")
+local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local log = require("gpuhost.log")
+local log = require("gpuhost.base.log")
 
 local destination = {}
 

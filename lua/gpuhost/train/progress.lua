@@ -1,11 +1,11 @@
 -- Times a training run's steps, stores their figures, and shows how it goes.
-local C = require("gpuhost.capi")
-local devices = require("gpuhost.devices")
-local log = require("gpuhost.log")
+local C = require("gpuhost.base.capi")
+local devices = require("gpuhost.device")
+local log = require("gpuhost.base.log")
 local models = require("gpuhost.models")
 local roofline = require("gpuhost.bench.roofline")
-local text = require("gpuhost.text")
-local trace = require("gpuhost.trace")
+local text = require("gpuhost.base.text")
+local trace = require("gpuhost.session.trace")
 
 ---@class gpuhost.ProgressOptions
 ---@field last_step integer

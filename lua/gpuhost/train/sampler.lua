@@ -1,7 +1,7 @@
 -- Shows what a model writes.
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local generate = require("gpuhost.models.generate")
-local text = require("gpuhost.text")
+local text = require("gpuhost.base.text")
 
 ---@class gpuhost.SamplerFlags
 ---@field prompt string?

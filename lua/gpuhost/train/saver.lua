@@ -1,9 +1,9 @@
 -- Follows a run's whole steps, so that the last of them can be saved at any moment outside the optimizer.
 local checkpoint = require("gpuhost.train.checkpoint")
 local destination = require("gpuhost.train.destination")
-local devices = require("gpuhost.devices")
-local log = require("gpuhost.log")
-local random = require("gpuhost.random")
+local devices = require("gpuhost.device")
+local log = require("gpuhost.base.log")
+local random = require("gpuhost.tensor.random")
 
 ---@class gpuhost.SaverOptions
 ---@field path string? none if the run has no checkpoint

@@ -1,9 +1,9 @@
 -- Options that a checkpoint remembers: on resuming, they stay as they were unless the command line gives them again.
-local errors = require("gpuhost.errors")
-local json = require("gpuhost.json")
-local log = require("gpuhost.log")
-local option = require("gpuhost.cli.option")
-local tables = require("gpuhost.tables")
+local errors = require("gpuhost.base.errors")
+local json = require("gpuhost.base.json")
+local log = require("gpuhost.base.log")
+local option = require("gpuhost.base.option")
+local tables = require("gpuhost.base.tables")
 
 local settings = {}
 

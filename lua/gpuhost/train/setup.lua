@@ -2,16 +2,16 @@
 local Saver = require("gpuhost.train.saver")
 local checkpoint = require("gpuhost.train.checkpoint")
 local corpus = require("gpuhost.train.corpus")
-local data_files = require("gpuhost.data_files")
+local data_files = require("gpuhost.session.data_files")
 local destination = require("gpuhost.train.destination")
-local errors = require("gpuhost.errors")
+local errors = require("gpuhost.base.errors")
 local gh = require("gpuhost")
-local host = require("gpuhost.host")
-local log = require("gpuhost.log")
+local host = require("gpuhost.base.host")
+local log = require("gpuhost.base.log")
 local models = require("gpuhost.models")
-local recording = require("gpuhost.recording")
+local recording = require("gpuhost.session.recording")
 local settings = require("gpuhost.train.settings")
-local tables = require("gpuhost.tables")
+local tables = require("gpuhost.base.tables")
 
 local setup = {}
 

@@ -1,6 +1,6 @@
 -- One page that needs no network: page.html, page.css and the scripts beside this file, with a run's data as JSON.
 local files = require("gpuhost.files")
-local json = require("gpuhost.json")
+local json = require("gpuhost.base.json")
 local output = require("gpuhost.export.output")
 local reports = require("gpuhost.export.html.reports")
 local series = require("gpuhost.export.html.series")

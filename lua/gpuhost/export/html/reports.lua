@@ -2,11 +2,11 @@
 local bench = require("gpuhost.report.bench")
 local columns = require("gpuhost.report.columns")
 local files = require("gpuhost.files")
-local json = require("gpuhost.json")
+local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
 local report = require("gpuhost.report")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local reports = {}
 

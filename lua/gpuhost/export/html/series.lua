@@ -1,9 +1,9 @@
 -- What the page draws besides its timeline: memory over time, metrics and flame graphs.
 local chrome = require("gpuhost.export.chrome")
 local folded = require("gpuhost.export.folded")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local series = {}
 

@@ -1,8 +1,8 @@
 -- The events of the page's timeline. They stream through: only what is distinct about them stays in memory.
-local json = require("gpuhost.json")
-local run_file = require("gpuhost.report.run_file")
-local tables = require("gpuhost.tables")
-local text = require("gpuhost.text")
+local json = require("gpuhost.base.json")
+local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local timeline = {}
 

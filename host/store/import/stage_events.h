@@ -1,0 +1,73 @@
+/* Another tool's events on their way to a run file. A reader adds them in any order, and they wait on disk.
+ * Unknown numbers are GH_NULL, and unknown names 0. */
+#pragma once
+#include "base/intern.h"
+#include "base/stack.h"
+#include "bindings/import.h"
+#include "store/import/sorter.h"
+#include "store/run_file.h"
+
+/* Far beyond any real time, and small enough for differences to fit. */
+#define GH_TIME_LIMIT_NS ((INT64_C(1) << 62) - 1)
+
+typedef enum gh_host_kind {
+    GH_HOST_FRAME, /* a call of a Python function; `stack` has that one frame */
+    GH_HOST_RANGE,
+    GH_HOST_INTERVAL, /* a start/end range */
+    GH_HOST_STEP,     /* one that owns the launches that nothing else does */
+    GH_HOST_OP,
+    GH_HOST_CALL,
+    GH_HOST_MARK,
+    GH_HOST_OVERHEAD,
+    GH_HOST_MEMORY, /* `name` is the device */
+    GH_HOST_CAPTURE,
+} gh_host_kind;
+
+typedef struct gh_host_event {
+    int64_t start_ns, end_ns;
+    int64_t correlation; /* a call's, or that of an operator that runs kernels without one */
+    union {
+        struct {
+            int64_t flops, bytes;
+            int64_t sequence; /* PyTorch's number of an autograd node, which each thread counts by itself */
+        } op;
+        struct {
+            int64_t address, total_bytes;
+            int64_t bytes; /* negative for a release */
+        } memory;
+    };
+    uint32_t thread; /* from gh_staged_events_thread */
+    gh_name name, shapes, source;
+    gh_stack_id stack;
+    uint16_t forward_thread; /* a backward operator: PyTorch's own number of its forward's thread; or 0 */
+    uint8_t kind;
+    bool is_gpu; /* memory */
+} gh_host_event;
+
+/* A kernel or a transfer. It belongs to the call of the same process and correlation. */
+typedef struct gh_device_event {
+    int64_t start_ns, end_ns, process, correlation;
+    int64_t device, stream, graph_node, bytes, flops, registers, shared_bytes;
+    int64_t place; /* filled in when it is added */
+    gh_name name, grid, block;
+    gh_name range_names; /* as in stage.sql */
+    bool is_kernel;
+    bool is_process_a_guess; /* another's call will do, if that process has none */
+} gh_device_event;
+
+typedef struct gh_thread_id {
+    int64_t process, thread;
+} gh_thread_id;
+
+struct gh_staged_events {
+    gh_sorter *host, *device;
+    gh_intern_table threads; /* of gh_thread_id */
+    int64_t device_count;
+    int64_t origin_ns; /* taken off every time */
+    bool has_memory, has_gpu_memory;
+    char folder[];
+};
+
+gh_status gh_staged_events_thread(gh_staged_events *events, gh_thread_id id, uint32_t *thread);
+gh_status gh_staged_events_add_host(gh_staged_events *events, const gh_host_event *event);
+gh_status gh_staged_events_add_device(gh_staged_events *events, gh_device_event *event);

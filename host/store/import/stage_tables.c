@@ -1,0 +1,104 @@
+/* From the rows of a stage's tables to events. */
+#include "base/status.h"
+#include "store/import/stage.h"
+
+gh_status gh_stage_each_row(sqlite3 *db, const char *sql,
+                            gh_status (*visit)(void *context, sqlite3_stmt *row), void *context)
+{
+    sqlite3_stmt *row;
+    gh_status status = gh_stage_check(db, sqlite3_prepare_v2(db, sql, -1, &row, NULL));
+    for (int result = SQLITE_ROW; status == GH_OK && result == SQLITE_ROW;) {
+        result = sqlite3_step(row);
+        status = result == SQLITE_ROW ? visit(context, row) : gh_stage_check(db, result);
+    }
+    sqlite3_finalize(row);
+    return status;
+}
+
+static int64_t integer_at(sqlite3_stmt *row, int column)
+{
+    return sqlite3_column_type(row, column) == SQLITE_NULL ? GH_NULL : sqlite3_column_int64(row, column);
+}
+
+static gh_status name_at(sqlite3_stmt *row, int column, gh_name *name)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    *name = text ? gh_name_intern(text) : 0;
+    return text && !*name ? gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the trace's names") : GH_OK;
+}
+
+static gh_status time_at(sqlite3_stmt *row, int column, int64_t *time_ns)
+{
+    int type = sqlite3_column_type(row, column);
+    *time_ns = integer_at(row, column);
+    if (type != SQLITE_NULL &&
+        (type != SQLITE_INTEGER || *time_ns < -GH_TIME_LIMIT_NS || *time_ns > GH_TIME_LIMIT_NS))
+        return gh_fail(GH_ERR_FORMAT, "an event has the time '%.40s', which is no count of nanoseconds",
+                       sqlite3_column_text(row, column));
+    return GH_OK;
+}
+
+/* A row of stage_host_events.sql. */
+static gh_status add_host_row(void *events, sqlite3_stmt *row)
+{
+    enum { PROCESS, THREAD, START, END, KIND, NAME, CORRELATION };
+    static const gh_host_kind kinds[] = {GH_HOST_RANGE, GH_HOST_INTERVAL, GH_HOST_CALL, GH_HOST_MARK,
+                                         GH_HOST_OVERHEAD};
+    gh_host_event event = {.kind = kinds[sqlite3_column_int(row, KIND)],
+                           .correlation = integer_at(row, CORRELATION)};
+    gh_thread_id id = {sqlite3_column_int(row, PROCESS), sqlite3_column_int(row, THREAD)};
+    GH_TRY(gh_staged_events_thread(events, id, &event.thread));
+    GH_TRY(name_at(row, NAME, &event.name));
+    GH_TRY(time_at(row, START, &event.start_ns));
+    GH_TRY(time_at(row, END, &event.end_ns));
+    if (event.start_ns == GH_NULL)
+        return gh_fail(GH_ERR_FORMAT, "the event '%.80s' has no start", gh_name_text(event.name));
+    if (event.end_ns < event.start_ns)
+        event.end_ns = GH_NULL;
+    return gh_staged_events_add_host(events, &event);
+}
+
+/* A row of stage_device_events.sql. */
+static gh_status add_device_row(void *events, sqlite3_stmt *row)
+{
+    enum {
+        PROCESS,
+        CORRELATION,
+        NAME,
+        DEVICE,
+        STREAM,
+        START,
+        END,
+        NODE,
+        GRID,
+        BLOCK,
+        REGISTERS,
+        SHARED,
+        RANGES
+    };
+    enum { BYTES = RANGES + 1, IS_KERNEL };
+    gh_device_event event = {.process = integer_at(row, PROCESS),
+                             .correlation = integer_at(row, CORRELATION),
+                             .device = integer_at(row, DEVICE),
+                             .stream = integer_at(row, STREAM),
+                             .graph_node = integer_at(row, NODE),
+                             .bytes = integer_at(row, BYTES),
+                             .flops = GH_NULL,
+                             .registers = integer_at(row, REGISTERS),
+                             .shared_bytes = integer_at(row, SHARED),
+                             .is_kernel = sqlite3_column_int(row, IS_KERNEL)};
+    GH_TRY(name_at(row, NAME, &event.name));
+    GH_TRY(name_at(row, GRID, &event.grid));
+    GH_TRY(name_at(row, BLOCK, &event.block));
+    GH_TRY(name_at(row, RANGES, &event.range_names));
+    GH_TRY(time_at(row, START, &event.start_ns));
+    GH_TRY(time_at(row, END, &event.end_ns));
+    return gh_staged_events_add_device(events, &event);
+}
+
+gh_status gh_stage_load_tables(sqlite3 *db, gh_staged_events *events)
+{
+    GH_TRY(gh_stage_each_row(db, gh_embedded_find("sql/stage_host_events.sql")->text, add_host_row, events));
+    return gh_stage_each_row(db, gh_embedded_find("sql/stage_device_events.sql")->text, add_device_row,
+                             events);
+}

@@ -1,0 +1,198 @@
+#include "store/live/launches.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Calls and graph nodes are kept in rings, so memory is bounded. A launch whose place is taken while its work
+ * is still awaited, as by a loop that polls an event, moves to a second ring, where only another such launch
+ * can displace it. An activity whose call or node is gone counts as unattributed. */
+enum { CALLS = 1 << 18, NODES = 1 << 19 };
+
+struct gh_launch_node {
+    gh_owner owner;
+    gh_cost cost;
+};
+
+struct gh_launch_call {
+    gh_launch_node origin;
+    int64_t id; /* 0: an empty place */
+    int64_t first_node;
+    uint32_t correlation;
+    int32_t node_count, awaited, received;
+    bool has_row;
+};
+
+static const gh_launch_node no_origin = {{GH_NULL, GH_NULL, GH_NULL, GH_NULL}, {GH_UNKNOWN, GH_UNKNOWN}};
+
+static gh_launch_call *find_in(gh_launch_call *ring, uint32_t correlation)
+{
+    gh_launch_call *call = ring ? &ring[correlation % CALLS] : NULL;
+    return call && call->id && call->correlation == correlation ? call : NULL;
+}
+
+static gh_launch_call *find_call(const gh_launches *launches, uint32_t correlation)
+{
+    gh_launch_call *call = find_in(launches->calls, correlation);
+    return call ? call : find_in(launches->overdue, correlation);
+}
+
+static bool add_call(gh_launches *launches, gh_launch_trail *trail, gh_owner owner, const gh_event *event)
+{
+    if (!launches->calls && !(launches->calls = calloc(CALLS, sizeof *launches->calls)))
+        return false;
+    if (find_call(launches, event->call.correlation)) /* An outer call goes on after an inner one. */
+        return true;
+    gh_launch_call *call = &launches->calls[event->call.correlation % CALLS];
+    if (call->received < call->awaited) {
+        if (!launches->overdue && !(launches->overdue = calloc(CALLS, sizeof *launches->overdue)))
+            return false;
+        launches->overdue[call->correlation % CALLS] = *call;
+    }
+    *call = (gh_launch_call){
+        {owner, no_origin.cost}, ++launches->call_count, .correlation = event->call.correlation};
+    if (event->call.is_graph) {
+        call->first_node = trail->first_node;
+        call->node_count = (int32_t)trail->node_count;
+        trail->node_count = 0;
+    }
+    return true;
+}
+
+static bool add_node(gh_launches *launches, gh_launch_trail *trail, gh_owner owner, const gh_event *event)
+{
+    if (!launches->nodes && !(launches->nodes = calloc(NODES, sizeof *launches->nodes)))
+        return false;
+    if (trail->node_count++ == 0)
+        trail->first_node = launches->node_count;
+    launches->nodes[launches->node_count++ % NODES] = (gh_launch_node){owner, event->cost};
+    return true;
+}
+
+/* An activity can overtake the end of its own call. */
+static void await(gh_launches *launches, gh_launch_trail *trail, const gh_event *event)
+{
+    gh_launch_call *call = find_call(launches, event->call.correlation);
+    if (!call)
+        return;
+    call->awaited = event->call.activities;
+    launches->counts.launched += call->awaited;
+    launches->counts.recorded += call->received < call->awaited ? call->received : call->awaited;
+    if (event->call.is_kernel) {
+        trail->last_kernel = call->correlation;
+        trail->kernel_count++;
+    }
+}
+
+bool gh_launches_add_event(gh_launches *launches, gh_launch_trail *trail, gh_owner owner,
+                           const gh_event *event)
+{
+    if (event->kind == GH_EVENT_API_CALL)
+        return add_call(launches, trail, owner, event);
+    if (event->kind == GH_EVENT_GRAPH_NODE)
+        return add_node(launches, trail, owner, event);
+    if (event->kind == GH_EVENT_LAUNCHED) {
+        await(launches, trail, event);
+        return true;
+    }
+    /* How a cost divides among several kernels is not known. */
+    gh_launch_call *only = trail->kernel_count == 1 ? find_call(launches, trail->last_kernel) : NULL;
+    if (only)
+        only->origin.cost = event->cost;
+    trail->kernel_count = 0;
+    return true;
+}
+
+static gh_launch_node origin_of(const gh_launches *launches, const gh_launch_call *call,
+                                const gh_activity *activity)
+{
+    if (!call || (!activity->graph_node && call->node_count == 0))
+        return call ? call->origin : no_origin;
+    if (activity->node_ranges) {
+        gh_launch_node origin = call->origin;
+        origin.owner.site_id =
+            launches->site_below(launches->timeline, origin.owner.site_id, activity->node_ranges);
+        return origin;
+    }
+    int64_t node = call->first_node + activity->node_order;
+    if (activity->node_order >= 0 && activity->node_order < call->node_count &&
+        launches->node_count - node <= NODES)
+        return launches->nodes[node % NODES];
+    gh_launch_node unknown = no_origin;
+    unknown.owner.range_id = call->origin.owner.range_id;
+    unknown.owner.stack_id = call->origin.owner.stack_id;
+    return unknown;
+}
+
+/* Such as "[64,1,1]". */
+static int64_t dimensions_name(gh_run_file *file, const int32_t *sizes)
+{
+    char text[48];
+    snprintf(text, sizeof text, "[%d,%d,%d]", sizes[0], sizes[1], sizes[2]);
+    return gh_run_file_name(file, gh_name_intern(text));
+}
+
+static void add_gpu_work(gh_launches *launches, gh_launch_call *call, const gh_activity *activity)
+{
+    if (call)
+        launches->counts.recorded += ++call->received <= call->awaited;
+    launches->counts.untimed += !activity->is_timed;
+    if (!activity->is_timed)
+        return;
+    gh_run_file *file = launches->file;
+    gh_launch_node origin = origin_of(launches, call, activity);
+    bool is_kernel = activity->kind == GH_ACTIVITY_KERNEL;
+    gh_run_file_add_row(
+        file, is_kernel ? GH_ROW_KERNEL : GH_ROW_TRANSFER,
+        (int64_t[]){
+            origin.owner.op_id, origin.owner.range_id, origin.owner.site_id,
+            gh_run_file_name(file, activity->name), launches->process, activity->device, activity->stream,
+            activity->start_ns - launches->origin_ns, activity->end_ns - launches->origin_ns,
+            activity->graph_node ? activity->graph_node : GH_NULL, call ? call->id : GH_NULL,
+            is_kernel ? gh_known_or_null(origin.cost.bytes) : activity->amount,
+            gh_known_or_null(origin.cost.flops), is_kernel ? dimensions_name(file, activity->grid) : GH_NULL,
+            is_kernel ? dimensions_name(file, activity->block) : GH_NULL, activity->registers,
+            activity->amount, origin.owner.stack_id});
+}
+
+/* A driver call inside a runtime call may have a record of its own, and would count that time twice. */
+static void add_host_work(gh_launches *launches, gh_launch_call *call, const gh_activity *activity)
+{
+    bool is_call = activity->kind == GH_ACTIVITY_API_CALL;
+    if (!activity->is_timed || (is_call && call && call->has_row))
+        return;
+    gh_owner owner = call ? call->origin.owner : no_origin.owner;
+    if (is_call && call)
+        call->has_row = true;
+    gh_run_file_add_row(launches->file, is_call ? GH_ROW_API_CALL : GH_ROW_OVERHEAD,
+                        (int64_t[]){owner.op_id, owner.range_id, owner.site_id,
+                                    gh_run_file_name(launches->file, activity->name), launches->process,
+                                    activity->thread ? activity->thread : GH_NULL,
+                                    activity->start_ns - launches->origin_ns,
+                                    activity->end_ns - launches->origin_ns,
+                                    !is_call ? 0
+                                    : call   ? call->id
+                                             : ++launches->call_count,
+                                    owner.stack_id});
+}
+
+void gh_launches_add_activity(gh_launches *launches, const gh_activity *activity, int64_t capture_start_ns)
+{
+    gh_launch_call *call = find_call(launches, activity->correlation);
+    if (activity->kind == GH_ACTIVITY_DROPPED)
+        launches->counts.dropped += activity->amount;
+    else if (activity->kind == GH_ACTIVITY_CLOCK_STEP)
+        launches->counts.clock_step_ns += llabs(activity->amount);
+    else if (!call && activity->is_timed && activity->start_ns < capture_start_ns)
+        return;
+    else if (activity->kind == GH_ACTIVITY_KERNEL || activity->kind == GH_ACTIVITY_TRANSFER)
+        add_gpu_work(launches, call, activity);
+    else
+        add_host_work(launches, call, activity);
+}
+
+void gh_launches_clear(gh_launches *launches)
+{
+    free(launches->calls);
+    free(launches->overdue);
+    free(launches->nodes);
+}

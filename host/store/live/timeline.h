@@ -1,0 +1,33 @@
+/* The stack pass: turns each thread's events into rows, with parents, owners and self times. */
+#pragma once
+#include "base/event.h"
+#include "store/live/launches.h"
+#include "store/run_file.h"
+#include "store/stack_rows.h"
+
+typedef struct gh_timeline gh_timeline;
+
+/* Times are stored relative to origin_ns. The file must outlive the timeline. */
+gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_ns, gh_timeline **out);
+void gh_timeline_destroy(gh_timeline *timeline);
+
+/* Says who names native frames, before the first event. */
+void gh_timeline_set_namer(gh_timeline *timeline, gh_frame_namer namer);
+/* As gh_stack_rows_resolve: once, after the last event. */
+void gh_timeline_resolve_stacks(gh_timeline *timeline);
+
+/* These three have the contract of gh_sink's functions. */
+gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_event *events, size_t count);
+gh_status gh_timeline_write_activities(gh_timeline *timeline, const gh_activity *activities, size_t count);
+gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns);
+
+/* For the events of several processes in one capture. Those that follow are this process's. Correlation ids
+ * are a process's own, so the known calls are exchanged with *calls, which starts as NULL and is for free().
+ */
+void gh_timeline_switch_process(gh_timeline *timeline, int32_t process, gh_launch_call **calls);
+/* Ends the current process's spans; with `is_open`, as ones that never ended. */
+void gh_timeline_cut_process(gh_timeline *timeline, int64_t end_ns, bool is_open);
+/* Gives the open capture another start, just before it ends. */
+void gh_timeline_move_capture(gh_timeline *timeline, int64_t start_ns);
+/* Says, before the first event, that none will tell of memory, so that peaks are unknown rather than 0. */
+void gh_timeline_lack_memory(gh_timeline *timeline);

@@ -1,0 +1,196 @@
+-- Rows and columns as a text table, Markdown or CSV. Whatever a cell holds stays text in each.
+local C = require("gpuhost.base.capi")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
+
+local grid = {}
+
+---@class gpuhost.Column
+---@field title string
+---@field cell fun(row: table): string?
+---@field is_text? boolean aligned left, and shortened if the table is still too wide
+---@field expendable? integer to fit the terminal, columns are dropped from the highest number down
+
+local GAP, MIN_TEXT_WIDTH, COMFORTABLE_TEXT_WIDTH = 2, 12, 36
+
+---A value with all its digits; nil is blank.
+---@param value any
+---@return string
+function grid.plain(value)
+  if type(value) == "cdata" then
+    return (tostring(value):gsub("LL$", ""))
+  end
+  return type(value) == "number" and text.exact(value) or value == nil and "" or tostring(value)
+end
+
+---The width to fit: the terminal's, or COLUMNS; output for a file or a pipe has no limit.
+---@return number
+local function available_width()
+  local columns = tonumber(os.getenv("COLUMNS") or "") or C.gh_terminal_columns()
+  return columns > 0 and columns or math.huge
+end
+
+---@param line string
+---@return string
+local function bold(line)
+  local has_colour = C.gh_terminal_columns() > 0 and (os.getenv("NO_COLOR") or "") == "" and os.getenv("TERM") ~= "dumb"
+  return has_colour and "\27[1m" .. line .. "\27[0m" or line
+end
+
+---@class gpuhost.FilledColumn: gpuhost.Column
+---@field cells string[] the title at 0
+---@field width integer
+
+---@param columns gpuhost.Column[]
+---@param rows table[]
+---@param escape fun(cell: string): string
+---@return gpuhost.FilledColumn[]
+local function fill(columns, rows, escape)
+  return tables.map(columns, function(column)
+    local filled = tables.merge(column, { cells = {}, width = 3 })
+    for i = 0, #rows do
+      filled.cells[i] = escape(text.printable(i == 0 and column.title or column.cell(rows[i]) or ""))
+      filled.width = math.max(filled.width, text.width(filled.cells[i]))
+    end
+    return filled
+  end)
+end
+
+---@param columns gpuhost.FilledColumn[]
+---@param text_limit number
+---@return number
+local function total_width(columns, text_limit)
+  local width = -GAP
+  for _, column in ipairs(columns) do
+    width = width + GAP + math.min(column.width, column.is_text and text_limit or math.huge)
+  end
+  return width
+end
+
+---@param columns gpuhost.FilledColumn[]
+---@param width number
+local function fit(columns, width)
+  while total_width(columns, COMFORTABLE_TEXT_WIDTH) > width do
+    local worst
+    for i, column in ipairs(columns) do
+      worst = column.expendable and (not worst or column.expendable > columns[worst].expendable) and i or worst
+    end
+    if not worst then
+      break
+    end
+    table.remove(columns, worst)
+  end
+  local text_limit = width
+  while text_limit > MIN_TEXT_WIDTH and total_width(columns, text_limit) > width do
+    text_limit = text_limit - 1
+  end
+  for _, column in ipairs(columns) do
+    column.width = column.is_text and math.min(column.width, text_limit) or column.width
+  end
+end
+
+---@param columns gpuhost.FilledColumn[]
+---@param row integer
+---@return string[]
+local function aligned(columns, row)
+  return tables.map(columns, function(column)
+    local cell = text.shorten(column.cells[row], column.width)
+    local padding = (" "):rep(column.width - text.width(cell))
+    return column.is_text and cell .. padding or padding .. cell
+  end)
+end
+
+---@param columns gpuhost.Column[]
+---@param rows table[]
+---@return string
+function grid.table(columns, rows)
+  local filled, lines = fill(columns, rows, tostring), {}
+  fit(filled, available_width())
+  for row = 0, #rows do
+    lines[row + 1] = table.concat(aligned(filled, row), (" "):rep(GAP)):match("^(.*%S)") or ""
+  end
+  lines[1] = bold(lines[1])
+  return table.concat(lines, "\n") .. "\n"
+end
+
+---@param value string
+---@return string
+function grid.markdown_text(value)
+  local escaped = value:gsub("[\\`*|<>%[%]&~#$]", "\\%0"):gsub("%f[%w_]_+", function(run)
+    return (run:gsub("_", "\\_"))
+  end)
+  return (escaped:gsub("^ +", function(indent)
+    return ("&nbsp;"):rep(#indent)
+  end))
+end
+
+---@param columns gpuhost.Column[]
+---@param rows table[]
+---@return string
+function grid.markdown(columns, rows)
+  local filled, lines = fill(columns, rows, grid.markdown_text), {}
+  for row = 0, #rows do
+    lines[row + 1] = aligned(filled, row)
+  end
+  table.insert(
+    lines,
+    2,
+    tables.map(filled, function(column)
+      return ("-"):rep(column.width - 1) .. (column.is_text and "-" or ":")
+    end)
+  )
+  return table.concat(tables.map(lines, function(cells)
+    return "| " .. table.concat(cells, " | ") .. " |\n"
+  end))
+end
+
+---Text that a spreadsheet would run as a formula gets a leading apostrophe.
+---@param value any
+---@return string
+local function csv_cell(value)
+  if type(value) ~= "string" then
+    return grid.plain(value)
+  end
+  local safe = text.valid_utf8(value):gsub("[^%C\t\r\n]", text.printable):gsub("^[=+@\t\r-]", "'%0")
+  return safe:find('[",\r\n]') and '"' .. safe:gsub('"', '""') .. '"' or safe
+end
+
+---@param keys string[]
+---@param rows table[]
+---@return string
+function grid.csv(keys, rows)
+  local lines = { table.concat(tables.map(keys, csv_cell), ",") }
+  for i, row in ipairs(rows) do
+    lines[i + 1] = table.concat(
+      tables.map(keys, function(key)
+        return csv_cell(row[key])
+      end),
+      ","
+    )
+  end
+  return table.concat(lines, "\n") .. "\n"
+end
+
+---Joins phrases with commas, starting a new line wherever the terminal would wrap: between phrases, or between the
+---words of one that is too long for any line.
+---@param label string
+---@param phrases string[]
+---@return string
+function grid.phrases(label, phrases)
+  local lines, width = { label }, available_width()
+  local function append(piece)
+    if #lines[#lines] > #label and text.width(lines[#lines] .. piece) + 1 > width then
+      lines[#lines + 1] = (" "):rep(#label)
+    end
+    lines[#lines] = lines[#lines] .. " " .. piece
+  end
+  for i, phrase in ipairs(phrases) do
+    local piece = text.printable(phrase) .. (i < #phrases and "," or "")
+    for part in piece:gmatch(#label + 1 + text.width(piece) > width and "[^ ]+" or ".+") do
+      append(part)
+    end
+  end
+  return table.concat(lines, "\n")
+end
+
+return grid

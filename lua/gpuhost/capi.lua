@@ -1,9 +1,0 @@
--- The host's C functions, declared from the text of bindings/*.h.
-local ffi = require("ffi")
-local native = require("gpuhost.native")
-
-ffi.cdef(native.declarations)
-
----@type any
-local C = ffi.C
-return C

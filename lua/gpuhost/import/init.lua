@@ -1,0 +1,154 @@
+-- Turns other tools' traces into run files. Each format is one module of gpuhost/import, listed in FORMATS.
+local ffi = require("ffi")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local files = require("gpuhost.files")
+local guess = require("gpuhost.import.guess")
+local inputs = require("gpuhost.files.inputs")
+local run_file = require("gpuhost.runfile")
+local stage = require("gpuhost.import.stage")
+local tables = require("gpuhost.base.tables")
+
+local import = {}
+
+---@class gpuhost.ImportOptions
+---@field force? boolean replace the run file if it exists
+---@field nsys? string the tool for a binary report; found by nsight.find without this
+---@field ncu? string
+---@field facts? table<string, string|number> keys of the `run` view, which replace the reader's own
+
+---@class gpuhost.ImportJob
+---@field path string the file to read
+---@field stage gpuhost.Stage
+---@field scratch string a folder that is removed afterwards
+---@field options gpuhost.ImportOptions
+
+---@class gpuhost.Format
+---@field recognises fun(head: string, path: string): boolean given the file's first bytes
+---@field read fun(job: gpuhost.ImportJob) fills the stage, or calls stage.refuse
+
+-- In the order in which they are asked. CSV may start anywhere in a file, so it comes last.
+local FORMATS = { "nsys_sqlite", "nsys_report", "ncu_report", "kineto", "ncu_csv" }
+
+---@param path string
+---@return string? head
+---@return string? problem
+local function read_head(path)
+  local kind = C.gh_path_kind(path)
+  if kind ~= C.GH_PATH_FILE and kind ~= C.GH_PATH_MISSING then
+    return nil, ("'%s' is not a file"):format(path)
+  end
+  local file, problem = io.open(path, "rb")
+  if not file then
+    return nil, ("cannot open '%s': %s"):format(path, tostring(problem):match(".*: (.*)"))
+  end
+  local head = file:read(guess.HEAD_BYTES) or ""
+  file:close()
+  return head
+end
+
+---@param head string
+---@return boolean
+local function is_run_file(head)
+  return head:sub(1, 16) == "SQLite format 3\0" and head:sub(69, 72) == "GPUH" -- application_id
+end
+
+---Whether this is a readable file, and no run file.
+---@param path string
+---@return boolean
+function import.is_foreign(path)
+  local head = read_head(path)
+  return head ~= nil and not is_run_file(head)
+end
+
+---@param path string
+---@return gpuhost.Format
+local function recognise(path)
+  local head, problem = read_head(path)
+  if not head then
+    errors.raise("%s", problem)
+  elseif is_run_file(head) then
+    errors.raise("'%s' is a run file already", path)
+  end
+  ---@cast head string
+  for _, name in ipairs(FORMATS) do
+    local format = require("gpuhost.import." .. name)
+    if format.recognises(head, path) then
+      return format
+    end
+  end
+  error(guess.refusal(path), 0)
+end
+
+---Imports into a folder of its own, and lets `use` have the run file before that folder is removed.
+---@param path string
+---@param parent string where to put the folder
+---@param options gpuhost.ImportOptions
+---@param use fun(run_path: string): any
+---@return any result of `use`
+local function with_import(path, parent, options, use)
+  local format, made = recognise(path), ffi.new("const char *[1]")
+  errors.check(C.gh_scratch_create(parent, made))
+  local scratch, staged = ffi.string(made[0]), nil
+  C.gh_withhold_every_home(not options.facts) -- With facts it is this user's own run, under a tool.
+  local ok, result = pcall(function()
+    staged = stage.open(path, scratch)
+    staged:set_facts({ status = "finished" })
+    format.read({ path = path, stage = staged, scratch = scratch, options = options })
+    staged:set_facts(tables.merge({
+      source_file = files.name_of(path),
+      gpuhost_version = ffi.string(C.gh_version_of("gpuhost")),
+    }, options.facts))
+    staged:write(scratch .. "/run.sqlite")
+    return use(scratch .. "/run.sqlite")
+  end)
+  C.gh_withhold_every_home(false)
+  if staged then
+    staged:close()
+  end
+  C.gh_scratch_remove(scratch)
+  return errors.rethrow(ok, result)
+end
+
+---Writes a run file from a trace. If that fails, whatever was at `run_path` is still there.
+---@param source_path string
+---@param run_path string
+---@param options gpuhost.ImportOptions?
+function import.convert(source_path, run_path, options)
+  options = options or {}
+  local kind = C.gh_path_kind(run_path)
+  for _, suffix in ipairs({ "", "-wal", "-shm", "-journal" }) do
+    if C.gh_path_is_same(source_path, run_path .. suffix) then
+      errors.raise("'%s' is the file to import, so it cannot be the run file too", run_path .. suffix)
+    end
+  end
+  if kind ~= C.GH_PATH_MISSING and kind ~= C.GH_PATH_FILE then
+    errors.raise("'%s' is not a file", run_path)
+  elseif kind == C.GH_PATH_FILE and not options.force then
+    errors.raise("'%s' exists; --force replaces it", run_path)
+  end
+  with_import(source_path, files.folder_of(run_path), options, function(written)
+    if kind == C.GH_PATH_FILE and not inputs.may_be_run(run_path) then
+      errors.raise("the output '%s' is no run file, so not even --force replaces it", run_path)
+    end
+    for _, suffix in ipairs({ "-wal", "-shm", "-journal" }) do
+      os.remove(run_path .. suffix) -- SQLite would replay an earlier file's log into this one.
+    end
+    local is_moved, problem = os.rename(written, run_path)
+    if not is_moved then
+      errors.raise("cannot create '%s': %s", run_path, tostring(problem):match(".*: (.*)"))
+    end
+  end)
+end
+
+---Opens a trace as a run file that has no name on disk, and is gone once closed.
+---@param path string
+---@return gpuhost.RunFile
+function import.open(path)
+  local parent = os.getenv("TMPDIR")
+  local file = with_import(path, parent ~= "" and parent or "/tmp", {}, run_file.open_own)
+  file.path = path
+  return file
+end
+
+return import

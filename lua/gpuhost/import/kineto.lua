@@ -1,0 +1,82 @@
+-- The JSON traces of PyTorch's profiler, plain or gzipped. host/store/import/kineto_read.c does the reading.
+local ffi = require("ffi")
+local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local guess = require("gpuhost.import.guess")
+local log = require("gpuhost.base.log")
+local text = require("gpuhost.base.text")
+
+local kineto = {}
+
+---Any JSON object or list of objects, since the events may come after any amount of metadata.
+---@param head string
+---@param path string
+---@return boolean
+function kineto.recognises(head, path)
+  local start = guess.unpacked(head, path):gsub("^\239\187\191", "")
+  local is_blank_so_far = #start == guess.HEAD_BYTES and start:find("^%s*[{%[]?%s*$")
+  local is_json = start:find('^%s*{%s*"') or start:find('^%s*%[%s*{%s*"') or is_blank_so_far
+  return is_json and not start:find("\n==PROF== ") or false -- A program's output can come before ncu's.
+end
+
+---@param name integer a gh_name
+---@return string?
+local function text_of(name)
+  return name ~= 0 and ffi.string(C.gh_name_text(name)) or nil
+end
+
+---@param summary any a gh_kineto_summary
+---@return string? damage what is wrong with the file
+local function damage_of(summary)
+  local phrases, broken = {}, tonumber(summary.damaged_count) --[[@as integer]]
+  phrases[1] = summary.is_corrupt and "its gzip stream is damaged" or summary.is_cut and "it is cut off" or nil
+  phrases[#phrases + 1] = broken > 0 and text.counted(broken, "event") .. " could not be read" or nil
+  return phrases[1] and table.concat(phrases, " and ")
+end
+
+---@param staged gpuhost.Stage
+---@param summary any
+local function add_facts(staged, summary)
+  local devices = {}
+  for id = 0, C.GH_KINETO_MAX_DEVICES - 1 do
+    devices[#devices + 1] = summary.device_is_used[id] and { device = id } or nil
+  end
+  staged:set_devices(function(id)
+    return text_of(summary.device_models[id])
+  end, devices)
+  local epoch_ns = summary.start_epoch_ns >= 0 and summary.start_epoch_ns or nil
+  staged:set_facts({
+    source = "kineto",
+    rank = summary.rank >= 0 and tonumber(summary.rank) or nil,
+    world_size = summary.world_size > 0 and tonumber(summary.world_size) or nil,
+    host = text_of(summary.host),
+    start_epoch_ns = epoch_ns and tostring(epoch_ns):match("%d+"),
+    started_at = epoch_ns and os.date("!%Y-%m-%dT%H:%M:%SZ", tonumber(epoch_ns / 1000000000) --[[@as integer]]),
+    device = text_of(summary.own_device),
+    device_model = text_of(summary.own_device_model),
+  })
+end
+
+---@param job gpuhost.ImportJob
+function kineto.read(job)
+  local summary = ffi.new("gh_kineto_summary") --[[@as any]]
+  if C.gh_kineto_read(job.path, job.stage.events, summary) ~= C.GH_OK then
+    job.stage:refuse("%s", errors.from_host())
+  end
+  local damage = damage_of(summary)
+  if summary.event_count == 0 then
+    if damage and (summary.has_schema or summary.is_cut and summary.unknown_count == 0 or summary.is_corrupt) then
+      job.stage:refuse("%s, and it has no whole event", damage)
+    elseif not summary.has_event_list or summary.unknown_count > 0 and not summary.has_schema then
+      error(guess.refusal(job.path), 0)
+    end
+  end
+  add_facts(job.stage, summary)
+  if damage then
+    local count = text.counted(tonumber(summary.event_count) --[[@as integer]], "event")
+    log.warning("'%s' is incomplete: %s; the figures are those of the %s read", job.path, damage, count)
+    job.stage:set_facts({ source_damage = damage, status = summary.is_cut and "unfinished" or nil })
+  end
+end
+
+return kineto

@@ -1,0 +1,274 @@
+-- A run file opened for reading: gh.open.
+local ffi = require("ffi")
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local errors = require("gpuhost.base.errors")
+local files = require("gpuhost.files")
+local new_table = require("table.new")
+
+local run_file = { opened_paths = {} } -- A set, for gpuhost.runfile.damage.
+
+---@class gpuhost.RunFile
+---@field path string
+---@field handle ffi.cdata*? the library's own; nil once closed
+---@field whole gpuhost.RunFile? the library's own, like the next five: set in a part that gpuhost.runfile.cut made
+---@field head string?
+---@field process integer?
+---@field backlog_end_ns integer?
+---@field holes gpuhost.Window[]?
+---@field windows gpuhost.Window[]?
+local RunFile = {}
+RunFile.__index = RunFile
+
+---Takes over an open gh_reader.
+---@param handle ffi.cdata*
+---@param path string what messages call it
+---@return gpuhost.RunFile
+function run_file.wrap(handle, path)
+  return setmetatable({ path = path, handle = ffi.gc(handle, C.gh_reader_close) }, RunFile)
+end
+
+---Opens a run file, and refuses any other.
+---@param path string
+---@return gpuhost.RunFile
+function run_file.open_own(path)
+  local out = ffi.new("gh_reader *[1]")
+  errors.check(C.gh_reader_open(path, out))
+  run_file.opened_paths[path] = true
+  return run_file.wrap(out[0], path)
+end
+
+---Opens a run file, or a temporary import of another tool's trace.
+---@param path string
+---@return gpuhost.RunFile
+function run_file.open(path)
+  local import = require("gpuhost.import")
+  return import.is_foreign(check.text(path, "the path")) and import.open(path) or run_file.open_own(path)
+end
+
+---A second call does nothing.
+function RunFile:close()
+  if self.handle then
+    C.gh_reader_close(ffi.gc(self.handle, nil))
+    self.handle = nil
+  end
+end
+
+local cell = ffi.new("gh_cell") --[[@as any]]
+
+---@param query ffi.cdata*
+---@param parameter integer from 0
+---@param value any
+---@return integer status
+function run_file.bind(query, parameter, value)
+  cell.type = C.GH_CELL_NULL
+  if type(value) == "string" then
+    cell.type, cell.text, cell.text_bytes = C.GH_CELL_TEXT, value, #value
+  elseif check.is_integer(value) or ffi.istype("int64_t", value) then
+    cell.type, cell.integer = C.GH_CELL_INTEGER, value
+  elseif value ~= nil then
+    cell.type, cell.real =
+      C.GH_CELL_REAL, check.that(type(value) == "number", value, "a parameter", "a number or a string")
+  end
+  return C.gh_query_bind(query, parameter, cell)
+end
+
+---@param query ffi.cdata*
+---@param column integer from 0
+---@param is_exact boolean whether an integer beyond 2^53 stays one
+---@return any
+local function value_at(query, column, is_exact)
+  C.gh_query_cell(query, column, cell)
+  if cell.type == C.GH_CELL_INTEGER then
+    local integer = cell.integer
+    return is_exact and (integer < -2 ^ 53 or integer > 2 ^ 53) and integer or tonumber(integer)
+  elseif cell.type == C.GH_CELL_TEXT then
+    return ffi.string(cell.text, cell.text_bytes)
+  end
+  return cell.type == C.GH_CELL_REAL and cell.real or nil
+end
+
+---@param query ffi.cdata*
+---@return string[]
+local function column_names(query)
+  local columns, is_taken = {}, {}
+  for i = 1, C.gh_query_column_count(query) do
+    local name = ffi.string(C.gh_query_column_name(query, i - 1))
+    local unique, copy = name, 1
+    while is_taken[unique] do
+      copy = copy + 1
+      unique = name .. ":" .. copy
+    end
+    columns[i], is_taken[unique] = unique, true
+  end
+  return columns
+end
+
+---@param file gpuhost.RunFile
+---@param status integer
+local function must(file, status)
+  if status ~= C.GH_OK then
+    errors.raise("cannot query '%s': %s", file.path, errors.from_host())
+  end
+end
+
+---One statement with its parameters bound, for C to step through.
+---@param file gpuhost.RunFile
+---@param sql string
+---@param ... number|string|nil
+---@return ffi.cdata* query a gh_query, with a finalizer
+function run_file.prepare(file, sql, ...)
+  if not file.handle then
+    errors.raise("'%s' has been closed", file.path)
+  end
+  local out = ffi.new("gh_query *[1]")
+  must(file, C.gh_query_open(file.handle, check.text(sql, "the query"), out))
+  local query = ffi.gc(out[0], C.gh_query_close)
+  for i = 1, select("#", ...) do
+    must(file, run_file.bind(query, i - 1, (select(i, ...))))
+  end
+  return query
+end
+
+---Calls `visit` with each row of one statement, and keeps none.
+---@param file gpuhost.RunFile
+---@param sql string
+---@param is_exact boolean
+---@param visit fun(row: table<string, any>)
+---@param ... number|string|nil
+---@return string[] columns
+local function stream(file, sql, is_exact, visit, ...)
+  local query, has_row = run_file.prepare(file, sql, ...), ffi.new("bool[1]")
+  local columns = column_names(query)
+  must(file, C.gh_query_step(query, has_row))
+  while has_row[0] do
+    local row = new_table(0, #columns)
+    for i = 1, #columns do
+      row[columns[i]] = value_at(query, i - 1, is_exact)
+    end
+    visit(row)
+    must(file, C.gh_query_step(query, has_row))
+  end
+  C.gh_query_close(ffi.gc(query, nil))
+  return columns
+end
+
+---Runs one read-only statement. NULL is nil, and an integer beyond 2^53 is an int64_t. A second column of one
+---name is "name:2".
+---@param sql string
+---@param ... number|string|nil the values of its parameters
+---@return table<string, any>[] rows
+---@return string[] columns
+function RunFile:sql(sql, ...)
+  local rows = {}
+  local columns = stream(self, sql, true, function(row)
+    rows[#rows + 1] = row
+  end, ...)
+  return rows, columns
+end
+
+---A query on the private tables, made to see no more of them than the file has, if it is a part.
+---@param file gpuhost.RunFile
+---@param sql string
+---@return string
+function run_file.in_part(file, sql)
+  if not file.head then
+    return sql
+  end
+  local body = sql:gsub("^%s+", "")
+  while body:find("^%-%-") do
+    body = body:gsub("^[^\n]*%s*", "")
+  end
+  return file.head .. body:gsub("^WITH", ",")
+end
+
+---One of the queries in host/store/sql, fitted to the file if it is a part.
+---@param file gpuhost.RunFile
+---@param name string
+---@return string
+function run_file.text_of(file, name)
+  return run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql")))
+end
+
+---The rows of one of the queries in host/store/sql. Reports do arithmetic on them, so all numbers are doubles.
+---@param file gpuhost.RunFile
+---@param name string
+---@param ... any
+---@return table<string, any>[]
+function run_file.query(file, name, ...)
+  local rows = {}
+  run_file.each(file, name, function(row)
+    rows[#rows + 1] = row
+  end, ...)
+  return rows
+end
+
+---As run_file.query, for more rows than should be in memory at once.
+---@param file gpuhost.RunFile
+---@param name string
+---@param visit fun(row: table<string, any>)
+---@param ... any
+function run_file.each(file, name, visit, ...)
+  stream(file, run_file.text_of(file, name), false, visit, ...)
+end
+
+---@param file gpuhost.RunFile
+---@param encoded string
+---@return any
+function run_file.decode_json(file, encoded)
+  local root, by_id = nil, {}
+  for _, part in ipairs((file:sql("SELECT id, parent, key, type, atom FROM json_tree(?)", encoded))) do
+    local value = (part.type == "object" or part.type == "array") and {} or part.atom
+    if part.type == "true" or part.type == "false" then
+      value = part.type == "true"
+    end
+    by_id[part.id] = value
+    if part.parent then
+      local holder = by_id[part.parent]
+      holder[type(part.key) == "number" and part.key + 1 or part.key] = value
+    else
+      root = value
+    end
+  end
+  return root
+end
+
+local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides" }
+local NUMBER_FACTS = {
+  "cpu_wait_share",
+  "exit_code",
+  "graph_launch_count",
+  "graph_launch_ns",
+  "local_rank",
+  "rank",
+  "seed",
+  "threads",
+  "world_size",
+}
+
+---The `run` view as a table, with numbers and JSON values decoded.
+---@return table<string, any>
+function RunFile:facts()
+  local facts = {}
+  for _, row in ipairs((self:sql("SELECT key, CAST(value AS TEXT) AS value FROM run"))) do
+    facts[tostring(row.key)] = row.value
+  end
+  for _, key in ipairs(LIST_FACTS) do
+    local value = facts[key] and run_file.decode_json(self, facts[key])
+    facts[key] = type(value) == "table" and value or {}
+  end
+  for _, key in ipairs(NUMBER_FACTS) do
+    facts[key] = tonumber(facts[key] or "")
+  end
+  facts.file = self.path
+  return facts
+end
+
+---What `gpuhost report --format json` prints, as a table.
+---@param options? gpuhost.ReportOptions
+---@return gpuhost.Report
+function RunFile:report(options)
+  return require("gpuhost.report").build(self, options)
+end
+
+return run_file

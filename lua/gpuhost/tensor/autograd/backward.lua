@@ -1,0 +1,181 @@
+-- The backward pass: runs the tape from a result back to the leaves.
+local C = require("gpuhost.base.capi")
+local check = require("gpuhost.base.check")
+local context = require("gpuhost.base.context")
+local dispatch = require("gpuhost.tensor.dispatch")
+local errors = require("gpuhost.base.errors")
+local names = require("gpuhost.base.names")
+local native = require("gpuhost.base.native")
+local operator = require("gpuhost.tensor.operator")
+local ranges = require("gpuhost.session.ranges")
+local scope = require("gpuhost.tensor.scope")
+local span = require("gpuhost.tensor.span")
+local stream_order = require("gpuhost.tensor.autograd.stream_order")
+local tables = require("gpuhost.base.tables")
+local tensor = require("gpuhost.tensor")
+
+---@class gpuhost.Tensor
+local Tensor = tensor.Tensor
+
+---@param node gpuhost.Node
+local function check_runnable(node)
+  local where = ("%s at %s"):format(node.operator.name, names.text(node.origin.source))
+  if not node.values then
+    errors.raise("backward: an earlier pass released what %s saved; give that one retain_graph = true", where)
+  end
+  for _, saved in ipairs(node.saved) do
+    if C.gh_tensor_version(tensor.handle(saved.tensor)) ~= saved.version then
+      local shape = tensor.shape_text(saved.tensor:shape())
+      errors.raise("backward: a tensor of shape %s that %s saved has since been changed in place", shape, where)
+    end
+  end
+end
+
+---The nodes behind `root`, youngest first. That order respects the dependencies and keeps each layer's nodes
+---together. They are checked here, so that a pass that cannot finish changes no gradient.
+---@param root gpuhost.Node?
+---@return gpuhost.Node[]
+local function schedule(root)
+  local nodes, is_listed = { root }, {}
+  for _, node in ipairs(nodes) do
+    if not node.values or #node.saved > 0 then
+      check_runnable(node)
+    end
+    for _, edge in ipairs(node.edges) do
+      if edge.node and not is_listed[edge.node] then
+        is_listed[edge.node], nodes[#nodes + 1] = true, edge.node
+      end
+    end
+  end
+  table.sort(nodes, function(a, b)
+    return a.sequence > b.sequence
+  end)
+  return nodes
+end
+
+---Closes and opens ranges until those of module path `to` are open in place of those of `from`.
+---@param from gpuhost.ModulePath?
+---@param to gpuhost.ModulePath?
+local function reopen(from, to)
+  if from == to then
+    return
+  elseif from and (not to or from.depth >= to.depth) then
+    ranges.pop()
+    reopen(from.parent, to)
+  elseif to then
+    reopen(from, to.parent)
+    ranges.push(to.name)
+  end
+end
+
+---Adds a gradient, which it takes over, to a sum that may be nil. Whatever nothing else uses is reused.
+---@param sum gpuhost.Tensor?
+---@param grad gpuhost.Tensor
+---@param is_leaf boolean a leaf's sum is contiguous and never shared, and stays the same tensor
+---@param origin gpuhost.Span
+---@return gpuhost.Tensor
+local function accumulate(sum, grad, is_leaf, origin)
+  if not sum and (not is_leaf or C.gh_tensor_is_exclusive(grad.handle)) then
+    return grad
+  end
+  local about = { name = "accumulate_grad", shapes = span.shapes({ grad }), source = origin.source }
+  local total = span.run(about, function()
+    if not sum then
+      return grad:clone()
+    elseif is_leaf or C.gh_tensor_is_exclusive(sum.handle) then
+      return sum:add_(grad)
+    end
+    return C.gh_tensor_is_exclusive(grad.handle) and grad:add_(sum) or sum + grad
+  end)
+  for _, part in ipairs({ grad, sum }) do
+    if part ~= total then
+      part:free()
+    end
+  end
+  return total
+end
+
+---@param leaf gpuhost.Tensor
+---@param grad gpuhost.Tensor
+---@param origin gpuhost.Span
+local function accumulate_leaf(leaf, grad, origin)
+  if leaf.handle then
+    leaf.grad = accumulate(leaf.grad and leaf.grad.handle and leaf.grad or nil, grad, true, origin)
+  else
+    grad:free()
+  end
+end
+
+---@param root gpuhost.Tensor
+---@param seed gpuhost.Tensor?
+---@param retain_graph boolean
+---@param order gpuhost.StreamOrder? unless all work is on one stream
+local function run(root, seed, retain_graph, order)
+  local nodes = schedule(root.node)
+  local origin = { name = "seed_grad", shapes = span.shapes({ root }), source = native.source_line(true) }
+  seed = span.run(origin, function()
+    local first = dispatch.allocate(root:shape(), root.dtype, root.device)
+    return dispatch.update("copy", nil, { first }, seed or 1)
+  end)
+  if not root.node then
+    return accumulate_leaf(root, seed, origin)
+  end
+
+  if order then
+    order:hand_over(root.node)
+  end
+  local pending, open_path = { [root.node] = seed }, nil
+  for _, node in ipairs(nodes) do
+    local grad = pending[node]
+    if grad and context.observed then
+      reopen(open_path, node.module_path)
+      open_path = node.module_path
+    end
+    if grad and order then
+      order:enter(node)
+    end
+    context.may_consume_saved = not retain_graph
+    local grads = grad and scope.run(operator.differentiate, node, grad) or {}
+    if grad then
+      grad:free()
+    end
+    if not retain_graph then
+      node:release_saved()
+    end
+    for i, edge in ipairs(node.edges) do
+      if grads[i] and order then
+        order:pass_along(node, edge)
+      end
+      if grads[i] and edge.node then
+        pending[edge.node] = accumulate(pending[edge.node], grads[i], false, node.origin)
+      elseif grads[i] then
+        accumulate_leaf(edge.leaf, grads[i], node.origin)
+      end
+    end
+  end
+end
+
+local OPTIONS = { grad = tensor.check, retain_graph = check.boolean }
+
+---Adds the gradient of this tensor to `.grad` of every leaf that it was computed from.
+---@param options? { grad?: gpuhost.Tensor, retain_graph?: boolean } grad is needed for more than one element
+function Tensor:backward(options)
+  local checked = check.options(options, OPTIONS)
+  local shape = tensor.shape_text(tensor.check(self):shape())
+  if not self.requires_grad then
+    errors.raise("backward: nothing that this %s tensor was computed from has requires_grad", shape)
+  elseif not checked.grad and self:numel() ~= 1 then
+    errors.raise("backward: a tensor of shape %s needs { grad = ... }, or reduce it to one number", shape)
+  elseif checked.grad and tensor.shape_text(checked.grad:shape()) ~= shape then
+    errors.raise("backward: grad has shape %s, the tensor %s", tensor.shape_text(checked.grad:shape()), shape)
+  end
+  local floor = ranges.enter()
+  local order = context.has_side_streams and not context.graph and stream_order.new() or nil -- A capture has one.
+  local outcome = tables.pack(xpcall(scope.run, errors.locate, run, self, checked.grad, checked.retain_graph, order))
+  ranges.leave(floor, false)
+  context.may_consume_saved = false
+  if order then
+    order:finish()
+  end
+  errors.rethrow(tables.unpack(outcome))
+end

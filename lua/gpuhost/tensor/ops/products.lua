@@ -1,0 +1,130 @@
+-- Matrix products and attention.
+local arguments = require("gpuhost.tensor.ops.arguments")
+local check = require("gpuhost.base.check")
+local dispatch = require("gpuhost.tensor.dispatch")
+local operator = require("gpuhost.tensor.operator")
+local tensor = require("gpuhost.tensor")
+
+---@class gpuhost.Tensor
+local Tensor = tensor.Tensor
+
+local PLAIN = { alpha = 1, beta = 1 }
+
+---@param a gpuhost.Tensor
+---@param b gpuhost.Tensor
+---@param bias? gpuhost.Tensor
+---@return gpuhost.Tensor
+local function multiply(a, b, bias)
+  return (dispatch.launch("matmul", PLAIN, a, b, bias))
+end
+
+---All leading axes as the rows of one matrix.
+---@param x gpuhost.Tensor
+---@return gpuhost.Tensor
+local function as_rows(x)
+  return x:dim() == 1 and x:unsqueeze(0) or x:flatten(0, -2)
+end
+
+---The matrix product. Leading axes are a batch and broadcast; a vector acts as a row on the left and as a
+---column on the right.
+---@type fun(a: gpuhost.Tensor, b: gpuhost.Tensor): gpuhost.Tensor
+Tensor.matmul = operator.define("matmul", {
+  has_temporaries = true,
+  prepare = function(a, b)
+    local left, right = tensor.check(a):shape(), tensor.check(b, "the second operand"):shape()
+    if #left == 0 or left[#left] ~= right[math.max(#right - 1, 1)] then
+      check.fail("shapes %s and %s cannot be multiplied", tensor.shape_text(left), tensor.shape_text(right))
+    end
+    return a, b
+  end,
+  forward = function(a, b)
+    local result = multiply(a:dim() == 1 and a:unsqueeze(0) or a, b:dim() == 1 and b:unsqueeze(1) or b)
+    result = a:dim() == 1 and result:squeeze(-2) or result
+    return b:dim() == 1 and result:squeeze(-1) or result
+  end,
+  needs = { { 2 }, { 1 } },
+  backward = function(grad, a, b)
+    grad = b:dim() == 1 and grad:unsqueeze(-1) or grad
+    grad = a:dim() == 1 and grad:unsqueeze(-2) or grad
+    local a_grad, b_grad
+    if a.requires_grad then
+      a_grad = multiply(grad, b:dim() == 1 and b:unsqueeze(0) or b:transpose(-1, -2))
+    end
+    if b.requires_grad and b:dim() <= 2 then -- One product adds up the whole batch.
+      b_grad = multiply(as_rows(a):t(), as_rows(grad)):view(b:shape())
+    elseif b.requires_grad then
+      b_grad = multiply(a:dim() == 1 and a:unsqueeze(1) or a:transpose(-1, -2), grad)
+    end
+    return a_grad, b_grad
+  end,
+})
+
+---x times the transpose of a weight of shape [out, in], plus a bias.
+---@type fun(x: gpuhost.Tensor, weight: gpuhost.Tensor, bias?: gpuhost.Tensor): gpuhost.Tensor
+Tensor.linear = operator.define("linear", {
+  has_temporaries = true,
+  prepare = function(x, weight, bias)
+    local shape, weight_shape = tensor.check(x):shape(), tensor.check(weight, "the weight"):shape()
+    if #weight_shape ~= 2 or shape[#shape] ~= weight_shape[2] then
+      check.fail(
+        "an input of shape %s does not fit a weight of shape %s, which is [out, in]",
+        tensor.shape_text(shape),
+        tensor.shape_text(weight_shape)
+      )
+    end
+    return x, weight, bias ~= nil and tensor.check(bias, "the bias") or nil
+  end,
+  forward = function(x, weight, bias)
+    if x:dim() == 1 then
+      return multiply(x:unsqueeze(0), weight:t(), bias):squeeze(0)
+    end
+    return multiply(x, weight:t(), bias)
+  end,
+  needs = { { 2 }, { 1 } },
+  backward = function(grad, x, weight, bias)
+    local rows = as_rows(grad)
+    -- A weight that is stored as [in, out] gets its gradient in that order too, which saves a transposing copy.
+    local is_flipped = tensor.is_tensor(weight) and weight:stride(0) == 1 and weight:stride(1) > 1
+    return x.requires_grad and multiply(rows, weight):view(x:shape()),
+      weight.requires_grad and (is_flipped and multiply(as_rows(x):t(), rows):t() or multiply(rows:t(), as_rows(x))),
+      arguments.wants_grad(bias) and grad
+  end,
+})
+
+local ATTENTION_OPTIONS = { causal = check.boolean, scale = check.number, window = check.count }
+
+---@param options table
+---@return table
+local function attention_attributes(options)
+  return { causal = options.causal, scale = options.scale, has_window = options.window ~= nil, window = options.window }
+end
+
+local NEEDS_ALL = { 1, 2, 3, 5, 6 }
+
+---@alias gpuhost.AttentionOptions { causal?: boolean, window?: integer, scale?: number }
+
+---softmax(q k' * scale) v for tensors of shape [batch, heads, positions, channels]. k and v may have fewer
+---heads, each shared by consecutive query heads. A causal query sees the keys up to its own position, the
+---queries being the last positions; with a window, which implies causal, only its own and `window` before.
+---@type fun(q: gpuhost.Tensor, k: gpuhost.Tensor, v: gpuhost.Tensor, options?: gpuhost.AttentionOptions): gpuhost.Tensor
+Tensor.attention = operator.define("attention", {
+  has_temporaries = true,
+  result_count = 1,
+  prepare = function(q, k, v, options)
+    options = check.options(options, ATTENTION_OPTIONS)
+    if options.causal == nil then
+      options.causal = options.window ~= nil
+    end
+    options.scale = options.scale or (1 / math.sqrt(tensor.check(q, "q"):size(-1)))
+    return q, tensor.check(k, "k"), tensor.check(v, "v"), options
+  end,
+  forward = function(q, k, v, options)
+    return dispatch.launch("attention", attention_attributes(options), q, k, v)
+  end,
+  needs = { NEEDS_ALL, NEEDS_ALL, NEEDS_ALL },
+  backward = function(grad, q, k, v, options, result, log_sums)
+    local attributes = attention_attributes(options)
+    log_sums = log_sums or select(2, dispatch.launch("attention", attributes, q, k, v)) -- A replaced forward has none.
+    return dispatch.launch("attention_backward", attributes, grad, q, k, v, result, log_sums)
+  end,
+})
