@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads record table kineto step step-costs busy-core timer gate trace-gate)
+known=(start overheads growth record table kineto step step-costs busy-core timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -21,6 +21,7 @@ for part in "${parts[@]}"; do
   case $part in
     start) "$python" tests/bench/start.py ;;
     overheads) "$python" tests/bench/overheads.py ;;
+    growth) "$python" tests/bench/growth.py ;;
     record) tests/bench/nvtx_cost.sh ;;
     table) "$python" tests/bench/operator_table.py ;;
     kineto) "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_report.py ;;

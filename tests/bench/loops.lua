@@ -3,24 +3,33 @@ local ffi = require("ffi")
 local gh = require("gpuhost")
 
 local opts = gh.options({
-  loop = { default = "push", choices = { "push", "range", "add" }, help = "what each turn does" },
+  loop = {
+    default = "push",
+    choices = { "push", "range", "add", "taped", "traced", "in-place" },
+    help = "what each turn does: a range, in two ways, or an add of four kinds",
+  },
   count = { default = 1e6, type = "integer", min = 100, help = "turns" },
 })
 
 ffi.cdef("int clock_gettime(int clock, int64_t *seconds_and_nanoseconds);")
-local WALL, THREAD = 1, 3
+local CLOCK_MONOTONIC = 1
 
-local function now_ns(clock)
+local function now_ns()
   local time = ffi.new("int64_t[2]")
-  ffi.C.clock_gettime(clock, time)
+  ffi.C.clock_gettime(CLOCK_MONOTONIC, time)
   return time[0] * 1e9 + time[1]
 end
 
-local a, b = gh.ones({ 4 }), gh.ones({ 4 })
+local a, b = gh.ones({ 4 }, { requires_grad = opts.loop == "taped" }), gh.ones({ 4 })
 local function nothing() end
 local function hundred_adds()
   for _ = 1, 100 do
     local _ = a + b
+  end
+end
+local function hundred_adds_in_place()
+  for _ = 1, 100 do
+    a:add_(b)
   end
 end
 
@@ -36,17 +45,16 @@ function loops.range()
     gh.range("range", nothing)
   end
 end
-function loops.add()
+local function adds()
   for _ = 1, opts.count / 100 do
-    gh.scope(hundred_adds)
+    gh.scope(opts.loop == "in-place" and hundred_adds_in_place or hundred_adds)
   end
 end
 
-if opts.loop ~= "add" then
+if loops[opts.loop] or opts.loop == "traced" then
   gh.trace.start()
 end
-local thread_ns, wall_ns = now_ns(THREAD), now_ns(WALL)
-loops[opts.loop]()
-thread_ns, wall_ns = tonumber(now_ns(THREAD) - thread_ns), tonumber(now_ns(WALL) - wall_ns)
-gh.metric("thread_ns", thread_ns / opts.count)
-gh.metric("wall_ns", wall_ns / opts.count)
+local start_ns = now_ns()
+local loop = loops[opts.loop] or adds
+loop()
+gh.metric("wall_ns", tonumber(now_ns() - start_ns) / opts.count)

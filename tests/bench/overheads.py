@@ -17,8 +17,8 @@ from pathlib import Path
 LOOPS = str(Path(__file__).resolve().with_name("loops.lua"))
 MILLION = 10**6
 TORCH_ADD = """
-import time, torch
-a, b = torch.ones(4), torch.ones(4)
+import sys, time, torch
+a, b = torch.ones(4, requires_grad=sys.argv[1] == "taped"), torch.ones(4)
 def hundred_adds():
     for _ in range(100):
         a + b
@@ -31,11 +31,11 @@ print((time.perf_counter_ns() - started) / 1e6)
 Figures = dict[str, float]
 
 
-def run(command: list[str]) -> tuple[str, Figures]:
-    """What the command prints, with its time and peak resident size."""
-    with tempfile.TemporaryFile() as log:
+def run(command: list[str], typed: str | None = None) -> tuple[str, Figures]:
+    """What the command prints, with its time and peak resident size. `typed` is a file for its input."""
+    with tempfile.TemporaryFile() as log, open(typed or os.devnull) as stdin:
         started = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+        child = subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=log, text=True)
         printed = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         if status != 0:
@@ -54,9 +54,14 @@ def our_loop(build: Path, loop: str, count: int) -> Figures:
     options = f"--loop {loop} --count {count} --device cpu --by range --format json --output run.sqlite --force"
     printed, cost = run([str(build / "gpuhost"), "run", LOOPS, *options.split()])
     report = json.loads(printed)
-    if loop != "add" and (report["totals"]["range_count"], report["totals"]["dropped"]) != (count, 0):
-        sys.exit(f"ranges were lost: {report['totals']}")
+    counted = {"push": "range_count", "range": "range_count", "traced": "op_count"}.get(loop)
+    if counted and (report["totals"][counted], report["totals"]["dropped"]) != (count, 0):
+        sys.exit(f"events were lost: {report['totals']}")
     return report["metrics"] | cost
+
+
+def torch_adds(kind: str) -> Figures:
+    return {"wall_ns": float(run([sys.executable, "-c", TORCH_ADD, kind])[0])}
 
 
 def recorded_pairs(build: Path, count: int) -> Figures:
@@ -64,22 +69,25 @@ def recorded_pairs(build: Path, count: int) -> Figures:
     return run([*record, str(build / "tests" / "real_cuda" / "nvtx_program"), "pairs", str(count)])[1]
 
 
-def nsys_ranges(build: Path) -> Figures:
-    nsys, program = os.environ["GPUHOST_NSYS"], str(build / "tests" / "real_cuda" / "nvtx_program")
+def nsys_profile(build: Path, count: int) -> Figures:
     profile = "profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs"
-    steps = [
-        run([nsys, *profile.split(), program, "pairs", str(MILLION)]),
-        run([nsys, "export", "-t", "sqlite", "-f", "true", "-o", "theirs.sqlite", "theirs.nsys-rep"]),
-        run([nsys, "stats", "-q", "-f", "csv", "-r", "nvtx_sum", "theirs.sqlite"]),
-    ]
-    if f",{MILLION}," not in steps[2][0]:
-        sys.exit(f"nsys lost ranges:\n{steps[2][0]}")
-    thread_ns, wall_ns = next(line for line in steps[0][0].splitlines() if line[:1].isdigit()).split()
-    return {"thread_ns": float(thread_ns), "wall_ns": float(wall_ns), "seconds": sum(s[1]["seconds"] for s in steps)}
+    program = str(build / "tests" / "real_cuda" / "nvtx_program")
+    printed, cost = run([os.environ["GPUHOST_NSYS"], *profile.split(), program, "pairs", str(count)])
+    wall_ns = next(line for line in printed.splitlines() if line[:1].isdigit()).split()[1]
+    return {"wall_ns": float(wall_ns), "seconds": cost["seconds"]}
+
+
+def nsys_table(build: Path) -> Figures:
+    nsys, profiled = os.environ["GPUHOST_NSYS"], nsys_profile(build, MILLION)
+    _, exported = run([nsys, "export", "-t", "sqlite", "-f", "true", "-o", "theirs.sqlite", "theirs.nsys-rep"])
+    table, printed = run([nsys, "stats", "-q", "-f", "csv", "-r", "nvtx_sum", "theirs.sqlite"])
+    if f",{MILLION}," not in table:
+        sys.exit(f"nsys lost ranges:\n{table}")
+    return {"seconds": profiled["seconds"] + exported["seconds"] + printed["seconds"]}
 
 
 def show(what: str, ours: float, theirs: float, aim: str) -> None:
-    print(f"{what:<44}{ours:>10.3g}{theirs:>10.4g}{ours / theirs:>8.3f}  {aim}")
+    print(f"{what:<48}{ours:>10.4g}{theirs:>10.4g}{ours / theirs:>8.3f}  {aim}", flush=True)
 
 
 def show_tenfold(what: str, ten_million: Figures, million: Figures) -> None:
@@ -87,28 +95,36 @@ def show_tenfold(what: str, ten_million: Figures, million: Figures) -> None:
     show("the same, peak MB", ten_million["MB"], million["MB"], "1, and under 100 MB")
 
 
-def compare(build: Path, rounds: int) -> None:
-    print(f"{'':<44}{'gpuhost':>10}{'peer':>10}{'ratio':>8}  aim")
+def compare_ranges(build: Path, rounds: int) -> None:
     pushed, called, nsys = in_turn(
         rounds,
-        lambda: our_loop(build, "push", MILLION),
-        lambda: our_loop(build, "range", MILLION),
-        lambda: nsys_ranges(build),
+        lambda: our_loop(build, "push", 10 * MILLION),
+        lambda: our_loop(build, "range", 10 * MILLION),
+        lambda: nsys_profile(build, 10 * MILLION),
     )
-    show("push and pop, ns of the thread's CPU time", pushed["thread_ns"], nsys["thread_ns"], "0.2")
-    show("gh.range, the same", called["thread_ns"], nsys["thread_ns"], "0.2")
-    show("push and pop, ns with waits for the writer", pushed["wall_ns"], nsys["wall_ns"], "")
-    show("a million ranges, launch to table, s", pushed["seconds"], nsys["seconds"], "0.1")
-    show_tenfold("ranges", our_loop(build, "push", 10 * MILLION), pushed)
-
-    ours, torch = in_turn(
-        rounds,
-        lambda: our_loop(build, "add", MILLION),
-        lambda: {"wall_ns": float(run([sys.executable, "-c", TORCH_ADD])[0])},
-    )
-    show("add of 4 elements, ns", ours["wall_ns"], torch["wall_ns"], "0.5")
-    show_tenfold("adds", our_loop(build, "add", 10 * MILLION), ours)
+    show("push and pop, ten million, ns by the clock", pushed["wall_ns"], nsys["wall_ns"], "0.25")
+    show("gh.range, the same", called["wall_ns"], nsys["wall_ns"], "0.25")
+    million, nsys = in_turn(rounds, lambda: our_loop(build, "push", MILLION), lambda: nsys_table(build))
+    show("a million ranges, launch to table, s", million["seconds"], nsys["seconds"], "0.05")
+    show_tenfold("ranges", pushed, million)
     show_tenfold("NVTX pairs", recorded_pairs(build, 10 * MILLION), recorded_pairs(build, MILLION))
+
+
+def compare_adds(build: Path, rounds: int) -> None:
+    taped, torch_taped, traced, in_place, plain, torch = in_turn(
+        rounds,
+        lambda: our_loop(build, "taped", MILLION),
+        lambda: torch_adds("taped"),
+        lambda: our_loop(build, "traced", MILLION),
+        lambda: our_loop(build, "in-place", MILLION),
+        lambda: our_loop(build, "add", MILLION),
+        lambda: torch_adds("plain"),
+    )
+    show("add that needs a gradient, ns by the clock", taped["wall_ns"], torch_taped["wall_ns"], "0.75")
+    show("add, traced, beside PyTorch's untraced add", traced["wall_ns"], torch["wall_ns"], "0.75")
+    show("add in place, untraced, beside the same", in_place["wall_ns"], torch["wall_ns"], "0.75")
+    show("add, untraced, beside the same", plain["wall_ns"], torch["wall_ns"], "0.5")
+    show_tenfold("taped adds", our_loop(build, "taped", 10 * MILLION), taped)
 
 
 def main() -> None:
@@ -119,7 +135,9 @@ def main() -> None:
     build = args.build.resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        compare(build, args.rounds)
+        print(f"{'':<48}{'gpuhost':>10}{'peer':>10}{'ratio':>8}  aim")
+        compare_adds(build, args.rounds)
+        compare_ranges(build, args.rounds)
 
 
 if __name__ == "__main__":
