@@ -195,12 +195,18 @@ function gh.reset_peak_memory(name)
   C.gh_device_reset_peak(devices.get(name).handle)
 end
 
----Opens a run file, for reports and SQL.
+---@class gpuhost.OpenedRun: gpuhost.RunFile
+---@field report fun(self: gpuhost.RunFile, options?: gpuhost.ReportOptions): gpuhost.Report as --format json prints it
+
+---Opens a run file, or a temporary import of another tool's trace, for reports and SQL.
 ---@param path string
----@return gpuhost.RunFile
+---@return gpuhost.OpenedRun
 function gh.open(path)
   inputs.note(check.text(path, "the path"))
-  return require("gpuhost.runfile").open(path)
+  -- Required here so that a script that opens no file does not pay for loading the importers and the reports.
+  local file = require("gpuhost.import").open(path) --[[@as gpuhost.OpenedRun]]
+  file.report = require("gpuhost.report").build
+  return file
 end
 
 return gh

@@ -3,9 +3,9 @@ local command = require("gpuhost.cli.command")
 local errors = require("gpuhost.base.errors")
 local export = require("gpuhost.export")
 local host_options = require("gpuhost.cli.host_options")
+local import = require("gpuhost.import")
 local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
-local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 
 local OPTIONS = {
@@ -44,7 +44,7 @@ return command.new(GRAMMAR, function(values, paths)
     errors.usage("--weight goes with --to folded")
   end
   export.check_destination(paths[1], values.output, values.force) -- Before an import, which may be long.
-  local file = run_file.open(paths[1])
+  local file = import.open(paths[1])
   export.write(
     values["in"] and export.part_in(file, values["in"]) or file,
     values.to,

@@ -94,7 +94,7 @@ local function report_on(paths, options, format)
     end
   end
   for _, path in ipairs(paths) do
-    local file = run_file.open(path)
+    local file = import.open(path)
     local may_be_job = #paths > 1 and printed == 0 and file:facts().rank ~= nil
     held[#held + 1] = report.build(file, may_be_job and job.options_for_ranks(options) or options, may_be_job)
     file:close()
@@ -163,7 +163,7 @@ inspect.sql = define(
     if #positional ~= 2 then
       errors.usage("sql takes a file and a query in quotes, got %s", text.counted(#positional, "argument"))
     end
-    local file = run_file.open(positional[1])
+    local file = import.open(positional[1])
     local rows, columns = file:sql(positional[2])
     file:close()
     output.write(render.rows(columns, rows, values.format))

@@ -1,8 +1,8 @@
 -- The report that a run prints of itself.
+local import = require("gpuhost.import")
 local output = require("gpuhost.cli.output")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
-local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 
 local run_report = {}
@@ -16,7 +16,7 @@ local DIFF_ROWS = 15
 ---@return gpuhost.Report
 ---@return boolean has_other_views
 local function build(path, options, format)
-  local file = run_file.open(path)
+  local file = import.open(path)
   local built = report.build(file, options)
   local totals = built.totals
   local is_default_view = built.options.by == "op"

@@ -103,7 +103,7 @@ end
 ---@param exit_code integer the tool's
 ---@return table<string, string>
 local function gather_facts(line, paths, exit_code)
-  local file, known = run_file.open(paths.child), {}
+  local file, known = run_file.open_own(paths.child), {}
   for _, row in ipairs((file:sql("SELECT key, value FROM run"))) do
     known[row.key] = row.value
   end

@@ -1,5 +1,6 @@
 -- The benchmarks and metrics of one file, as lists of figures that can be matched with another run's.
 local metrics = require("gpuhost.diff.metrics")
+local report = require("gpuhost.report")
 local statistics = require("gpuhost.diff.statistics")
 local tables = require("gpuhost.base.tables")
 local timing = require("gpuhost.device.timing")
@@ -49,7 +50,7 @@ end
 ---@param facts table<string, any>
 ---@return gpuhost.Reading[]
 function readings.of_benchmarks(file, facts)
-  return tables.map(file:report({ by = "bench" }).rows, function(row)
+  return tables.map(report.build(file, { by = "bench" }).rows, function(row)
     local reading = {
       key = table.concat({ row.name, row.case, row.variant or "" }, "\0"),
       name = row.name,

@@ -2,9 +2,9 @@
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local import = require("gpuhost.import")
 local jobs = require("gpuhost.diff.jobs")
 local readings = require("gpuhost.diff.readings")
-local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 local traces = require("gpuhost.diff.traces")
 
@@ -93,7 +93,7 @@ end
 ---@param options gpuhost.DiffOptions
 ---@return gpuhost.SideFile
 local function read_file(path, options)
-  local file = run_file.open(path)
+  local file = import.open(path)
   local read = { facts = file:facts(), sources = {}, has = {}, readings = {}, traces = {} }
   for _, source in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, text FROM sources"))) do
     read.sources[source.role == "script" and "" or files.name_of(source.path or "?")] = source.text

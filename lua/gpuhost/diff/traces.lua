@@ -4,6 +4,7 @@ local cut = require("gpuhost.runfile.cut")
 local elapsed = require("gpuhost.diff.elapsed")
 local errors = require("gpuhost.base.errors")
 local own_work = require("gpuhost.diff.own_work")
+local report = require("gpuhost.report")
 local step_names = require("gpuhost.session.steps")
 local steps = require("gpuhost.diff.steps")
 local tables = require("gpuhost.base.tables")
@@ -80,7 +81,7 @@ end
 ---@return gpuhost.Sums
 ---@return integer missing_events
 local function add_up(file, options, is_of_steps)
-  local built = file:report({ by = options.by, ["in"] = options["in"], attribute = options.attribute })
+  local built = report.build(file, { by = options.by, ["in"] = options["in"], attribute = options.attribute })
   local totals, part, sums = built.totals, options.by == "range" and "total" or "self", no_sums()
   sums.wall_ns, sums.kernel_ns = totals.wall_ns or 0, totals.kernel_ns or 0
   sums.elapsed = elapsed.of(built, is_of_steps or options["in"] ~= nil or not built.run.source)

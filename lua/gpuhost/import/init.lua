@@ -141,10 +141,13 @@ function import.convert(source_path, run_path, options)
   end)
 end
 
----Opens a trace as a run file that has no name on disk, and is gone once closed.
+---Opens a run file, or another tool's trace as a run file that has no name on disk and is gone once closed.
 ---@param path string
 ---@return gpuhost.RunFile
 function import.open(path)
+  if not import.is_foreign(path) then
+    return run_file.open_own(path)
+  end
   local parent = os.getenv("TMPDIR")
   local file = with_import(path, parent ~= "" and parent or "/tmp", {}, run_file.open_own)
   file.path = path

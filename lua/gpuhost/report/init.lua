@@ -369,7 +369,7 @@ function report.build(file, options, is_rank)
     built.metrics[metric.name], built.metric_names[i] = metric.value or (0 / 0), metric.name
   end
 
-  local rows = grouping.rows(tree, file, options)
+  local rows = grouping.rows(tree, file, options, report.build)
   local is_traced = options.by ~= "bench" and not grouping.sums
   derive(is_traced and rows or {}, built.totals.kernel_ns)
   blank_unknowns(built, is_traced and rows or {})

@@ -126,12 +126,12 @@ rank_rows.grouping = {
     { "host_collective_ns", "step_count", "median_step_ns" }
   ),
   sums = {},
-  rows = function(tree, file, options)
+  rows = function(tree, file, options, build)
     local whole, ids = file.whole or file, processes(file, tree)
     local of_each = { by = "kernel", ["in"] = options["in"], attribute = options.attribute }
     local rows = tables.map(#ids > 1 and ids or { false }, function(id)
       local part = id and cut.process(whole, id) or whole
-      return require("gpuhost.report").build(part, of_each, true).rank_row
+      return build(part, of_each, true).rank_row
     end)
     cut.set_windows(file, file.windows or {})
     return rows

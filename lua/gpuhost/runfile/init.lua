@@ -1,4 +1,4 @@
--- A run file opened for reading: gh.open.
+-- A run file opened for reading, and queries on it.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
@@ -36,14 +36,6 @@ function run_file.open_own(path)
   errors.check(C.gh_reader_open(path, out))
   run_file.opened_paths[path] = true
   return run_file.wrap(out[0], path)
-end
-
----Opens a run file, or a temporary import of another tool's trace.
----@param path string
----@return gpuhost.RunFile
-function run_file.open(path)
-  local import = require("gpuhost.import")
-  return import.is_foreign(check.text(path, "the path")) and import.open(path) or run_file.open_own(path)
 end
 
 ---A second call does nothing.
@@ -182,15 +174,16 @@ function run_file.in_part(file, sql)
   return file.head .. body:gsub("^WITH", ",")
 end
 
----One of the queries in host/store/sql, fitted to the file if it is a part.
+---The text of a stored query, fitted to the file if the file is a part.
 ---@param file gpuhost.RunFile
----@param name string
+---@param name string a path under lua/gpuhost without ".sql", such as "report/sites", or a name in host/store/sql
 ---@return string
 function run_file.text_of(file, name)
-  return run_file.in_part(file, assert(files.embedded("sql/" .. name .. ".sql")))
+  local folder = name:find("/") and "lua/gpuhost/" or "sql/"
+  return run_file.in_part(file, assert(files.embedded(folder .. name .. ".sql"), name))
 end
 
----The rows of one of the queries in host/store/sql. Reports do arithmetic on them, so all numbers are doubles.
+---The rows of a stored query, named as for run_file.text_of. Reports do arithmetic on them, so all numbers are doubles.
 ---@param file gpuhost.RunFile
 ---@param name string
 ---@param ... any
@@ -262,13 +255,6 @@ function RunFile:facts()
   end
   facts.file = self.path
   return facts
-end
-
----What `gpuhost report --format json` prints, as a table.
----@param options? gpuhost.ReportOptions
----@return gpuhost.Report
-function RunFile:report(options)
-  return require("gpuhost.report").build(self, options)
 end
 
 return run_file
