@@ -56,6 +56,8 @@ static gh_status begin_reading(sqlite3 *db, const char *path)
         result = read_integer(db, "PRAGMA user_version", &format);
     if (result == SQLITE_OK && application == GH_RUN_APPLICATION_ID && format == 1)
         result = sqlite3_exec(db, gh_embedded_find("sql/from_format_1.sql")->text, NULL, NULL, NULL);
+    if (result == SQLITE_OK && application == GH_RUN_APPLICATION_ID && format <= 2)
+        result = sqlite3_exec(db, gh_embedded_find("sql/from_format_2.sql")->text, NULL, NULL, NULL);
     if (result == SQLITE_OK)
         result = sqlite3_exec(db, "PRAGMA query_only = ON", NULL, NULL, NULL);
 

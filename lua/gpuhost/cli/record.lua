@@ -8,6 +8,7 @@ local failure = require("gpuhost.cli.failure")
 local files = require("gpuhost.files")
 local host_options = require("gpuhost.cli.host_options")
 local inputs = require("gpuhost.files.inputs")
+local json = require("gpuhost.base.json")
 local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
 local parser = require("gpuhost.cli.parser")
@@ -17,6 +18,10 @@ local run_report = require("gpuhost.cli.run_report")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
+
+---@type gpuhost.ToolDeclaration
+local TOOL =
+  { title = "record", unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds" }
 
 -- SIGHUP, SIGINT, SIGKILL, SIGPIPE and SIGTERM stop a program; other signals are its own failure.
 local INTERRUPTIONS = { 1, 2, 9, 13, 15 }
@@ -151,7 +156,8 @@ end
 ---@return any summary
 ---@return string? problem
 local function trace_program(values, program, folder, options)
-  recording.create(values, { source = "record", stacks = values.stacks ~= "none" and values.stacks or nil })
+  local stacks = values.stacks ~= "none" and values.stacks or nil
+  recording.create(values, { source = "record", tool = json.encode(TOOL), stacks = stacks })
   local words, summary = ffi.new("const char *[?]", #program + 1), ffi.new("gh_record_summary") --[[@as any]]
   for i, word in ipairs(program) do
     words[i - 1] = word

@@ -5,6 +5,7 @@ local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local guess = require("gpuhost.import.guess")
 local inputs = require("gpuhost.files.inputs")
+local json = require("gpuhost.base.json")
 local run_file = require("gpuhost.runfile")
 local stage = require("gpuhost.import.stage")
 local tables = require("gpuhost.base.tables")
@@ -23,12 +24,42 @@ local import = {}
 ---@field scratch string a folder that is removed afterwards
 ---@field options gpuhost.ImportOptions
 
+---What a reader, or `gpuhost record`, says about the program that made a trace. The run file keeps it as JSON in the
+---fact `tool`, and reports ask `file:facts().tool` instead of testing a tool's name. Each word of `unrecorded` is
+---something that the tool may leave out, so that its absence from the file means unknown, and not none:
+---
+---  script          the program that ran, its steps and the device that it chose
+---  operators       operators, with their FLOPs and bytes, and the start/end range that each belongs to
+---  shapes          the shapes of an operator's inputs
+---  allocations     what each operator allocated
+---  device_peaks    each device's own peak of memory; a capture's peak is that of all devices together
+---  cpu_kernels     the CPU's work as kernels, unless the fact `device` is "cpu"
+---  capture_bounds  where the user wanted the capture to begin and end; it may take in the program's start
+---  losses          how many events were dropped, and how many launches have no record
+---  timeline        when kernels started, and so the wall, busy and idle times
+---  range_times     when ranges began and ended
+---  threads         which thread launched a kernel
+---  transfers       copies and fills
+---  api_calls       calls of the GPU's API
+---@class gpuhost.ToolDeclaration
+---@field title string what reports call the tool
+---@field unrecorded string words of the list above, separated by spaces
+---@field caveat string? a phrase about the tool's times, for the foot of every report
+
 ---@class gpuhost.Format
+---@field tool gpuhost.ToolDeclaration
 ---@field recognises fun(head: string, path: string): boolean given the file's first bytes
 ---@field read fun(job: gpuhost.ImportJob) fills the stage, or calls stage.refuse
 
 -- In the order in which they are asked. CSV may start anywhere in a file, so it comes last.
-local FORMATS = { "nsys_sqlite", "nsys_report", "ncu_report", "kineto", "ncu_csv" }
+---@type gpuhost.Format[]
+local FORMATS = {
+  require("gpuhost.import.nsys_sqlite"),
+  require("gpuhost.import.nsys_report"),
+  require("gpuhost.import.ncu_report"),
+  require("gpuhost.import.kineto"),
+  require("gpuhost.import.ncu_csv"),
+}
 
 ---@param path string
 ---@return string? head
@@ -71,8 +102,7 @@ local function recognise(path)
     errors.raise("'%s' is a run file already", path)
   end
   ---@cast head string
-  for _, name in ipairs(FORMATS) do
-    local format = require("gpuhost.import." .. name)
+  for _, format in ipairs(FORMATS) do
     if format.recognises(head, path) then
       return format
     end
@@ -93,7 +123,7 @@ local function with_import(path, parent, options, use)
   C.gh_withhold_every_home(not options.facts) -- With facts it is this user's own run, under a tool.
   local ok, result = pcall(function()
     staged = stage.open(path, scratch)
-    staged:set_facts({ status = "finished" })
+    staged:set_facts({ status = "finished", tool = json.encode(format.tool) })
     format.read({ path = path, stage = staged, scratch = scratch, options = options })
     staged:set_facts(tables.merge({
       source_file = files.name_of(path),

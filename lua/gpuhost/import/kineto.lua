@@ -8,6 +8,11 @@ local text = require("gpuhost.base.text")
 
 local kineto = {}
 
+kineto.tool = {
+  title = "PyTorch profiler",
+  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds losses",
+}
+
 ---Any JSON object or list of objects, since the events may come after any amount of metadata.
 ---@param head string
 ---@param path string

@@ -6,6 +6,13 @@ local tables = require("gpuhost.base.tables")
 
 local ncu_csv = {}
 
+ncu_csv.tool = {
+  title = "Nsight Compute",
+  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds losses "
+    .. "timeline range_times threads transfers api_calls",
+  caveat = "ncu times each kernel alone, by default with cold caches and locked clocks",
+}
+
 ---@param head string
 ---@param path string
 ---@return boolean

@@ -4,7 +4,7 @@ local ncu_csv = require("gpuhost.import.ncu_csv")
 local nsight = require("gpuhost.import.nsight")
 local tables = require("gpuhost.base.tables")
 
-local ncu_report = {}
+local ncu_report = { tool = ncu_csv.tool }
 
 local MESSAGE_BYTES = 2048
 

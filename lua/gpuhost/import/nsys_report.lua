@@ -5,7 +5,7 @@ local nsight = require("gpuhost.import.nsight")
 local nsys_sqlite = require("gpuhost.import.nsys_sqlite")
 local tables = require("gpuhost.base.tables")
 
-local nsys_report = {}
+local nsys_report = { tool = nsys_sqlite.tool }
 
 ---@param head string
 ---@return boolean

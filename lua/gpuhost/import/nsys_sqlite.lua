@@ -6,6 +6,11 @@ local tables = require("gpuhost.base.tables")
 
 local nsys_sqlite = {}
 
+nsys_sqlite.tool = {
+  title = "Nsight Systems",
+  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds losses",
+}
+
 ---@param head string
 ---@return boolean
 function nsys_sqlite.recognises(head)

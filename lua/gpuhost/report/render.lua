@@ -98,6 +98,7 @@ end
 function render.object(built)
   local run = tables.merge(built.run)
   run.options, run.environment = json.object(run.options or {}), json.object(run.environment or {})
+  run.tool = nil -- It guides the report, and is no finding of the run.
   return json.object({
     run = json.object(run, tables.sorted_keys(tables.merge(run, { file = true, device = true }))),
     totals = json.object(built.totals, report.TOTAL_KEYS),

@@ -226,7 +226,7 @@ function run_file.decode_json(file, encoded)
   return root
 end
 
-local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides" }
+local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides", "tool" }
 local NUMBER_FACTS = {
   "cpu_wait_share",
   "exit_code",
@@ -239,7 +239,8 @@ local NUMBER_FACTS = {
   "world_size",
 }
 
----The `run` view as a table, with numbers and JSON values decoded.
+---The `run` view as a table, with numbers and JSON values decoded. `tool` is always a table: it has the `title` and
+---`caveat` of a gpuhost.ToolDeclaration unless gpuhost ran the script itself, and `unrecorded` as a set of words.
 ---@return table<string, any>
 function RunFile:facts()
   local facts = {}
@@ -253,7 +254,11 @@ function RunFile:facts()
   for _, key in ipairs(NUMBER_FACTS) do
     facts[key] = tonumber(facts[key] or "")
   end
-  facts.file = self.path
+  local unrecorded = {}
+  for word in tostring(facts.tool.unrecorded or ""):gmatch("%S+") do
+    unrecorded[word] = true
+  end
+  facts.file, facts.tool.unrecorded = self.path, unrecorded
   return facts
 end
 
