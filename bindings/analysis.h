@@ -1,4 +1,4 @@
-/* What each device did with its time, from one ordered pass over a run file (docs/analyses.md). */
+/* What each device did with its time, from one ordered pass over a run file (docs/reference/analyses.md). */
 #pragma once
 #include "bindings/query.h"
 

@@ -1,4 +1,4 @@
-/* Keeps secrets and the home folder out of what is stored or printed (docs/sharing.md). A secret becomes
+/* Keeps secrets and the home folder out of what is stored or printed (docs/guides/sharing.md). A secret becomes
  * "<withheld:LABEL>", and within a process one label stands for one value. Any thread may call these. */
 #pragma once
 #include "bindings/base.h"

@@ -1,5 +1,5 @@
 -- Check a model's activations, loss, gradients and optimizer steps against a reference file.
--- Exits with 1 if anything is beyond its limit. docs/models.md describes the file and the limits.
+-- Exits with 1 if anything is beyond its limit. docs/guides/models.md describes the file and the limits.
 local gh = require("gpuhost")
 local models = require("gpuhost.models")
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# all.sh PYTHON [PART...]: the benchmarks of docs/performance.md, which want an idle machine. scripts/setup.sh bench
+# all.sh PYTHON [PART...]: the benchmarks of docs/reference/performance.md, which want an idle machine. scripts/setup.sh bench
 # installs what they need.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."

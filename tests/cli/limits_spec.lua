@@ -1,4 +1,4 @@
--- docs/limits.md: each kind of excess is refused in our own words, with less memory than it would take.
+-- docs/reference/limits.md: each kind of excess is refused in our own words, with less memory than it would take.
 local ffi = require("ffi")
 local data = require("tests.support.data_fixtures")
 local kineto = require("tests.support.kineto_fixtures")

@@ -76,7 +76,7 @@ print(unpack(x:tolist()))]=]
 
   it("has examples in the docs that run", function()
     local count = 0
-    for example in t.read("docs/kernels.md"):gmatch("```lua\n(.-)```") do
+    for example in t.read("docs/guides/kernels.md"):gmatch("```lua\n(.-)```") do
       folder:write("example.lua", example)
       count = count + folder:json("gpuhost run example.lua --format json").totals.kernel_count
     end

@@ -19,7 +19,12 @@ describe("the docs", function()
   local STEP = "gpuhost run profile_step.lua --depth 1 --seq-len 8 --vocab-size 50 "
 
   it("have Lua examples that run", function()
-    for _, path in ipairs({ "README.md", "docs/lua-api.md", "docs/benchmarks.md", "docs/kernels.md" }) do
+    for _, path in ipairs({
+      "README.md",
+      "docs/reference/lua-api.md",
+      "docs/guides/benchmarks.md",
+      "docs/guides/kernels.md",
+    }) do
       for _, example in ipairs(blocks(path, "lua")) do
         folder:write("example.lua", example)
         local command = example:find("override_op") and STEP .. "--with example.lua" or "gpuhost run example.lua"
@@ -29,8 +34,8 @@ describe("the docs", function()
   end)
 
   it("have a tutorial and shell examples that run", function()
-    folder:write("layer.lua", blocks("docs/tutorial.md", "lua layer.lua")[1])
-    for _, path in ipairs({ "docs/tutorial.md", "docs/sharing.md" }) do
+    folder:write("layer.lua", blocks("docs/start/tutorial.md", "lua layer.lua")[1])
+    for _, path in ipairs({ "docs/start/tutorial.md", "docs/guides/sharing.md" }) do
       for _, commands in ipairs(blocks(path, "sh")) do
         local result = folder:ok("set -e\n" .. commands)
         assert(#result.out > 0 and not result.err:find("repl.lua:"), commands .. result.err)
@@ -42,7 +47,7 @@ describe("the docs", function()
 
   it("show what the REPL prints", function()
     local typed, shown = {}, {}
-    for line in blocks("docs/repl.md", "repl")[1]:gmatch("[^\n]+") do
+    for line in blocks("docs/guides/repl.md", "repl")[1]:gmatch("[^\n]+") do
       table.insert(line:match("^..> ") and typed or shown, line:match("^..> (.*)") or line)
     end
     folder:write("typed", table.concat(typed, "\n"))
@@ -54,11 +59,10 @@ describe("the docs", function()
 
   it("link to pages and headings that exist, and the README to every page", function()
     local readme = t.read("README.md")
-    for _, name in ipairs({ "../README.md", unpack(files.list("docs")) }) do
-      local page = name:match("%.md$") and t.read("docs/" .. name) or ""
-      assert(page == "" or page == readme or readme:find("(docs/" .. name .. ")", 1, true), name .. " has no link")
-      for path, anchor in page:gsub("```.-```", ""):gmatch("%]%(([%w_./-]*)#?([%w_-]*)%)") do
-        local target = t.read(path == "" and "docs/" .. name or files.folder_of("docs/" .. name) .. "/" .. path)
+    for _, name in ipairs({ "README.md", "CHANGELOG.md", unpack(t.manual_pages()) }) do
+      assert(name == "README.md" or readme:find("(" .. name .. ")", 1, true), name .. " has no link")
+      for path, anchor in t.read(name):gsub("```.-```", ""):gmatch("%]%(([%w_./-]*)#?([%w_-]*)%)") do
+        local target = t.read(path == "" and name or files.folder_of(name) .. "/" .. path)
         local anchors = { [""] = true }
         for heading in target:gmatch("\n#+ ([^\n]*)") do
           anchors[heading:lower():gsub("[^%w _-]", ""):gsub(" ", "-")] = true
@@ -71,10 +75,10 @@ describe("the docs", function()
   it("have SQL recipes that find something, and list each view's columns", function()
     folder:ok(STEP .. "-o run.sqlite")
     local file = gh.open(folder:path("run.sqlite"))
-    for _, recipe in ipairs(blocks("docs/run-file.md", "sql")) do
+    for _, recipe in ipairs(blocks("docs/reference/run-file.md", "sql")) do
       assert.is_true(#file:sql(recipe) > 0, recipe)
     end
-    local page = t.read("docs/run-file.md"):gsub(" %b()", "")
+    local page = t.read("docs/reference/run-file.md"):gsub(" %b()", "")
     for _, view in ipairs((file:sql("SELECT name FROM sqlite_master WHERE type = 'view'"))) do
       local _, columns = file:sql("SELECT * FROM " .. view.name)
       t.contains(page, ("| `%s` | `%s` |"):format(view.name, table.concat(columns, "`, `")))
@@ -82,11 +86,11 @@ describe("the docs", function()
   end)
 
   it("name every function and operator", function()
-    local page = t.read("docs/lua-api.md")
+    local page = t.read("docs/reference/lua-api.md")
     for _, names in ipairs({ gh, gh.trace, gh.nn, gh.optim, gh.ops }) do
       for name in pairs(names) do
         local stem = name:gsub("_$", ""):gsub("_like$", "")
-        assert(name:match("^spec_") or page:find("[`.:]" .. stem .. "_?[`(.]"), name .. " is not in docs/lua-api.md")
+        assert(name:match("^spec_") or page:find("[`.:]" .. stem .. "_?[`(.]"), name .. " is not in the manual")
       end
     end
   end)

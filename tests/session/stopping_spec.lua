@@ -134,7 +134,7 @@ end]]):format(save, ending or "")
   end)
 
   it("saves in the manual's example", function()
-    folder:write("example.lua", t.read("docs/profiling-hooks.md"):match(".*```lua\n(.-on_stop.-)```"))
+    folder:write("example.lua", t.read("docs/guides/profiling-hooks.md"):match(".*```lua\n(.-on_stop.-)```"))
     folder:ok("gpuhost run example.lua --profile-exit 3")
     assert.equal("3", select(2, gh.load(folder:path("weights.safetensors"))).last_step)
   end)

@@ -24,6 +24,16 @@ function support.read(path)
   return contents
 end
 
+function support.manual_pages()
+  local pages = {}
+  for _, part in ipairs({ "start", "guides", "reference", "internals" }) do
+    for _, name in ipairs(require("gpuhost.files").list("docs/" .. part)) do
+      pages[#pages + 1] = ("docs/%s/%s"):format(part, name)
+    end
+  end
+  return pages
+end
+
 function support.write(path, contents)
   local file = assert(io.open(path, "wb"))
   assert(file:write(contents))

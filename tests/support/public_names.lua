@@ -1,7 +1,6 @@
 -- Prints every public name: Lua functions, commands, flags, views and JSON keys. After adding one:
 --   build/gpuhost run tests/support/public_names.lua -d cpu --no-report -l error >tests/fixtures/public_names.txt
 local command = require("gpuhost.cli.command")
-local files = require("gpuhost.files")
 local gh = require("gpuhost")
 local members = require("gpuhost.cli.repl.complete").members
 local parser = require("gpuhost.cli.parser")
@@ -27,9 +26,7 @@ local function add_lua_names(run)
   add("gh.device()", tables.sorted_keys(gh.device()))
 
   -- Of an object's methods, the public ones are the operators and those that the manual names.
-  local manual = table.concat(tables.map(files.list("docs"), function(name)
-    return name:match("%.md$") and t.read("docs/" .. name) or ""
-  end))
+  local manual = table.concat(tables.map(t.manual_pages(), t.read))
   local layer, tokens = gh.nn.Linear(1, 1), gh.data.tokens_of({ 0, 1, 2 })
   for class, object in pairs({
     Tensor = gh.ones({}),

@@ -142,7 +142,7 @@ describe("bench_ops.lua", function()
 
   it("runs the configs in its manual", function()
     local count = 0
-    for language, example in t.read("docs/bench-ops.md"):gmatch("```([jl]%a+)\n(.-)```") do
+    for language, example in t.read("docs/guides/bench-ops.md"):gmatch("```([jl]%a+)\n(.-)```") do
       folder:write("c." .. language, example)
       assert.is_true(#folder:json(ONCE .. "-b -c c." .. language).rows > 1, example)
       count = count + 1

@@ -1,4 +1,4 @@
--- The run file. Tables are private; the views at the end are public (docs/run-file.md).
+-- The run file. Tables are private; the views at the end are public (docs/reference/run-file.md).
 -- Times are nanoseconds from the start of the run.
 
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;

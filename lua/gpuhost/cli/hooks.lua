@@ -1,4 +1,4 @@
--- Profiling from outside: captures a span of steps, exports it, and ends the run early (docs/profiling-hooks.md).
+-- Profiling from outside: captures a span of steps, exports it, and ends the run early.
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")

@@ -1,4 +1,4 @@
--- The ratio of two sides, its interval and its verdict. docs/comparing.md gives the reasons.
+-- The ratio of two sides, its interval and its verdict. docs/guides/comparing.md gives the reasons.
 local tables = require("gpuhost.base.tables")
 
 local statistics = {}

@@ -1,4 +1,4 @@
--- What a report's figures suggest, each with its evidence. docs/analyses.md gives the rules.
+-- What a report's figures suggest, each with its evidence. docs/reference/analyses.md gives the rules.
 local gaps = require("gpuhost.report.gaps")
 local json = require("gpuhost.base.json")
 local tables = require("gpuhost.base.tables")
