@@ -50,9 +50,9 @@ def in_turn(rounds: int, *sides: Callable[[], Figures]) -> list[Figures]:
     return [{key: statistics.median(f[key] for f in side) for key in side[0]} for side in zip(*taken, strict=True)]
 
 
-def our_loop(build: Path, loop: str, count: int) -> Figures:
+def our_loop(build: Path, loop: str, count: int, *more: str) -> Figures:
     options = f"--loop {loop} --count {count} --device cpu --by range --format json --output run.sqlite --force"
-    printed, cost = run([str(build / "gpuhost"), "run", LOOPS, *options.split()])
+    printed, cost = run([str(build / "gpuhost"), "run", LOOPS, *options.split(), *more])
     report = json.loads(printed)
     counted = {"push": "range_count", "range": "range_count", "traced": "op_count"}.get(loop)
     if counted and (report["totals"][counted], report["totals"]["dropped"]) != (count, 0):
@@ -124,6 +124,9 @@ def compare_adds(build: Path, rounds: int) -> None:
     show("add, traced, beside PyTorch's untraced add", traced["wall_ns"], torch["wall_ns"], "0.75")
     show("add in place, untraced, beside the same", in_place["wall_ns"], torch["wall_ns"], "0.75")
     show("add, untraced, beside the same", plain["wall_ns"], torch["wall_ns"], "0.5")
+    for kind in ("lua", "native"):
+        with_stacks = our_loop(build, "traced", MILLION // 5, "--stacks", kind)
+        show(f"add with --stacks {kind}, beside one without", with_stacks["wall_ns"], traced["wall_ns"], "")
     show_tenfold("taped adds", our_loop(build, "taped", 10 * MILLION), taped)
 
 

@@ -28,7 +28,7 @@ function support.manual_pages()
   local pages = {}
   for _, part in ipairs({ "start", "guides", "reference", "internals" }) do
     for _, name in ipairs(require("gpuhost.files").list("docs/" .. part)) do
-      pages[#pages + 1] = ("docs/%s/%s"):format(part, name)
+      pages[#pages + 1] = name:match("%.md$") and ("docs/%s/%s"):format(part, name)
     end
   end
   return pages
