@@ -1,10 +1,10 @@
 -- Prints the man page, made from the commands' own grammars. cmake --install runs it.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
-local command = require("gpuhost.cli.command")
+local commands = require("gpuhost.cli.commands")
 local files = require("gpuhost.files")
 local parser = require("gpuhost.cli.parser")
-local scripts = require("gpuhost.cli.scripts")
+local scripts = require("gpuhost.session.scripts")
 local tables = require("gpuhost.base.tables")
 
 ---A long list of choices may break after any bar.
@@ -68,8 +68,8 @@ A script is a program with your rights. Reading a run file runs nothing; only
 .B rerun
 does.
 .SH COMMANDS]])
-for _, entry in ipairs(command.LIST) do
-  print_command(entry.name, assert(command.find(entry.name)).grammar)
+for _, entry in ipairs(commands.LIST) do
+  print_command(entry.name, assert(commands.find(entry.name)).grammar)
 end
 
 print(".SH READY EXPERIMENTS")

@@ -1,4 +1,4 @@
-local child = require("gpuhost.cli.child")
+local child = require("gpuhost.cli.children.child")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
 local shell_word = require("gpuhost.base.text").shell_word
@@ -128,7 +128,7 @@ describe("running in other processes", function()
 
   it("has ncu take one launch of each kernel by name, and leave the clocks alone", function()
     local function options(values)
-      return table.concat(require("gpuhost.cli.tool_arguments").build("ncu", values, "r"), " ")
+      return table.concat(require("gpuhost.cli.children.tool_arguments").build("ncu", values, "r"), " ")
     end
     t.contains(options({}), " --clock-control=none ")
     t.contains(options({}), " --kernel-name-base=demangled --kernel-id=::regex:.*:1 ")

@@ -1,4 +1,4 @@
-local command = require("gpuhost.cli.command")
+local commands = require("gpuhost.cli.commands")
 local t = require("tests.support")
 
 describe("the shell's completion", function()
@@ -26,7 +26,7 @@ describe("the shell's completion", function()
     assert.equal("kernel", offers("report --by k"))
     assert.equal("markdown", offers("diff a b --format = m"))
     assert.equal("--extract", offers("rerun x --ext"))
-    for _, entry in ipairs(command.LIST) do
+    for _, entry in ipairs(commands.LIST) do
       assert.equal("--help", offers(entry.name .. " --he"))
     end
   end)

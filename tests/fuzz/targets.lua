@@ -1,6 +1,6 @@
 -- The readers. `read` gets the input, the target's folder, and a function that calls the product and judges its
 -- errors. No script that an input holds is ever run.
-local command = require("gpuhost.cli.command")
+local commands = require("gpuhost.cli.commands")
 local databases = require("tests.fuzz.databases")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
@@ -34,7 +34,7 @@ local function run_script(name, words)
 end
 
 local function run_command(name, ...)
-  command.find(name).run({ ... })
+  commands.find(name).run({ ... })
 end
 
 -- A target whose input is one file.

@@ -5,7 +5,7 @@ local nsight = require("gpuhost.import.nsight")
 local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 local tables = require("gpuhost.base.tables")
-local tool_arguments = require("gpuhost.cli.tool_arguments")
+local tool_arguments = require("gpuhost.cli.children.tool_arguments")
 
 describe("run --nsys and --ncu with the real tools", function()
   local folder

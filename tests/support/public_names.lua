@@ -1,11 +1,11 @@
 -- Prints every public name: Lua functions, commands, flags, views and JSON keys. After adding one:
 --   build/gpuhost run tests/support/public_names.lua -d cpu --no-report -l error >tests/fixtures/public_names.txt
-local command = require("gpuhost.cli.command")
+local commands = require("gpuhost.cli.commands")
 local gh = require("gpuhost")
 local members = require("gpuhost.cli.repl.complete").members
 local parser = require("gpuhost.cli.parser")
 local report = require("gpuhost.report")
-local scripts = require("gpuhost.cli.scripts")
+local scripts = require("gpuhost.session.scripts")
 local t = require("tests.support")
 local tables = require("gpuhost.base.tables")
 
@@ -49,9 +49,9 @@ local function add_lua_names(run)
 end
 
 local function add_flags()
-  for _, entry in ipairs(command.LIST) do
+  for _, entry in ipairs(commands.LIST) do
     add("gpuhost", { entry.name })
-    for _, declared in ipairs(parser.options_of(command.find(entry.name).grammar)) do
+    for _, declared in ipairs(parser.options_of(commands.find(entry.name).grammar)) do
       add("gpuhost " .. entry.name, parser.flags(declared))
       add(("gpuhost %s %s"):format(entry.name, declared.flag), declared.choices or {})
     end

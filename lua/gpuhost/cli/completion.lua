@@ -1,9 +1,9 @@
 -- gpuhost --complete WORD...: what a shell should offer for the last word. No script is run to find out.
-local command = require("gpuhost.cli.command")
+local commands = require("gpuhost.cli.commands")
 local files = require("gpuhost.files")
 local lua_tokens = require("gpuhost.base.lua_tokens")
 local parser = require("gpuhost.cli.parser")
-local scripts = require("gpuhost.cli.scripts")
+local scripts = require("gpuhost.session.scripts")
 local tables = require("gpuhost.base.tables")
 
 -- A line of its own that asks the shell to offer file names too.
@@ -53,13 +53,10 @@ end
 ---@return string[]
 local function candidates(words, current)
   if #words == 0 or words[1] == "help" then
-    local names = tables.map(command.LIST, function(entry)
-      return entry.name
-    end)
-    return current:match("^%-") and { "--help", "--version" } or current:match("[./]") and { FILES } or names
+    return current:match("^%-") and { "--help", "--version" } or current:match("[./]") and { FILES } or commands.NAMES
   end
-  words = command.find(words[1]) and words or tables.join({ "run" }, words)
-  local options = parser.options_of(assert(command.find(words[1])).grammar)
+  words = commands.find(words[1]) and words or tables.join({ "run" }, words)
+  local options = parser.options_of(assert(commands.find(words[1])).grammar)
   local script = words[1] == "run" and first_positional(words, options)
   if script then
     local source = files.read(script) or files.embedded("scripts/" .. script:gsub("%.lua$", "") .. ".lua")

@@ -3,10 +3,10 @@ require("gpuhost.base.safe_pairs")
 
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
-local command = require("gpuhost.cli.command")
+local commands = require("gpuhost.cli.commands")
 local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.cli.failure")
-local output = require("gpuhost.cli.output")
+local output = require("gpuhost.base.output")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -25,7 +25,7 @@ gpuhost PATH is gpuhost run PATH. Every command takes --help. To start:
 
 ---@return string
 local function help()
-  return HELP:format(table.concat(tables.map(command.LIST, function(entry)
+  return HELP:format(table.concat(tables.map(commands.LIST, function(entry)
     return ("   %-24s %s\n"):format(entry.name .. " " .. entry.arguments, entry.summary)
   end)))
 end
@@ -45,7 +45,7 @@ end
 ---@return integer exit_code
 local function dispatch(words)
   local first, rest = words[1] or "repl", { unpack(words, 2) }
-  local found = command.find(first)
+  local found = commands.find(first)
   if found then
     return found.run(rest)
   elseif first == "--help" or first == "-h" or first == "help" and #rest == 0 then
@@ -62,13 +62,10 @@ local function dispatch(words)
   elseif first:match("^%-") then
     errors.usage("'%s' must come after a command; gpuhost --help lists them", first)
   elseif not first:match("[/.]") and C.gh_path_kind(first) ~= C.GH_PATH_FILE then
-    local names = tables.map(command.LIST, function(entry)
-      return entry.name
-    end)
-    local hint = text.suggestion(first, names)
+    local hint = text.suggestion(first, commands.NAMES)
     errors.usage("unknown command '%s'%s", first, hint ~= "" and hint or "; gpuhost --help lists the commands")
   end
-  return assert(command.find("run")).run(words)
+  return assert(commands.find("run")).run(words)
 end
 
 ---@param words string[] the arguments, without the program's name

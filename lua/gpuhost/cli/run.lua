@@ -1,10 +1,25 @@
--- gpuhost run SCRIPT
+-- gpuhost run SCRIPT, and gpuhost repl, which is a run without a script.
 local errors = require("gpuhost.base.errors")
 local execution = require("gpuhost.cli.execution")
-local output = require("gpuhost.cli.output")
+local host_options = require("gpuhost.cli.host_options")
+local output = require("gpuhost.base.output")
 local parser = require("gpuhost.cli.parser")
-local script_line = require("gpuhost.cli.script_line")
-local scripts = require("gpuhost.cli.scripts")
+local script_line = require("gpuhost.cli.execution.script_line")
+local scripts = require("gpuhost.session.scripts")
+local tables = require("gpuhost.base.tables")
+
+local REPL_GRAMMAR = {
+  usage = "gpuhost repl [options]",
+  description = "Type Lua with gh ready, and time or profile it. :help lists the commands. Input may be piped.",
+  groups = {
+    {
+      title = host_options.run.title,
+      options = tables.filter(host_options.run.options, function(declared)
+        return declared.key ~= "interactive"
+      end),
+    },
+  },
+}
 
 ---@param words string[]
 ---@return integer exit_code
@@ -19,4 +34,19 @@ local function run(words)
   return 0
 end
 
-return { grammar = script_line.GRAMMAR, run = run }
+---@param words string[]
+---@return integer exit_code
+local function repl(words)
+  if parser.wants_help(REPL_GRAMMAR, words) then
+    output.write(parser.help(REPL_GRAMMAR))
+    return 0
+  end
+  local _, positional = parser.parse(REPL_GRAMMAR, words)
+  if positional[1] then
+    errors.usage("unexpected argument '%s'; gpuhost run --interactive SCRIPT goes on after a script", positional[1])
+  end
+  local script = { path = require("gpuhost.cli.repl.transcript").PATH, source = "" }
+  return execution.run(script_line.new(script, "repl", words, {}), true)
+end
+
+return { run = { grammar = script_line.GRAMMAR, run = run }, repl = { grammar = REPL_GRAMMAR, run = repl } }

@@ -1,6 +1,6 @@
 -- The report that a run prints of itself.
 local import = require("gpuhost.import")
-local output = require("gpuhost.cli.output")
+local output = require("gpuhost.base.output")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
 local tables = require("gpuhost.base.tables")

@@ -2,7 +2,7 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
-local output = require("gpuhost.cli.output")
+local output = require("gpuhost.base.output")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 

@@ -1,6 +1,7 @@
 -- --stacks: keeps the call stack of each operator and launch.
 local log = require("gpuhost.base.log")
 local native = require("gpuhost.base.native")
+local recording = require("gpuhost.session.recording")
 
 ---@class gpuhost.Stacks
 ---@field are_noted boolean Lua must call native.note_stack before an operator begins
@@ -12,7 +13,6 @@ function stacks.keep(mode)
   if mode == "none" then
     return
   end
-  local recording = require("gpuhost.session.recording")
   recording.set("stacks", mode)
   if mode == "native" then
     -- Compiled code cannot be unwound, and leaves Lua's own stack out of date while it runs.

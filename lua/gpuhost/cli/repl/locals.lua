@@ -4,7 +4,7 @@
 -- and shadowing behave just as they do in the saved script, where all entries stand in one block.
 local lua_tokens = require("gpuhost.base.lua_tokens")
 local tables = require("gpuhost.base.tables")
-local tail_calls = require("gpuhost.cli.tail_calls")
+local tail_calls = require("gpuhost.session.tail_calls")
 
 local locals = {}
 

@@ -1,4 +1,4 @@
-local keep_frames = require("gpuhost.cli.tail_calls").keep_frames
+local keep_frames = require("gpuhost.session.tail_calls").keep_frames
 
 -- Runs source in which `probe(...)` gives its caller's line, then its arguments.
 local function run(source)

@@ -1,6 +1,6 @@
 -- run --repeat N: the script in N processes, one after another, each with a run file in one folder.
 local C = require("gpuhost.base.capi")
-local child = require("gpuhost.cli.child")
+local child = require("gpuhost.cli.children.child")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local inputs = require("gpuhost.files.inputs")

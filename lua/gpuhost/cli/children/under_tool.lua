@@ -1,10 +1,10 @@
 -- run --nsys and run --ncu: the script in a child under NVIDIA's tool, whose report becomes the run file.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
-local child = require("gpuhost.cli.child")
+local child = require("gpuhost.cli.children.child")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local handover = require("gpuhost.cli.handover")
+local handover = require("gpuhost.cli.children.handover")
 local import = require("gpuhost.import")
 local inputs = require("gpuhost.files.inputs")
 local json = require("gpuhost.base.json")
@@ -15,7 +15,7 @@ local run_file = require("gpuhost.runfile")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
-local tool_arguments = require("gpuhost.cli.tool_arguments")
+local tool_arguments = require("gpuhost.cli.children.tool_arguments")
 local trace = require("gpuhost.session.trace")
 
 local under_tool = {}

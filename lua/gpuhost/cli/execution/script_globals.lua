@@ -1,15 +1,15 @@
 -- The standard functions that a run has to know about: those that exit, start programs, read files, load code,
 -- yield, draw random numbers or set the locale.
 local C = require("gpuhost.base.capi")
-local coroutines = require("gpuhost.cli.coroutines")
+local coroutines = require("gpuhost.cli.execution.coroutines")
 local data_files = require("gpuhost.session.data_files")
 local errors = require("gpuhost.base.errors")
 local host = require("gpuhost.base.host")
 local recording = require("gpuhost.session.recording")
-local scripts = require("gpuhost.cli.scripts")
+local scripts = require("gpuhost.session.scripts")
 local sources = require("gpuhost.session.sources")
 local tables = require("gpuhost.base.tables")
-local tail_calls = require("gpuhost.cli.tail_calls")
+local tail_calls = require("gpuhost.session.tail_calls")
 
 local script_globals = {}
 

@@ -1,5 +1,5 @@
 -- The options with which nsys and ncu are started.
-local child = require("gpuhost.cli.child")
+local child = require("gpuhost.cli.children.child")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local tables = require("gpuhost.base.tables")

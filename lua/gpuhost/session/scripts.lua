@@ -5,7 +5,7 @@ local files = require("gpuhost.files")
 local json = require("gpuhost.base.json")
 local recording = require("gpuhost.session.recording")
 local sources = require("gpuhost.session.sources")
-local tail_calls = require("gpuhost.cli.tail_calls")
+local tail_calls = require("gpuhost.session.tail_calls")
 local text = require("gpuhost.base.text")
 
 local scripts = {}

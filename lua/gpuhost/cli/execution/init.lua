@@ -9,14 +9,14 @@ local host = require("gpuhost.base.host")
 local host_options = require("gpuhost.cli.host_options")
 local json = require("gpuhost.base.json")
 local log = require("gpuhost.base.log")
-local output = require("gpuhost.cli.output")
+local output = require("gpuhost.base.output")
 local parser = require("gpuhost.cli.parser")
 local recording = require("gpuhost.session.recording")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
 local run_report = require("gpuhost.cli.run_report")
-local script_globals = require("gpuhost.cli.script_globals")
-local scripts = require("gpuhost.cli.scripts")
+local script_globals = require("gpuhost.cli.execution.script_globals")
+local scripts = require("gpuhost.session.scripts")
 local sources = require("gpuhost.session.sources")
 local stopping = require("gpuhost.session.stopping")
 local tables = require("gpuhost.base.tables")
@@ -52,9 +52,9 @@ end
 ---@return integer exit_code
 local function delegate(values)
   if values["repeat"] then
-    return require("gpuhost.cli.repeated").run(line, values)
+    return require("gpuhost.cli.children.repeated").run(line, values)
   end
-  local exit_code, path = require("gpuhost.cli.under_tool").run(line, values)
+  local exit_code, path = require("gpuhost.cli.children.under_tool").run(line, values)
   if not path then
     return exit_code
   elseif values.hooks and values.hooks.start and values.hooks.dir then

@@ -1,0 +1,47 @@
+-- The list of commands. Each is loaded only when it is needed, to keep start-up short.
+local tables = require("gpuhost.base.tables")
+
+local commands = {}
+
+---@class gpuhost.CommandEntry
+---@field name string
+---@field arguments string
+---@field summary string
+
+---@type gpuhost.CommandEntry[]
+commands.LIST = {
+  { name = "run", arguments = "SCRIPT [options]", summary = "run an experiment, print its report, keep a run file" },
+  { name = "repl", arguments = "", summary = "explore interactively; so does gpuhost alone" },
+  { name = "record", arguments = "-- COMMAND...", summary = "trace a program that knows nothing of gpuhost" },
+  { name = "report", arguments = "[FILE...]", summary = "tables from a run or a trace; by default, the latest run" },
+  { name = "diff", arguments = "A B", summary = "what changed, and is it more than noise; files, or folders of runs" },
+  { name = "rerun", arguments = "FILE [options]", summary = "run the script stored in a run file again, and compare" },
+  { name = "export", arguments = "FILE -o OUT", summary = "write a run or a trace for another viewer" },
+  { name = "import", arguments = "FILE -o RUN", summary = "convert another tool's trace to a run file" },
+  { name = "sql", arguments = "FILE QUERY", summary = "read-only SQL on a run file" },
+  { name = "list", arguments = "", summary = "the runs kept here; --scripts for the ready experiments" },
+  {
+    name = "doctor",
+    arguments = "[--selftest]",
+    summary = "what this machine has, what is missing, and how to get it",
+  },
+}
+
+commands.NAMES = tables.map(commands.LIST, function(entry)
+  return entry.name
+end)
+
+---@param name string?
+---@return gpuhost.Command?
+function commands.find(name)
+  return (name == "run" or name == "repl") and require("gpuhost.cli.run")[name]
+    or name == "record" and require("gpuhost.cli.record")
+    or name == "diff" and require("gpuhost.cli.diff")
+    or name == "rerun" and require("gpuhost.cli.rerun")
+    or name == "export" and require("gpuhost.cli.export")
+    or name == "doctor" and require("gpuhost.cli.doctor")
+    or tables.contains({ "report", "import", "sql", "list" }, name) and require("gpuhost.cli.inspect")[name]
+    or nil
+end
+
+return commands
