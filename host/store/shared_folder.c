@@ -70,7 +70,9 @@ int gh_sqlite_open(const char *path, int flags, sqlite3 **db)
     sqlite3_free(text);
     if (result != SQLITE_OK)
         return result;
-    /* Text that is replaced because it held a secret must not stay behind in a free page. */
-    return flags & SQLITE_OPEN_READWRITE ? sqlite3_exec(*db, "PRAGMA secure_delete = ON", NULL, NULL, NULL)
+    /* Text that is replaced because it held a secret must not stay behind in a free page. Some builds of
+     * SQLite check references by default, but a span's row is written after the rows that refer to it. */
+    static const char for_writing[] = "PRAGMA secure_delete = ON; PRAGMA foreign_keys = OFF";
+    return flags & SQLITE_OPEN_READWRITE ? sqlite3_exec(*db, for_writing, NULL, NULL, NULL)
                                          : gh_stored_text_cover(*db);
 }

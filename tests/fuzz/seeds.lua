@@ -22,7 +22,7 @@ local function seed(target, contents)
 end
 
 local function run(target, part, line)
-  scratch:ok("gpuhost " .. line .. " --force")
+  scratch:ok("rm -f made; gpuhost " .. line)
   t.write(new_path(target, part), t.read(scratch:path("made")))
 end
 

@@ -1,6 +1,9 @@
--- What format 2 added to run files. The files in tests/fixtures/format2 are never made again.
+-- What formats 2 and 3 added to run files. The files in tests/fixtures/format2 and format3 are never made again.
+local C = require("gpuhost.base.capi")
 local files = require("gpuhost.files")
+local fixtures = require("tests.support.nsight_fixtures")
 local gh = require("gpuhost")
+local kineto = require("tests.support.kineto_fixtures")
 local t = require("tests.support")
 
 describe("a benchmark's conditions", function()
@@ -35,5 +38,57 @@ describe("a benchmark's conditions", function()
     end)
     assert.is_number(folder:json("gpuhost diff 1.sqlite 2.sqlite --format json").rows[1].ratio)
     assert.is_true(files.holds(folder:path("1.sqlite"), old))
+  end)
+end)
+
+describe("a run file of format 3", function()
+  local folder = t.folder()
+  teardown(function()
+    folder:remove()
+  end)
+
+  it("obeys the schema's rules, and has a benchmark's cost as the script stated it", function()
+    local path = folder:write("3.sqlite", t.read("tests/fixtures/format3/run.sqlite"))
+    local file = gh.open(path)
+    assert.same({ 3 }, t.column(file, "SELECT user_version FROM pragma_user_version"))
+    assert.equal(C.GH_OK, C.gh_run_file_verify(path))
+    assert.same(
+      { { flops = 4.5, bytes = 32, type = "integer" } },
+      (file:sql("SELECT flops, bytes, typeof(bytes) AS type FROM benchmarks"))
+    )
+    assert.equal("step", file:report({ by = "range" }).rows[1].name)
+    assert.same({ unrecorded = {} }, file:facts().tool)
+  end)
+
+  it("says what its tool does not record, and so does a file of an older format", function()
+    folder:write("kineto", kineto.trace({ kineto.kernel("k", 1, 2, 1) }))
+    fixtures.export():write(folder:path("nsys"))
+    local launches = { { name = "k", metrics = { { "gpu__time_duration.sum", "ns", "32" } } } }
+    fixtures.ncu_csv(folder:path("ncu"), "raw", "C", launches)
+    for name, title in pairs({
+      kineto = "PyTorch profiler",
+      nsys = "Nsight Systems",
+      ncu = "Nsight Compute",
+      record = "record",
+    }) do
+      folder:ok(
+        (name == "record" and "gpuhost record -o %s.sqlite -- true" or "gpuhost import -o %s.sqlite " .. name):format(
+          name
+        )
+      )
+      local function tool()
+        local file = gh.open(folder:path(name .. ".sqlite"))
+        local facts = file:facts()
+        file:close()
+        return facts.tool
+      end
+      local declared = tool()
+      assert.equal(title, declared.title)
+      assert.is_true(declared.unrecorded.operators)
+      assert.equal(name ~= "record" or nil, declared.unrecorded.losses)
+      assert.equal(name == "ncu" or nil, declared.unrecorded.timeline)
+      fixtures.sqlite(folder:path(name .. ".sqlite"), "DELETE FROM facts WHERE key = 'tool'; PRAGMA user_version = 2")
+      assert.same(declared, tool())
+    end
   end)
 end)

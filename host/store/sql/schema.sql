@@ -1,100 +1,128 @@
 -- The run file. Tables are private; the views at the end are public (docs/reference/run-file.md).
 -- Times are nanoseconds from the start of the run.
+--
+-- SQLite checks types, NOT NULL and CHECK as each row is written. A row may be written before the row that it
+-- refers to, so references are checked only by gh_run_file_verify. Another tool's trace may leave an event
+-- without a name or an end, so most columns may be NULL.
 
-CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
-CREATE TABLE source_files (path TEXT PRIMARY KEY, role TEXT NOT NULL, text TEXT NOT NULL);
-CREATE TABLE names (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT) STRICT, WITHOUT ROWID;
+CREATE TABLE source_files (path TEXT NOT NULL PRIMARY KEY, role TEXT NOT NULL, text TEXT NOT NULL) STRICT;
+CREATE TABLE names (id INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
 
 -- The call tree: one site for each distinct chain of ranges and operators. Reports add events up by site
--- and do the rest on this small tree. A parent's id is lower than its children's.
+-- and do the rest on this small tree.
 -- kind: 0 pushed range, 1 operator, 2 start/end range.
 CREATE TABLE sites (
-  id INTEGER PRIMARY KEY, parent_id INTEGER, kind INTEGER NOT NULL,
-  name_id INTEGER, shapes_id INTEGER, source_id INTEGER
-);
+  id INTEGER PRIMARY KEY, parent_id INTEGER REFERENCES sites CHECK (parent_id < id),
+  kind INTEGER NOT NULL CHECK (kind BETWEEN 0 AND 2),
+  name_id INTEGER REFERENCES names, shapes_id INTEGER REFERENCES names, source_id INTEGER REFERENCES names
+) STRICT;
 
 -- Call stacks. kind: 0 native, 1 Lua, 2 gap, 3 Python.
 -- Until a run ends, a native frame has only its module and address.
 -- module_name_id is the last part of the module's path.
 CREATE TABLE frames (
-  id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, function_id INTEGER, file_id INTEGER, line INTEGER,
-  is_inlined INTEGER, module_id INTEGER, module_name_id INTEGER, address INTEGER
-);
+  id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, function_id INTEGER REFERENCES names,
+  file_id INTEGER REFERENCES names, line INTEGER, is_inlined INTEGER, module_id INTEGER REFERENCES names,
+  module_name_id INTEGER REFERENCES names, address INTEGER
+) STRICT;
 CREATE TABLE stack_frames (
-  stack_id INTEGER, depth INTEGER, frame_id INTEGER NOT NULL, PRIMARY KEY (stack_id, depth)
-) WITHOUT ROWID;
+  stack_id INTEGER, depth INTEGER, frame_id INTEGER NOT NULL REFERENCES frames, PRIMARY KEY (stack_id, depth)
+) STRICT, WITHOUT ROWID;
 
--- A capture or span that was still running at the last commit has is_open set, and ends at that commit.
--- Of a GPU's launches, `lost` have no record and `untimed` one without times; neither kind has a row.
+-- A capture or span that was still running at the last commit has is_open set, and ends at that commit. A span
+-- that is open in an imported trace may have no end_ns, and the capture of a trace without times has neither time.
+-- Of a GPU's launches, `lost` have no record and `untimed` a record without times; neither kind has a row.
 CREATE TABLE capture_events (
   id INTEGER PRIMARY KEY, start_ns INTEGER, end_ns INTEGER, is_open INTEGER,
   peak_bytes INTEGER, dropped INTEGER, stall_ns INTEGER,
-  launches INTEGER, lost INTEGER, untimed INTEGER, clock_step_ns INTEGER
-);
+  launches INTEGER, lost INTEGER, untimed INTEGER, clock_step_ns INTEGER,
+  CHECK (start_ns IS NOT NULL OR end_ns IS NULL)
+) STRICT;
 
 -- self_ns leaves out the spans directly inside. A start/end range owns nothing, so it has no self_ns; the
 -- operators that began on its thread while it ran have ids from first_op_id to last_op_id.
 CREATE TABLE range_events (
-  id INTEGER PRIMARY KEY, parent_id INTEGER, site_id INTEGER, process INTEGER, thread INTEGER,
-  start_ns INTEGER, end_ns INTEGER, is_open INTEGER, self_ns INTEGER, peak_bytes INTEGER,
-  first_op_id INTEGER, last_op_id INTEGER
-);
+  id INTEGER PRIMARY KEY, parent_id INTEGER REFERENCES range_events, site_id INTEGER NOT NULL REFERENCES sites,
+  process INTEGER, thread INTEGER, start_ns INTEGER NOT NULL, end_ns INTEGER CHECK (end_ns IS NOT NULL OR is_open),
+  is_open INTEGER, self_ns INTEGER, peak_bytes INTEGER, first_op_id INTEGER, last_op_id INTEGER
+) STRICT;
 
 -- flops, bytes and peak_bytes include the operators inside; allocated_bytes does not.
+-- The forward operator that forward_id names may have run outside every capture, and then has no row.
 CREATE TABLE op_events (
-  id INTEGER PRIMARY KEY, parent_id INTEGER, site_id INTEGER, process INTEGER, thread INTEGER,
-  start_ns INTEGER, end_ns INTEGER, is_open INTEGER, self_ns INTEGER, peak_bytes INTEGER,
-  range_id INTEGER, forward_id INTEGER, flops INTEGER, bytes INTEGER, allocated_bytes INTEGER, stack_id INTEGER
-);
+  id INTEGER PRIMARY KEY, parent_id INTEGER REFERENCES op_events, site_id INTEGER NOT NULL REFERENCES sites,
+  process INTEGER, thread INTEGER, start_ns INTEGER NOT NULL, end_ns INTEGER CHECK (end_ns IS NOT NULL OR is_open),
+  is_open INTEGER, self_ns INTEGER CHECK (self_ns IS NOT NULL OR is_open), peak_bytes INTEGER,
+  range_id INTEGER REFERENCES range_events, forward_id INTEGER, flops INTEGER, bytes INTEGER,
+  allocated_bytes INTEGER, stack_id INTEGER
+) STRICT;
 
+-- The API call that launched a kernel or a transfer has no row if CUPTI lost the call's record.
 CREATE TABLE kernel_events (
-  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, api_call_id INTEGER,
-  name_id INTEGER, process INTEGER, device INTEGER, stream INTEGER,
-  grid_id INTEGER, block_id INTEGER, registers INTEGER, shared_bytes INTEGER, graph_node INTEGER,
-  flops INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER, stack_id INTEGER
-);
+  id INTEGER PRIMARY KEY, op_id INTEGER REFERENCES op_events, range_id INTEGER REFERENCES range_events,
+  site_id INTEGER REFERENCES sites, api_call_id INTEGER, name_id INTEGER REFERENCES names,
+  process INTEGER, device INTEGER, stream INTEGER, grid_id INTEGER REFERENCES names,
+  block_id INTEGER REFERENCES names, registers INTEGER, shared_bytes INTEGER, graph_node INTEGER,
+  flops INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER, stack_id INTEGER,
+  CHECK ((start_ns IS NULL) = (end_ns IS NULL))
+) STRICT;
 
 CREATE TABLE transfer_events (
-  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, api_call_id INTEGER, name_id INTEGER,
-  process INTEGER, device INTEGER, stream INTEGER, graph_node INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER,
-  stack_id INTEGER
-);
+  id INTEGER PRIMARY KEY, op_id INTEGER REFERENCES op_events, range_id INTEGER REFERENCES range_events,
+  site_id INTEGER REFERENCES sites, api_call_id INTEGER, name_id INTEGER REFERENCES names, process INTEGER,
+  device INTEGER, stream INTEGER, graph_node INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER, stack_id INTEGER,
+  CHECK ((start_ns IS NULL) = (end_ns IS NULL))
+) STRICT;
 
 CREATE TABLE api_call_events (
-  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, name_id INTEGER,
-  process INTEGER, thread INTEGER, start_ns INTEGER, end_ns INTEGER, stack_id INTEGER
-);
+  id INTEGER PRIMARY KEY, op_id INTEGER REFERENCES op_events, range_id INTEGER REFERENCES range_events,
+  site_id INTEGER REFERENCES sites, name_id INTEGER REFERENCES names,
+  process INTEGER, thread INTEGER, start_ns INTEGER NOT NULL, end_ns INTEGER, stack_id INTEGER
+) STRICT;
 
 CREATE TABLE overhead_events (
-  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, site_id INTEGER, name_id INTEGER,
-  process INTEGER, thread INTEGER, start_ns INTEGER, end_ns INTEGER
-);
+  id INTEGER PRIMARY KEY, op_id INTEGER REFERENCES op_events, range_id INTEGER REFERENCES range_events,
+  site_id INTEGER REFERENCES sites, name_id INTEGER REFERENCES names,
+  process INTEGER, thread INTEGER, start_ns INTEGER NOT NULL, end_ns INTEGER
+) STRICT;
 
 CREATE TABLE allocation_events (
-  id INTEGER PRIMARY KEY, op_id INTEGER, range_id INTEGER, device_name_id INTEGER,
-  address INTEGER, bytes INTEGER, start_ns INTEGER, end_ns INTEGER
-);
+  id INTEGER PRIMARY KEY, op_id INTEGER REFERENCES op_events, range_id INTEGER REFERENCES range_events,
+  device_name_id INTEGER REFERENCES names, address INTEGER, bytes INTEGER NOT NULL, start_ns INTEGER, end_ns INTEGER
+) STRICT;
 
 CREATE TABLE mark_events (
-  id INTEGER PRIMARY KEY, range_id INTEGER, name_id INTEGER, process INTEGER, thread INTEGER, time_ns INTEGER
-);
+  id INTEGER PRIMARY KEY, range_id INTEGER REFERENCES range_events, name_id INTEGER REFERENCES names,
+  process INTEGER, thread INTEGER, time_ns INTEGER NOT NULL
+) STRICT;
 
-CREATE TABLE thread_names (process INTEGER, thread INTEGER, name_id INTEGER, PRIMARY KEY (process, thread));
+CREATE TABLE thread_names (
+  process INTEGER, thread INTEGER, name_id INTEGER REFERENCES names, PRIMARY KEY (process, thread)
+) STRICT;
 
-CREATE TABLE metric_events (id INTEGER PRIMARY KEY, name_id INTEGER, value REAL, step INTEGER, time_ns INTEGER);
+CREATE TABLE metric_events (
+  id INTEGER PRIMARY KEY, name_id INTEGER NOT NULL REFERENCES names, value REAL, step INTEGER, time_ns INTEGER
+) STRICT;
 
 -- One row for each variant of each benchmark case. A sample is the mean of `batch` calls.
+-- A script may state a cost that is no whole number; the view gives whole costs as integers.
 CREATE TABLE benchmark_cases (
-  id INTEGER PRIMARY KEY, name TEXT, variant TEXT, params TEXT, timer TEXT, cache TEXT, baseline TEXT,
+  id INTEGER PRIMARY KEY, name TEXT NOT NULL, variant TEXT, params TEXT NOT NULL, timer TEXT, cache TEXT, baseline TEXT,
   warnings TEXT, error TEXT, batch INTEGER, median_ns REAL, min_ns REAL, mean_ns REAL, ci_low_ns REAL,
-  ci_high_ns REAL, ratio REAL, ratio_low REAL, ratio_high REAL, flops INTEGER, bytes INTEGER, peak_bytes INTEGER,
-  roofline_share REAL, samples INTEGER, working_set_bytes INTEGER, cache_bytes INTEGER, clock_mhz REAL,
+  ci_high_ns REAL, ratio REAL, ratio_low REAL, ratio_high REAL, flops REAL, bytes REAL, peak_bytes INTEGER,
+  roofline_share REAL, samples INTEGER, working_set_bytes REAL, cache_bytes INTEGER, clock_mhz REAL,
   throttle TEXT, cpu_wait_share REAL
-);
+) STRICT;
 
-CREATE TABLE sample_values (id INTEGER PRIMARY KEY, benchmark_id INTEGER, duration_ns REAL);
+CREATE TABLE sample_values (
+  id INTEGER PRIMARY KEY, benchmark_id INTEGER NOT NULL REFERENCES benchmark_cases, duration_ns REAL NOT NULL
+) STRICT;
 
-CREATE TABLE counter_values (kernel_id INTEGER, name_id INTEGER, value REAL, unit_id INTEGER);
+CREATE TABLE counter_values (
+  kernel_id INTEGER NOT NULL REFERENCES kernel_events, name_id INTEGER NOT NULL REFERENCES names,
+  value REAL NOT NULL, unit_id INTEGER REFERENCES names
+) STRICT;
 
 CREATE VIEW run AS SELECT key, value FROM facts;
 
@@ -173,8 +201,10 @@ FROM metric_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 
 CREATE VIEW benchmarks AS
 SELECT id, name, variant, params, timer, cache, samples, batch, median_ns, min_ns, mean_ns, ci_low_ns, ci_high_ns,
-       baseline, ratio, ratio_low, ratio_high, flops, bytes, peak_bytes, roofline_share, warnings, error,
-       working_set_bytes, cache_bytes, clock_mhz, throttle, cpu_wait_share
+       baseline, ratio, ratio_low, ratio_high, iif(flops = CAST(flops AS INT), CAST(flops AS INT), flops) AS flops,
+       iif(bytes = CAST(bytes AS INT), CAST(bytes AS INT), bytes) AS bytes, peak_bytes, roofline_share, warnings, error,
+       iif(working_set_bytes = CAST(working_set_bytes AS INT), CAST(working_set_bytes AS INT), working_set_bytes)
+         AS working_set_bytes, cache_bytes, clock_mhz, throttle, cpu_wait_share
 FROM benchmark_cases;
 
 CREATE VIEW samples AS

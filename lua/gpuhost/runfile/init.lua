@@ -6,7 +6,7 @@ local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local new_table = require("table.new")
 
-local run_file = { opened_paths = {} } -- A set, for gpuhost.runfile.damage.
+local run_file = { opened_paths = {} } -- A set, for gpuhost.cli.failure.
 
 ---@class gpuhost.RunFile
 ---@field path string
