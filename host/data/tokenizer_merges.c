@@ -34,14 +34,11 @@ static bool starts_with(span text, const char *prefix)
     return text.size_bytes >= strlen(prefix) && memcmp(text.start, prefix, strlen(prefix)) == 0;
 }
 
-/* The contents without a byte-order mark. */
 static gh_status text_of(const gh_file_contents *file, span *text)
 {
     *text = (span){file->bytes, (size_t)file->size_bytes};
     if (file->size_bytes > MAX_FILE_BYTES)
         return fail_at(file, 1, "the file is larger than %d MiB", MAX_FILE_BYTES >> 20);
-    if (starts_with(*text, "\xef\xbb\xbf"))
-        *text = (span){text->start + 3, text->size_bytes - 3};
     if (text->size_bytes == 0)
         return fail_at(file, 1, "the file is empty");
     if (memchr(text->start, 0, text->size_bytes))

@@ -10,7 +10,7 @@ end
 describe("the JSON reader", function()
   it("gives values, the order of keys and the line of each, whatever ends a line", function()
     for _, ending in ipairs({ "\n", "\r\n", "\r" }) do
-      local source = '\239\187\191{"z": -1.5e2,\n"a": [true, null,\n\n"\\u00e9\\n\\u0000", false],\n"m": {}}\n'
+      local source = '{"z": -1.5e2,\n"a": [true, null,\n\n"\\u00e9\\n\\u0000", false],\n"m": {}}\n'
       local value, layouts = json_reader.read(source:gsub("\n", ending), "f.json")
       assert.same({ z = -150, a = { true, nil, "é\n\0", false }, m = {} }, value)
       assert.same({ keys = { "z", "a", "m" }, lines = { z = 1, a = 2, m = 5 }, count = 3 }, layouts[value])

@@ -30,7 +30,7 @@ describe("a file given as text", function()
       ["BZh91AY&SY\1\2"] = "is compressed with bzip2",
       ["PK\3\4\20\0" .. ZEROS] = "is a zip archive",
       ["PAR1\21\4\21" .. PROSE] = "is a Parquet table",
-      [t.read(folder:path("weights"))] = "is a safetensors file",
+      [t.read(folder:path("weights"))] = "is binary, not text: byte 1 is a NUL",
       ["\255\254" .. PROSE:gsub(".", "%0\0")] = "is UTF-16",
       [PROSE:gsub(".", "%0\0")] = "is UTF-16",
       [PROSE:gsub(".", "\0%0")] = "is UTF-16",

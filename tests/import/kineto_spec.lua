@@ -323,29 +323,26 @@ describe("a PyTorch trace", function()
     end
   end)
 
-  it("is told from other files, which get a guess at what they are", function()
+  it("is told from other files, which get advice if there is any", function()
     for contents, guess in pairs({
       [""] = "it is empty",
-      ["%PDF-1.7\n"] = "a PDF document",
-      ["PK\3\4\0\0a.txt"] = "a zip archive",
-      ["PK\3\4\0\0model/data.pkl"] = "a PyTorch checkpoint",
-      ["\2\0\0\0\0\0\0\0{}"] = "a safetensors file",
+      ["PK\3\4\0\0a.txt"] = "it is a zip archive; unpack it first",
+      ["\255\254{\0}\0"] = "it is UTF-16; save it as UTF-8",
+      ["version https://git-lfs.github.com/spec/v1\n"] = "git lfs pull",
       ['local gh = require("gpuhost")\n'] = "a Lua script",
-      ["import torch\n"] = "a Python script",
-      ['{"a": [1, 2]}'] = "JSON without a list of trace events",
-      ['[{"a": 1}]'] = "JSON without a list of trace events",
       ['{"traceEvents": [{"ph": "X", "cat": "v8", "ts": 1, "dur": 1}]}'] = "from another tool than PyTorch",
-      ["\n\6\8\1\16\2"] = "Perfetto",
-      ["\128\4\149"] = "a Python pickle",
       ["\31\139\8"] = "a gzip file that is empty or damaged",
-      ["Dear reader"] = "plain text",
     }) do
       folder:write("file", contents)
       t.raises(guess, function()
         gh.open(folder:path("file"))
       end)
     end
-    folder:ok("echo %PDF-1.7 | gzip > packed")
-    t.contains(refusal("packed"), "after gunzip, it seems to be a PDF")
+    folder:ok("echo text | gzip | gzip > packed")
+    t.contains(refusal("packed"), "after gunzip, it is compressed with gzip; unpack it first")
+    for _, contents in ipairs({ "%PDF-1.7\n", "\2\0\0\0\0\0\0\0{}", '{"a": [1, 2]}', '[{"a": 1}]', "Dear reader" }) do
+      folder:write("file", contents)
+      assert.matches("'file' is not a gpuhost run file, [^;]* nor a PyTorch trace\n$", refusal("file"))
+    end
   end)
 end)

@@ -60,6 +60,19 @@ describe("a run file of format 3", function()
     assert.same({ unrecorded = {} }, file:facts().tool)
   end)
 
+  it("stores a script without its byte-order mark, and shows an older file's script without it too", function()
+    local script = 'require("gpuhost").metric("m", 1)\n'
+    folder:write("s.lua", "\239\187\191" .. script)
+    folder:ok("gpuhost run s.lua -o marked.sqlite")
+    local function stored(path)
+      return t.column(gh.open(path), "SELECT text FROM sources")
+    end
+    assert.same({ script }, stored(folder:path("marked.sqlite")))
+    local old = folder:write("2.sqlite", t.read("tests/fixtures/format2/run.sqlite"))
+    fixtures.sqlite(old, "UPDATE source_files SET text = char(0xFEFF) || 'return 1'")
+    assert.same({ "return 1" }, stored(old))
+  end)
+
   it("says what its tool does not record, and so does a file of an older format", function()
     folder:write("kineto", kineto.trace({ kineto.kernel("k", 1, 2, 1) }))
     fixtures.export():write(folder:path("nsys"))

@@ -1,5 +1,7 @@
--- Gives a run file of format 1 or 2 the fact `tool`, as the readers of format 3 declare it (gpuhost.ToolDeclaration).
--- The view is temporary, so the file stays as it is. gh_stored_text_cover may have made one already.
+-- Gives a run file of format 1 or 2 the views of format 3. They are temporary, so the file stays as it is.
+-- gh_stored_text_cover may have made temporary views of these names already.
+
+-- The fact `tool` (gpuhost.ToolDeclaration), as the readers of format 3 declare it.
 DROP VIEW IF EXISTS temp.run;
 CREATE TEMP VIEW run AS
 WITH tools (name, title, also_unrecorded, caveat) AS (VALUES
@@ -13,3 +15,8 @@ UNION ALL
 SELECT 'tool', json_object('title', title, 'caveat', caveat, 'unrecorded',
   'script operators shapes allocations device_peaks cpu_kernels capture_bounds' || also_unrecorded)
 FROM facts JOIN tools ON key = 'source' AND value = name;
+
+-- Formats 1 and 2 stored a source with its byte-order mark.
+DROP VIEW IF EXISTS temp.sources;
+CREATE TEMP VIEW sources AS
+SELECT path, role, iif(substr(text, 1, 1) = char(0xFEFF), substr(text, 2), text) AS text FROM source_files;

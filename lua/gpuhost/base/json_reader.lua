@@ -33,7 +33,7 @@ local function hint(source, number)
   return ""
 end
 
----Reads strict JSON in UTF-8, with or without a byte-order mark. null becomes nil, and a key may not repeat.
+---Reads strict JSON in UTF-8. null becomes nil, and a key may not repeat.
 ---Errors start with "PATH:LINE: ".
 ---@param source string
 ---@param path string for messages
@@ -48,7 +48,6 @@ function json_reader.read(source, path)
   elseif #source > MAX_BYTES then
     fail(1, "the file is larger than %d MiB", MAX_BYTES / 2 ^ 20)
   end
-  source = source:gsub("^\239\187\191", "")
   local out, error_line = ffi.new("gh_json *[1]"), ffi.new("int32_t[1]")
   if C.gh_json_parse(source, #source, out, error_line) ~= C.GH_OK then
     fail(error_line[0], "%s%s", errors.from_host(), hint(source, error_line[0]))

@@ -20,12 +20,11 @@ function lua_tokens.nesting(token)
   return OPENS[token] and 1 or CLOSES[token] and -1 or 0
 end
 
----How many bytes a BOM and a "#!" line take up.
+---How many bytes a "#!" line takes up.
 ---@param source string
 ---@return integer
 function lua_tokens.preamble(source)
-  local bom = source:match("^\239\187\191") or ""
-  return #bom + #(source:match("^#[^\r\n]*[\r\n]?\n?", #bom + 1) or "")
+  return #(source:match("^#[^\r\n]*[\r\n]?\n?") or "")
 end
 
 ---Where a long bracket, which starts at `at`, ends; nil if none starts there.

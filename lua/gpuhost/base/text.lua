@@ -27,6 +27,14 @@ local function repair(run)
   return table.concat(pieces)
 end
 
+---Drops the byte-order mark with which Windows' editors begin a file. files.read has done that already; this is for
+---text that arrives in another way.
+---@param value string
+---@return string
+function text.without_bom(value)
+  return value:sub(1, 3) == "\239\187\191" and value:sub(4) or value
+end
+
 ---Replaces each byte that is not part of valid UTF-8 by U+FFFD.
 ---@param value string
 ---@return string

@@ -4,6 +4,7 @@ local C = require("gpuhost.base.capi")
 local binary_kinds = require("gpuhost.data.binary_kinds")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
+local inputs = require("gpuhost.files.inputs")
 
 local paths = {}
 
@@ -55,12 +56,7 @@ end
 ---@param path string
 ---@return string
 function paths.start_of(path)
-  local file = C.gh_path_kind(path) == C.GH_PATH_FILE and io.open(path, "rb")
-  local start = file and file:read(HEADER_BYTES)
-  if file then
-    file:close()
-  end
-  return start or ""
+  return inputs.head(path, HEADER_BYTES)
 end
 
 ---Raises if a file is of a well-known format that is neither text nor tokens, such as a compressed one.

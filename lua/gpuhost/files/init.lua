@@ -1,6 +1,7 @@
 -- Files on disk and files built into the binary.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
+local text = require("gpuhost.base.text")
 
 local files = {}
 
@@ -21,6 +22,7 @@ local function read_at_most(file, max_bytes)
   return not problem and table.concat(pieces) or nil, problem
 end
 
+---The contents have no byte-order mark.
 ---@param path string
 ---@param max_bytes? integer a larger file is refused without being read to its end
 ---@return string? contents
@@ -37,7 +39,7 @@ function files.read(path, max_bytes)
     contents, read_problem = file:read("*a")
   end
   file:close()
-  return contents, read_problem
+  return contents and text.without_bom(contents), read_problem
 end
 
 ---The file appears whole or not at all.
@@ -51,17 +53,17 @@ function files.write(path, contents, options)
   return ok, not ok and ffi.string(C.gh_last_error()) or nil
 end
 
----Whether a file has exactly these contents; it reads no more than that takes.
+---Whether files.read would give exactly these contents. A longer file is not read to its end.
 ---@param path string
 ---@param contents string
 ---@return boolean
 function files.holds(path, contents)
   local file = io.open(path, "rb")
-  local start = file and file:read(#contents + 1)
+  local start = file and file:read(#contents + 4) -- Past a byte-order mark, and one byte more.
   if file then
     file:close()
   end
-  return start == contents
+  return start ~= nil and text.without_bom(start) == contents
 end
 
 ---@param path string

@@ -18,8 +18,9 @@ kineto.tool = {
 ---@param path string
 ---@return boolean
 function kineto.recognises(head, path)
-  local start = guess.unpacked(head, path):gsub("^\239\187\191", "")
-  local is_blank_so_far = #start == guess.HEAD_BYTES and start:find("^%s*[{%[]?%s*$")
+  local start = guess.unpacked(head, path)
+  local is_cut_short = #start >= guess.HEAD_BYTES - 3 -- A byte-order mark takes three.
+  local is_blank_so_far = is_cut_short and start:find("^%s*[{%[]?%s*$")
   local is_json = start:find('^%s*{%s*"') or start:find('^%s*%[%s*{%s*"') or is_blank_so_far
   return is_json and not start:find("\n==PROF== ") or false -- A program's output can come before ncu's.
 end

@@ -1,6 +1,7 @@
 -- Finds the table in Nsight Compute's CSV output, among ncu's own lines and the program's, and reads it launch by
 -- launch. The details page has a row for each metric; the raw page has a column for each, and a row of units.
 local C = require("gpuhost.base.capi")
+local text = require("gpuhost.base.text")
 
 local ncu_table = {}
 
@@ -206,7 +207,7 @@ function ncu_table.each_launch(job, visit)
   end
 
   for line in next_line do
-    line = line:sub(1, 3) == "\239\187\191" and line:sub(4) or line
+    line = text.without_bom(line) -- Files that were joined have one each.
     local id = header and id_of(header, line)
     local new_header = not id and header_of(line)
     if new_header then

@@ -6,6 +6,7 @@ local recording = require("gpuhost.session.recording")
 local secrets = require("gpuhost.base.secrets")
 local sources = require("gpuhost.session.sources")
 local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local source = {}
 
@@ -129,7 +130,7 @@ function source.assemble(code, path, name, defines)
     lines[#lines + 1] = ("%s\n#define %s %s"):format(line_directive(call), key, defines[key])
   end
   lines[#lines + 1] = line_directive(path and { path = path, line = 1 } or locate(code, places))
-  lines[#lines + 1] = code:gsub("^\239\187\191", "") .. "\n"
+  lines[#lines + 1] = text.without_bom(code) .. "\n"
   lines[#lines + 1] = line_directive(call)
   lines[#lines + 1] = ("typedef decltype(gh_kernel::describe(&%s)) gh_kernel_codes;\n"):format(name)
 

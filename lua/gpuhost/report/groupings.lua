@@ -152,7 +152,7 @@ local function source_lines(file)
   local lines = {}
   for _, source in ipairs((file:sql("SELECT path, CAST(text AS TEXT) AS text FROM sources"))) do
     local number = 0
-    for line in (source.text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n") .. "\n"):gmatch("(.-)\n") do
+    for line in (source.text:gsub("\r\n?", "\n") .. "\n"):gmatch("(.-)\n") do
       number = number + 1
       lines[source.path .. ":" .. number] = line:match("^%s*(.*)"):match("^(.*%S)") or ""
     end

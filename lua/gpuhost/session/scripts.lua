@@ -55,7 +55,7 @@ end
 ---@param source string
 ---@return string
 function scripts.description(source)
-  local rest = source:gsub("^\239\187\191", ""):gsub("\r\n?", "\n"):gsub("^#[^\n]*\n", ""):gsub("^%s+", "")
+  local rest = source:gsub("\r\n?", "\n"):gsub("^#[^\n]*\n", ""):gsub("^%s+", "")
   local _, block = rest:match("^%-%-%[(=*)%[%s*(.-)%s*%]%1%]")
   local lines = {}
   for line in (rest .. "\n"):gmatch("(.-)\n") do

@@ -5,6 +5,7 @@
 -- number. Calls to functions that the same file defines are left alone: those have frames of their own, and
 -- recursion through them needs no stack.
 local lua_tokens = require("gpuhost.base.lua_tokens")
+local text = require("gpuhost.base.text")
 
 local tail_calls = {}
 
@@ -65,6 +66,7 @@ end
 ---@param source string Lua that compiles
 ---@return string
 function tail_calls.keep_frames(source)
+  source = text.without_bom(source) -- Lua's `load` takes a string that has one.
   local start = lua_tokens.preamble(source)
   local tokens, ends = lua_tokens.split(source, start + 1)
   local defined, inserted = defined_names(tokens), {}

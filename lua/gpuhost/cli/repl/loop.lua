@@ -13,6 +13,7 @@ local log = require("gpuhost.base.log")
 local lua_tokens = require("gpuhost.base.lua_tokens")
 local prompt = require("gpuhost.cli.repl.prompt")
 local stopping = require("gpuhost.session.stopping")
+local text = require("gpuhost.base.text")
 local trace = require("gpuhost.session.trace")
 local transcript = require("gpuhost.cli.repl.transcript")
 
@@ -36,7 +37,7 @@ local function read_line(shown)
     if problem then
       errors.raise("cannot read standard input: %s", problem)
     end
-    return line and (line:gsub("^\239\187\191", ""):gsub("\r$", ""):gsub("^#!.*", ""))
+    return line and (text.without_bom(line):gsub("\r$", ""):gsub("^#!.*", ""))
   end
   io.stdout:flush()
   local line = prompt.read_line(shown, completions)
