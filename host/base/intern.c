@@ -2,13 +2,15 @@
 
 static uint32_t hash_bytes(const char *key, size_t size_bytes)
 {
-    uint64_t hash = size_bytes;
-    for (size_t at = 0; at < size_bytes; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, key + at, size_bytes - at < 8 ? size_bytes - at : 8);
+    uint64_t hash = size_bytes, word;
+    size_t at = 0;
+    for (; at + sizeof word <= size_bytes; at += sizeof word) {
+        memcpy(&word, key + at, sizeof word);
         hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
         hash ^= hash >> 32;
     }
+    for (; at < size_bytes; at++)
+        hash = (hash << 8 | hash >> 56) ^ (uint8_t)key[at];
     return (uint32_t)((hash * 0x9E3779B97F4A7C15u) >> 32);
 }
 

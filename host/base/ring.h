@@ -4,10 +4,11 @@
 
 #include <stdatomic.h>
 
+enum { GH_RING_EVENTS = 1 << 10 };
+
 typedef struct gh_ring {
     atomic_size_t written, read; /* counts, which never wrap */
-    size_t capacity;             /* a power of two */
-    int64_t stall_ns;            /* that the producer has waited for room */
+    int64_t stall_ns;            /* that the producer has spent on emptying the ring */
     gh_event events[];
 } gh_ring;
 
@@ -19,7 +20,7 @@ static inline size_t gh_ring_bytes(size_t capacity)
 /* For the producer, which passes its own count. */
 static inline bool gh_ring_is_full(gh_ring *ring, size_t written)
 {
-    return written - atomic_load_explicit(&ring->read, memory_order_acquire) == ring->capacity;
+    return written - atomic_load_explicit(&ring->read, memory_order_acquire) == GH_RING_EVENTS;
 }
 
 /* How many of the events from `first` up to `end` lie in a row. */

@@ -11,7 +11,8 @@
 #define GH_SPOOL_SETTINGS "settings"
 #define GH_SPOOL_ENDING ".spool"
 
-enum { GH_SPOOL_RING_EVENTS = 1 << 10 };
+/* Whoever empties a spool commits this often. */
+enum { GH_COMMIT_PERIOD_NS = 500 * 1000 * 1000 };
 
 typedef struct gh_spool_settings {
     int32_t driver_version; /* 0 if unknown */
@@ -30,7 +31,7 @@ typedef enum gh_spool_kind {
     GH_SPOOL_NAME,        /* the next name's text, with its NUL */
     GH_SPOOL_STACK,       /* the next stack's frames */
     GH_SPOOL_RING,        /* ring `id` is now the thread's; the first time, the ring itself follows */
-    GH_SPOOL_EVENTS,      /* the thread's, packed; all but a capture's ends have been in its ring */
+    GH_SPOOL_EVENTS,      /* as in base/packing.h; all but a capture's ends were in the thread's ring */
     GH_SPOOL_ACTIVITY,    /* a gh_activity */
     GH_SPOOL_THREAD_NAME, /* `id` is the name */
     GH_SPOOL_NO_GPU,      /* `id` is the reason that kernels are not recorded */
@@ -47,13 +48,4 @@ typedef struct gh_spool_record {
 static inline size_t gh_spool_record_bytes(size_t payload_bytes)
 {
     return sizeof(gh_spool_record) + (payload_bytes + 7) / 8 * 8;
-}
-
-/* The commonest events are packed without their union. */
-enum { GH_SPOOL_SHORT_EVENT = offsetof(gh_event, range_id) };
-
-static inline bool gh_spool_is_short(const gh_event *event)
-{
-    return event->kind == GH_EVENT_RANGE_PUSH || event->kind == GH_EVENT_RANGE_POP ||
-           event->kind == GH_EVENT_MARK;
 }

@@ -64,9 +64,8 @@ static state start(void)
 {
     if (!gh_spool_open(folder))
         return UNABLE;
-    gh_recorder_attach_for_good(
-        (gh_sink){.write = gh_spool_write, .write_activities = gh_injection_write_activities},
-        (gh_ring_source){gh_spool_take_ring, gh_spool_give_back_ring});
+    gh_recorder_attach((gh_sink){.write = gh_spool_write, .write_activities = gh_injection_write_activities},
+                       &(gh_ring_source){gh_spool_take_ring, gh_spool_give_back_ring});
     if (!gh_injection_settings.waits_for_window)
         gh_capture_start(); /* The spool's header tells of a failure. */
     return RECORDING;

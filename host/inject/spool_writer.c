@@ -1,6 +1,7 @@
 #include "inject/spool_writer.h"
 
 #include "base/list.h"
+#include "base/packing.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -97,21 +98,21 @@ static gh_spool_record *begin_record(size_t payload_bytes)
     return (gh_spool_record *)(spool.window + (end - spool.window_start));
 }
 
-static void end_record(gh_spool_record *place, gh_spool_record record)
+static void end_record(gh_spool_record *room, gh_spool_record record)
 {
-    *place = record;
+    *room = record;
     spool.header->end += gh_spool_record_bytes(record.payload_bytes);
 }
 
 static void write_record(gh_spool_record record, const void *payload, size_t payload_bytes)
 {
-    gh_spool_record *place = begin_record(payload_bytes);
-    if (!place)
+    gh_spool_record *room = begin_record(payload_bytes);
+    if (!room)
         return;
     if (payload_bytes > 0)
-        memcpy(place + 1, payload, payload_bytes);
+        memcpy(room + 1, payload, payload_bytes);
     record.payload_bytes = (uint32_t)payload_bytes;
-    end_record(place, record);
+    end_record(room, record);
 }
 
 static void write_names(gh_name last)
@@ -186,20 +187,12 @@ void gh_spool_note(gh_spool_kind kind, int32_t thread, const char *text)
 gh_status gh_spool_write(void *unused, int32_t thread, const gh_event *events, size_t count)
 {
     lock();
-    size_t payload_bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        bool is_short = gh_spool_is_short(&events[i]);
-        payload_bytes += is_short ? GH_SPOOL_SHORT_EVENT : sizeof *events;
-        if (!is_short)
-            write_stacks(events[i].stack);
-    }
-    gh_spool_record *place = begin_record(payload_bytes);
-    if (place) {
-        char *at = (char *)(place + 1);
-        for (size_t i = 0; i < count; i++)
-            at = gh_spool_is_short(&events[i]) ? mempcpy(at, &events[i], GH_SPOOL_SHORT_EVENT)
-                                               : mempcpy(at, &events[i], sizeof *events);
-        end_record(place, (gh_spool_record){GH_SPOOL_EVENTS, (uint32_t)payload_bytes, thread, 0});
+    for (size_t i = 0; i < count; i++)
+        write_stacks(events[i].stack);
+    gh_spool_record *room = begin_record(count * GH_PACKED_EVENT_MAX_BYTES);
+    if (room) {
+        size_t payload_bytes = gh_pack_events(room + 1, events, count);
+        end_record(room, (gh_spool_record){GH_SPOOL_EVENTS, (uint32_t)payload_bytes, thread, 0});
     }
     return unlock();
 }
@@ -222,7 +215,6 @@ static gh_ring *map_ring(size_t size_bytes)
         spool.header->error = errno;
         return NULL;
     }
-    ring->capacity = GH_SPOOL_RING_EVENTS;
     spool.rings.items[spool.rings.count++].ring = ring;
     return ring;
 }
@@ -234,12 +226,12 @@ gh_ring *gh_spool_take_ring(int32_t thread)
     while (id < spool.rings.count && !spool.rings.items[id].is_free)
         id++;
     bool is_new = id == spool.rings.count;
-    gh_spool_record *place = begin_record(0);
-    size_t payload_bytes = is_new ? gh_ring_bytes(GH_SPOOL_RING_EVENTS) : 0;
-    gh_ring *ring = !place ? NULL : is_new ? map_ring(payload_bytes) : spool.rings.items[id].ring;
+    gh_spool_record *room = begin_record(0);
+    size_t payload_bytes = is_new ? gh_ring_bytes(GH_RING_EVENTS) : 0;
+    gh_ring *ring = !room ? NULL : is_new ? map_ring(payload_bytes) : spool.rings.items[id].ring;
     if (ring) {
         spool.rings.items[id].is_free = false;
-        end_record(place, (gh_spool_record){GH_SPOOL_RING, (uint32_t)payload_bytes, thread, id});
+        end_record(room, (gh_spool_record){GH_SPOOL_RING, (uint32_t)payload_bytes, thread, id});
     } else {
         spool.header->dropped++;
     }

@@ -4,56 +4,14 @@
 #include "store/format.h"
 #include "store/placing.h"
 
-#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    NAME = GH_ROW_KIND_COUNT,
-    METRIC,
-    COUNTER,
-    SOURCE,
-    READ_SOURCE,
-    FACT,
-    BENCHMARK,
-    SAMPLE,
-    STATEMENT_COUNT
-};
+enum { END_ALLOCATION, NAME, METRIC, COUNTER, SOURCE, READ_SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
 
-/* Spans and captures are written again at each commit while they are open, hence OR REPLACE. */
 static const char *const statement_text[STATEMENT_COUNT] = {
-    [GH_ROW_SITE] = "INSERT INTO sites(id, parent_id, kind, name_id, shapes_id, source_id) "
-                    "VALUES (?,?,?,?,?,?)",
-    [GH_ROW_CAPTURE] =
-        "INSERT OR REPLACE INTO capture_events(id, start_ns, end_ns, is_open, peak_bytes, "
-        "dropped, stall_ns, launches, lost, untimed, clock_step_ns) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
-    [GH_ROW_RANGE] = "INSERT OR REPLACE INTO range_events(id, parent_id, site_id, process, thread, start_ns, "
-                     "end_ns, is_open, self_ns, peak_bytes, first_op_id, last_op_id) "
-                     "VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
-    [GH_ROW_OP] =
-        "INSERT OR REPLACE INTO op_events(id, parent_id, site_id, process, thread, start_ns, end_ns, "
-        "is_open, self_ns, peak_bytes, range_id, forward_id, flops, bytes, allocated_bytes, stack_id) "
-        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-    [GH_ROW_KERNEL] =
-        "INSERT INTO kernel_events(op_id, range_id, site_id, name_id, process, device, stream, "
-        "start_ns, end_ns, graph_node, api_call_id, bytes, flops, grid_id, block_id, registers, "
-        "shared_bytes, stack_id) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-    [GH_ROW_TRANSFER] = "INSERT INTO transfer_events(op_id, range_id, site_id, name_id, process, device, "
-                        "stream, start_ns, end_ns, graph_node, api_call_id, bytes, stack_id) "
-                        "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?18)", /* Takes a kernel's row. */
-    [GH_ROW_API_CALL] = "INSERT INTO api_call_events(op_id, range_id, site_id, name_id, process, thread, "
-                        "start_ns, end_ns, id, stack_id) VALUES (?,?,?,?,?,?,?,?,?,?)",
-    [GH_ROW_OVERHEAD] = "INSERT INTO overhead_events(op_id, range_id, site_id, name_id, process, thread, "
-                        "start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?)",
-    [GH_ROW_ALLOCATION] = "INSERT OR IGNORE INTO allocation_events(id, op_id, range_id, device_name_id, "
-                          "address, bytes, start_ns, end_ns) VALUES (?,?,?,?,?,?,?,?)",
-    [GH_ROW_FREE] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",
-    [GH_ROW_MARK] = "INSERT INTO mark_events(range_id, name_id, process, thread, time_ns) VALUES (?,?,?,?,?)",
-    [GH_ROW_THREAD_NAME] = "INSERT OR REPLACE INTO thread_names(process, thread, name_id) VALUES (?,?,?)",
-    [GH_ROW_FRAME] = "INSERT INTO frames(id, kind, function_id, file_id, line, is_inlined, module_id, "
-                     "module_name_id, address) VALUES (?,?,?,?,?,?,?,?,?)",
-    [GH_ROW_STACK_FRAME] = "INSERT OR REPLACE INTO stack_frames(stack_id, depth, frame_id) VALUES (?,?,?)",
+    [END_ALLOCATION] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",
     [NAME] = "INSERT INTO names(id, text) VALUES (?,?)",
     [METRIC] = "INSERT INTO metric_events(name_id, step, time_ns, value) VALUES (?,?,?,?)",
     [COUNTER] = "INSERT INTO counter_values(kernel_id, name_id, unit_id, value) VALUES (?,?,?,?)",
@@ -69,22 +27,31 @@ static const char *const statement_text[STATEMENT_COUNT] = {
     [FACT] = "INSERT OR REPLACE INTO facts(key, value) VALUES (?,?)",
 };
 
-/* The kinds of row that come by the million. Many rows in one statement take half the time. */
-static const gh_row_kind batched_kinds[] = {GH_ROW_RANGE,    GH_ROW_OP,         GH_ROW_KERNEL,
-                                            GH_ROW_API_CALL, GH_ROW_ALLOCATION, GH_ROW_MARK};
-enum { BATCH_ROWS = 64, MAX_COLUMNS = 18, ALLOCATION_START = 6, ALLOCATION_END = 7 };
+/* Rows wait in a batch, since many in one statement take half the time. */
+enum { BATCH_ROWS = 64, MAX_COLUMNS = 18 };
+
+/* A parameter keeps its value from one run of a statement to the next, so only changes are bound. */
+typedef struct inserter {
+    sqlite3_stmt *statement; /* prepared when first needed */
+    int64_t bound[BATCH_ROWS * MAX_COLUMNS];
+} inserter;
 
 typedef struct batch {
-    sqlite3_stmt *statement; /* for a full batch; prepared when there first is one */
-    int64_t *values;         /* NULL if rows of this kind are written at once */
+    const char *insert_text; /* up to the first row's parameters */
     int columns, rows;
+    uint32_t name_columns; /* one bit for each column that is in GH_NAME_COLUMNS */
+    int64_t greatest_id;   /* in the table; GH_NULL if the first column is no id */
+    int64_t values[BATCH_ROWS * MAX_COLUMNS];
+    inserter one_row, all_rows;
 } batch;
+
+#define NAME_TABLE(row, table, ...) TABLE_##table,
+enum { GH_TABLES(NAME_TABLE) TABLE_COUNT };
 
 struct gh_run_file {
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENT_COUNT];
-    batch batches[GH_ROW_KIND_COUNT];
-    int64_t batch_values[sizeof batched_kinds / sizeof *batched_kinds][BATCH_ROWS * MAX_COLUMNS];
+    batch batches[TABLE_COUNT];
     uint8_t *name_is_stored; /* indexed by name */
     size_t name_capacity;
     bool has_log;
@@ -121,86 +88,16 @@ static void run_statement(gh_run_file *file, sqlite3_stmt *statement)
     sqlite3_reset(statement);
 }
 
-void gh_bind_integers(sqlite3_stmt *statement, const int64_t *values, int count)
+static void bind_integer(sqlite3_stmt *statement, int parameter, int64_t value)
 {
-    for (int i = 0; i < count; i++) {
-        if (values[i] == GH_NULL)
-            sqlite3_bind_null(statement, i + 1);
-        else
-            sqlite3_bind_int64(statement, i + 1, values[i]);
-    }
+    if (value == GH_NULL)
+        sqlite3_bind_null(statement, parameter);
+    else
+        sqlite3_bind_int64(statement, parameter, value);
 }
 
-static void run_with_integers(gh_run_file *file, sqlite3_stmt *statement, const int64_t *values)
-{
-    gh_bind_integers(statement, values, sqlite3_bind_parameter_count(statement));
-    run_statement(file, statement);
-}
-
-static void prepare_batch(gh_run_file *file, gh_row_kind kind)
-{
-    sqlite3_str *text = sqlite3_str_new(file->db);
-    sqlite3_str_appendall(text, statement_text[kind]);
-    for (int row = 1; row < BATCH_ROWS; row++)
-        sqlite3_str_appendf(text, ",%s", strrchr(statement_text[kind], '('));
-    char *sql = sqlite3_str_finish(text);
-    check(file,
-          sql ? sqlite3_prepare_v2(file->db, sql, -1, &file->batches[kind].statement, NULL) : SQLITE_NOMEM);
-    sqlite3_free(sql);
-}
-
-static void write_batch(gh_run_file *file, gh_row_kind kind)
-{
-    batch *held = &file->batches[kind];
-    if (held->rows == BATCH_ROWS) {
-        if (!held->statement && !file->failure[0])
-            prepare_batch(file, kind);
-        run_with_integers(file, held->statement, held->values);
-    } else {
-        for (ptrdiff_t row = 0; row < held->rows; row++)
-            run_with_integers(file, file->statements[kind], held->values + row * held->columns);
-    }
-    held->rows = 0;
-}
-
-/* Most memory is freed while its row is still in the batch, which saves an update. An allocation that is
- * older than its capture may have a row in the file already. */
-static void add_free(gh_run_file *file, const int64_t *values)
-{
-    const batch *held = &file->batches[GH_ROW_ALLOCATION];
-    for (ptrdiff_t i = held->rows; i-- > 0;) {
-        int64_t *row = held->values + i * held->columns;
-        if (row[0] == values[0] && row[ALLOCATION_START] != GH_NULL) {
-            row[ALLOCATION_END] = values[1];
-            return;
-        }
-        if (row[0] == values[0]) {
-            write_batch(file, GH_ROW_ALLOCATION);
-            break;
-        }
-    }
-    run_with_integers(file, file->statements[GH_ROW_FREE], values);
-}
-
-void gh_run_file_add_row(gh_run_file *file, gh_row_kind kind, const int64_t *values)
-{
-    batch *held = &file->batches[kind];
-    if (kind == GH_ROW_FREE) {
-        add_free(file, values);
-    } else if (!held->values) {
-        run_with_integers(file, file->statements[kind], values);
-    } else {
-        int64_t *row = held->values + (ptrdiff_t)held->rows * held->columns;
-        memcpy(row, values,
-               (size_t)(kind == GH_ROW_ALLOCATION ? ALLOCATION_END : held->columns) * sizeof *row);
-        if (kind == GH_ROW_ALLOCATION)
-            row[ALLOCATION_END] = GH_NULL;
-        if (++held->rows == BATCH_ROWS)
-            write_batch(file, kind);
-    }
-}
-
-int64_t gh_run_file_name(gh_run_file *file, gh_name name)
+/* The value to store for a name, whose text the file then holds. */
+static int64_t store_name(gh_run_file *file, gh_name name)
 {
     if (name == 0)
         return GH_NULL;
@@ -224,19 +121,102 @@ int64_t gh_run_file_name(gh_run_file *file, gh_name name)
     return name;
 }
 
+static void prepare_inserter(gh_run_file *file, const batch *held, inserter *made, int rows)
+{
+    sqlite3_str *text = sqlite3_str_new(file->db);
+    sqlite3_str_appendall(text, held->insert_text);
+    for (int i = 0; i < rows * held->columns; i++) {
+        sqlite3_str_appendall(text, i == 0 ? "(?" : i % held->columns ? ",?" : "),(?");
+        made->bound[i] = GH_NULL;
+    }
+    sqlite3_str_appendall(text, ")");
+    char *sql = sqlite3_str_finish(text);
+    check(file, sql ? sqlite3_prepare_v2(file->db, sql, -1, &made->statement, NULL) : SQLITE_NOMEM);
+    sqlite3_free(sql);
+}
+
+static void insert(gh_run_file *file, batch *held, int64_t *values, int rows)
+{
+    inserter *with = rows == 1 ? &held->one_row : &held->all_rows;
+    if (!with->statement && !file->failure[0])
+        prepare_inserter(file, held, with, rows);
+    /* Given no id, SQLite takes the next one, and appends the row without searching the table. */
+    for (int i = 0; held->greatest_id != GH_NULL && i < rows * held->columns; i += held->columns) {
+        bool is_next = values[i] == held->greatest_id + 1;
+        held->greatest_id = values[i] > held->greatest_id ? values[i] : held->greatest_id;
+        values[i] = is_next ? GH_NULL : values[i];
+    }
+    for (int i = 0; i < rows * held->columns; i++)
+        if (values[i] != with->bound[i])
+            bind_integer(with->statement, i + 1, with->bound[i] = values[i]);
+    run_statement(file, with->statement);
+}
+
+static void write_batch(gh_run_file *file, batch *held)
+{
+    int rows_at_once = held->rows == BATCH_ROWS ? BATCH_ROWS : 1;
+    for (ptrdiff_t row = 0; row < held->rows; row += rows_at_once)
+        insert(file, held, held->values + row * held->columns, rows_at_once);
+    held->rows = 0;
+}
+
+static inline void add_row(gh_run_file *file, batch *held, const void *added, size_t size_bytes)
+{
+    int64_t *row = memcpy(held->values + (ptrdiff_t)held->rows * held->columns, added, size_bytes);
+    for (int i = 0; held->name_columns >> i; i++)
+        if (held->name_columns >> i & 1)
+            row[i] = store_name(file, (gh_name)row[i]);
+    if (++held->rows == BATCH_ROWS)
+        write_batch(file, held);
+}
+
+#define DEFINE_ADD(row, table, ...)                                                                          \
+    void gh_run_file_add_##row(gh_run_file *file, const gh_##row##_row *added)                               \
+    {                                                                                                        \
+        _Static_assert(sizeof *added <= MAX_COLUMNS * sizeof(int64_t), "the row fits in a batch");           \
+        add_row(file, &file->batches[TABLE_##table], added, sizeof *added);                                  \
+    }
+GH_TABLES(DEFINE_ADD)
+
+/* Most memory is freed while its row is still in the batch, which saves an update. An allocation that is
+ * older than its capture may have a row in the file already. */
+void gh_run_file_end_allocation(gh_run_file *file, int64_t id, int64_t end_ns)
+{
+    batch *held = &file->batches[TABLE_allocation_events];
+    for (int i = held->rows; i-- > 0;) {
+        gh_allocation_row *row = (gh_allocation_row *)held->values + i;
+        if (row->id == id && row->start_ns != GH_NULL) {
+            row->end_ns = end_ns;
+            return;
+        }
+        if (row->id == id) {
+            write_batch(file, held);
+            break;
+        }
+    }
+    bind_integer(file->statements[END_ALLOCATION], 1, id);
+    bind_integer(file->statements[END_ALLOCATION], 2, end_ns);
+    run_statement(file, file->statements[END_ALLOCATION]);
+}
+
 void gh_run_file_add_metric(gh_run_file *file, gh_name name, double value, int64_t step, int64_t time_ns)
 {
-    gh_bind_integers(file->statements[METRIC], (int64_t[]){gh_run_file_name(file, name), step, time_ns}, 3);
-    sqlite3_bind_double(file->statements[METRIC], 4, value);
-    run_statement(file, file->statements[METRIC]);
+    sqlite3_stmt *statement = file->statements[METRIC];
+    bind_integer(statement, 1, store_name(file, name));
+    bind_integer(statement, 2, step);
+    bind_integer(statement, 3, time_ns);
+    sqlite3_bind_double(statement, 4, value);
+    run_statement(file, statement);
 }
 
 void gh_run_file_add_counter(gh_run_file *file, int64_t kernel_id, gh_name name, double value, gh_name unit)
 {
-    int64_t ids[] = {kernel_id, gh_run_file_name(file, name), gh_run_file_name(file, unit)};
-    gh_bind_integers(file->statements[COUNTER], ids, 3);
-    sqlite3_bind_double(file->statements[COUNTER], 4, value);
-    run_statement(file, file->statements[COUNTER]);
+    sqlite3_stmt *statement = file->statements[COUNTER];
+    bind_integer(statement, 1, kernel_id);
+    bind_integer(statement, 2, store_name(file, name));
+    bind_integer(statement, 3, store_name(file, unit));
+    sqlite3_bind_double(statement, 4, value);
+    run_statement(file, statement);
 }
 
 void gh_run_file_add_source(gh_run_file *file, const char *path, const char *role, const char *text,
@@ -305,8 +285,8 @@ void gh_run_file_skip_journal(gh_run_file *file)
 
 gh_status gh_run_file_commit(gh_run_file *file)
 {
-    for (int kind = 0; kind < GH_ROW_KIND_COUNT; kind++)
-        write_batch(file, kind);
+    for (int i = 0; i < TABLE_COUNT; i++)
+        write_batch(file, &file->batches[i]);
     if (file->db && !sqlite3_get_autocommit(file->db))
         execute(file, "COMMIT");
     return gh_run_file_status(file);
@@ -346,8 +326,10 @@ gh_status gh_run_file_close(gh_run_file *file)
     gh_run_file_commit(file);
     for (int i = 0; i < STATEMENT_COUNT; i++)
         sqlite3_finalize(file->statements[i]);
-    for (int kind = 0; kind < GH_ROW_KIND_COUNT; kind++)
-        sqlite3_finalize(file->batches[kind].statement);
+    for (int i = 0; i < TABLE_COUNT; i++) {
+        sqlite3_finalize(file->batches[i].one_row.statement);
+        sqlite3_finalize(file->batches[i].all_rows.statement);
+    }
     if (file->has_log)
         end_log(file);
     gh_status status = gh_run_file_status(file);
@@ -377,6 +359,23 @@ static uint8_t *make_empty_file(sqlite3_int64 *size_bytes)
     return bytes;
 }
 
+static void describe_table(batch *held, const char *insert_text, const char *columns)
+{
+    held->insert_text = insert_text;
+    held->greatest_id = strncmp(columns, "id,", 3) == 0 ? 0 : GH_NULL;
+    for (; *columns; columns += strspn(columns, ", ")) {
+        char word[32];
+        int length = (int)strcspn(columns, ",");
+        snprintf(word, sizeof word, " %.*s ", length, columns);
+        held->name_columns |= (strstr(GH_NAME_COLUMNS, word) ? 1u : 0u) << held->columns++;
+        columns += length;
+    }
+}
+
+#define DESCRIBE_TABLE(row, table, conflict, ...)                                                            \
+    describe_table(&file->batches[TABLE_##table],                                                            \
+                   "INSERT OR " #conflict " INTO " #table "(" #__VA_ARGS__ ") VALUES ", #__VA_ARGS__);
+
 static void open_for_writing(gh_run_file *file)
 {
     check(file, gh_sqlite_open(file->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, &file->db));
@@ -386,11 +385,7 @@ static void open_for_writing(gh_run_file *file)
     execute(file, "PRAGMA synchronous = NORMAL");
     for (int i = 0; i < STATEMENT_COUNT && !file->failure[0]; i++)
         check(file, sqlite3_prepare_v2(file->db, statement_text[i], -1, &file->statements[i], NULL));
-    for (size_t i = 0; i < sizeof batched_kinds / sizeof *batched_kinds && !file->failure[0]; i++) {
-        int columns = sqlite3_bind_parameter_count(file->statements[batched_kinds[i]]);
-        assert(columns <= MAX_COLUMNS);
-        file->batches[batched_kinds[i]] = (batch){.values = file->batch_values[i], .columns = columns};
-    }
+    GH_TABLES(DESCRIBE_TABLE)
 }
 
 gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out)

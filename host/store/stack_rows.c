@@ -16,16 +16,18 @@ static uint32_t add_frame(gh_stack_rows *rows, const gh_frame *frame)
     rows->out_of_memory |= id == 0;
     if (id <= known)
         return id;
-    gh_run_file *file = rows->file;
     const char *path = gh_name_text(frame->module), *slash = strrchr(path, '/');
     bool is_native = frame->kind == GH_FRAME_NATIVE;
-    gh_run_file_add_row(file, GH_ROW_FRAME,
-                        (int64_t[]){id, frame->kind, gh_run_file_name(file, frame->function),
-                                    gh_run_file_name(file, frame->file),
-                                    frame->line > 0 ? frame->line : GH_NULL, frame->is_inlined,
-                                    gh_run_file_name(file, frame->module),
-                                    gh_run_file_name(file, slash ? gh_name_intern(slash + 1) : frame->module),
-                                    is_native ? (int64_t)frame->address : GH_NULL});
+    gh_run_file_add_frame(rows->file,
+                          &(gh_frame_row){.id = id,
+                                          .kind = frame->kind,
+                                          .function_id = frame->function,
+                                          .file_id = frame->file,
+                                          .line = frame->line > 0 ? frame->line : GH_NULL,
+                                          .is_inlined = frame->is_inlined,
+                                          .module_id = frame->module,
+                                          .module_name_id = slash ? gh_name_intern(slash + 1) : frame->module,
+                                          .address = is_native ? (int64_t)frame->address : GH_NULL});
     if (is_native && rows->namer.hold)
         rows->namer.hold(rows->namer.context, frame->module);
     return id;
@@ -39,8 +41,8 @@ int64_t gh_stack_rows_add(gh_stack_rows *rows, gh_stack_id stack)
     if (id > known) {
         const gh_frame *frames = gh_stack_frames(stack, &count);
         for (size_t i = 0; i < count; i++)
-            gh_run_file_add_row(rows->file, GH_ROW_STACK_FRAME,
-                                (int64_t[]){id, (int64_t)i, add_frame(rows, &frames[i])});
+            gh_run_file_add_stack_frame(rows->file,
+                                        &(gh_stack_frame_row){id, (int64_t)i, add_frame(rows, &frames[i])});
     }
     return id;
 }
@@ -79,8 +81,7 @@ void gh_stack_rows_resolve(gh_stack_rows *rows)
             if (resolved->count == 0)
                 *resolved = resolve_frame(rows, &frames[i]);
             for (uint32_t k = 0; k < resolved->count; k++)
-                gh_run_file_add_row(rows->file, GH_ROW_STACK_FRAME,
-                                    (int64_t[]){id, depth++, resolved->ids[k]});
+                gh_run_file_add_stack_frame(rows->file, &(gh_stack_frame_row){id, depth++, resolved->ids[k]});
         }
     }
     free(by_id);

@@ -12,7 +12,7 @@ typedef struct gh_frame_namer {
     size_t (*resolve)(void *context, const gh_frame *frame, gh_frame *out, size_t capacity);
 } gh_frame_namer;
 
-/* Fill in the file, and the namer if there is one, and leave the rest zero. */
+/* Set `file`, and `namer` if there is one, and leave the rest zero. */
 typedef struct gh_stack_rows {
     gh_run_file *file;
     gh_frame_namer namer;

@@ -2,15 +2,19 @@
 #include "base/status.h"
 #include "bindings/trace.h"
 #include "trace/nvtx.h"
-#include "trace/recorder.h"
 #include "trace/thread_log.h"
 
 static atomic_int_least64_t last_range_id;
 
-static void record_if_capturing(gh_event_kind kind, gh_name name, int64_t range_id)
+static void tell_listener(gh_event_kind kind, gh_name name)
 {
     if (gh_thread_listener)
         gh_thread_listener->hear(gh_thread_listener, &(gh_event){.kind = kind, .name = name});
+}
+
+static void record_if_capturing(gh_event_kind kind, gh_name name, int64_t range_id)
+{
+    tell_listener(kind, name);
     if (gh_recorder_is_capturing())
         gh_record(&(gh_event){.time_ns = gh_clock_ns(), .kind = kind, .name = name, .range_id = range_id});
 }
@@ -22,7 +26,8 @@ gh_status gh_range_push(gh_name name)
     gh_thread_log *log = gh_thread_log_current();
     if (!log || !GH_LIST_GROW(log->open_ranges))
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for range '%s'", gh_name_text(name));
-    record_if_capturing(GH_EVENT_RANGE_PUSH, name, 0);
+    tell_listener(GH_EVENT_RANGE_PUSH, name);
+    gh_thread_log_record(log, GH_EVENT_RANGE_PUSH, name);
     log->open_ranges.items[log->open_ranges.count++] = name;
     gh_nvtx_push(name);
     return GH_OK;
@@ -34,7 +39,8 @@ gh_status gh_range_pop(void)
     if (!log || log->open_ranges.count == 0)
         return gh_fail(GH_ERR_STATE, "pop without a matching push");
     gh_nvtx_pop();
-    record_if_capturing(GH_EVENT_RANGE_POP, 0, 0);
+    tell_listener(GH_EVENT_RANGE_POP, 0);
+    gh_thread_log_record(log, GH_EVENT_RANGE_POP, 0);
     log->open_ranges.count--;
     return GH_OK;
 }

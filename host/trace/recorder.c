@@ -5,12 +5,8 @@
 #include "trace/thread_log.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
-
-enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000, PATIENCE_NS = 100 * 1000 * 1000, RING_EVENTS = 1 << 15 };
 
 atomic_uint gh_recorder_capture;
 _Thread_local gh_listener *gh_thread_listener;
@@ -21,14 +17,11 @@ static struct {
     gh_ring_source rings; /* all zero: they are on the heap */
     gh_thread_log *logs;
     unsigned capture_count;
-    bool has_uncommitted;
     gh_status failure;
     char failure_message[GH_MESSAGE_BYTES];
 
     atomic_bool attached;
-    atomic_int_least64_t capture_start_ns, dropped, stall_ns;
-    pthread_t writer;
-    sem_t wake_writer;
+    atomic_int_least64_t capture_start_ns, dropped;
     pthread_key_t log_key;
 } recorder = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -44,7 +37,6 @@ static void retire_log(void *log)
 static void initialise(void)
 {
     pthread_key_create(&recorder.log_key, retire_log);
-    sem_init(&recorder.wake_writer, 0, 0);
 }
 
 gh_thread_log *gh_thread_log_current(void)
@@ -55,7 +47,6 @@ gh_thread_log *gh_thread_log_current(void)
     if (!log)
         return NULL;
     log->thread = gettid();
-    sem_init(&log->has_room, 0, 0);
     pthread_once(&initialised, initialise);
     pthread_setspecific(recorder.log_key, log);
     pthread_mutex_lock(&recorder.lock);
@@ -65,7 +56,7 @@ gh_thread_log *gh_thread_log_current(void)
     return current_log = log;
 }
 
-/* The functions from here to commit() need the lock. After a failure the sink is left alone. */
+/* The functions from here to sink_status() need the lock. After a failure the sink is left alone. */
 
 static void note_result(gh_status status)
 {
@@ -76,7 +67,6 @@ static void note_result(gh_status status)
 
 static void write_to_sink(int32_t thread, const gh_event *events, size_t count)
 {
-    recorder.has_uncommitted = true;
     if (recorder.sink.write && recorder.failure == GH_OK)
         note_result(recorder.sink.write(recorder.sink.context, thread, events, count));
 }
@@ -101,12 +91,10 @@ static void drain(gh_thread_log *log)
     size_t written = atomic_load_explicit(&ring->written, memory_order_acquire);
     size_t read = atomic_load_explicit(&ring->read, memory_order_relaxed);
     while (read < written) {
-        size_t count = gh_ring_run(ring->capacity, read, written);
-        deliver(log->thread, ring->events + read % ring->capacity, count);
+        size_t count = gh_ring_run(GH_RING_EVENTS, read, written);
+        deliver(log->thread, ring->events + read % GH_RING_EVENTS, count);
         read += count;
         atomic_store_explicit(&ring->read, read, memory_order_release);
-        if (atomic_exchange(&log->wants_room, false))
-            sem_post(&log->has_room);
     }
 }
 
@@ -137,18 +125,7 @@ static void end_capture(void)
     gh_event end = {.time_ns = gh_clock_ns(), .kind = GH_EVENT_CAPTURE_END};
     drain_all();
     end.capture_end.dropped = atomic_exchange(&recorder.dropped, 0);
-    end.capture_end.stall_ns = atomic_exchange(&recorder.stall_ns, 0);
     deliver(gettid(), &end, 1);
-}
-
-static void commit(void)
-{
-    int64_t now_ns = gh_clock_ns();
-    drain_all();
-    bool is_tracing = gh_recorder_is_capturing() && !recorder.diversion.write;
-    if (recorder.failure == GH_OK && (recorder.has_uncommitted || is_tracing))
-        note_result(recorder.sink.commit(recorder.sink.context, now_ns));
-    recorder.has_uncommitted = false;
 }
 
 static gh_status sink_status(void)
@@ -156,89 +133,31 @@ static gh_status sink_status(void)
     return recorder.failure == GH_OK ? GH_OK : gh_fail(recorder.failure, "%s", recorder.failure_message);
 }
 
-static void wait_until(sem_t *semaphore, int64_t deadline_ns)
-{
-    struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
-    sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline);
-}
-
-static void *run_writer(void *unused)
-{
-    for (int64_t deadline_ns = gh_clock_ns() + COMMIT_PERIOD_NS;;) {
-        wait_until(&recorder.wake_writer, deadline_ns);
-        if (!atomic_load(&recorder.attached))
-            return unused;
-        pthread_mutex_lock(&recorder.lock);
-        if (gh_clock_ns() < deadline_ns) {
-            drain_all();
-        } else {
-            deadline_ns = gh_clock_ns() + COMMIT_PERIOD_NS;
-            commit();
-        }
-        pthread_mutex_unlock(&recorder.lock);
-    }
-}
-
-static gh_ring *allocate_ring(void)
-{
-    size_t size_bytes = gh_ring_bytes(RING_EVENTS);
-    gh_ring *ring = malloc(size_bytes);
-    if (ring) {
-        explicit_bzero(ring, size_bytes); /* Take the page faults now. */
-        ring->capacity = RING_EVENTS;
-    }
-    return ring;
-}
-
 gh_thread_log *gh_thread_log_writable(void)
 {
     gh_thread_log *log = gh_thread_log_current();
     if (!log || log->ring)
         return log;
-    gh_ring *ring = recorder.rings.take ? NULL : allocate_ring();
     pthread_mutex_lock(&recorder.lock);
-    if (!ring && recorder.rings.take) {
-        drain_all(); /* There is no writer to free the rings of threads that have ended. */
-        ring = recorder.rings.take(log->thread);
-    }
-    log->ring = ring;
+    drain_all(); /* This frees the rings of threads that have ended. */
+    log->ring =
+        recorder.rings.take ? recorder.rings.take(log->thread) : calloc(1, gh_ring_bytes(GH_RING_EVENTS));
     pthread_mutex_unlock(&recorder.lock);
-    return ring ? log : NULL;
-}
-
-/* The thread sleeps, so that the writer's work stays off its caches and its CPU time. Only if the writer does
- * not come, or there is none, does it empty the ring itself. */
-static void wait_for_room(gh_thread_log *log, size_t written)
-{
-    int64_t start_ns = gh_clock_ns();
-    sem_post(&recorder.wake_writer);
-    for (;;) {
-        /* An exchange, as in drain(): either that sees the wish, or this sees the room. */
-        atomic_exchange(&log->wants_room, true);
-        if (!gh_ring_is_full(log->ring, written))
-            break;
-        if (gh_clock_ns() - start_ns < PATIENCE_NS && !recorder.rings.take) {
-            wait_until(&log->has_room, start_ns + PATIENCE_NS);
-        } else {
-            pthread_mutex_lock(&recorder.lock);
-            drain(log);
-            pthread_mutex_unlock(&recorder.lock);
-        }
-    }
-    int64_t stall_ns = gh_clock_ns() - start_ns;
-    log->ring->stall_ns += stall_ns;
-    atomic_fetch_add(&recorder.stall_ns, stall_ns);
+    return log->ring ? log : NULL;
 }
 
 static void append(gh_thread_log *log, const gh_event *event)
 {
     gh_ring *ring = log->ring;
     size_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
-    if (gh_ring_is_full(ring, written))
-        wait_for_room(log, written);
-    else if (written % (RING_EVENTS / 4) == RING_EVENTS / 4 - 1)
-        sem_post(&recorder.wake_writer);
-    ring->events[written & (ring->capacity - 1)] = *event;
+    if (gh_ring_is_full(ring, written)) {
+        int64_t start_ns = gh_clock_ns();
+        pthread_mutex_lock(&recorder.lock);
+        drain(log);
+        pthread_mutex_unlock(&recorder.lock);
+        ring->stall_ns += gh_clock_ns() - start_ns;
+    }
+    ring->events[written % GH_RING_EVENTS] = *event;
     atomic_store_explicit(&ring->written, written + 1, memory_order_release);
 }
 
@@ -274,41 +193,20 @@ void gh_record_activities(const gh_activity *activities, size_t count)
     pthread_mutex_lock(&recorder.lock);
     drain_all();
     const gh_sink *sink = recorder.diversion.write ? &recorder.diversion : &recorder.sink;
-    recorder.has_uncommitted |= sink == &recorder.sink;
     if (sink->write_activities && recorder.failure == GH_OK)
         note_result(sink->write_activities(sink->context, activities, count));
     pthread_mutex_unlock(&recorder.lock);
 }
 
-gh_status gh_recorder_attach(gh_sink sink)
+void gh_recorder_attach(gh_sink sink, const gh_ring_source *rings)
 {
-    if (atomic_load(&recorder.attached))
-        return gh_fail(GH_ERR_STATE, "a run is already being recorded");
-    if (!gh_thread_log_writable())
-        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the recorder's buffer");
-
     pthread_mutex_lock(&recorder.lock);
     drain_all(); /* Discards stragglers of an earlier run. */
     recorder.sink = sink;
+    recorder.rings = rings ? *rings : (gh_ring_source){0};
     recorder.failure = GH_OK;
+    atomic_store(&recorder.attached, true);
     pthread_mutex_unlock(&recorder.lock);
-
-    atomic_store(&recorder.attached, true);
-    int error = pthread_create(&recorder.writer, NULL, run_writer, NULL);
-    if (error) {
-        atomic_store(&recorder.attached, false);
-        recorder.sink = (gh_sink){0};
-        return gh_fail(GH_ERR_HOST_MEMORY, "cannot start the writer thread: %s", strerror(error));
-    }
-    return GH_OK;
-}
-
-void gh_recorder_attach_for_good(gh_sink sink, gh_ring_source rings)
-{
-    pthread_once(&initialised, initialise);
-    recorder.sink = sink;
-    recorder.rings = rings;
-    atomic_store(&recorder.attached, true);
 }
 
 void gh_recorder_forget(void)
@@ -322,24 +220,15 @@ void gh_recorder_forget(void)
     atomic_store(&gh_recorder_capture, 0);
 }
 
-gh_status gh_recorder_detach(void)
+void gh_recorder_detach(void)
 {
-    if (!atomic_exchange(&recorder.attached, false))
-        return GH_OK;
+    atomic_store(&recorder.attached, false);
     pthread_mutex_lock(&recorder.lock);
     if (gh_recorder_is_capturing())
         end_capture();
-    commit();
-    pthread_mutex_unlock(&recorder.lock);
-
-    sem_post(&recorder.wake_writer);
-    pthread_join(recorder.writer, NULL);
-
-    pthread_mutex_lock(&recorder.lock);
+    drain_all();
     recorder.sink = (gh_sink){0};
-    gh_status status = sink_status();
     pthread_mutex_unlock(&recorder.lock);
-    return status;
 }
 
 void gh_recorder_divert(const gh_sink *sink)
@@ -350,13 +239,11 @@ void gh_recorder_divert(const gh_sink *sink)
     pthread_mutex_unlock(&recorder.lock);
 }
 
-gh_status gh_recorder_commit(void)
+void gh_recorder_flush(void)
 {
     pthread_mutex_lock(&recorder.lock);
-    commit();
-    gh_status status = sink_status();
+    drain_all();
     pthread_mutex_unlock(&recorder.lock);
-    return status;
 }
 
 gh_status gh_capture_start(void)
@@ -367,17 +254,18 @@ gh_status gh_capture_start(void)
 
     pthread_mutex_lock(&recorder.lock);
     gh_status status;
+    gh_event begin = {.kind = GH_EVENT_CAPTURE_BEGIN};
     if (!atomic_load(&recorder.attached)) {
         status = gh_fail(GH_ERR_STATE, "tracing needs an open run");
     } else if (gh_recorder_is_capturing()) {
         status = gh_fail(GH_ERR_STATE, "tracing has already started");
     } else {
         drain_all();
+        begin.time_ns = gh_clock_ns();
+        deliver(log->thread, &begin, 1);
         status = sink_status();
     }
     if (status == GH_OK) {
-        gh_event begin = {.time_ns = gh_clock_ns(), .kind = GH_EVENT_CAPTURE_BEGIN};
-        deliver(log->thread, &begin, 1);
         atomic_store(&recorder.capture_start_ns, begin.time_ns);
         atomic_store(&gh_recorder_capture, ++recorder.capture_count);
     }

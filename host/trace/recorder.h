@@ -1,15 +1,10 @@
-/* The recorder: each thread appends to a ring of its own, and a writer thread hands the events to a sink.
- * Memory is bounded: a thread that finds its ring full empties it itself. */
+/* The recorder: each thread appends to a small ring of its own, and empties it into a sink when it is full.
+ * The sink must therefore be quick. It is a spool: this process's (trace/writer.h), or that of gpuhost
+ * record. */
 #pragma once
 #include "base/ring.h"
 
 #include <stdatomic.h>
-
-/* Starts the writer. The sink must stay valid until gh_recorder_detach. */
-gh_status gh_recorder_attach(gh_sink sink);
-/* Ends any capture, delivers and commits everything, and stops the writer. Returns the sink's first
- * failure, if it had one. */
-gh_status gh_recorder_detach(void);
 
 /* Lends rings, whose counts go on from one thread to the next. Its calls overlap none of the sink's. */
 typedef struct gh_ring_source {
@@ -17,18 +12,18 @@ typedef struct gh_ring_source {
     void (*give_back)(gh_ring *ring);
 } gh_ring_source;
 
-/* For another's program, before anything is recorded. It starts no writer and never commits, so someone else
- * must be able to read the rings. */
-void gh_recorder_attach_for_good(gh_sink sink, gh_ring_source rings);
+/* Without `rings`, they are on the heap. The recorder never asks a sink to commit. */
+void gh_recorder_attach(gh_sink sink, const gh_ring_source *rings);
+/* Ends any capture, and empties every ring. */
+void gh_recorder_detach(void);
 /* In the child of a fork: lets go of the parent's sink, threads and open ranges, and touches none of them. */
 void gh_recorder_forget(void);
 
-/* Sends all but metrics to another sink, until a call with NULL. Call it between captures. That sink is
- * never asked to commit. */
+/* Sends all but metrics to another sink, until a call with NULL. Call it between captures. */
 void gh_recorder_divert(const gh_sink *sink);
 
-/* Does now what the writer would do next. It needs a sink. */
-gh_status gh_recorder_commit(void);
+/* Empties every thread's ring into the sink. */
+void gh_recorder_flush(void);
 
 /* The running capture's number, counted from 1; 0 between captures. */
 extern atomic_uint gh_recorder_capture;

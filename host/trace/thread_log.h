@@ -1,11 +1,7 @@
 /* Private to the recorder: what it keeps for each recording thread. */
 #pragma once
-#include "base/event.h"
 #include "base/list.h"
-#include "base/ring.h"
-
-#include <semaphore.h>
-#include <stdatomic.h>
+#include "trace/recorder.h"
 
 typedef struct gh_domain_level {
     gh_name domain;
@@ -19,8 +15,6 @@ typedef struct gh_thread_log {
 
     /* Made by the first event. The owner produces, and whoever holds the recorder's lock consumes. */
     gh_ring *ring;
-    atomic_bool wants_room; /* the consumer clears it, and posts has_room */
-    sem_t has_room;
 
     /* The owner's alone. */
     GH_LIST(gh_name) open_ranges;
@@ -30,5 +24,30 @@ typedef struct gh_thread_log {
 
 /* The calling thread's log, or NULL when host memory runs out. */
 gh_thread_log *gh_thread_log_current(void);
-/* The same with its ring in place, or NULL. */
+/* The same with its ring made, or NULL. */
 gh_thread_log *gh_thread_log_writable(void);
+
+/* Records a push or a pop, if a capture is running. Usually the ring has room and the capture knows of this
+ * thread. The event then goes straight into the ring, without the union that these kinds do not use. */
+static inline void gh_thread_log_record(gh_thread_log *log, gh_event_kind kind, gh_name name)
+{
+    unsigned capture = atomic_load_explicit(&gh_recorder_capture, memory_order_acquire);
+    /* Making the ring is no part of the thread's first range. */
+    if (capture != 0 && !log->ring)
+        gh_thread_log_writable();
+    gh_ring *ring = log->ring;
+    if (capture == 0 || !ring)
+        return;
+    int64_t time_ns = gh_clock_ns();
+    size_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
+    if (capture != log->announced_capture || gh_ring_is_full(ring, written)) {
+        gh_record(&(gh_event){.time_ns = time_ns, .kind = kind, .name = name});
+        return;
+    }
+    gh_event *event = &ring->events[written % GH_RING_EVENTS];
+    event->time_ns = time_ns;
+    event->kind = kind;
+    event->stack = 0;
+    event->name = name;
+    atomic_store_explicit(&ring->written, written + 1, memory_order_release);
+}

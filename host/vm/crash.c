@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "store/live/run.h"
+#include "trace/writer.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -91,10 +92,14 @@ static void *rescue(void *unused)
     return unused;
 }
 
+/* Naps count only while the writer stands still, since it may be many seconds behind. */
 static void wait_for(const atomic_bool *flag, int most_naps)
 {
-    for (int naps = 0; !*flag && naps < most_naps; naps++)
+    for (int naps = 0; !*flag && naps < most_naps;) {
+        size_t progress = gh_writer_progress();
         nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+        naps += gh_writer_progress() == progress;
+    }
 }
 
 static void keep_run(int exit_code)

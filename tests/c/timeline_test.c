@@ -1,4 +1,4 @@
-/* The stack pass and the report's queries, on made-up events with exact answers. */
+/* The timeline, the writer of spans and the report's queries, on made-up events with exact answers. */
 #include "testing.h"
 
 #include "bindings/query.h"
@@ -64,6 +64,9 @@ static void expect_from(const char *query_file, const char *columns, const char 
     expect(sql, expected);
 }
 
+static const char *const stored_ranges =
+    "SELECT group_concat(json_array(start_ns, end_ns, is_open, self_ns, peak_bytes), ' ') FROM range_events";
+
 static void self_time_leaves_out_children_and_each_kernel_has_one_owner(void **state)
 {
     AT(0, LIVE, "cpu", .memory = {1, 4096, 50, 50});
@@ -114,6 +117,60 @@ static void open_spans_are_committed_and_a_capture_clips_them(void **state)
     assert_ok(gh_timeline_commit(timeline, ORIGIN + 200));
     expect(ranges, "[\"a\",10,70] [\"b\",30,70]");
     expect_from("sql/captures.sql", "count, wall_ns", "[2,80]");
+}
+
+/* Under gpuhost record no event tells of memory, and a process may die inside its ranges. */
+static void an_open_span_has_no_peak_where_memory_is_unknown(void **state)
+{
+    gh_timeline_lack_memory(timeline);
+    AT(0, CAPTURE_BEGIN, NULL, 0);
+    AT(10, RANGE_PUSH, "outer", 0);
+    AT(15, RANGE_PUSH, "ended", 0);
+    AT(20, RANGE_POP, NULL, 0);
+    AT(30, RANGE_PUSH, "inner", 0);
+    gh_timeline_cut_process(timeline, ORIGIN + 50, true);
+    assert_ok(gh_timeline_commit(timeline, ORIGIN + 50));
+    expect(stored_ranges, "[10,50,1,15,null] [15,20,0,5,null] [30,50,1,20,null]");
+}
+
+/* An importer knows no moment until which an open span ran. */
+static void an_open_span_without_an_end_has_no_self_time_or_peak(void **state)
+{
+    gh_span_writer writer = {.file = file, .stacks.file = file};
+    gh_span outer, inner;
+    gh_span_begin(&outer, &gh_no_owner, 7, 1, 10, 64);
+    gh_span_set_site(&writer, &outer, (gh_site){.name = gh_name_intern("outer")});
+    gh_span_begin(&inner, &outer.inner, 7, 1, 20, 96);
+    gh_span_set_site(&writer, &inner, (gh_site){.name = gh_name_intern("inner")});
+    gh_span_write(&writer, &inner, 50, false);
+    gh_span_charge(&outer, &inner, 50);
+    gh_span_write(&writer, &outer, GH_NULL, true);
+    assert_ok(gh_run_file_commit(file));
+    expect(stored_ranges, "[10,null,1,null,null] [20,50,0,30,96]");
+
+    gh_span_write(&writer, &outer, 30, true); /* A coarse clock lets a child outlast its parent. */
+    assert_ok(gh_run_file_commit(file));
+    expect(stored_ranges, "[10,30,1,0,96] [20,50,0,30,96]");
+    gh_span_writer_clear(&writer);
+}
+
+/* Rows go to SQLite in batches, which bind only what has changed and leave out ids that come in order. */
+static void rows_keep_their_ids_and_values_across_batches(void **state)
+{
+    AT(0, CAPTURE_BEGIN, NULL, 0);
+    for (int64_t i = 1; i <= 1000; i++) {
+        AT(10 * i, RANGE_PUSH, i % 3 ? "a" : "b", 0);
+        if (i % 100 == 0)
+            assert_ok(gh_timeline_commit(timeline, 0));
+        if (i % 7 != 0) /* The others stay open, and are written again at each commit. */
+            AT(10 * i + i % 5, RANGE_POP, NULL, 0);
+    }
+    AT(20000, CAPTURE_END, NULL, 0);
+    assert_ok(gh_timeline_commit(timeline, 0));
+    expect("SELECT json_array(count(*), sum(start_ns = 10 * id AND name = iif(id % 3, 'a', 'b') AND "
+           "end_ns = iif(id % 7, 10 * id + id % 5, 20000) AND parent_id IS nullif((id - 1) / 7 * 7, 0))) "
+           "FROM ranges",
+           "[1000,1000]");
 }
 
 static void arrive(gh_activity_kind kind, uint32_t correlation, const char *name, int64_t start_ns,
@@ -227,6 +284,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(open_spans_are_committed_and_a_capture_clips_them, create, destroy),
         cmocka_unit_test_setup_teardown(late_activities_find_their_owners_and_missing_ones_are_counted,
                                         create, destroy),
+        cmocka_unit_test_setup_teardown(an_open_span_has_no_peak_where_memory_is_unknown, create, destroy),
+        cmocka_unit_test_setup_teardown(an_open_span_without_an_end_has_no_self_time_or_peak, create,
+                                        destroy),
+        cmocka_unit_test_setup_teardown(rows_keep_their_ids_and_values_across_batches, create, destroy),
         cmocka_unit_test_setup_teardown(a_launch_outlasts_a_million_polls, create, destroy),
         cmocka_unit_test_setup_teardown(each_replay_owns_its_own_nodes, create, destroy),
     };

@@ -119,12 +119,12 @@ describe("gpuhost record", function()
   end)
 
   it("lets the program go on when its spool file cannot grow, and counts what is lost", function()
-    local result = folder:shell(RECORD .. "sh -c 'ulimit -f 1000; ./p pairs 50000 >/dev/null && echo done'")
+    local result = folder:shell(RECORD .. "sh -c 'ulimit -f 1000; ./p pairs 200000 >/dev/null && echo done'")
     assert.same({ 1, "done\n" }, { result.code, result.out })
     t.contains(result.err, "File too large")
     local kept, dropped = rows("SELECT count(*) FROM ranges")[1], rows("SELECT dropped FROM captures")[1]
     assert.is_true(kept > 0 and dropped > 0)
-    assert.equal(100000, 2 * kept + dropped)
+    assert.equal(400000, 2 * kept + dropped)
   end)
 
   it("says so when a spool file is damaged", function()

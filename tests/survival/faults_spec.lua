@@ -163,7 +163,7 @@ describe("a signal at any write", function()
 end)
 
 describe("a disk that cannot keep up", function()
-  it("makes the script wait, drops nothing, and is in the report", function()
+  it("makes the script spool, drops nothing, and is in the report", function()
     local folder = t.folder()
     finally(function()
       folder:remove()
@@ -173,13 +173,13 @@ describe("a disk that cannot keep up", function()
       [[
       gh.trace.start()
       repeat until io.open("note")
-      for _ = 1, 300000 do gh.mark("m") end]]
+      for _ = 1, 1000000 do gh.mark("m") end]]
     )
     local variables = "FAULT_IN=write FAULT_AT=1 FAULT_DOES=stall FAULT_NOTE=note "
     t.contains(folder:ok(variables .. PRELOAD .. " gpuhost run s.lua -o run.sqlite").out, "waiting for the recorder")
     local query = "SELECT (SELECT count(*) FROM marks) AS marks, dropped FROM captures"
     assert.same(
-      { { marks = 300000, dropped = 0 } },
+      { { marks = 1000000, dropped = 0 } },
       folder:json(("gpuhost sql run.sqlite '%s' --format json"):format(query))
     )
   end)

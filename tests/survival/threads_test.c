@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "bindings/trace.h"
 #include "trace/recorder.h"
+#include "trace/writer.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -99,20 +100,20 @@ static void join(pthread_t threads[THREADS])
 static void test_recorder(void)
 {
     pthread_t threads[THREADS];
-    CHECK(gh_recorder_attach(sink_for(&seen)) == GH_OK && gh_capture_start() == GH_OK);
+    CHECK(gh_writer_start(sink_for(&seen), "run") == GH_OK && gh_capture_start() == GH_OK);
     start(threads, annotate);
     while (running > 0) {
-        CHECK(gh_recorder_commit() == GH_OK);
+        CHECK(gh_writer_commit() == GH_OK);
         usleep(20000);
     }
     join(threads);
-    CHECK(gh_recorder_detach() == GH_OK);
+    CHECK(gh_writer_stop() == GH_OK);
     CHECK(seen.pushes == THREADS * PAIRS && seen.metrics == THREADS * PAIRS / 1000 && seen.commits > 0);
 
     /* Runs, captures and diversions begin and end under threads that know nothing of it. */
     start(threads, annotate_until_stopped);
     for (int round = 0; round < ROUNDS; round++) {
-        CHECK(gh_recorder_attach(sink_for(&seen)) == GH_OK && gh_capture_start() == GH_OK);
+        CHECK(gh_writer_start(sink_for(&seen), "run") == GH_OK && gh_capture_start() == GH_OK);
         usleep(20000);
         CHECK(gh_capture_stop() == GH_OK);
         gh_sink diversion = sink_for(&diverted);
@@ -121,7 +122,7 @@ static void test_recorder(void)
         usleep(20000);
         CHECK(gh_range_pop() == GH_OK && gh_capture_stop() == GH_OK);
         gh_recorder_divert(NULL);
-        CHECK(gh_capture_start() == GH_OK && gh_recorder_detach() == GH_OK);
+        CHECK(gh_capture_start() == GH_OK && gh_writer_stop() == GH_OK);
     }
     is_stopping = true;
     join(threads);
@@ -163,7 +164,8 @@ static void test_collector(void)
     CUdevice device;
     CHECK(gh_driver_load() == GH_OK && !gh_cu.device_get(&device, 0) &&
           !gh_cu.context_retain(&context, device));
-    CHECK(gh_collector_attach(gh_cu.cuda_version) == GH_OK && gh_recorder_attach(sink_for(&seen)) == GH_OK);
+    CHECK(gh_collector_attach(gh_cu.cuda_version) == GH_OK &&
+          gh_writer_start(sink_for(&seen), "run") == GH_OK);
     for (int round = 0; round < 2; round++) {
         pthread_t threads[THREADS];
         CHECK(gh_collector_start() == GH_OK && gh_capture_start() == GH_OK);
@@ -172,7 +174,7 @@ static void test_collector(void)
         gh_collector_stop();
         CHECK(gh_capture_stop() == GH_OK);
     }
-    CHECK(gh_recorder_detach() == GH_OK && seen.transfers == 2 * THREADS * COPIES);
+    CHECK(gh_writer_stop() == GH_OK && seen.transfers == 2 * THREADS * COPIES);
 }
 #else
 static void test_collector(void)

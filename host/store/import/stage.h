@@ -2,8 +2,9 @@
  * events, and stage_write.c has the rest write the run file. */
 #pragma once
 #include "store/import/stage_events.h"
-#include "store/live/launches.h"
-#include "store/stack_rows.h"
+#include "store/spans.h"
+
+#include <sqlite3.h>
 
 /* GH_OK if `result`, from a call on `db`, is no error. */
 gh_status gh_stage_check(sqlite3 *db, int result);
@@ -13,14 +14,6 @@ gh_status gh_stage_each_row(sqlite3 *db, const char *sql,
                             gh_status (*visit)(void *context, sqlite3_stmt *row), void *context);
 gh_status gh_stage_load_tables(sqlite3 *db, gh_staged_events *events);
 
-/* The values of sites.kind. */
-typedef enum gh_site_kind { GH_SITE_RANGE, GH_SITE_OP, GH_SITE_INTERVAL } gh_site_kind;
-
-typedef struct gh_site {
-    uint32_t parent_id, kind; /* a root's parent is 0 */
-    gh_name name, shapes, source;
-} gh_site;
-
 /* A call that may have launched work, and what was around it. */
 typedef struct gh_launcher {
     int64_t correlation, process, call_id, start_ns;
@@ -28,7 +21,7 @@ typedef struct gh_launcher {
     gh_name name;
 } gh_launcher;
 
-/* The kernel launches between a stream's capture's two ends. */
+/* The kernel launches of one graph capture. */
 typedef struct gh_graph_capture {
     int64_t process, end_ns; /* end_ns is GH_NULL while it lasts */
     int64_t site_id;         /* around its beginning */
@@ -37,21 +30,16 @@ typedef struct gh_graph_capture {
 
 typedef struct gh_importer {
     gh_staged_events *events;
-    gh_run_file *file;
-    gh_intern_table sites; /* of gh_site */
-    gh_stack_rows stacks;
+    gh_span_writer writer;
     gh_sorter *launchers; /* by correlation and start */
     GH_LIST(gh_graph_capture) graphs;
     GH_LIST(gh_host_event) captures;
     int64_t first_ns, last_ns; /* first_ns > last_ns until there is an event */
     int64_t untimed, peak_bytes;
-    bool out_of_memory;
 } gh_importer;
 
-/* stage_write.c. parent_id may be GH_NULL, and stands for site.parent_id. */
-int64_t gh_importer_site(gh_importer *in, int64_t parent_id, gh_site site);
+/* stage_write.c: makes the trace at least this long. */
 void gh_importer_extend(gh_importer *in, int64_t start_ns, int64_t end_ns);
-gh_status gh_importer_status(const gh_importer *in);
 
 /* stage_host.c, and then stage_device.c */
 gh_status gh_importer_write_host(gh_importer *in);
@@ -59,10 +47,11 @@ gh_status gh_importer_write_device(gh_importer *in);
 
 /* stage_graphs.c: tells of every call, in order of time. */
 void gh_importer_note_call(gh_importer *in, const gh_launcher *call);
-/* The one capture that a call can have replayed, given how many kernels it ran; or NULL. */
+/* The one graph capture that a call can have replayed, given how many kernels it ran; or NULL. */
 const gh_graph_capture *gh_importer_replayed(const gh_importer *in, const gh_launcher *call,
                                              size_t kernel_count);
-/* The site of a replay's kernel: what was around it within the capture, below what is around the replay. */
+/* The site of a replay's kernel: what was around it within the graph capture, below what is around the
+ * replay. */
 int64_t gh_importer_graft(gh_importer *in, const gh_graph_capture *graph, size_t kernel,
                           int64_t replay_site_id);
 

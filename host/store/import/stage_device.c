@@ -5,9 +5,10 @@
 
 enum { MAX_PROCESSES = 4096, MAX_LAUNCH_EVENTS = 1 << 17 };
 
-/* The columns of GH_ROW_KERNEL, and whether it is one. */
 typedef struct device_row {
-    int64_t values[18], is_kernel;
+    gh_kernel_row columns;
+    gh_owner owner;
+    bool is_kernel;
 } device_row;
 
 typedef struct device_pass {
@@ -26,13 +27,15 @@ static gh_status gather_launchers(device_pass *pass, int64_t correlation)
         bool is_wanted = next->correlation == correlation && pass->launchers.count < MAX_PROCESSES;
         for (size_t i = 0; is_wanted && i < pass->launchers.count; i++)
             is_wanted = pass->launchers.items[i].process != next->process;
-        pass->in->out_of_memory |= is_wanted && !GH_LIST_APPEND(pass->launchers, *next);
+        pass->in->writer.out_of_memory |= is_wanted && !GH_LIST_APPEND(pass->launchers, *next);
         GH_TRY(gh_sorter_next(pass->in->launchers, &pass->next_launcher));
     }
     return GH_OK;
 }
 
-/* Failing that of the event's process, the last call before it, or else the first. */
+/* The call that launched the event: the one with its correlation id in its process. Some tools give a GPU's
+ * events no true process. Then the latest such call of any process that precedes the event will do, or else
+ * the first. */
 static const gh_launcher *launcher_of(const device_pass *pass, const gh_device_event *event)
 {
     const gh_launcher *guess = NULL;
@@ -45,18 +48,7 @@ static const gh_launcher *launcher_of(const device_pass *pass, const gh_device_e
     return event->is_process_a_guess ? guess : NULL;
 }
 
-static int64_t site_of_names(gh_importer *in, gh_name names)
-{
-    int64_t site_id = GH_NULL;
-    char *copy = strdup(gh_name_text(names)), *rest = copy;
-    in->out_of_memory |= !copy;
-    while (rest)
-        site_id = gh_importer_site(in, site_id, (gh_site){.name = gh_name_intern(strsep(&rest, "\x1f"))});
-    free(copy);
-    return site_id;
-}
-
-/* The capture that the launch replays, if its kernels are known to be in that capture's order. */
+/* The graph capture that the launch replays, if the kernels are known to be in the order of that capture. */
 static const gh_graph_capture *capture_of(const device_pass *pass, const gh_launcher *call)
 {
     const gh_device_event *events = pass->launch.items;
@@ -77,24 +69,33 @@ static gh_status add_launch(device_pass *pass)
     const gh_graph_capture *graph = call ? capture_of(pass, call) : NULL;
     for (size_t i = 0, kernel = 0; i < pass->launch.count; i++) {
         const gh_device_event *e = &pass->launch.items[i];
-        gh_owner owner = call ? call->owner : (gh_owner){GH_NULL, GH_NULL, GH_NULL, GH_NULL};
+        gh_owner owner = call ? call->owner : gh_no_owner;
         if (e->range_names)
-            owner.site_id = site_of_names(in, e->range_names);
+            owner.site_id = gh_site_find_chain(&in->writer, GH_NULL, e->range_names);
         else if (graph && e->is_kernel)
             owner.site_id = gh_importer_graft(in, graph, kernel++, owner.site_id);
-        device_row row = {{owner.op_id, owner.range_id, owner.site_id, gh_run_file_name(in->file, e->name),
-                           call ? call->process : e->process, e->device, e->stream, e->start_ns, e->end_ns,
-                           e->graph_node, call ? call->call_id : GH_NULL, e->bytes, e->flops,
-                           gh_run_file_name(in->file, e->grid), gh_run_file_name(in->file, e->block),
-                           e->registers, e->shared_bytes, owner.stack_id},
-                          e->is_kernel};
-        GH_TRY(gh_sorter_add(pass->rows, (gh_sort_key){{e->place}}, &row));
+        gh_kernel_row columns = {.api_call_id = call ? call->call_id : GH_NULL,
+                                 .name_id = e->name,
+                                 .process = call ? call->process : e->process,
+                                 .device = e->device,
+                                 .stream = e->stream,
+                                 .grid_id = e->grid,
+                                 .block_id = e->block,
+                                 .registers = e->registers,
+                                 .shared_bytes = e->shared_bytes,
+                                 .graph_node = e->graph_node,
+                                 .flops = e->flops,
+                                 .bytes = e->bytes,
+                                 .start_ns = e->start_ns,
+                                 .end_ns = e->end_ns};
+        GH_TRY(gh_sorter_add(pass->rows, (gh_sort_key){{e->index}},
+                             &(device_row){columns, owner, e->is_kernel}));
     }
     pass->launch.count = 0;
-    return gh_importer_status(in);
+    return gh_span_writer_status(&in->writer);
 }
 
-static void place_in_time(gh_importer *in, gh_device_event *event)
+static void shift_times(gh_importer *in, gh_device_event *event)
 {
     if (event->start_ns == GH_NULL || event->end_ns < event->start_ns) {
         event->start_ns = event->end_ns = GH_NULL;
@@ -119,8 +120,8 @@ static gh_status join(device_pass *pass)
         if (!next)
             return GH_OK;
         gh_device_event event = *next;
-        place_in_time(pass->in, &event);
-        pass->in->out_of_memory |= !GH_LIST_APPEND(pass->launch, event);
+        shift_times(pass->in, &event);
+        pass->in->writer.out_of_memory |= !GH_LIST_APPEND(pass->launch, event);
     }
 }
 
@@ -130,8 +131,8 @@ static gh_status write_rows(device_pass *pass)
         GH_TRY(gh_sorter_next(pass->rows, &record));
         const device_row *row = record;
         if (!row)
-            return gh_importer_status(pass->in);
-        gh_run_file_add_row(pass->in->file, row->is_kernel ? GH_ROW_KERNEL : GH_ROW_TRANSFER, row->values);
+            return gh_span_writer_status(&pass->in->writer);
+        gh_device_work_write(pass->in->writer.file, &row->owner, row->columns, row->is_kernel);
     }
 }
 

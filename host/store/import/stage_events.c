@@ -50,7 +50,7 @@ gh_status gh_staged_events_add_host(gh_staged_events *events, const gh_host_even
 /* A launch's work lies together, and that of a graph in the order in which it was captured. */
 gh_status gh_staged_events_add_device(gh_staged_events *events, gh_device_event *event)
 {
-    event->place = events->device_count++;
+    event->index = events->device_count++;
     int64_t order = event->graph_node != GH_NULL ? event->graph_node : event->start_ns;
     return gh_sorter_add(events->device, (gh_sort_key){{event->correlation, event->process, order}}, event);
 }

@@ -48,9 +48,9 @@ typedef struct gh_host_event {
 typedef struct gh_device_event {
     int64_t start_ns, end_ns, process, correlation;
     int64_t device, stream, graph_node, bytes, flops, registers, shared_bytes;
-    int64_t place; /* filled in when it is added */
+    int64_t index; /* in the trace; filled in when the event is added */
     gh_name name, grid, block;
-    gh_name range_names; /* as in stage.sql */
+    gh_name range_names; /* as gh_site_find_chain takes them */
     bool is_kernel;
     bool is_process_a_guess; /* another's call will do, if that process has none */
 } gh_device_event;

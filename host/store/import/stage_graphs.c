@@ -23,11 +23,11 @@ void gh_importer_note_call(gh_importer *in, const gh_launcher *call)
         gh_graph_capture begun = {
             .process = call->process, .end_ns = GH_NULL, .site_id = call->owner.site_id};
         if (strstr(name, "StreamBeginCapture") && in->graphs.count < MAX_CAPTURES)
-            in->out_of_memory |= !GH_LIST_APPEND(in->graphs, begun);
+            in->writer.out_of_memory |= !GH_LIST_APPEND(in->graphs, begun);
     } else if (strstr(name, "StreamEndCapture")) {
         graph->end_ns = call->start_ns;
     } else if (strstr(name, "Launch") && strstr(name, "Kernel") && graph->launch_sites.count < MAX_LAUNCHES) {
-        in->out_of_memory |= !GH_LIST_APPEND(graph->launch_sites, call->owner.site_id);
+        in->writer.out_of_memory |= !GH_LIST_APPEND(graph->launch_sites, call->owner.site_id);
     }
 }
 
@@ -52,7 +52,7 @@ const gh_graph_capture *gh_importer_replayed(const gh_importer *in, const gh_lau
 
 static const gh_site *site_at(const gh_importer *in, int64_t id)
 {
-    return id == GH_NULL ? NULL : (const void *)gh_intern_key(&in->sites, (uint32_t)id);
+    return id == GH_NULL ? NULL : (const void *)gh_intern_key(&in->writer.sites, (uint32_t)id);
 }
 
 static bool is_within(const gh_importer *in, int64_t id, const gh_site *outer)
@@ -82,7 +82,7 @@ int64_t gh_importer_graft(gh_importer *in, const gh_graph_capture *graph, size_t
             snprintf(name, sizeof name, "%.1000s (captured)", gh_name_text(chain[depth].name));
             chain[depth].name = gh_name_intern(name);
         }
-        site_id = gh_importer_site(in, site_id, chain[depth]);
+        site_id = gh_site_find(&in->writer, site_id, chain[depth]);
     }
     return site_id;
 }

@@ -1,5 +1,5 @@
-/* Writes a trace's host events. They come in order of time, and each thread's stack says what is around them.
- */
+/* Feeds the writer of spans (store/spans.h) from a trace's host events, and writes the other host events.
+ * They come in order of their starts, and each thread's stack says what is around them. */
 #include "base/status.h"
 #include "store/import/stage.h"
 
@@ -7,16 +7,12 @@
 
 enum { MAX_DEPTH = 10000, MAX_STACK_FRAMES = 512 };
 
-/* An end of INT64_MAX never came. */
 typedef struct span {
-    gh_site_kind kind;
+    gh_span row;
+    int64_t end_ns;   /* INT64_MAX if the end never came */
+    int64_t until_ns; /* the span owns nothing after this: its end, or an earlier end of a span around it */
+    int64_t inner_flops;
     gh_name source;
-    gh_owner outer, inner;
-    int64_t start_ns, end_ns;
-    int64_t
-        until_ns; /* it owns nothing after this: its end, or that of a span around it which ends earlier */
-    int64_t children_ns, peak_bytes, allocated_bytes;
-    int64_t flops, inner_flops, bytes, forward_id;
     bool is_backward;
 } span;
 
@@ -41,57 +37,32 @@ typedef struct host_pass {
     thread_state *threads;
     gh_live_memory memory;
     gh_forwards forwards;
-    int64_t last_range_id, last_op_id, last_call_id;
+    int64_t last_op_id, last_call_id;
 } host_pass;
-
-static const gh_owner nobody = {GH_NULL, GH_NULL, GH_NULL, GH_NULL};
-
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static span *innermost(const thread_state *thread)
 {
     return thread->spans.count ? &thread->spans.items[thread->spans.count - 1] : NULL;
 }
 
-static void write_span(host_pass *pass, const thread_state *thread, const span *s)
+/* A trace does not say how long a span that never ended is known to have run. */
+static void write_span(host_pass *pass, const span *s)
 {
-    bool is_open = s->end_ns == INT64_MAX, is_op = s->kind == GH_SITE_OP;
-    bool has_self = !is_open && s->kind != GH_SITE_INTERVAL,
-         has_peak = has_self && pass->in->peak_bytes != GH_NULL;
-    int64_t row[] = {is_op ? s->inner.op_id : s->inner.range_id,
-                     is_op ? s->outer.op_id : s->outer.range_id,
-                     s->inner.site_id,
-                     thread->id.process,
-                     thread->id.thread,
-                     s->start_ns,
-                     is_open ? GH_NULL : s->end_ns,
-                     is_open,
-                     has_self ? larger(0, s->end_ns - s->start_ns - s->children_ns) : GH_NULL,
-                     has_peak ? s->peak_bytes : GH_NULL,
-                     is_op ? s->outer.range_id : GH_NULL,
-                     s->forward_id,
-                     s->flops,
-                     s->bytes,
-                     s->allocated_bytes,
-                     s->inner.stack_id};
-    gh_run_file_add_row(pass->in->file, is_op ? GH_ROW_OP : GH_ROW_RANGE, row);
+    bool is_open = s->end_ns == INT64_MAX;
+    gh_span_write(&pass->in->writer, &s->row, is_open ? GH_NULL : s->end_ns, is_open);
 }
 
 static void pop_span(host_pass *pass, thread_state *thread)
 {
     span *ended = &thread->spans.items[--thread->spans.count], *parent = innermost(thread);
-    ended->flops = ended->flops != GH_NULL ? ended->flops : ended->inner_flops;
-    write_span(pass, thread, ended);
+    int64_t flops = ended->row.flops = ended->row.flops != GH_NULL ? ended->row.flops : ended->inner_flops;
+    write_span(pass, ended);
     if (!parent)
         return;
-    if (ended->until_ns != INT64_MAX)
-        parent->children_ns += ended->until_ns - ended->start_ns;
-    parent->peak_bytes = larger(parent->peak_bytes, ended->peak_bytes);
-    if (ended->flops != GH_NULL &&
-        __builtin_add_overflow(larger(parent->inner_flops, 0), ended->flops, &parent->inner_flops))
+    gh_span_charge(&parent->row, &ended->row,
+                   ended->until_ns == INT64_MAX ? ended->row.start_ns : ended->until_ns);
+    if (flops != GH_NULL &&
+        __builtin_add_overflow(gh_larger(parent->inner_flops, 0), flops, &parent->inner_flops))
         parent->inner_flops = GH_NULL;
 }
 
@@ -149,23 +120,23 @@ static const frame *frame_around(host_pass *pass, const thread_state *thread, in
     while (depth && count < MAX_STACK_FRAMES)
         frames[count++] = *gh_stack_frames(thread->frames.items[--depth].alone, &one);
     gh_stack_id stack = gh_stack_intern(frames, count);
-    pass->in->out_of_memory |= !stack;
-    found->stack_id = gh_stack_rows_add(&pass->in->stacks, stack);
+    pass->in->writer.out_of_memory |= !stack;
+    found->stack_id = gh_stack_rows_add(&pass->in->writer.stacks, stack);
     found->source = source_of(stack);
     return found;
 }
 
-/* A backward operator, and all inside it, has the source of its forward. */
+/* A backward operator, and all inside it, has the source line of its forward. */
 static void describe_op(host_pass *pass, thread_state *thread, const gh_host_event *event, span *op)
 {
     const span *parent = innermost(thread);
     const frame *caller = event->stack ? NULL : frame_around(pass, thread, op->end_ns);
-    op->inner.op_id = ++pass->last_op_id;
-    op->inner.stack_id = event->stack ? gh_stack_rows_add(&pass->in->stacks, event->stack)
-                         : caller     ? caller->stack_id
-                                      : GH_NULL;
-    op->flops = event->op.flops;
-    op->bytes = event->op.bytes;
+    op->row.inner.op_id = ++pass->last_op_id;
+    op->row.inner.stack_id = event->stack ? gh_stack_rows_add(&pass->in->writer.stacks, event->stack)
+                             : caller     ? caller->stack_id
+                                          : GH_NULL;
+    op->row.flops = event->op.flops;
+    op->row.bytes = event->op.bytes;
     op->source = event->source  ? event->source
                  : caller       ? caller->source
                  : event->stack ? source_of(event->stack)
@@ -175,13 +146,14 @@ static void describe_op(host_pass *pass, thread_state *thread, const gh_host_eve
     if (event->op.sequence == GH_NULL)
         return;
     if (!event->forward_thread) {
-        gh_forward forward = {event->op.sequence, op->inner.op_id, event->thread, op->source};
-        pass->in->out_of_memory |= !gh_forwards_add(&pass->forwards, thread->id.process, forward);
+        gh_forward forward = {event->op.sequence, op->row.inner.op_id, event->thread, op->source};
+        pass->in->writer.out_of_memory |= !gh_forwards_add(&pass->forwards, thread->id.process, forward);
         return;
     }
+    /* The autograd engine's wrapper, around the operator, has the same sequence number. */
     const gh_forward *forward = gh_forwards_find(&pass->forwards, thread->id.process, event);
-    if (forward && !(parent && parent->forward_id == forward->op_id)) { /* The engine's wrapper has it too. */
-        op->forward_id = forward->op_id;
+    if (forward && !(parent && parent->row.forward_id == forward->op_id)) {
+        op->row.forward_id = forward->op_id;
         op->source = forward->source ? forward->source : op->source;
         op->is_backward = true;
     }
@@ -200,9 +172,9 @@ static gh_site_kind make_way(host_pass *pass, thread_state *thread, const gh_hos
     int64_t needed_ns = is_op ? event->start_ns / 2 + end_ns / 2 : end_ns;
     size_t depth = thread->spans.count;
     for (; depth && thread->spans.items[depth - 1].until_ns < needed_ns; depth--) {
-        if (thread->spans.items[depth - 1].kind == GH_SITE_RANGE && !is_op)
+        if (thread->spans.items[depth - 1].row.kind == GH_SITE_RANGE && !is_op)
             return GH_SITE_INTERVAL;
-        if (thread->spans.items[depth - 1].kind == GH_SITE_RANGE)
+        if (thread->spans.items[depth - 1].row.kind == GH_SITE_RANGE)
             break;
     }
     while (thread->spans.count > depth)
@@ -227,35 +199,43 @@ static gh_status add_span(host_pass *pass, thread_state *thread, const gh_host_e
 {
     int64_t end_ns = event->end_ns == GH_NULL ? INT64_MAX : event->end_ns;
     advance(pass, thread, event->start_ns, end_ns);
-    span begun = {.kind = make_way(pass, thread, event, end_ns),
-                  .start_ns = event->start_ns,
-                  .end_ns = end_ns,
-                  .peak_bytes = pass->memory.live_bytes};
+    gh_site site = {.kind = make_way(pass, thread, event, end_ns), .name = event->name};
     const span *parent = innermost(thread);
-    begun.flops = begun.inner_flops = begun.bytes = begun.forward_id = GH_NULL;
-    begun.inner = begun.outer = parent ? parent->inner : nobody;
+    span begun = {.end_ns = end_ns, .inner_flops = GH_NULL, .is_backward = parent && parent->is_backward};
     begun.until_ns = parent && parent->until_ns < end_ns ? parent->until_ns : end_ns;
-    begun.is_backward = parent && parent->is_backward;
-    gh_site site = {.kind = begun.kind, .name = event->name};
-    if (begun.kind == GH_SITE_OP) {
+    gh_span_begin(&begun.row, parent ? &parent->row.inner : &gh_no_owner, thread->id.process,
+                  thread->id.thread, event->start_ns,
+                  pass->in->peak_bytes == GH_NULL ? GH_NULL : pass->memory.live_bytes);
+    if (site.kind == GH_SITE_OP) {
         describe_op(pass, thread, event, &begun);
         site.shapes = event->shapes;
         site.source = begun.source;
     } else {
-        begun.inner.range_id = ++pass->last_range_id;
         begun.source = parent ? parent->source : 0;
     }
-    begun.inner.site_id = gh_importer_site(pass->in, begun.outer.site_id, site);
+    gh_span_set_site(&pass->in->writer, &begun.row, site);
 
     if (event->kind == GH_HOST_STEP)
         thread->step = begun;
-    if (begun.kind == GH_SITE_INTERVAL)
-        write_span(pass, thread, &begun);
+    if (site.kind == GH_SITE_INTERVAL)
+        write_span(pass, &begun);
     else if (thread->spans.count >= MAX_DEPTH && end_ns != INT64_MAX)
         return gh_fail(GH_ERR_FORMAT, "its ranges and operators nest more than %d deep", MAX_DEPTH);
     else
-        pass->in->out_of_memory |= !GH_LIST_APPEND(thread->spans, begun);
-    return begun.kind == GH_SITE_OP ? add_launcher(pass, thread, event, GH_NULL, begun.inner) : GH_OK;
+        pass->in->writer.out_of_memory |= !GH_LIST_APPEND(thread->spans, begun);
+    return site.kind == GH_SITE_OP ? add_launcher(pass, thread, event, GH_NULL, begun.row.inner) : GH_OK;
+}
+
+static void write_host_work(host_pass *pass, const thread_state *thread, const gh_host_event *event,
+                            const gh_owner *owner, int64_t call_id)
+{
+    gh_api_call_row row = {.id = call_id,
+                           .name_id = event->name,
+                           .process = thread->id.process,
+                           .thread = thread->id.thread,
+                           .start_ns = event->start_ns,
+                           .end_ns = event->end_ns};
+    gh_host_work_write(pass->in->writer.file, owner, row);
 }
 
 static gh_status add_call(host_pass *pass, thread_state *thread, const gh_host_event *event, gh_owner owner)
@@ -264,16 +244,12 @@ static gh_status add_call(host_pass *pass, thread_state *thread, const gh_host_e
     if (event->correlation != GH_NULL && event->correlation == thread->last_correlation &&
         event->name == thread->last_call)
         return GH_OK;
-    int64_t end_ns = larger(event->start_ns, event->end_ns);
-    if (owner.site_id == GH_NULL && thread->step.inner.site_id && thread->step.end_ns >= end_ns)
-        owner = thread->step.inner;
+    int64_t end_ns = gh_larger(event->start_ns, event->end_ns);
+    if (owner.site_id == GH_NULL && thread->step.row.inner.site_id && thread->step.end_ns >= end_ns)
+        owner = thread->step.row.inner;
     const frame *caller = owner.stack_id == GH_NULL ? frame_around(pass, thread, end_ns) : NULL;
     owner.stack_id = caller ? caller->stack_id : owner.stack_id;
-    gh_run_file_add_row(pass->in->file, GH_ROW_API_CALL,
-                        (int64_t[]){owner.op_id, owner.range_id, owner.site_id,
-                                    gh_run_file_name(pass->in->file, event->name), thread->id.process,
-                                    thread->id.thread, event->start_ns, event->end_ns, ++pass->last_call_id,
-                                    owner.stack_id});
+    write_host_work(pass, thread, event, &owner, ++pass->last_call_id);
     GH_TRY(add_launcher(pass, thread, event, pass->last_call_id, owner));
     thread->last_correlation = event->correlation;
     thread->last_call = event->name;
@@ -283,13 +259,13 @@ static gh_status add_call(host_pass *pass, thread_state *thread, const gh_host_e
 static void add_memory(host_pass *pass, const gh_host_event *event, span *maker)
 {
     int64_t before_bytes = pass->memory.live_bytes;
-    if (!gh_live_memory_add(&pass->memory, pass->in, event, maker ? maker->inner : nobody))
+    if (!gh_live_memory_add(&pass->memory, pass->in, event, maker ? maker->row.inner : gh_no_owner))
         return;
-    int64_t peak_bytes = larger(before_bytes, pass->memory.live_bytes);
-    pass->in->peak_bytes = larger(pass->in->peak_bytes, peak_bytes);
+    int64_t peak_bytes = gh_larger(before_bytes, pass->memory.live_bytes);
+    pass->in->peak_bytes = gh_larger(pass->in->peak_bytes, peak_bytes);
     if (maker) {
-        maker->allocated_bytes += larger(event->memory.bytes, 0);
-        maker->peak_bytes = larger(maker->peak_bytes, peak_bytes);
+        maker->row.allocated_bytes += gh_larger(event->memory.bytes, 0);
+        maker->row.peak_bytes = gh_larger(maker->row.peak_bytes, peak_bytes);
     }
 }
 
@@ -297,15 +273,16 @@ static gh_status add_event(host_pass *pass, const gh_host_event *event)
 {
     gh_importer *in = pass->in;
     thread_state *thread = &pass->threads[event->thread];
-    int64_t end_ns = larger(event->start_ns, event->end_ns);
+    int64_t end_ns = gh_larger(event->start_ns, event->end_ns);
     if (event->kind == GH_HOST_CAPTURE) {
-        in->out_of_memory |= !GH_LIST_APPEND(in->captures, *event);
+        in->writer.out_of_memory |= !GH_LIST_APPEND(in->captures, *event);
         return GH_OK;
     }
     if (event->kind == GH_HOST_FRAME) {
         advance(pass, thread, event->start_ns, event->start_ns);
         frame called = {.end_ns = event->end_ns == GH_NULL ? INT64_MAX : end_ns, .alone = event->stack};
-        in->out_of_memory |= thread->frames.count < MAX_DEPTH && !GH_LIST_APPEND(thread->frames, called);
+        in->writer.out_of_memory |=
+            thread->frames.count < MAX_DEPTH && !GH_LIST_APPEND(thread->frames, called);
         return GH_OK;
     }
     if (event->kind != GH_HOST_OVERHEAD)
@@ -315,20 +292,16 @@ static gh_status add_event(host_pass *pass, const gh_host_event *event)
 
     advance(pass, thread, event->start_ns, end_ns);
     span *around = span_around(thread, end_ns);
-    gh_owner owner = around ? around->inner : nobody;
+    gh_owner owner = around ? around->row.inner : gh_no_owner;
     if (event->kind == GH_HOST_CALL)
         return add_call(pass, thread, event, owner);
-    int64_t name = gh_run_file_name(in->file, event->name);
     if (event->kind == GH_HOST_MEMORY)
         add_memory(pass, event, around);
     else if (event->kind == GH_HOST_MARK)
-        gh_run_file_add_row(
-            in->file, GH_ROW_MARK,
-            (int64_t[]){owner.range_id, name, thread->id.process, thread->id.thread, event->start_ns});
+        gh_run_file_add_mark(in->writer.file, &(gh_mark_row){owner.range_id, event->name, thread->id.process,
+                                                             thread->id.thread, event->start_ns});
     else
-        gh_run_file_add_row(in->file, GH_ROW_OVERHEAD,
-                            (int64_t[]){owner.op_id, owner.range_id, owner.site_id, name, thread->id.process,
-                                        thread->id.thread, event->start_ns, event->end_ns});
+        write_host_work(pass, thread, event, &owner, GH_NULL);
     return GH_OK;
 }
 
@@ -343,7 +316,7 @@ static gh_status add_events(host_pass *pass)
         event.start_ns -= events->origin_ns;
         event.end_ns -= event.end_ns == GH_NULL ? 0 : events->origin_ns;
         GH_TRY(add_event(pass, &event));
-        GH_TRY(gh_importer_status(pass->in));
+        GH_TRY(gh_span_writer_status(&pass->in->writer));
     }
 }
 

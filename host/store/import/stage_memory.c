@@ -73,7 +73,7 @@ bool gh_live_memory_add(gh_live_memory *memory, gh_importer *in, const gh_host_e
     live_block *block = is_known && bytes > 0 ? malloc(sizeof *block) : NULL;
     if (!is_known || !make_room(memory) || (bytes > 0 && !block)) {
         free(block);
-        in->out_of_memory = true;
+        in->writer.out_of_memory = true;
         return false;
     }
 
@@ -83,17 +83,18 @@ bool gh_live_memory_add(gh_live_memory *memory, gh_importer *in, const gh_host_e
         event->memory.total_bytes != GH_NULL ? event->memory.total_bytes : before + (block || id ? bytes : 0);
     if (!id) {
         id = ++memory->last_id;
-        gh_run_file_add_row(in->file, GH_ROW_ALLOCATION,
-                            (int64_t[]){id, block ? owner.op_id : GH_NULL, block ? owner.range_id : GH_NULL,
-                                        gh_run_file_name(in->file, event->name), address, size_bytes,
-                                        block ? event->start_ns : GH_NULL});
+        gh_run_file_add_allocation(in->writer.file, &(gh_allocation_row){id, block ? owner.op_id : GH_NULL,
+                                                                         block ? owner.range_id : GH_NULL,
+                                                                         event->name, address, size_bytes,
+                                                                         block ? event->start_ns : GH_NULL,
+                                                                         .end_ns = GH_NULL});
     }
     if (block) {
         *block = (live_block){.id = id, .address_or_size = key, .device = device};
         insert(memory, block);
         memory->count++;
     } else {
-        gh_run_file_add_row(in->file, GH_ROW_FREE, (int64_t[]){id, event->start_ns});
+        gh_run_file_end_allocation(in->writer.file, id, event->start_ns);
     }
     if (event->is_gpu != in->events->has_gpu_memory)
         return false;

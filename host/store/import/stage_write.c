@@ -8,33 +8,12 @@
 /* Some traces have kernels at time 0, decades before the rest. They count, but not towards the length. */
 static const int64_t earliest_ns = -(INT64_C(1) << 50);
 
-int64_t gh_importer_site(gh_importer *in, int64_t parent_id, gh_site site)
-{
-    site.parent_id = parent_id == GH_NULL ? 0 : (uint32_t)parent_id;
-    size_t known = in->sites.entries.count;
-    uint32_t id = gh_intern(&in->sites, &site, sizeof site);
-    in->out_of_memory |= id == 0;
-    if (id > known)
-        gh_run_file_add_row(in->file, GH_ROW_SITE,
-                            (int64_t[]){id, parent_id, site.kind, gh_run_file_name(in->file, site.name),
-                                        gh_run_file_name(in->file, site.shapes),
-                                        gh_run_file_name(in->file, site.source)});
-    return id;
-}
-
 void gh_importer_extend(gh_importer *in, int64_t start_ns, int64_t end_ns)
 {
     if (start_ns < earliest_ns)
         return;
     in->first_ns = start_ns < in->first_ns ? start_ns : in->first_ns;
     in->last_ns = end_ns > in->last_ns ? end_ns : in->last_ns;
-}
-
-gh_status gh_importer_status(const gh_importer *in)
-{
-    if (in->out_of_memory || in->stacks.out_of_memory)
-        return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the trace's names and sites");
-    return gh_run_file_status(in->file);
 }
 
 static const char *text_at(sqlite3_stmt *row, int column)
@@ -45,16 +24,16 @@ static const char *text_at(sqlite3_stmt *row, int column)
 static gh_name name_at(gh_importer *in, sqlite3_stmt *row, int column)
 {
     gh_name name = text_at(row, column) ? gh_name_intern(text_at(row, column)) : 0;
-    in->out_of_memory |= text_at(row, column) && !name;
+    in->writer.out_of_memory |= text_at(row, column) && !name;
     return name;
 }
 
 static gh_status add_counter(void *context, sqlite3_stmt *row)
 {
     gh_importer *in = context;
-    gh_run_file_add_counter(in->file, sqlite3_column_int64(row, 0), name_at(in, row, 1),
+    gh_run_file_add_counter(in->writer.file, sqlite3_column_int64(row, 0), name_at(in, row, 1),
                             sqlite3_column_double(row, 2), name_at(in, row, 3));
-    return gh_importer_status(in);
+    return gh_span_writer_status(&in->writer);
 }
 
 static gh_status add_fact(void *context, sqlite3_stmt *row)
@@ -63,12 +42,13 @@ static gh_status add_fact(void *context, sqlite3_stmt *row)
     gh_text_form form = gh_stored_fact_form(key);
     gh_shareable held;
     GH_TRY(gh_make_shareable(&value, &form, &held));
-    gh_run_file_set(((gh_importer *)context)->file, key, value);
+    gh_run_file_set(((gh_importer *)context)->writer.file, key, value);
     gh_shareable_free(&held);
     return GH_OK;
 }
 
-/* Without captures of its own, a trace is one, from its first event to its last. The first has the counts. */
+/* A trace that names no captures is one capture, from its first event to its last. The first capture holds
+ * the whole trace's counts. */
 static gh_status add_captures(void *context, sqlite3_stmt *row)
 {
     gh_importer *in = context;
@@ -77,11 +57,17 @@ static gh_status add_captures(void *context, sqlite3_stmt *row)
                            .end_ns = has_times ? in->last_ns : GH_NULL};
     for (size_t i = 0; i == 0 || i < in->captures.count; i++) {
         const gh_host_event *capture = in->captures.count ? &in->captures.items[i] : &whole;
-        gh_run_file_add_row(in->file, GH_ROW_CAPTURE,
-                            (int64_t[]){(int64_t)i + 1, capture->start_ns, capture->end_ns, false,
-                                        i ? GH_NULL : in->peak_bytes, GH_NULL, GH_NULL,
-                                        i ? 0 : in->events->device_count, GH_NULL, i ? 0 : in->untimed,
-                                        GH_NULL});
+        gh_run_file_add_capture(in->writer.file,
+                                &(gh_capture_row){.id = (int64_t)i + 1,
+                                                  .start_ns = capture->start_ns,
+                                                  .end_ns = capture->end_ns,
+                                                  .peak_bytes = i ? GH_NULL : in->peak_bytes,
+                                                  .dropped = GH_NULL,
+                                                  .stall_ns = GH_NULL,
+                                                  .launches = i ? 0 : in->events->device_count,
+                                                  .lost = GH_NULL,
+                                                  .untimed = i ? 0 : in->untimed,
+                                                  .clock_step_ns = GH_NULL});
     }
     return GH_OK;
 }
@@ -101,18 +87,17 @@ gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, const char 
 {
     gh_importer in = {.events = events, .first_ns = INT64_MAX, .last_ns = INT64_MIN};
     in.peak_bytes = events->has_memory ? 0 : GH_NULL;
-    GH_TRY(gh_run_file_create(run_path, false, &in.file));
-    gh_run_file_skip_journal(in.file);
-    in.stacks.file = in.file;
+    GH_TRY(gh_run_file_create(run_path, false, &in.writer.file));
+    gh_run_file_skip_journal(in.writer.file);
+    in.writer.stacks.file = in.writer.file;
     gh_status status = write_all(&in, (sqlite3 *)stage);
     for (size_t i = 0; i < in.graphs.count; i++)
         free(in.graphs.items[i].launch_sites.items);
     free(in.graphs.items);
     free(in.captures.items);
     gh_sorter_destroy(in.launchers);
-    gh_stack_rows_clear(&in.stacks);
-    gh_intern_clear(&in.sites);
-    gh_status closed = gh_run_file_close(in.file);
+    gh_span_writer_clear(&in.writer);
+    gh_status closed = gh_run_file_close(in.writer.file);
     GH_TRY(closed);
     GH_TRY(status);
     /* A secret may have been given away only after a name that repeats it. */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Calls and graph nodes are kept in rings, so memory is bounded. A launch whose place is taken while its work
+/* Calls and graph nodes are kept in rings, so memory is bounded. A launch whose slot is taken while its work
  * is still awaited, as by a loop that polls an event, moves to a second ring, where only another such launch
  * can displace it. An activity whose call or node is gone counts as unattributed. */
 enum { CALLS = 1 << 18, NODES = 1 << 19 };
@@ -15,7 +15,7 @@ struct gh_launch_node {
 
 struct gh_launch_call {
     gh_launch_node origin;
-    int64_t id; /* 0: an empty place */
+    int64_t id; /* 0: an empty slot */
     int64_t first_node;
     uint32_t correlation;
     int32_t node_count, awaited, received;
@@ -110,7 +110,7 @@ static gh_launch_node origin_of(const gh_launches *launches, const gh_launch_cal
     if (activity->node_ranges) {
         gh_launch_node origin = call->origin;
         origin.owner.site_id =
-            launches->site_below(launches->timeline, origin.owner.site_id, activity->node_ranges);
+            gh_site_find_chain(launches->writer, origin.owner.site_id, activity->node_ranges);
         return origin;
     }
     int64_t node = call->first_node + activity->node_order;
@@ -124,11 +124,11 @@ static gh_launch_node origin_of(const gh_launches *launches, const gh_launch_cal
 }
 
 /* Such as "[64,1,1]". */
-static int64_t dimensions_name(gh_run_file *file, const int32_t *sizes)
+static gh_name dimensions_name(const int32_t *sizes)
 {
     char text[48];
     snprintf(text, sizeof text, "[%d,%d,%d]", sizes[0], sizes[1], sizes[2]);
-    return gh_run_file_name(file, gh_name_intern(text));
+    return gh_name_intern(text);
 }
 
 static void add_gpu_work(gh_launches *launches, gh_launch_call *call, const gh_activity *activity)
@@ -138,20 +138,23 @@ static void add_gpu_work(gh_launches *launches, gh_launch_call *call, const gh_a
     launches->counts.untimed += !activity->is_timed;
     if (!activity->is_timed)
         return;
-    gh_run_file *file = launches->file;
     gh_launch_node origin = origin_of(launches, call, activity);
     bool is_kernel = activity->kind == GH_ACTIVITY_KERNEL;
-    gh_run_file_add_row(
-        file, is_kernel ? GH_ROW_KERNEL : GH_ROW_TRANSFER,
-        (int64_t[]){
-            origin.owner.op_id, origin.owner.range_id, origin.owner.site_id,
-            gh_run_file_name(file, activity->name), launches->process, activity->device, activity->stream,
-            activity->start_ns - launches->origin_ns, activity->end_ns - launches->origin_ns,
-            activity->graph_node ? activity->graph_node : GH_NULL, call ? call->id : GH_NULL,
-            is_kernel ? gh_known_or_null(origin.cost.bytes) : activity->amount,
-            gh_known_or_null(origin.cost.flops), is_kernel ? dimensions_name(file, activity->grid) : GH_NULL,
-            is_kernel ? dimensions_name(file, activity->block) : GH_NULL, activity->registers,
-            activity->amount, origin.owner.stack_id});
+    gh_kernel_row row = {.api_call_id = call ? call->id : GH_NULL,
+                         .name_id = activity->name,
+                         .process = launches->process,
+                         .device = activity->device,
+                         .stream = activity->stream,
+                         .grid_id = is_kernel ? dimensions_name(activity->grid) : 0,
+                         .block_id = is_kernel ? dimensions_name(activity->block) : 0,
+                         .registers = activity->registers,
+                         .shared_bytes = activity->amount,
+                         .graph_node = activity->graph_node ? activity->graph_node : GH_NULL,
+                         .flops = gh_known_or_null(origin.cost.flops),
+                         .bytes = is_kernel ? gh_known_or_null(origin.cost.bytes) : activity->amount,
+                         .start_ns = activity->start_ns - launches->origin_ns,
+                         .end_ns = activity->end_ns - launches->origin_ns};
+    gh_device_work_write(launches->writer->file, &origin.owner, row, is_kernel);
 }
 
 /* A driver call inside a runtime call may have a record of its own, and would count that time twice. */
@@ -160,19 +163,17 @@ static void add_host_work(gh_launches *launches, gh_launch_call *call, const gh_
     bool is_call = activity->kind == GH_ACTIVITY_API_CALL;
     if (!activity->is_timed || (is_call && call && call->has_row))
         return;
-    gh_owner owner = call ? call->origin.owner : no_origin.owner;
     if (is_call && call)
         call->has_row = true;
-    gh_run_file_add_row(launches->file, is_call ? GH_ROW_API_CALL : GH_ROW_OVERHEAD,
-                        (int64_t[]){owner.op_id, owner.range_id, owner.site_id,
-                                    gh_run_file_name(launches->file, activity->name), launches->process,
-                                    activity->thread ? activity->thread : GH_NULL,
-                                    activity->start_ns - launches->origin_ns,
-                                    activity->end_ns - launches->origin_ns,
-                                    !is_call ? 0
-                                    : call   ? call->id
-                                             : ++launches->call_count,
-                                    owner.stack_id});
+    gh_api_call_row row = {.id = GH_NULL,
+                           .name_id = activity->name,
+                           .process = launches->process,
+                           .thread = activity->thread ? activity->thread : GH_NULL,
+                           .start_ns = activity->start_ns - launches->origin_ns,
+                           .end_ns = activity->end_ns - launches->origin_ns};
+    if (is_call)
+        row.id = call ? call->id : ++launches->call_count;
+    gh_host_work_write(launches->writer->file, call ? &call->origin.owner : &gh_no_owner, row);
 }
 
 void gh_launches_add_activity(gh_launches *launches, const gh_activity *activity, int64_t capture_start_ns)

@@ -2,12 +2,7 @@
  * came. Part of the timeline, which tells it who made each call. */
 #pragma once
 #include "base/event.h"
-#include "store/run_file.h"
-
-/* The innermost operator, range and site around something, and its stack; GH_NULL for none. */
-typedef struct gh_owner {
-    int64_t op_id, range_id, site_id, stack_id;
-} gh_owner;
+#include "store/spans.h"
 
 /* What one thread has launched lately. All zero is a thread that has launched nothing. */
 typedef struct gh_launch_trail {
@@ -27,13 +22,11 @@ typedef struct gh_launch_counts {
 typedef struct gh_launch_call gh_launch_call;
 typedef struct gh_launch_node gh_launch_node;
 
-/* Fill in the first five, and leave the rest zero. */
+/* Set `writer`, `process` and `origin_ns`, and leave the rest zero. */
 typedef struct gh_launches {
-    gh_run_file *file;
+    gh_span_writer *writer;
     int32_t process;
     int64_t origin_ns;
-    struct gh_timeline *timeline;
-    int64_t (*site_below)(struct gh_timeline *timeline, int64_t site_id, gh_name node_ranges);
 
     gh_launch_counts counts;
     gh_launch_call *calls, *overdue;

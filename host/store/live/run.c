@@ -8,18 +8,18 @@
 #include "store/live/timeline.h"
 #include "store/placing.h"
 #include "store/stored_text.h"
-#include "trace/recorder.h"
 #include "trace/symbols.h"
+#include "trace/writer.h"
 
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
 static struct {
     pthread_mutex_t lifecycle; /* held by each public function, so that any thread may finish the run */
-    pthread_mutex_t file_lock; /* between those functions and the recorder's writer */
     int64_t origin_ns;
     gh_run_file *file;
     gh_timeline *timeline;
@@ -27,7 +27,7 @@ static struct {
     bool has_lost_text;
     atomic_bool is_open, has_path;
     char path[PATH_MAX];
-} run = {.lifecycle = PTHREAD_MUTEX_INITIALIZER, .file_lock = PTHREAD_MUTEX_INITIALIZER};
+} run = {.lifecycle = PTHREAD_MUTEX_INITIALIZER};
 
 int64_t gh_run_start_clock(void)
 {
@@ -35,30 +35,6 @@ int64_t gh_run_start_clock(void)
     clock_gettime(CLOCK_REALTIME, &wall);
     run.origin_ns = gh_clock_ns();
     return (int64_t)wall.tv_sec * 1000000000 + wall.tv_nsec;
-}
-
-static gh_status write_events(void *timeline, int32_t thread, const gh_event *events, size_t count)
-{
-    pthread_mutex_lock(&run.file_lock);
-    gh_status status = gh_timeline_write(timeline, thread, events, count);
-    pthread_mutex_unlock(&run.file_lock);
-    return status;
-}
-
-static gh_status write_activities(void *timeline, const gh_activity *activities, size_t count)
-{
-    pthread_mutex_lock(&run.file_lock);
-    gh_status status = gh_timeline_write_activities(timeline, activities, count);
-    pthread_mutex_unlock(&run.file_lock);
-    return status;
-}
-
-static gh_status commit_events(void *timeline, int64_t now_ns)
-{
-    pthread_mutex_lock(&run.file_lock);
-    gh_status status = gh_timeline_commit(timeline, now_ns);
-    pthread_mutex_unlock(&run.file_lock);
-    return status;
 }
 
 static void hold_module(void *symbols, gh_name module)
@@ -90,7 +66,9 @@ static gh_status open_run(const char *path, bool replace)
     gh_status status = gh_timeline_create(run.file, getpid(), run.origin_ns, &run.timeline);
     if (status == GH_OK) {
         gh_timeline_set_namer(run.timeline, (gh_frame_namer){&run.symbols, hold_module, resolve_frame});
-        status = gh_recorder_attach((gh_sink){run.timeline, write_events, write_activities, commit_events});
+        status = gh_writer_start(
+            (gh_sink){run.timeline, gh_timeline_write, gh_timeline_write_activities, gh_timeline_commit},
+            path);
     }
     if (status != GH_OK) {
         close_file();
@@ -114,7 +92,7 @@ gh_status gh_run_open(const char *path, bool replace)
 static bool begin_writing(void)
 {
     pthread_mutex_lock(&run.lifecycle);
-    pthread_mutex_lock(&run.file_lock);
+    gh_writer_lock();
     return run.file;
 }
 
@@ -122,7 +100,7 @@ static gh_status end_writing(void)
 {
     gh_status status =
         run.file ? gh_timeline_commit(run.timeline, 0) : gh_fail(GH_ERR_STATE, "no run is open");
-    pthread_mutex_unlock(&run.file_lock);
+    gh_writer_unlock();
     pthread_mutex_unlock(&run.lifecycle);
     return status;
 }
@@ -183,7 +161,7 @@ gh_status gh_run_add_benchmark(const gh_benchmark *benchmark)
 gh_status gh_run_commit(void)
 {
     pthread_mutex_lock(&run.lifecycle);
-    gh_status status = run.file ? gh_recorder_commit() : gh_fail(GH_ERR_STATE, "no run is open");
+    gh_status status = run.file ? gh_writer_commit() : gh_fail(GH_ERR_STATE, "no run is open");
     pthread_mutex_unlock(&run.lifecycle);
     return status;
 }
@@ -201,7 +179,7 @@ static gh_status finish(const char *status, int exit_code, const char *error)
 {
     if (!run.file)
         return GH_OK;
-    gh_status result = gh_recorder_detach();
+    gh_status result = gh_writer_stop();
     if (result == GH_OK && (gh_name_was_lost() || run.has_lost_text))
         result = gh_fail(GH_ERR_HOST_MEMORY, "host memory ran out, so '%.900s' lacks some names", run.path);
     if (result != GH_OK)
@@ -253,7 +231,7 @@ gh_status gh_run_edit(gh_run_editor edit, void *context)
 {
     gh_status status =
         begin_writing() ? edit(context, run.file, run.timeline) : gh_fail(GH_ERR_STATE, "no run is open");
-    pthread_mutex_unlock(&run.file_lock);
+    gh_writer_unlock();
     pthread_mutex_unlock(&run.lifecycle);
     return status;
 }

@@ -1,7 +1,8 @@
-/* The file is memory of another's program, so nothing in it is trusted. */
+/* The file is mapped into the recorded program, so nothing in it is trusted. */
 #include "store/live/spool_reader.h"
 
 #include "base/interrupt.h"
+#include "base/packing.h"
 #include "base/spool.h"
 #include "base/status.h"
 
@@ -12,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { COMMIT_PERIOD_NS = 500 * 1000 * 1000, BLOCK_BYTES = 256 << 10, PAGE_BYTES = 4096 };
+enum { BLOCK_BYTES = 256 << 10, PAGE_BYTES = 4096 };
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the C++ runtime's, whose header is not C.
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *size_bytes, int *status);
@@ -148,17 +149,14 @@ static ring_state *ring_of(const gh_spool_reader *reader, int32_t thread)
     return NULL;
 }
 
-static void take_packed_events(gh_spool_reader *reader, int32_t thread, const char *at, const char *end)
+static void take_packed_events(gh_spool_reader *reader, int32_t thread, const uint8_t *bytes,
+                               size_t size_bytes)
 {
     ring_state *ring = ring_of(reader, thread);
-    while (is_reading(reader) && end - at >= GH_SPOOL_SHORT_EVENT) {
-        gh_event event = {0};
-        memcpy(&event, at, GH_SPOOL_SHORT_EVENT);
-        size_t size_bytes = gh_spool_is_short(&event) ? GH_SPOOL_SHORT_EVENT : sizeof event;
-        if (!check_sound(reader, size_bytes <= (size_t)(end - at)))
+    for (gh_unpacker from = {bytes, bytes + size_bytes, 0}; is_reading(reader) && from.at < from.end;) {
+        gh_event event;
+        if (!check_sound(reader, gh_unpack_event(&from, &event)))
             return;
-        memcpy(&event, at, size_bytes);
-        at += size_bytes;
         if (ring && event.kind != GH_EVENT_CAPTURE_BEGIN && event.kind != GH_EVENT_CAPTURE_END) {
             if (++ring->recorded <= ring->taken)
                 continue;
@@ -218,20 +216,18 @@ static void take_ring(gh_spool_reader *reader, gh_spool_record record)
 
 static void take_record(gh_spool_reader *reader, gh_spool_record record, void *payload)
 {
-    gh_run_file *file = reader->to->file;
     char *bytes = payload;
     if (record.kind == GH_SPOOL_NAME && record.payload_bytes > 0 && !bytes[record.payload_bytes - 1])
         check_memory(reader, GH_LIST_APPEND(reader->names, gh_name_intern(bytes)));
     else if (record.kind == GH_SPOOL_STACK)
         take_stack(reader, payload, record.payload_bytes / sizeof(gh_frame));
     else if (record.kind == GH_SPOOL_EVENTS)
-        take_packed_events(reader, record.thread, bytes, bytes + record.payload_bytes);
+        take_packed_events(reader, record.thread, payload, record.payload_bytes);
     else if (record.kind == GH_SPOOL_ACTIVITY && record.payload_bytes == sizeof(gh_activity))
         take_activity(reader, *(const gh_activity *)payload);
     else if (record.kind == GH_SPOOL_THREAD_NAME)
-        gh_run_file_add_row(
-            file, GH_ROW_THREAD_NAME,
-            (int64_t[]){reader->process, record.thread, gh_run_file_name(file, our_name(reader, record.id))});
+        gh_run_file_add_thread_name(reader->to->file, &(gh_thread_name_row){reader->process, record.thread,
+                                                                            our_name(reader, record.id)});
     else if (record.kind == GH_SPOOL_NO_GPU)
         reader->to->summary.no_gpu_reason = our_name(reader, record.id);
     else
@@ -241,7 +237,7 @@ static void take_record(gh_spool_reader *reader, gh_spool_record record, void *p
 gh_status gh_spool_commit_when_due(gh_spool_destination *to)
 {
     int64_t now_ns = gh_clock_ns();
-    if (now_ns - to->committed_ns < COMMIT_PERIOD_NS)
+    if (now_ns - to->committed_ns < GH_COMMIT_PERIOD_NS)
         return GH_OK;
     to->committed_ns = now_ns;
     GH_TRY(gh_timeline_commit(to->timeline, now_ns));
@@ -268,8 +264,9 @@ static void read_records(gh_spool_reader *reader, size_t end)
     }
 }
 
-/* A place is written again only after it has been emptied, so a copy is good if that had not happened when
- * the copying ended. A stack comes only with the record of its event, which is worth waiting for. */
+/* The program writes over an event only after it has emptied the ring, so a copy is good if the ring had not
+ * been emptied when the copying ended. An event whose stack is not yet known is left for its record to bring.
+ */
 static void read_ring(gh_spool_reader *reader, ring_state *ring, bool is_last)
 {
     enum { BATCH = 256 };
@@ -277,10 +274,10 @@ static void read_ring(gh_spool_reader *reader, ring_state *ring, bool is_last)
         gh_event events[BATCH];
         gh_ring after;
         size_t count = gh_ring_run(BATCH, ring->taken, ring->written);
-        size_t offset = ring->offset + gh_ring_bytes(ring->taken % GH_SPOOL_RING_EVENTS);
+        size_t offset = ring->offset + gh_ring_bytes(ring->taken % GH_RING_EVENTS);
         if (!read_at(reader, offset, events, count * sizeof *events) ||
             !read_at(reader, ring->offset, &after, sizeof after) || after.read > ring->taken ||
-            !check_sound(reader, ring->written - ring->taken <= GH_SPOOL_RING_EVENTS))
+            !check_sound(reader, ring->written - ring->taken <= GH_RING_EVENTS))
             return;
         for (size_t i = 0; i < count && is_reading(reader); i++, ring->taken++) {
             if (events[i].stack > reader->stacks.count && !is_last)

@@ -1,9 +1,7 @@
-/* The stack pass: turns each thread's events into rows, with parents, owners and self times. */
+/* Feeds the writer of spans (store/spans.h) from each thread's pushes and pops, and writes the other events.
+ */
 #pragma once
-#include "base/event.h"
 #include "store/live/launches.h"
-#include "store/run_file.h"
-#include "store/stack_rows.h"
 
 typedef struct gh_timeline gh_timeline;
 
@@ -16,10 +14,10 @@ void gh_timeline_set_namer(gh_timeline *timeline, gh_frame_namer namer);
 /* As gh_stack_rows_resolve: once, after the last event. */
 void gh_timeline_resolve_stacks(gh_timeline *timeline);
 
-/* These three have the contract of gh_sink's functions. */
-gh_status gh_timeline_write(gh_timeline *timeline, int32_t thread, const gh_event *events, size_t count);
-gh_status gh_timeline_write_activities(gh_timeline *timeline, const gh_activity *activities, size_t count);
-gh_status gh_timeline_commit(gh_timeline *timeline, int64_t now_ns);
+/* A gh_sink's functions, with a gh_timeline for their context. */
+gh_status gh_timeline_write(void *context, int32_t thread, const gh_event *events, size_t count);
+gh_status gh_timeline_write_activities(void *context, const gh_activity *activities, size_t count);
+gh_status gh_timeline_commit(void *context, int64_t now_ns);
 
 /* For the events of several processes in one capture. Those that follow are this process's. Correlation ids
  * are a process's own, so the known calls are exchanged with *calls, which starts as NULL and is for free().

@@ -21,5 +21,5 @@ CREATE TABLE kernels (
 );
 CREATE TABLE transfers (process, correlation, name, device, stream, start_ns, end_ns, graph_node, bytes);
 
--- `kernel` is a row's place in `kernels`, from 1.
+-- `kernel` is a row's position in `kernels`, from 1.
 CREATE TABLE counters (kernel, name, value, unit);

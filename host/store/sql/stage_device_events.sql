@@ -1,5 +1,7 @@
 -- A stage's kernels, in their own order, and its transfers.
-SELECT *, NULL AS bytes, 1 AS is_kernel FROM kernels
+SELECT process, correlation, name, device, stream, start_ns, end_ns, graph_node, grid, block, registers, shared_bytes,
+       range_names || char(31), NULL AS bytes, 1 AS is_kernel
+FROM kernels
 UNION ALL
 SELECT process, correlation, name, device, stream, start_ns, end_ns, graph_node, NULL, NULL, NULL, NULL, NULL, bytes, 0
 FROM transfers
