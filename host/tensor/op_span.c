@@ -5,8 +5,11 @@
 #include "trace/recorder.h"
 #include "trace/unwind.h"
 
+#include <string.h>
+
 /* Operators nested deeper than MAX_DEPTH count as part of the one at that depth. */
 enum { MAX_DEPTH = 64, MAX_SHAPES = 16 };
+enum { RECENT_SHAPES = 128, MAX_KEY_LENGTH = 15 };
 
 typedef struct open_op {
     gh_name name;
@@ -22,7 +25,7 @@ static _Thread_local gh_stack_id expected_stack;
 static atomic_int_least64_t last_op_id;
 static _Thread_local gh_op_series *all_series;
 
-gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
+static gh_name intern_shapes(gh_tensor *const *tensors, int32_t count)
 {
     char text[MAX_SHAPES * (GH_MAX_RANK * (GH_DECIMAL_MAX_DIGITS + 1) + 3) + 3];
     char *end = text;
@@ -41,6 +44,35 @@ gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
     *end++ = ']';
     *end = '\0';
     return gh_name_intern(text);
+}
+
+/* Formatting and interning cost as much as a small kernel, so recent answers are cached by ranks and sizes. */
+gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
+{
+    static _Thread_local struct {
+        gh_name name;
+        int32_t length;
+        int64_t key[MAX_KEY_LENGTH];
+    } recent[RECENT_SHAPES];
+    int64_t key[MAX_KEY_LENGTH];
+    int32_t length = 0;
+    uint64_t hash = 0;
+    for (int32_t i = 0; i < count; i++) {
+        const gh_array *array = &tensors[i]->array;
+        if (length + 1 + array->rank > MAX_KEY_LENGTH)
+            return intern_shapes(tensors, count);
+        for (int32_t axis = -1; axis < array->rank; axis++) {
+            key[length] = axis < 0 ? array->rank : array->shape[axis];
+            hash = (hash + (uint64_t)key[length++] + 1) * 0x9E3779B97F4A7C15u;
+        }
+    }
+    size_t slot = (hash >> 32) % RECENT_SHAPES, key_bytes = (size_t)length * sizeof *key;
+    if (!recent[slot].name || recent[slot].length != length || memcmp(recent[slot].key, key, key_bytes) != 0) {
+        recent[slot].name = intern_shapes(tensors, count);
+        recent[slot].length = length;
+        memcpy(recent[slot].key, key, key_bytes);
+    }
+    return recent[slot].name;
 }
 
 static open_op *innermost(void)

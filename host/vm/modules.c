@@ -7,6 +7,8 @@
 #include <lauxlib.h>
 #include <string.h>
 
+enum { RECENT_LINES = 1024 };
+
 static int find_embedded_module(lua_State *lua)
 {
     const char *module = luaL_gsub(lua, luaL_checkstring(lua, 1), ".", "/");
@@ -19,26 +21,45 @@ static int find_embedded_module(lua_State *lua)
     return luaL_loadbufferx(lua, file->text, (size_t)file->size_bytes, chunk_name, "t") ? lua_error(lua) : 1;
 }
 
-/* source_line(include_models, is_for_span), as lua/gpuhost/base/native.lua describes it. A walk in C costs a
+/* The interned "file:line" of a frame. Formatting and interning cost as much as a small kernel, so recent
+ * lines are cached by the address of their chunk's name. The upvalue, a table, keeps those names alive. */
+static gh_name line_name(lua_State *lua, const lua_Debug *frame)
+{
+    static struct {
+        const char *chunk_name;
+        int line;
+        gh_name name;
+    } recent[RECENT_LINES];
+    size_t slot = ((uintptr_t)frame->source / 8 + (size_t)frame->currentline) % RECENT_LINES;
+    if (recent[slot].name && recent[slot].chunk_name == frame->source && recent[slot].line == frame->currentline)
+        return recent[slot].name;
+
+    char text[1024];
+    const char *file = gh_lua_file_of(frame);
+    size_t length = strnlen(file, sizeof text - GH_DECIMAL_MAX_DIGITS - 2);
+    memcpy(text, file, length);
+    text[length] = ':';
+    *gh_write_decimal(text + length + 1, (uint64_t)frame->currentline) = '\0';
+    recent[slot].chunk_name = lua_pushfstring(lua, "%s", frame->source);
+    lua_rawseti(lua, lua_upvalueindex(1), (int)slot + 1);
+    recent[slot].line = frame->currentline;
+    return recent[slot].name = gh_name_intern(text);
+}
+
+/* source_line(include_models, first_level), as lua/gpuhost/base/native.lua describes it. A walk in C costs a
  * third of one through debug.getinfo, and it is made for every recorded operator. */
 static int source_line(lua_State *lua)
 {
     bool includes_models = lua_toboolean(lua, 1);
+    int first_level = (int)lua_tointeger(lua, 2);
     lua_Debug frame;
     gh_name name = 0;
-    for (int level = 1; !name && lua_getstack(lua, level, &frame); level++) {
+    for (int level = first_level ? first_level : 1; !name && lua_getstack(lua, level, &frame); level++) {
         lua_getinfo(lua, "Sl", &frame);
-        if (frame.currentline <= 0 || gh_lua_is_library(&frame, includes_models))
-            continue;
-        char text[1024];
-        const char *file = gh_lua_file_of(&frame);
-        size_t length = strnlen(file, sizeof text - GH_DECIMAL_MAX_DIGITS - 2);
-        memcpy(text, file, length);
-        text[length] = ':';
-        *gh_write_decimal(text + length + 1, (uint64_t)frame.currentline) = '\0';
-        name = gh_name_intern(text);
+        if (frame.currentline > 0 && !gh_lua_is_library(&frame, includes_models))
+            name = line_name(lua, &frame);
     }
-    if (!lua_toboolean(lua, 2))
+    if (!first_level)
         gh_lua_note_stack(lua);
     lua_pushnumber(lua, name);
     return 1;
@@ -58,7 +79,8 @@ static int next_entry(lua_State *lua)
 static int open_native(lua_State *lua)
 {
     lua_newtable(lua);
-    lua_pushcfunction(lua, source_line);
+    lua_createtable(lua, RECENT_LINES, 0);
+    lua_pushcclosure(lua, source_line, 1);
     lua_setfield(lua, -2, "source_line");
     lua_pushcfunction(lua, gh_lua_keep_stacks);
     lua_setfield(lua, -2, "keep_stacks");

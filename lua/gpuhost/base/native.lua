@@ -8,9 +8,9 @@ local native = {}
 ---The interned "file:line" of the innermost call from outside the library, or 0. It also does note_stack, for
 ---the operator that the host may be about to begin.
 ---@param include_models boolean whether lines of the built-in models count as outside
----@param is_for_span? boolean span.run will begin the operator, and note the stack itself
+---@param first_level? integer the level of the stack at which to start; if given, span.enter will note the stack
 ---@return integer
-function native.source_line(include_models, is_for_span) end
+function native.source_line(include_models, first_level) end
 
 ---Starts keeping stacks. For native ones, the JIT compiler must be off and stay so.
 ---@param is_native boolean

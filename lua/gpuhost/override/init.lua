@@ -80,12 +80,12 @@ local function backward_call(backward, about, kind, node, grad)
   -- Made-up values for a broadcast gradient would be all equal again.
   grad = span.run(verify.overhead_of(about), grad.contiguous, grad)
   local function node_with(values)
-    return setmetatable({ values = tables.pack(unpack(values, 2, values.n)) }, { __index = node })
+    return setmetatable(tables.pack(unpack(values, 2, values.n)), { __index = node })
   end
   return {
     about = about,
     kind = kind,
-    values = tables.pack(grad, tables.unpack(assert(node.values))),
+    values = tables.pack(grad, tables.unpack(node)),
     operand_count = operand_count,
     builtin = function(values)
       return operator.builtin_gradients(node_with(values), values[1])
@@ -97,8 +97,8 @@ local function backward_call(backward, about, kind, node, grad)
     end,
     recompute = function(values)
       local arguments = tables.pack(unpack(values, 2, operand_count))
-      local results = op.users_forward
-          and tables.pack(op.users_forward(tables.merge(node.origin), true, tables.unpack(arguments)))
+      local origin = { name = op.name, shapes = node.shapes, source = node.source }
+      local results = op.users_forward and tables.pack(op.users_forward(origin, true, tables.unpack(arguments)))
         or tables.pack(op.forward(tables.unpack(arguments)))
       for i = 1, results.n do
         values[operand_count + i] = results[i]
@@ -117,7 +117,7 @@ local function replace_backward(op, replacement)
       return span.run(about, operator.builtin_gradients, node, grad)
     end
     recording.unused_overrides[replacement.name] = nil
-    local kind = replacement.verified:of(node.values)
+    local kind = replacement.verified:of(node)
     if replacement.verified:has(kind) then
       return scope.run(custom.run_backward, about, backward, node, grad)
     end

@@ -65,7 +65,7 @@ function Kinds:of(values)
     local value = values[i]
     if tensor.is_tensor(value) then
       form[#form + 1] = self:layout_of(value)
-    elseif check.is_plain_table(value) and tensor.is_tensor(value[1]) then
+    elseif tensor.is_list(value) then
       for _, item in ipairs(value) do
         form[#form + 1] = self:layout_of(item)
       end

@@ -1,7 +1,6 @@
 -- Other operands for a call that is being checked: made-up ones that tell more, and ones that differ by a rounding.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
-local check = require("gpuhost.base.check")
 local devices = require("gpuhost.device")
 local dispatch = require("gpuhost.tensor.dispatch")
 local errors = require("gpuhost.base.errors")
@@ -32,7 +31,7 @@ end
 local function map_floats(values, count, convert)
   local mapped, has_changed = tables.merge(values), false
   local function map(value)
-    if check.is_plain_table(value) and tensor.is_tensor(value[1]) then
+    if tensor.is_list(value) then
       return tables.map(value, map)
     end
     local made = tensor.is_tensor(value) and ULP[value.dtype] and value:numel() > 0 and convert(value)

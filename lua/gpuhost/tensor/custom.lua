@@ -116,23 +116,25 @@ local function run_backward(about, backward, node, grad)
     context.folded = true
     local own = C.gh_tensor_is_exclusive(grad.handle) and grad or grad:clone()
     context.folded = false
-    local grads = tables.pack(backward(own, tables.unpack(assert(node.values))))
+    local grads = tables.pack(backward(own, tables.unpack(node)))
     context.folded, context.operator = true, about.name
     if grads.n == 0 then
       check.fail("it returned nothing; return a gradient, or nil, for each argument")
     end
-    for _, edge in ipairs(node.edges) do
+    local edge = node.next_edge
+    while edge do
       local given = grads[edge.position]
       given = given and edge.index and check.table(given, "the gradient of a list")[edge.index]
         or not edge.index and given
-      if given and not sums_to(tensor.check(given, "each gradient"), edge.shape) then
+      if given and not sums_to(tensor.check(given, "each gradient"), edge.layout.sizes) then
         check.fail(
           "argument %d has shape %s, but its gradient has shape %s",
           edge.position,
-          tensor.shape_text(edge.shape),
+          tensor.shape_text(edge.layout.sizes),
           tensor.shape_text(given:shape())
         )
       end
+      edge = edge.next_edge
     end
     return operator.fit_gradients(node, grads)
   end)
@@ -199,7 +201,7 @@ function custom.define_op(name, definition)
   end
   op.users_backward = given.backward
     and function(about, node, grad)
-      return run_backward(about, required_for_device(name, "backward", given.backward, node.values), node, grad)
+      return run_backward(about, required_for_device(name, "backward", given.backward, node), node, grad)
     end
   tensor.Tensor[name] = operator.define(name, op)
   return tensor.Tensor[name]

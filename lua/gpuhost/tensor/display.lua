@@ -46,6 +46,6 @@ tensor.metatable.__tostring = function(x)
   if not x.handle then
     return ("tensor(released, %s)"):format(x.dtype)
   end
-  local about = { name = "tostring", shapes = span.shapes({ x }), source = native.source_line(true) }
+  local about = { name = "tostring", shapes = span.shapes(x), source = native.source_line(true) }
   return scope.run(span.run, about, describe, x)
 end

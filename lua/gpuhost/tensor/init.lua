@@ -1,5 +1,6 @@
 -- The Tensor class: a handle, and what can be asked of it without running anything. Operators add their
--- methods from gpuhost/tensor/ops.
+-- methods from gpuhost/tensor/ops. A returned call of a built-in or C function stands in parentheses, since the JIT
+-- compiler gives up on a function that ends in such a tail call.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
@@ -28,6 +29,7 @@ local scope = require("gpuhost.tensor.scope")
 ---@operator pow(gpuhost.Operand): gpuhost.Tensor
 ---@operator unm: gpuhost.Tensor
 local Tensor = {}
+local getmetatable, type = getmetatable, type -- Every operator calls these, and a global costs a look-up.
 
 local metatable = { __name = "a tensor" }
 local tensor = { Tensor = Tensor, metatable = metatable }
@@ -38,7 +40,7 @@ function metatable.__index(x, key)
   if method then
     return method
   elseif key == "grad" then
-    return rawget(x, "gradient")
+    return (rawget(x, "gradient"))
   elseif type(key) == "number" then
     errors.raise("tensors are not indexed with [%s]; use :select(axis, index), :slice or :tolist", key)
   end
@@ -98,6 +100,13 @@ function tensor.is_tensor(value)
   return getmetatable(value) == metatable
 end
 
+---Whether an argument is a list of tensors, as cat takes.
+---@param value any
+---@return boolean
+function tensor.is_list(value)
+  return type(value) == "table" and getmetatable(value) == nil and getmetatable(value[1]) == metatable
+end
+
 ---Takes over a handle from C, for the innermost scope.
 ---@param handle ffi.cdata*
 ---@param device string
@@ -113,6 +122,7 @@ function tensor.wrap(handle, device)
     scope_depth = -1,
     kept = false,
     released_by = "",
+    node = nil,
   }, metatable)
   scope.adopt(made)
   return made
@@ -142,16 +152,15 @@ end
 
 local view_out = ffi.new("gh_tensor *[1]")
 
----Calls one of C's view functions on a tensor.
+---Calls one of C's view functions on a tensor, with the none, two or four arguments that come before its `out`.
 ---@param x gpuhost.Tensor
 ---@param make function
----@param ... any the arguments between the tensor and `out`, at most four
 ---@return gpuhost.Tensor? view
 ---@return integer status
-function tensor.try_view(x, make, ...)
-  local handle, count, a, b, c, d = tensor.handle(x), select("#", ...), ...
-  local status = count == 0 and make(handle, view_out)
-    or count == 2 and make(handle, a, b, view_out)
+function tensor.try_view(x, make, a, b, c, d)
+  local handle = tensor.handle(x)
+  local status = not a and make(handle, view_out)
+    or not c and make(handle, a, b, view_out)
     or make(handle, a, b, c, d, view_out)
   return status == C.GH_OK and tensor.wrap(view_out[0], x.device) or nil, status
 end
@@ -159,10 +168,9 @@ end
 ---As try_view, but raises on failure.
 ---@param x gpuhost.Tensor
 ---@param make function
----@param ... any
 ---@return gpuhost.Tensor
-function tensor.view(x, make, ...)
-  return tensor.try_view(x, make, ...) or check.fail("%s", errors.from_host()) --[[@as gpuhost.Tensor]]
+function tensor.view(x, make, a, b, c, d)
+  return tensor.try_view(x, make, a, b, c, d) or check.fail("%s", errors.from_host()) --[[@as gpuhost.Tensor]]
 end
 
 ---@param sizes integer[]
@@ -196,7 +204,7 @@ end
 local function per_axis(x, field, axis)
   local array = tensor.handle(x).array
   if axis ~= nil then
-    return tonumber(array[field][tensor.axis(x, axis)])
+    return (tonumber(array[field][tensor.axis(x, axis)]))
   end
   local list = {}
   for i = 1, array.rank do
@@ -236,19 +244,19 @@ end
 ---The number of elements.
 ---@return integer
 function Tensor:numel()
-  return tonumber(tensor.handle(self).numel) --[[@as integer]]
+  return (tonumber(tensor.handle(self).numel)) --[[@as integer]]
 end
 
 ---The size of one element in bytes.
 ---@return integer
 function Tensor:element_size()
-  return C.gh_dtype_size(tensor.handle(self).array.dtype)
+  return (C.gh_dtype_size(tensor.handle(self).array.dtype))
 end
 
 ---Whether the elements lie in row-major order without gaps.
 ---@return boolean
 function Tensor:is_contiguous()
-  return C.gh_tensor_is_contiguous(tensor.handle(self))
+  return (C.gh_tensor_is_contiguous(tensor.handle(self)))
 end
 
 ---The device address of the first element. It keeps nothing alive.

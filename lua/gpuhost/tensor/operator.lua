@@ -2,6 +2,7 @@
 local check = require("gpuhost.base.check")
 local context = require("gpuhost.base.context")
 local errors = require("gpuhost.base.errors")
+local layout = require("gpuhost.tensor.autograd.layout")
 local native = require("gpuhost.base.native")
 local scope = require("gpuhost.tensor.scope")
 local span = require("gpuhost.tensor.span")
@@ -11,6 +12,9 @@ local tensor = require("gpuhost.tensor")
 local text = require("gpuhost.base.text")
 
 local operator = {}
+
+-- A recorded operator is compiled as one long trace, for which the default limits are too tight.
+jit.opt.start("maxrecord=8000", "maxirconst=2000", "maxsnap=1000", "loopunroll=40")
 
 ---@class gpuhost.OperatorSpec
 ---@field prepare? function checks the arguments and returns them in the one form that forward takes
@@ -26,6 +30,8 @@ local operator = {}
 
 ---@class gpuhost.Operator: gpuhost.OperatorSpec
 ---@field name string
+---@field need_masks table<integer, integer> `needs`, with a bit for each position
+---@field run_recorded function
 ---@field users_forward? function runs in place of forward; takes the span, whether it is taped, and the arguments
 ---@field users_backward? fun(about: gpuhost.Span, node: gpuhost.Node, grad: gpuhost.Tensor): gpuhost.Tensor[]
 
@@ -47,33 +53,118 @@ function operator.suggestion(name)
   return text.suggestion(name, tables.sorted_keys(operator.functions))
 end
 
+---Runs and records a call of any form: one with a user's forward, or with more than five arguments.
 ---@param op gpuhost.Operator
 ---@param ... any
 ---@return any ...
-local function visible_results(op, ...)
-  if op.result_count == 1 then
-    return (...)
-  end
-  return ...
-end
-
----@param op gpuhost.Operator
----@param is_taped boolean
----@param ... any
----@return any ...
-local function run_recorded(op, is_taped, ...)
+local function run_any(op, ...)
   local arguments, inputs = tables.pack(...), {}
   tape.each_tensor(arguments, function(input)
     inputs[#inputs + 1] = input
   end)
+  local is_taped = context.grad_enabled and (op.backward or op.users_backward) ~= nil and tape.needs_gradient(inputs)
   context.operator = nil
-  local about = { name = op.name, shapes = span.shapes(inputs), source = native.source_line(true, true) }
+  local about = { name = op.name, shapes = span.shapes(inputs), source = native.source_line(true, 1) }
   local results = op.users_forward and tables.pack(op.users_forward(about, is_taped, ...))
     or tables.pack(span.run(about, op.forward, ...))
   if is_taped and tensor.is_tensor(results[1]) and tensor.is_float(results[1].dtype) then
-    tape.record(op, about, arguments, results)
+    local node = tape.new_node(op, about.shapes, about.source, about.id, arguments.n)
+    table.move(arguments, 1, arguments.n, 1, node)
+    table.move(results, 1, results.n, arguments.n + 1, node)
+    node.n = arguments.n + results.n
+    tape.record(node)
   end
-  return visible_results(op, tables.unpack(results))
+  return unpack(results, 1, op.result_count or results.n)
+end
+
+-- The functions from here to prepare_and_run are most of an operator's cost on the host, so they keep to what the JIT
+-- compiler can do. A trace that began inside a protected call cannot return from that call, and is thrown away if it
+-- tries. It does end in order where a variadic function returns, unless by a tail call. So what xpcall runs is
+-- variadic, and returns a surplus `true` that keeps its last call from being a tail call.
+
+---Drops the surplus `true`. Its tail call lets a trace that began outside the protected call return from it.
+---@param fn function
+---@param ... any
+---@return any ...
+local function protected(fn, ...)
+  return select(2, fn(...))
+end
+
+---@param op gpuhost.Operator
+---@param ... any
+---@return true, any ...
+local function call_forward(op, ...)
+  return true, op.forward(...)
+end
+
+local CALLERS_LEVEL = 7 -- after run_recorded, run, prepare_and_run, protected, xpcall and the operator's function
+
+---Runs a built-in forward in a scope and a span, and puts the call on the tape.
+---@param op gpuhost.Operator
+---@param is_taped boolean
+---@param count integer of the arguments
+---@return any first_result
+---@return any second_result
+local function run_recorded(op, is_taped, count, a, b, c, d, e)
+  local source = native.source_line(true, CALLERS_LEVEL)
+  local shapes = span.shapes(a, b, c, d, e)
+  local mark, depth = scope.enter()
+  local level, id = span.enter(op.name, shapes, source, 0)
+  local ok, x, y, z = xpcall(protected, errors.locate, call_forward, op, a, b, c, d, e)
+  span.leave(level, ok)
+  scope.leave(mark, depth, ok and x, y, z)
+  if not ok then
+    error(x, 0)
+  elseif is_taped and tensor.is_tensor(x) and tensor.is_float(x.dtype) then
+    local node = tape.new_node(op, shapes, source, id, count, a, b, c, d, e)
+    node[count + 1], node[count + 2], node[count + 3], node.n = x, y, z, count + (z and 3 or y and 2 or 1)
+    tape.record(node)
+  end
+  if op.result_count == 1 and y then
+    scope.release(y, "not returned")
+    scope.release(z or y, "not returned")
+  end
+  return x, y
+end
+
+local RUN_RECORDED = string.dump(run_recorded)
+
+---Traces hang on bytecode. With its own copy, an operator stays compiled when another defeats the compiler.
+---@return function
+local function copy_run_recorded()
+  local copy = assert(loadstring(RUN_RECORDED))
+  for i = 1, debug.getinfo(copy, "u").nups do
+    debug.upvaluejoin(copy, i, run_recorded, i)
+  end
+  return copy
+end
+
+---@param op gpuhost.Operator
+---@param ... any prepared arguments
+---@return any ...
+local function run(op, ...)
+  local count, a, b, c, d, e = select("#", ...), ...
+  if op.users_forward or count > 5 then
+    return scope.run(run_any, op, ...)
+  end
+  local x, y
+  local is_taped = context.grad_enabled and op.backward ~= nil and tape.needs_gradient(a, b, c, d, e)
+  if is_taped or context.observed or op.has_temporaries then
+    x, y = op.run_recorded(op, is_taped, count, a, b, c, d, e)
+  else
+    x, y = op.forward(a, b, c, d, e)
+  end
+  if y == nil or op.result_count == 1 then
+    return x
+  end
+  return x, y
+end
+
+---@param op gpuhost.Operator
+---@param ... any
+---@return true, any ...
+local function prepare_and_run(op, ...)
+  return true, run(op, op.prepare(...))
 end
 
 ---@param ok boolean
@@ -81,31 +172,16 @@ end
 ---@return any ...
 local function leave(ok, ...)
   context.operator = nil
-  return errors.rethrow(ok, ...)
+  if not ok then
+    error((...), 0)
+  end
+  return ...
 end
 
----@param op gpuhost.Operator
----@param ... any prepared arguments
----@return any ...
-local function run(op, ...)
-  if context.folded then
-    return visible_results(op, op.forward(...))
-  end
-  local is_taped = context.grad_enabled and (op.backward or op.users_backward) ~= nil and tape.needs_gradient(...)
-  if is_taped or context.observed or op.has_temporaries or op.users_forward then
-    return scope.run(run_recorded, op, is_taped, ...)
-  end
-  return op.forward(...)
-end
-
----@param op gpuhost.Operator
 ---@param ... any
 ---@return any ...
-local function prepare_and_run(op, ...)
-  if op.prepare then
-    return run(op, op.prepare(...))
-  end
-  return run(op, ...)
+local function unchanged(...)
+  return ...
 end
 
 ---The number of a function's parameters, or nil if it takes any number.
@@ -134,14 +210,24 @@ end
 function operator.create(name, spec)
   local op = spec --[[@as gpuhost.Operator]]
   op.name, op.arity = name, op.arity or operator.arity(op.prepare)
+  op.prepare, op.run_recorded, op.need_masks = op.prepare or unchanged, copy_run_recorded(), {}
+  for argument, positions in pairs(op.needs or {}) do
+    for _, position in ipairs(positions) do
+      op.need_masks[argument] = bit.bor(op.need_masks[argument] or 0, bit.lshift(1, position))
+    end
+  end
   return function(...)
     if context.folded then
-      return prepare_and_run(op, ...)
+      local x, y = op.forward(op.prepare(...))
+      if y == nil or op.result_count == 1 then
+        return x
+      end
+      return x, y
     elseif op.arity and select("#", ...) > op.arity then
       check_arity(op, ...)
     end
     context.operator = name
-    return leave(xpcall(prepare_and_run, errors.locate, op, ...))
+    return leave(xpcall(protected, errors.locate, prepare_and_run, op, ...))
   end
 end
 
@@ -173,31 +259,31 @@ end
 ---@param edge gpuhost.Edge
 ---@return gpuhost.Tensor
 local function fit(grad, edge)
-  local shape, axes = grad:shape(), {}
-  local added = #shape - #edge.shape
+  local wanted, shape, axes = edge.layout, layout.of(tensor.check(grad)).sizes, {}
+  local added = #shape - #wanted.sizes
   for i, size in ipairs(shape) do
-    if i <= added or size ~= edge.shape[i - added] then
+    if i <= added or size ~= wanted.sizes[i - added] then
       axes[#axes + 1] = i - 1
     end
   end
   if #axes == 0 then
-    return grad:to(edge.dtype):detach()
+    return grad:to(wanted.dtype):detach()
   end
-  return grad:sum(axes, { dtype = edge.dtype }):view(edge.shape)
+  return grad:sum(axes, { dtype = wanted.dtype }):view(wanted.sizes)
 end
 
 ---Picks from the gradients of all arguments that of each edge, as a new handle, or false for none.
 ---@param node gpuhost.Node
----@param grads gpuhost.Pack
+---@param grads table
 ---@return (gpuhost.Tensor|false)[]
 function operator.fit_gradients(node, grads)
-  local fitted = {}
-  for i, edge in ipairs(node.edges) do
+  local fitted, edge = {}, node.next_edge
+  while edge do
     local grad = grads[edge.position]
     if grad and edge.index then
       grad = grad[edge.index]
     end
-    fitted[i] = grad and fit(grad, edge) or false
+    fitted[#fitted + 1], edge = grad and fit(grad, edge) or false, edge.next_edge
   end
   return fitted
 end
@@ -207,8 +293,7 @@ end
 ---@param grad gpuhost.Tensor
 ---@return (gpuhost.Tensor|false)[]
 function operator.builtin_gradients(node, grad)
-  local values = assert(node.values)
-  return operator.fit_gradients(node, tables.pack(node.operator.backward(grad, tables.unpack(values))))
+  return operator.fit_gradients(node, { node.operator.backward(grad, unpack(node, 1, node.n)) })
 end
 
 ---Runs one node of the backward pass as the operator NAME_backward, which has its forward's shapes and line.
@@ -216,9 +301,8 @@ end
 ---@param grad gpuhost.Tensor
 ---@return (gpuhost.Tensor|false)[] one for each edge
 function operator.differentiate(node, grad)
-  local op, origin = node.operator, node.origin
-  local about =
-    { name = op.name .. "_backward", shapes = origin.shapes, source = origin.source, forward_id = origin.id }
+  local op = node.operator
+  local about = { name = op.name .. "_backward", shapes = node.shapes, source = node.source, forward_id = node.id }
   if op.users_backward and node.saved_all then
     return op.users_backward(about, node, grad)
   end
@@ -227,10 +311,9 @@ end
 
 ---Refuses a write in place that the tape would have to record.
 ---@param target any
----@param ... any the other operands
-function operator.check_writable(target, ...)
+function operator.check_writable(target, b, c, d)
   tensor.handle(target)
-  if context.grad_enabled and tape.needs_gradient(target, ...) then
+  if context.grad_enabled and tape.needs_gradient(target, b, c, d) then
     check.fail(
       "cannot write in place %s a tensor that requires a gradient; use gh.no_grad or the form without _",
       target.requires_grad and "to" or "from"

@@ -9,23 +9,16 @@ local names = require("gpuhost.base.names")
 local scope = {}
 
 local MIN_GROWTH_BYTES = 64 * 2 ^ 20
+local END_OF_SCOPE = "released at the end of its scope; return it from there, :keep() it or :persist() it"
 local RELEASED = { scope_depth = 0 }
 
 -- The handles of all open scopes, oldest first. A tensor's scope_depth is 0 once it belongs to none.
-local owned, owned_count, depth = {}, 0, 0
-local collect_above_bytes = MIN_GROWTH_BYTES
+-- The list starts large, since code that is compiled just as it grows expects it to grow every time.
+local owned, owned_count, depth = require("table.new")(4096, 0), 0, 0
+local collect_above_bytes = {} ---@type table<string, number> by device
 -- A loop that is left early cannot close its scope. If no other encloses that, the collector takes over.
 local outermost_loop = setmetatable({}, { __mode = "v" })
 local has_outermost_loop = false
-
----@return number
-local function allocated_bytes()
-  local total = 0
-  for _, device in pairs(devices.opened) do
-    total = total + tonumber(device.memory.allocated_bytes)
-  end
-  return total
-end
 
 ---Runs the collector, as an operator of its own so that no other is charged for it.
 function scope.collect()
@@ -47,18 +40,21 @@ function scope.collect()
   if is_traced then
     C.gh_op_end(0, 0, false)
   end
-  local live_bytes = allocated_bytes()
-  collect_above_bytes = live_bytes + math.max(live_bytes / 2, MIN_GROWTH_BYTES)
+  for name, device in pairs(devices.opened) do
+    local live_bytes = tonumber(device.memory.allocated_bytes) or 0
+    collect_above_bytes[name] = live_bytes + math.max(live_bytes / 2, MIN_GROWTH_BYTES)
+  end
 end
 
----Takes a tensor out of every scope. Dead handles look tiny to the collector, so it is run whenever device
----memory has grown by half.
+---Takes a tensor out of every scope. Dead handles look tiny to the collector, so the collector is run whenever
+---a device's memory has grown by half.
 ---@param tensor gpuhost.Tensor
 function scope.persist(tensor)
   if tensor.scope_depth ~= 0 and tensor.handle then
     tensor.scope_depth = 0
     ffi.gc(tensor.handle, C.gh_tensor_release)
-    if allocated_bytes() > collect_above_bytes then
+    local allocated_bytes = tonumber(devices.opened[tensor.device].memory.allocated_bytes)
+    if allocated_bytes > (collect_above_bytes[tensor.device] or MIN_GROWTH_BYTES) then
       scope.collect()
     end
   end
@@ -74,19 +70,25 @@ function scope.adopt(tensor)
   owned[owned_count], tensor.scope_depth = tensor, depth
 end
 
+---@param tensor gpuhost.Tensor live
+---@param cause string
+local function release_handle(tensor, cause)
+  local handle = tensor.handle
+  tensor.handle, tensor.released_by = false, cause
+  C.gh_tensor_release(tensor.scope_depth == 0 and ffi.gc(handle, nil) or handle)
+end
+
 ---Releases the handle, and with it the tensor's hold on its gradient graph. A second call does nothing.
 ---@param tensor gpuhost.Tensor
 ---@param cause string completes "this tensor was ..."
 function scope.release(tensor, cause)
-  local handle, node = tensor.handle, tensor.node
-  if not handle then
-    return
-  end
-  tensor.handle, tensor.released_by = false, cause
-  C.gh_tensor_release(tensor.scope_depth == 0 and ffi.gc(handle, nil) or handle)
-  if node then
-    tensor.node = nil
-    node:release()
+  if tensor.handle then
+    release_handle(tensor, cause)
+    local node = rawget(tensor, "node")
+    if node then
+      tensor.node = nil
+      node:release()
+    end
   end
 end
 
@@ -100,9 +102,13 @@ getmetatable(scope.at_exit).__gc = function()
   end
 end
 
----@param value table
+---Lets a value, if it is a tensor, outlive the innermost scope; if it is a table, the tensors in it.
+---@param value any
 ---@param visited table?
-local function keep_tensors_in(value, visited)
+local function keep(value, visited)
+  if type(value) ~= "table" or visited and visited[value] then
+    return
+  end
   local its_depth = rawget(value, "scope_depth")
   if its_depth and rawget(value, "handle") ~= nil then
     value.kept = value.kept or its_depth >= depth
@@ -111,96 +117,22 @@ local function keep_tensors_in(value, visited)
   visited = visited or {}
   visited[value] = true
   for key, item in pairs(value) do
-    if type(item) == "table" and not visited[item] then
-      keep_tensors_in(item, visited)
-    end
-    if type(key) == "table" and not visited[key] then
-      keep_tensors_in(key, visited)
-    end
+    keep(item, visited)
+    keep(key, visited)
   end
 end
 
----@param first integer
----@param own_depth integer
----@param ok boolean
----@param ... any
----@return any ...
-local function close(first, own_depth, ok, ...)
-  depth = own_depth -- A loop inside may have left a scope open.
-  for i = 1, ok and select("#", ...) or 0 do
-    local result = select(i, ...)
-    if type(result) == "table" then
-      keep_tensors_in(result)
-    end
-  end
-
-  local last, survivors = owned_count, first - 1
-  for i = first, last do
-    local tensor = owned[i]
-    owned[i] = false
-    if tensor.scope_depth ~= 0 and tensor.handle then
-      if tensor.kept then
-        survivors = survivors + 1
-        owned[survivors] = tensor
-      else
-        scope.release(tensor, "released at the end of its scope; return it from there, :keep() it or :persist() it")
-      end
-    end
-  end
-
-  depth, owned_count = depth - 1, first - 1
-  for i = first, survivors do
-    local tensor = owned[i]
-    owned[i], tensor.kept = false, false
-    scope.adopt(tensor)
-  end
-  return errors.rethrow(ok, ...)
-end
-
----Calls `fn` and releases the tensors made inside it, except those kept or returned (also inside tables),
----which pass to the enclosing scope.
----@param fn function
----@param ... any
----@return any ...
-function scope.run(fn, ...)
-  depth = depth + 1
-  return close(owned_count + 1, depth, xpcall(fn, errors.locate, ...))
-end
-
----Opens a scope for one turn of a loop.
----@param owner any lives for as long as the loop does
----@return function close
-function scope.open(owner)
-  depth = depth + 1
-  local first, own_depth = owned_count + 1, depth
-  if depth == 1 then
-    has_outermost_loop, outermost_loop.owner = true, owner
-  end
-  return function()
-    has_outermost_loop = has_outermost_loop and own_depth > 1
-    close(first, own_depth, true)
-  end
-end
-
----How many are open.
----@return integer
-function scope.depth()
-  return depth
-end
-
----The place in the innermost scope from which scope.release_since releases.
+---The position in the innermost scope from which scope.release_since releases.
 ---@return integer
 function scope.mark()
   return owned_count
 end
 
----Releases, as the end of a scope would, the tensors made since a mark. It costs nothing if there are none.
+---Releases the tensors made since a mark, except those that are kept. It costs nothing if there are none.
 ---@param mark integer
+---@param cause? string
 ---@return integer mark the next one, past the tensors that were kept
-function scope.release_since(mark)
-  if owned_count == mark then
-    return mark
-  end
+function scope.release_since(mark, cause)
   local last = owned_count
   owned_count = mark
   for i = mark + 1, last do
@@ -210,10 +142,94 @@ function scope.release_since(mark)
       owned_count = owned_count + 1
       owned[owned_count] = tensor
     elseif tensor.scope_depth ~= 0 then
-      scope.release(tensor, "released at the end of a benchmark's call; :keep() it or :persist() it")
+      scope.release(tensor, cause or "released at the end of a benchmark's call; :keep() it or :persist() it")
     end
   end
   return owned_count
+end
+
+---Opens a scope, which scope.leave must close.
+---@return integer mark
+---@return integer own_depth
+function scope.enter()
+  depth = depth + 1
+  return owned_count, depth
+end
+
+---Gives the kept tensor at an index of `owned` to the scope that is now innermost.
+---@param index integer
+local function hand_over(index)
+  local tensor = owned[index]
+  owned[index], tensor.kept = false, false
+  if tensor.scope_depth ~= 0 and tensor.handle then
+    scope.adopt(tensor)
+  end
+end
+
+---Closes a scope. Its kept tensors, and those in up to three results, pass to the enclosing scope.
+---@param mark integer
+---@param own_depth integer
+function scope.leave(mark, own_depth, x, y, z)
+  depth = own_depth -- A loop inside may have left a scope open.
+  keep(x)
+  keep(y)
+  keep(z)
+  -- Most operators make only their result, and so run neither loop.
+  local last = owned_count
+  if last ~= mark + 1 or not owned[last].kept then
+    last = scope.release_since(mark, END_OF_SCOPE)
+  end
+  depth, owned_count = depth - 1, mark
+  if last > mark then
+    hand_over(mark + 1)
+  end
+  for index = mark + 2, last do
+    hand_over(index)
+  end
+end
+
+---@param mark integer
+---@param own_depth integer
+---@param ok boolean
+---@param ... any
+---@return any ...
+local function close(mark, own_depth, ok, ...)
+  depth = own_depth
+  if ok then
+    keep({ ... })
+  end
+  scope.leave(mark, own_depth)
+  return errors.rethrow(ok, ...)
+end
+
+---Calls `fn` and releases the tensors made inside it, except those kept or returned (also inside tables),
+---which pass to the enclosing scope.
+---@param fn function
+---@param ... any
+---@return any ...
+function scope.run(fn, ...)
+  local mark, own_depth = scope.enter()
+  return close(mark, own_depth, xpcall(fn, errors.locate, ...))
+end
+
+---Opens a scope for one turn of a loop.
+---@param owner any lives for as long as the loop does
+---@return function close
+function scope.open(owner)
+  local mark, own_depth = scope.enter()
+  if depth == 1 then
+    has_outermost_loop, outermost_loop.owner = true, owner
+  end
+  return function()
+    has_outermost_loop = has_outermost_loop and own_depth > 1
+    scope.leave(mark, own_depth)
+  end
+end
+
+---How many are open.
+---@return integer
+function scope.depth()
+  return depth
 end
 
 return scope

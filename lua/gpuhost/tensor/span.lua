@@ -7,8 +7,10 @@ local names = require("gpuhost.base.names")
 local native = require("gpuhost.base.native")
 local ranges = require("gpuhost.session.ranges")
 local stacks = require("gpuhost.session.stacks")
+local tensor = require("gpuhost.tensor")
 
 local span = {}
+local is_tensor, is_list = tensor.is_tensor, tensor.is_list
 
 ---@class gpuhost.Span
 ---@field name string
@@ -23,35 +25,76 @@ local span = {}
 ---@field bytes? number
 
 local MAX_SHAPES = 16
-local handles = ffi.new("gh_tensor *[?]", MAX_SHAPES)
+local handles = ffi.new("gh_tensor *[?]", MAX_SHAPES + 1) -- The last slot takes all that do not fit.
 
----The interned shapes of live tensors.
----@param tensors gpuhost.Tensor[]
+---Adds an argument's tensors to `handles`, and gives their new count.
+---@param value any
+---@param count integer
 ---@return integer
-function span.shapes(tensors)
-  local count = math.min(#tensors, MAX_SHAPES)
-  for i = 1, count do
-    handles[i - 1] = tensors[i].handle
+local function add_handles(value, count)
+  if is_tensor(value) then
+    handles[math.min(count, MAX_SHAPES)] = tensor.handle(value)
+    return count + 1
+  elseif is_list(value) then
+    for _, item in ipairs(value) do
+      count = add_handles(tensor.check(item, "each item of the list"), count)
+    end
   end
-  return C.gh_op_shapes(handles, count)
+  return count
 end
 
+---The interned shapes of the tensors, and lists of tensors, among up to five arguments.
+---@return integer
+function span.shapes(a, b, c, d, e)
+  local count = add_handles(e, add_handles(d, add_handles(c, add_handles(b, add_handles(a, 0)))))
+  return (C.gh_op_shapes(handles, math.min(count, MAX_SHAPES)))
+end
+
+-- What each open span will restore. The tables are used again, so that a span makes no garbage.
+local outers, depth = {}, 0
+
+---Opens a built-in operator's span, which span.leave must close.
+---@param name string
+---@param shapes integer
+---@param source integer
+---@param forward_id integer
+---@return integer level
+---@return integer id 0 when not traced
+function span.enter(name, shapes, source, forward_id)
+  local interned = context.observed and names.intern(name)
+  depth = depth + 1
+  local outer = outers[depth] or {}
+  outers[depth] = outer
+  outer.folded, outer.grad_enabled, outer.operator = context.folded, context.grad_enabled, context.operator or false
+  outer.source, outer.is_traced, outer.floor = context.source, context.observed, ranges.enter()
+  context.folded, context.grad_enabled, context.operator, context.source = true, false, name, source
+  if stacks.are_noted then
+    native.note_stack()
+  end
+  return depth, interned and tonumber(C.gh_op_begin(interned, shapes, source, forward_id)) or 0
+end
+
+---@param level integer
+---@param ok boolean
+---@param about? gpuhost.Span for a user's code that succeeded
+function span.leave(level, ok, about)
+  local outer = outers[level]
+  depth = level - 1
+  ranges.leave(outer.floor, ok)
+  if outer.is_traced then
+    C.gh_op_end(about and about.flops or -1, about and about.bytes or -1, about and about.on_host or false)
+  end
+  context.folded, context.grad_enabled = outer.folded, outer.grad_enabled
+  context.operator, context.source = outer.operator or nil, outer.source
+end
+
+---@param level integer
 ---@param about gpuhost.Span
----@param outer table
 ---@param ok boolean
 ---@param ... any
 ---@return any ...
-local function finish(about, outer, ok, ...)
-  ranges.leave(outer.floor, ok)
-  if outer.is_traced then
-    C.gh_op_end(
-      ok and about.flops or -1,
-      ok and about.bytes or -1,
-      ok and about.is_users == true and about.on_host == true
-    )
-  end
-  context.folded, context.grad_enabled = outer.folded, outer.grad_enabled
-  context.operator, context.source = outer.operator, outer.source
+local function finish(level, about, ok, ...)
+  span.leave(level, ok, ok and about.is_users and about or nil)
   return errors.rethrow(ok, ...)
 end
 
@@ -60,23 +103,13 @@ end
 ---@param ... any
 ---@return any ...
 function span.run(about, fn, ...)
-  local outer = {
-    folded = context.folded,
-    grad_enabled = context.grad_enabled,
-    operator = context.operator,
-    source = context.source,
-    is_traced = context.observed,
-    floor = ranges.enter(),
-  }
-  context.folded, context.grad_enabled = not about.is_users, about.keeps_grad_mode and outer.grad_enabled or false
-  context.operator, context.source = not about.is_users and about.name or nil, about.source
-  if stacks.are_noted then
-    native.note_stack()
+  local level, id = span.enter(about.name, about.shapes, about.source, about.forward_id or 0)
+  about.id = id
+  if about.is_users then
+    context.folded, context.operator = false, nil
+    context.grad_enabled = about.keeps_grad_mode and outers[level].grad_enabled or false
   end
-  about.id = outer.is_traced
-      and tonumber(C.gh_op_begin(names.intern(about.name), about.shapes, about.source, about.forward_id or 0))
-    or 0
-  return finish(about, outer, xpcall(fn, errors.locate, ...))
+  return finish(level, about, xpcall(fn, errors.locate, ...))
 end
 
 return span

@@ -18,16 +18,23 @@ local tensor = require("gpuhost.tensor")
 local Tensor = tensor.Tensor
 
 ---@param node gpuhost.Node
+---@return string
+local function describe(node)
+  return ("%s at %s"):format(node.operator.name, names.text(node.source))
+end
+
+---@param node gpuhost.Node
 local function check_runnable(node)
-  local where = ("%s at %s"):format(node.operator.name, names.text(node.origin.source))
-  if not node.values then
-    errors.raise("backward: an earlier pass released what %s saved; give that one retain_graph = true", where)
+  local saved = node.saved
+  if saved == false then
+    errors.raise("backward: an earlier pass released what %s saved; give that one retain_graph = true", describe(node))
   end
-  for _, saved in ipairs(node.saved) do
+  while saved do
     if C.gh_tensor_version(tensor.handle(saved.tensor)) ~= saved.version then
-      local shape = tensor.shape_text(saved.tensor:shape())
+      local shape, where = tensor.shape_text(saved.tensor:shape()), describe(node)
       errors.raise("backward: a tensor of shape %s that %s saved has since been changed in place", shape, where)
     end
+    saved = saved.next_saved
   end
 end
 
@@ -38,13 +45,13 @@ end
 local function schedule(root)
   local nodes, is_listed = { root }, {}
   for _, node in ipairs(nodes) do
-    if not node.values or #node.saved > 0 then
-      check_runnable(node)
-    end
-    for _, edge in ipairs(node.edges) do
-      if edge.node and not is_listed[edge.node] then
-        is_listed[edge.node], nodes[#nodes + 1] = true, edge.node
+    check_runnable(node)
+    local edge = node.next_edge
+    while edge do
+      if not is_listed[edge.target] and not tensor.is_tensor(edge.target) then
+        is_listed[edge.target], nodes[#nodes + 1] = true, edge.target
       end
+      edge = edge.next_edge
     end
   end
   table.sort(nodes, function(a, b)
@@ -68,39 +75,46 @@ local function reopen(from, to)
   end
 end
 
+---@param sum gpuhost.Tensor?
+---@param grad gpuhost.Tensor
+---@param is_leaf boolean
+---@return gpuhost.Tensor
+local function add_up(sum, grad, is_leaf)
+  if not sum then
+    return grad:clone()
+  elseif is_leaf or C.gh_tensor_is_exclusive(sum.handle) then
+    return sum:add_(grad)
+  end
+  return C.gh_tensor_is_exclusive(grad.handle) and grad:add_(sum) or sum + grad
+end
+
 ---Adds a gradient, which it takes over, to a sum that may be nil. Whatever nothing else uses is reused.
 ---@param sum gpuhost.Tensor?
 ---@param grad gpuhost.Tensor
 ---@param is_leaf boolean a leaf's sum is contiguous and never shared, and stays the same tensor
----@param origin gpuhost.Span
+---@param source integer
 ---@return gpuhost.Tensor
-local function accumulate(sum, grad, is_leaf, origin)
+local function accumulate(sum, grad, is_leaf, source)
   if not sum and (not is_leaf or C.gh_tensor_is_exclusive(grad.handle)) then
     return grad
   end
-  local about = { name = "accumulate_grad", shapes = span.shapes({ grad }), source = origin.source }
-  local total = span.run(about, function()
-    if not sum then
-      return grad:clone()
-    elseif is_leaf or C.gh_tensor_is_exclusive(sum.handle) then
-      return sum:add_(grad)
-    end
-    return C.gh_tensor_is_exclusive(grad.handle) and grad:add_(sum) or sum + grad
-  end)
-  for _, part in ipairs({ grad, sum }) do
-    if part ~= total then
-      part:free()
-    end
+  local about = { name = "accumulate_grad", shapes = span.shapes(grad), source = source }
+  local total = span.run(about, add_up, sum, grad, is_leaf)
+  if grad ~= total then
+    grad:free()
+  end
+  if sum and sum ~= total then
+    sum:free()
   end
   return total
 end
 
 ---@param leaf gpuhost.Tensor
 ---@param grad gpuhost.Tensor
----@param origin gpuhost.Span
-local function accumulate_leaf(leaf, grad, origin)
+---@param source integer
+local function accumulate_leaf(leaf, grad, source)
   if leaf.handle then
-    leaf.grad = accumulate(leaf.grad and leaf.grad.handle and leaf.grad or nil, grad, true, origin)
+    leaf.grad = accumulate(leaf.grad and leaf.grad.handle and leaf.grad or nil, grad, true, source)
   else
     grad:free()
   end
@@ -112,13 +126,13 @@ end
 ---@param order gpuhost.StreamOrder? unless all work is on one stream
 local function run(root, seed, retain_graph, order)
   local nodes = schedule(root.node)
-  local origin = { name = "seed_grad", shapes = span.shapes({ root }), source = native.source_line(true) }
+  local origin = { name = "seed_grad", shapes = span.shapes(root), source = native.source_line(true) }
   seed = span.run(origin, function()
     local first = dispatch.allocate(root:shape(), root.dtype, root.device)
     return dispatch.update("copy", nil, { first }, seed or 1)
   end)
   if not root.node then
-    return accumulate_leaf(root, seed, origin)
+    return accumulate_leaf(root, seed, origin.source)
   end
 
   if order then
@@ -142,15 +156,18 @@ local function run(root, seed, retain_graph, order)
     if not retain_graph then
       node:release_saved()
     end
-    for i, edge in ipairs(node.edges) do
-      if grads[i] and order then
-        order:pass_along(node, edge)
+    local edge = node.next_edge ---@cast edge -nil
+    for _, passed in ipairs(grads) do
+      local target = edge.target
+      if passed and order then
+        order:pass_along(node, target)
       end
-      if grads[i] and edge.node then
-        pending[edge.node] = accumulate(pending[edge.node], grads[i], false, node.origin)
-      elseif grads[i] then
-        accumulate_leaf(edge.leaf, grads[i], node.origin)
+      if passed and tensor.is_tensor(target) then
+        accumulate_leaf(target, passed, node.source)
+      elseif passed then
+        pending[target] = accumulate(pending[target], passed, false, node.source)
       end
+      edge = edge.next_edge
     end
   end
 end

@@ -1,6 +1,7 @@
 -- Keeps a backward pass in order across streams, as PyTorch does. Each node runs on its forward's stream, after the
 -- work that made its gradient, and the caller's stream waits for all of them at the end.
 local streams = require("gpuhost.tensor.streams")
+local tensor = require("gpuhost.tensor")
 
 local stream_order = {}
 
@@ -45,18 +46,17 @@ end
 ---Chooses the stream on which one of a node's gradients is added to its sum. For a leaf that is the node's own,
 ---after any other that has added to the same leaf.
 ---@param node gpuhost.Node
----@param edge gpuhost.Edge
-function Order:pass_along(node, edge)
+---@param target any the node or the leaf that takes the gradient
+function Order:pass_along(node, target)
   self:enter(node)
-  if edge.node then
-    return self:hand_over(edge.node)
+  if not tensor.is_tensor(target) then
+    return self:hand_over(target)
   end
-  local leaf = assert(edge.leaf)
-  local stream, writer = streams.current(leaf.device), self.writers[leaf]
+  local stream, writer = streams.current(target.device), self.writers[target]
   if writer and writer ~= stream then
     stream:wait(writer)
   end
-  self.writers[leaf] = stream
+  self.writers[target] = stream
 end
 
 ---Goes back to the caller's streams, for which the gradients are then ready.

@@ -3,102 +3,112 @@
 -- Nodes are counted, not left to the collector: tensors and later nodes hold them, and the last release
 -- frees what they saved.
 local C = require("gpuhost.base.capi")
-local check = require("gpuhost.base.check")
 local context = require("gpuhost.base.context")
+local layout = require("gpuhost.tensor.autograd.layout")
 local scope = require("gpuhost.tensor.scope")
-local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local tape = {}
+local is_tensor, is_list = tensor.is_tensor, tensor.is_list
 
 ---Where the gradient of one input goes.
 ---@class gpuhost.Edge
 ---@field position integer among the arguments
 ---@field index integer? within an argument that is a list of tensors
----@field node gpuhost.Node?
----@field leaf gpuhost.Tensor? if there is no node
----@field shape integer[]
----@field dtype gpuhost.Dtype
+---@field target any the input's node, or the input itself if it is a leaf
+---@field layout gpuhost.Layout the input's
+---@field next_edge gpuhost.Edge?
 
----@class gpuhost.Node
+---@alias gpuhost.Saved { tensor: gpuhost.Tensor, version: integer, next_saved: gpuhost.Saved? }
+
+---A node's items are the operator's arguments and then its results, with a saved view or a layout for each tensor.
+---@class gpuhost.Node: gpuhost.Pack
+---@field argument_count integer
 ---@field operator gpuhost.Operator
----@field origin gpuhost.Span
+---@field shapes integer with source and id: those of the forward's span
+---@field source integer
+---@field id integer
 ---@field module_path gpuhost.ModulePath?
 ---@field device string of the result
 ---@field stream gpuhost.Stream? that the forward ran on; nil for the default one
 ---@field sequence integer a node is younger than all that it points at
----@field values gpuhost.Pack? the arguments, then the results; nil once saved tensors are released
----@field argument_count integer
----@field saved_all boolean as a user's backward needs
----@field edges gpuhost.Edge[]
----@field saved { tensor: gpuhost.Tensor, version: integer }[]
 ---@field references integer
+---@field next_edge gpuhost.Edge? the first edge
+---@field last_edge gpuhost.Edge|gpuhost.Node
+---@field needed integer bit i is set if a gradient reads the elements of item i
+---@field saved_all boolean as a user's backward needs
+---@field saved gpuhost.Saved|false|nil false once the saved tensors have been released
 local Node = {}
 Node.__index = Node
 
 local last_sequence = 0
 
--- Stands in for a tensor whose elements the gradient does not need.
-local Outline = {}
-Outline.__index = Outline
-
----@return integer[]
-function Outline:shape()
-  return tables.join(self.sizes)
-end
-
----@param axis integer not negative
----@return integer
-function Outline:size(axis)
-  return self.sizes[axis + 1]
-end
-
----@return integer
-function Outline:dim()
-  return #self.sizes
-end
-
 function Node:release_saved()
-  for _, saved in ipairs(self.saved) do
+  local saved = self.saved
+  while saved do
+    self.saved = false
     scope.release(saved.tensor, "saved for a backward pass that has ended")
-    self.values = nil
+    saved = saved.next_saved
   end
-  self.saved = {}
+end
+
+-- The nodes that have lost their last reference. A long chain would overflow the stack if release recursed.
+local dead, dead_count = {}, 0
+
+---@param node gpuhost.Node
+local function drop_reference(node)
+  node.references = node.references - 1
+  if node.references == 0 then
+    dead_count = dead_count + 1
+    dead[dead_count] = node
+  end
 end
 
 function Node:release()
-  local pending = { self } -- A long chain would overflow the stack if this recursed.
-  while #pending > 0 do
-    local node = table.remove(pending)
-    node.references = node.references - 1
-    if node.references == 0 then
-      node:release_saved()
-      for _, edge in ipairs(node.edges) do
-        pending[#pending + 1] = edge.node
+  drop_reference(self)
+  while dead_count > 0 do
+    local node = dead[dead_count]
+    dead[dead_count], dead_count = false, dead_count - 1
+    node:release_saved()
+    local edge = node.next_edge
+    while edge do
+      if not is_tensor(edge.target) then
+        drop_reference(edge.target)
       end
+      edge = edge.next_edge
     end
   end
 end
 
----Whether an argument is a list of tensors, as cat takes.
----@param value any
----@return boolean
-local function is_tensor_list(value)
-  return check.is_plain_table(value) and tensor.is_tensor(value[1])
+---@alias gpuhost.Visit fun(found: gpuhost.Tensor, position: integer, index: integer?, values: any)
+
+---@param values gpuhost.Pack
+---@param position integer
+---@param visit gpuhost.Visit
+local function visit_item(values, position, visit)
+  local value = values[position]
+  if is_tensor(value) then
+    visit(value.handle and value or tensor.check(value), position, nil, values)
+  elseif is_list(value) then
+    for index, item in ipairs(value) do
+      visit(tensor.check(item, "each item of the list"), position, index, values)
+    end
+  end
 end
 
----Calls visit(tensor, position, index in its list) for the tensors among some arguments.
+---Visits the tensors among some arguments, with their indices if they are in a list. The first turns of the loop
+---are written out, since the JIT compiler handles short loops badly.
 ---@param values gpuhost.Pack
----@param visit fun(found: gpuhost.Tensor, position: integer, index: integer?)
+---@param visit gpuhost.Visit
 function tape.each_tensor(values, visit)
-  for position = 1, values.n do
-    local value = values[position]
-    if tensor.is_tensor(value) then
-      visit(tensor.check(value), position)
-    elseif is_tensor_list(value) then
-      for index, item in ipairs(value) do
-        visit(tensor.check(item, "each item of the list"), position, index)
-      end
+  visit_item(values, 1, visit)
+  visit_item(values, 2, visit)
+  visit_item(values, 3, visit)
+  if values.n > 3 then
+    visit_item(values, 4, visit)
+    visit_item(values, 5, visit)
+    for position = 6, values.n do
+      visit_item(values, position, visit)
     end
   end
 end
@@ -107,11 +117,11 @@ end
 ---@param value any
 ---@return boolean
 local function needs_gradient(value)
-  if tensor.is_tensor(value) then
+  if is_tensor(value) then
     return value.requires_grad
-  elseif is_tensor_list(value) then
+  elseif is_list(value) then
     for _, item in ipairs(value) do
-      if tensor.is_tensor(item) and item.requires_grad then
+      if is_tensor(item) and item.requires_grad then
         return true
       end
     end
@@ -119,89 +129,72 @@ local function needs_gradient(value)
   return false
 end
 
----Whether any of the arguments needs a gradient.
----@param ... any
+---Whether any of up to five arguments needs a gradient.
 ---@return boolean
-function tape.needs_gradient(...)
-  local a, b, c, d = ...
-  return needs_gradient(a)
-    or needs_gradient(b)
-    or needs_gradient(c)
-    or needs_gradient(d)
-    or select("#", ...) > 4 and tape.needs_gradient(select(5, ...))
+function tape.needs_gradient(a, b, c, d, e)
+  return needs_gradient(a) or needs_gradient(b) or needs_gradient(c) or needs_gradient(d) or needs_gradient(e)
 end
 
----@param node gpuhost.Node
----@param original gpuhost.Tensor
----@param is_needed boolean
----@return table
-local function stand_in(node, original, is_needed)
-  local copy
-  if is_needed then
-    copy = original:detach():persist()
-    node.saved[#node.saved + 1] = { tensor = copy, version = C.gh_tensor_version(copy.handle) }
-  else
-    copy = setmetatable({ sizes = original:shape(), dtype = original.dtype, device = original.device }, Outline)
+---@type gpuhost.Visit
+local function add_edge(input, position, index, node)
+  if position <= node.argument_count and input.requires_grad and tensor.is_float(input.dtype) then
+    local source_node = rawget(input, "node")
+    local edge = { position = position, target = source_node or input, layout = layout.of(input), next_edge = nil }
+    if index then
+      edge.index = index
+    end
+    if source_node then
+      source_node.references = source_node.references + 1
+    end
+    node.last_edge.next_edge, node.last_edge = edge, edge
+    node.needed = bit.bor(node.needed, node.operator.need_masks[position] or 0)
   end
-  copy.requires_grad = original.requires_grad
-  return copy
+end
+
+---@type gpuhost.Visit
+local function replace_tensor(original, position, index, node)
+  local stand_in
+  if node.saved_all or bit.band(node.needed, bit.lshift(1, position)) ~= 0 then
+    stand_in = original:detach():persist()
+    stand_in.requires_grad = original.requires_grad
+    node.saved = { tensor = stand_in, version = C.gh_tensor_version(stand_in.handle), next_saved = node.saved }
+  else
+    stand_in = layout.of(original)
+  end
+  if index == 1 then
+    node[position] = {}
+  end
+  local holder = index and node[position] or node
+  holder[index or position] = stand_in
+end
+
+---A node with the first five arguments. The caller adds any others and the results, and passes it to tape.record.
+---@param operator gpuhost.Operator
+---@param shapes integer
+---@param source integer
+---@param id integer
+---@param argument_count integer
+---@return gpuhost.Node
+function tape.new_node(operator, shapes, source, id, argument_count, a, b, c, d, e)
+  last_sequence = last_sequence + 1
+  -- stylua: ignore
+  return (setmetatable({
+    a, b, c, d, e, false, false, false, -- Every slot is made here, since a table is slow to grow.
+    n = argument_count, argument_count = argument_count, operator = operator, shapes = shapes, source = source, id = id,
+    module_path = context.module_path, device = "", stream = nil, sequence = last_sequence, references = 1,
+    next_edge = nil, last_edge = nil, needed = 0, saved_all = operator.users_backward ~= nil, saved = nil,
+  }, Node))
 end
 
 ---Puts an operator's call on the tape. The gradient flows through the first result, which must be new.
----@param operator gpuhost.Operator
----@param origin gpuhost.Span
----@param arguments gpuhost.Pack
----@param results gpuhost.Pack
-function tape.record(operator, origin, arguments, results)
-  last_sequence = last_sequence + 1
-  local node = setmetatable({
-    operator = operator,
-    origin = origin,
-    module_path = context.module_path,
-    device = results[1].device,
-    stream = context.streams[results[1].device],
-    sequence = last_sequence,
-    argument_count = arguments.n,
-    saved_all = operator.users_backward ~= nil,
-    edges = {},
-    saved = {},
-    references = 1,
-  }, Node)
-
-  local is_needed = {}
-  tape.each_tensor(arguments, function(input, position, index)
-    if input.requires_grad and tensor.is_float(input.dtype) then
-      node.edges[#node.edges + 1] = {
-        position = position,
-        index = index,
-        node = input.node,
-        leaf = not input.node and input or nil,
-        shape = input:shape(),
-        dtype = input.dtype,
-      }
-      if input.node then
-        input.node.references = input.node.references + 1
-      end
-      for _, needed in ipairs(operator.needs and operator.needs[position] or {}) do
-        is_needed[needed] = true
-      end
-    end
-  end)
-
-  local values = tables.merge(arguments)
-  for i = 1, results.n do
-    values[arguments.n + i] = results[i]
-  end
-  values.n = arguments.n + results.n
-  node.values = tables.merge(values)
-  tape.each_tensor(values, function(value, position, index)
-    if index == 1 then
-      node.values[position] = {}
-    end
-    local holder = index and node.values[position] or node.values
-    holder[index or position] = stand_in(node, value, node.saved_all or is_needed[position] == true)
-  end)
-  results[1].node, results[1].requires_grad = node, true
+---@param node gpuhost.Node
+function tape.record(node)
+  local result = node[node.argument_count + 1]
+  node.device, node.stream, node.last_edge = result.device, context.streams[result.device], node
+  tape.each_tensor(node, add_edge)
+  tape.each_tensor(node, replace_tensor)
+  rawset(result, "node", node)
+  result.requires_grad = true
 end
 
 return tape

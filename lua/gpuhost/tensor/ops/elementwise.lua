@@ -55,9 +55,9 @@ local function define_pair(name, spec)
       is_fixed = true,
       has_temporaries = true,
       arity = operator.arity(spec.prepare),
-      prepare = function(...)
-        operator.check_writable(...)
-        return spec.prepare(...)
+      prepare = function(target, y, z)
+        operator.check_writable(target, y, z)
+        return spec.prepare(target, y, z)
       end,
       forward = function(target, y, z)
         local kernel, a, b, c = choose_kernel(target, y, z)

@@ -67,10 +67,9 @@ Tensor.index_add = operator.define("index_add", {
 Tensor.index_add_ = operator.define("index_add_", {
   is_fixed = true,
   has_temporaries = true,
-  arity = operator.arity(prepare_add),
-  prepare = function(...)
-    operator.check_writable(...)
-    return prepare_add(...)
+  prepare = function(x, axis, index, source)
+    operator.check_writable(x, axis, index, source)
+    return prepare_add(x, axis, index, source)
   end,
   -- Through a copy, so that a bad index leaves the tensor as it was.
   forward = function(x, axis, index, source)
