@@ -8,11 +8,12 @@
 ---@field force boolean
 ---@field hooks gpuhost.HookPlan?
 
----The command that runs a script fills these in. The settings are behind a function because options after
----the script's name are the host's only if the script turns out not to declare them.
+---The command that runs a script fills these in. The settings are behind a function because the host waits with
+---its options until the script calls gh.options or the library first needs them.
 ---@class gpuhost.Host
 ---@field settings fun(): gpuhost.Settings
 ---@field parse_options fun(declarations: table<string, gpuhost.Option>): table<string, any>
+---@field before_recording fun()? ends the run if the command line has a word that nothing has declared
 local host = {}
 
 return host

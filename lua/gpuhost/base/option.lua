@@ -21,10 +21,10 @@ local option = {}
 ---@field flag string such as "--batch-size"
 ---@field is_list boolean
 ---@field keeps_commas? boolean a list whose items come only from repeating the option
----@field placeholder? string
+---@field placeholder? string stands for the value in the help
 ---@field normalize? fun(given: string): string applied before any check
----@field accepts? fun(value: any): any with `expected`: a further condition
----@field expected? string
+---@field accepts? fun(value: any): any a further condition on the value
+---@field expected? string that condition in words, for the error
 
 local DECLARATION = {
   default = check.anything,
@@ -39,7 +39,7 @@ local DECLARATION = {
   end,
 }
 
----What a value should be, if it is not that.
+---What the option expects, such as "a whole number", if the value does not fit; otherwise nil.
 ---@param declared gpuhost.CheckedOption
 ---@param value any
 ---@return string?
@@ -60,8 +60,9 @@ end
 
 ---@param key any
 ---@param declaration any
+---@param extras? table fields that only the host's options can have
 ---@return gpuhost.CheckedOption
-function option.declare(key, declaration)
+function option.declare(key, declaration, extras)
   check.that(type(key) == "string" and key:match("^%a[%w_]*$"), key, "an option's name", "an identifier")
   local role = ("the declaration of '%s'"):format(key)
   local declared = check.options(check.table(declaration, role), DECLARATION)
@@ -80,7 +81,7 @@ function option.declare(key, declaration)
     local expected = objection(declared, default)
     check.that(not expected, default, ("the default of '%s'"):format(key), expected or "")
   end
-  return declared
+  return tables.merge(declared, extras)
 end
 
 ---@param declared gpuhost.CheckedOption
@@ -98,7 +99,7 @@ local function convert(declared, given)
   return value
 end
 
----The option's value. The last use wins, except that a list gathers all of them, split at commas.
+---The option's value. The last use wins, except that a list gathers every use, split at commas.
 ---@param declared gpuhost.CheckedOption
 ---@param uses (string|boolean)[] what followed each use on the command line
 ---@return any

@@ -37,17 +37,6 @@ local function declared_in(source)
   return found
 end
 
----@param words string[] those before the one being completed
----@param options gpuhost.CheckedOption[]
----@return string? the first that is neither an option nor its value
-local function first_positional(words, options)
-  local at = 2
-  while words[at] and words[at]:match("^%-") do
-    at = at + (select(2, parser.find(options, words[at])) and 2 or 1)
-  end
-  return words[at]
-end
-
 ---@param words string[]
 ---@param current string
 ---@return string[]
@@ -57,7 +46,7 @@ local function candidates(words, current)
   end
   words = commands.find(words[1]) and words or tables.join({ "run" }, words)
   local options = parser.options_of(assert(commands.find(words[1])).grammar)
-  local script = words[1] == "run" and first_positional(words, options)
+  local script = words[1] == "run" and select(2, parser.leading_options(options, { unpack(words, 2) }))[1]
   if script then
     local source = files.read(script) or files.embedded("scripts/" .. script:gsub("%.lua$", "") .. ".lua")
     options = tables.join(declared_in(source or ""), options)

@@ -21,7 +21,7 @@ local GRAMMAR = {
       title = "Options",
       options = {
         option.declare("selftest", { default = false, help = "also check the GPU's results against the CPU's" }),
-        tables.merge(option.declare("device", { default = "cuda", short = "d", help = "what the self-test checks" }), {
+        option.declare("device", { default = "cuda", short = "d", help = "what the self-test checks" }, {
           placeholder = "cuda[:N]|cpu",
           expected = "cuda, cuda:N or cpu",
           accepts = devices.parse,

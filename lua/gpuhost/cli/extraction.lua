@@ -6,13 +6,15 @@ local log = require("gpuhost.base.log")
 local nsight = require("gpuhost.import.nsight")
 local output = require("gpuhost.base.output")
 local path_map = require("gpuhost.session.path_map")
+local run_options = require("gpuhost.session.run_options")
+local script_line = require("gpuhost.cli.execution.script_line")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local extraction = {}
 
----Quotes for a shell. A terminal could act on a control character, so printf spells those, but for line ends.
+---Quotes for a shell. A terminal could act on control characters, so printf spells all of them except line ends.
 ---@param piece string
 ---@return string
 local function quoted(piece)
@@ -24,7 +26,7 @@ local function quoted(piece)
   return (text.shell_word(piece):gsub("[\1-\9\11-\31\127]", spelled):gsub("\194[\128-\159]", spelled))
 end
 
----A word for a shell, which takes any withheld value from its variable, and stops if that is not set.
+---A word for a shell. The shell takes each withheld value from its variable, and stops if the variable is not set.
 ---@param word string
 ---@return string
 local function shell_word(word)
@@ -61,8 +63,7 @@ end
 ---@param original gpuhost.StoredRun
 ---@param folder string
 ---@param may_replace boolean
----@param host_words fun(path_of: table<string, string>): string[] the stored settings, with new paths
-function extraction.write(original, folder, may_replace, host_words)
+function extraction.write(original, folder, may_replace)
   folder = (folder:match("^%-") and "./" or "") .. folder:gsub("(.)/+$", "%1")
   local map = nil
   if has_more_than_scripts(original) then
@@ -79,10 +80,10 @@ function extraction.write(original, folder, may_replace, host_words)
 
   local words = tables.join(
     { program(), "run" },
-    host_words(written),
+    run_options.stored_words(original.settings, written),
+    { map_path and "--path-map=" .. map_path },
     { written[original.script.path] },
-    original.script_arguments,
-    { map_path and "--path-map=" .. map_path }
+    script_line.after_name(original.script_arguments)
   )
   if log.shows("info") then -- A log line would spell out the line ends within a word.
     io.stderr:write("gpuhost: to run it: ", table.concat(tables.map(words, shell_word), " "), "\n")

@@ -15,7 +15,7 @@ local parser = {}
 ---@field description string?
 ---@field groups gpuhost.OptionGroup[]
 
----The flags that name an option. A boolean also has --no-NAME.
+---An option's short flag, if it has one, and its long flag. A boolean's --no-NAME is not listed.
 ---@param declared gpuhost.CheckedOption
 ---@return string[]
 function parser.flags(declared)
@@ -92,6 +92,50 @@ function parser.find(options, word)
     end
   end
   return nil, false
+end
+
+---@class gpuhost.OptionUse
+---@field option gpuhost.CheckedOption? nil for a word that names none of the options
+---@field words string[] the flag, and its value if that is a word of its own
+
+---Groups the words by option. Where two options have the same flag, the earlier one gets it.
+---@param options gpuhost.CheckedOption[]
+---@param words string[]
+---@return gpuhost.OptionUse[]
+function parser.uses(options, words)
+  local uses, at = {}, 1
+  while words[at] do
+    local declared, takes_next = parser.find(options, words[at])
+    uses[#uses + 1] = { option = declared, words = { words[at], takes_next and words[at + 1] or nil } }
+    at = at + (takes_next and 2 or 1)
+  end
+  return uses
+end
+
+---@param uses gpuhost.OptionUse[]
+---@return string[]
+function parser.words_of(uses)
+  local words = {}
+  for _, use in ipairs(uses) do
+    words[#words + 1], words[#words + 2] = use.words[1], use.words[2]
+  end
+  return words
+end
+
+---Splits the words at "--", which is dropped, or before the first word that is neither a flag nor an option's value.
+---@param options gpuhost.CheckedOption[]
+---@param words string[]
+---@return string[] leading
+---@return string[] rest
+function parser.leading_options(options, words)
+  local count = 0
+  for _, use in ipairs(parser.uses(options, words)) do
+    if use.words[1] == "--" or not use.words[1]:match("^%-.") then
+      break
+    end
+    count = count + #use.words
+  end
+  return { unpack(words, 1, count) }, { unpack(words, count + (words[count + 1] == "--" and 2 or 1)) }
 end
 
 ---@param grammar gpuhost.Grammar

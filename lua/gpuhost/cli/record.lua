@@ -14,6 +14,7 @@ local option = require("gpuhost.base.option")
 local parser = require("gpuhost.cli.parser")
 local ranks = require("gpuhost.device.ranks")
 local recording = require("gpuhost.session.recording")
+local run_options = require("gpuhost.session.run_options")
 local run_report = require("gpuhost.cli.run_report")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
@@ -26,49 +27,29 @@ local TOOL =
 -- SIGHUP, SIGINT, SIGKILL, SIGPIPE and SIGTERM stop a program; other signals are its own failure.
 local INTERRUPTIONS = { 1, 2, 9, 13, 15 }
 
-local OWN_OPTIONS = {
+local OPTIONS = {
   option.declare("window", { default = false, help = "record only from cudaProfilerStart to cudaProfilerStop" }),
   option.declare("stacks", { default = "none", choices = { "none", "native" }, help = "keep each CUDA call's stack" }),
-  tables.merge(
-    option.declare("device", { short = "d", help = "show the program only this GPU; cuda is the rank's" }),
-    {
-      placeholder = "cuda[:N]",
-      expected = "cuda or cuda:N",
-      accepts = function(value)
-        return value ~= "cpu" and devices.parse(value)
-      end,
-    }
-  ),
+  option.declare("device", { short = "d", help = "show the program only this GPU; cuda is the rank's" }, {
+    placeholder = "cuda[:N]",
+    expected = "cuda or cuda:N",
+    accepts = function(value)
+      return value ~= "cpu" and devices.parse(value)
+    end,
+  }),
   option.declare("report_to", { default = "stderr", choices = { "stderr", "stdout" }, help = "where the report goes" }),
+  run_options.BY_KEY.output,
+  run_options.BY_KEY.force,
+  run_options.BY_KEY.report,
+  run_options.BY_KEY.log_level,
 }
-
-local SHARED_OPTIONS = tables.filter(host_options.run.options, function(declared)
-  return tables.contains({ "output", "force", "report", "log_level" }, declared.key)
-end)
 
 ---@type gpuhost.Grammar
 local GRAMMAR = {
   usage = "gpuhost record [options] -- COMMAND...",
   description = "Run a program and its children unchanged, and keep their NVTX ranges and GPU work in a run file.",
-  groups = { { title = "Options", options = tables.join(OWN_OPTIONS, SHARED_OPTIONS) }, host_options.report },
+  groups = { { title = "Options", options = OPTIONS }, host_options.report },
 }
-
----The command begins after "--", or at the first word that is no option.
----@param words string[]
----@return string[] own
----@return string[] program
-local function split(words)
-  local options, at = parser.options_of(GRAMMAR), 1
-  while words[at] and words[at] ~= "--" and words[at]:match("^%-") do
-    at = at + (select(2, parser.find(options, words[at])) and 2 or 1)
-  end
-  local own, program = {}, {}
-  for i, word in ipairs(words) do
-    local share = i < at and own or (i > at or word ~= "--") and program or {}
-    share[#share + 1] = word
-  end
-  return own, program
-end
 
 local function check_machine()
   if C.gh_version_of("cuda") == nil then
@@ -227,7 +208,7 @@ end
 ---@param words string[]
 ---@return integer exit_code
 local function run(words)
-  local own, program = split(words)
+  local own, program = parser.leading_options(parser.options_of(GRAMMAR), words)
   return command
     .new(GRAMMAR, function(values)
       return record(values, program)

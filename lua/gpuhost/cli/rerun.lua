@@ -9,6 +9,7 @@ local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
 local output = require("gpuhost.base.output")
 local parser = require("gpuhost.cli.parser")
+local run_options = require("gpuhost.session.run_options")
 local script_line = require("gpuhost.cli.execution.script_line")
 local scripts = require("gpuhost.session.scripts")
 local secrets = require("gpuhost.base.secrets")
@@ -18,8 +19,9 @@ local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local HOST_OPTIONS = parser.options_of(script_line.GRAMMAR)
-local EXTRACT = tables.merge(
-  option.declare("extract", { help = "write the sources into this folder, and run nothing" }),
+local EXTRACT = option.declare(
+  "extract",
+  { help = "write the sources into this folder, and run nothing" },
   { placeholder = "DIR" }
 )
 local GRAMMAR = {
@@ -28,24 +30,6 @@ local GRAMMAR = {
     .. "two runs. Options, the script's own too, replace the stored ones. The script runs with your rights.",
   groups = tables.join({ { title = "Options", options = { EXTRACT } } }, script_line.GRAMMAR.groups),
 }
--- What a stored run may set. It must not choose where files are written, or which programs start.
-local STORED_KEYS = "device threads attention tf32 seed trace stacks with profile_start profile_stop profile_exit"
-
----The stored settings that differ from the defaults, as words.
----@param settings table<string, any>
----@param path_of table<string, string> new paths of the --with files
----@return string[]
-local function host_words(settings, path_of)
-  local words = {}
-  for key in STORED_KEYS:gmatch("%S+") do
-    local declared, value = assert((parser.find(HOST_OPTIONS, "--" .. key:gsub("_", "-")))), settings[key]
-    for _, item in ipairs(type(value) == "table" and value or { value ~= declared.default and value or nil }) do
-      local shown = type(item) == "number" and ("%.0f"):format(item) or path_of[item] or tostring(item)
-      words[#words + 1] = item == true and declared.flag or declared.flag .. "=" .. shown
-    end
-  end
-  return words
-end
 
 ---@param original gpuhost.StoredRun
 local function describe(original)
@@ -63,24 +47,24 @@ local function describe(original)
   end
 end
 
----The stored settings, checked as if they had been typed. A thread count that was left to the machine is kept too,
----if this one has as many cores, since it can change the last bits of a result.
+---The stored settings, checked as if they had been typed. The thread count can change the last bits of a result, so
+---even a count that the original's machine chose is kept, if this machine has as many cores.
 ---@param original gpuhost.StoredRun
 ---@param line gpuhost.ScriptLine
 ---@return table<string, any>
 local function checked_settings(original, line)
-  local settings = parser.parse(script_line.GRAMMAR, host_words(original.settings, {}))
+  local settings = parser.parse(script_line.GRAMMAR, run_options.stored_words(original.settings))
   local threads = original.facts.threads
-  if not settings.threads and threads and threads >= 1 and not line:asks_for("threads") then
+  if not settings.threads and threads and threads >= 1 then
     settings.threads = threads <= C.gh_core_count() and math.floor(threads) or nil
-    if not settings.threads then
+    if not settings.threads and not line:asks_for("threads") then
       log.warning("the original had %d threads, more than there are cores here; --threads %d insists", threads, threads)
     end
   end
   return settings
 end
 
----Puts the withheld values back into the sources, and has those of the script's words at hand, before anything runs.
+---Before anything runs, asks for every withheld value that the rerun needs, and puts the values back into the sources.
 ---@param original gpuhost.StoredRun
 ---@param given string[] the words after the run file's name
 local function restore_secrets(original, given)
@@ -97,7 +81,7 @@ local function restore_secrets(original, given)
     end
   end
   secrets.ask(tables.filter(original:needs(original.script_arguments), function(need)
-    -- Which option a short flag gives is known only once the script declares it. If it is another, that asks then.
+    -- Any short flag may give the secret. If none does, gh.options asks for the secret later.
     return not need.flag or not (is_given[need.flag] or has_short_flag)
   end))
   for path, source in pairs(original.contents) do
@@ -110,18 +94,17 @@ end
 ---@return integer exit_code
 local function run(words)
   for _, word in ipairs(words) do
-    if parser.find({ EXTRACT }, word) and not parser.wants_help(GRAMMAR, words) then
-      local options = { EXTRACT, (parser.find(HOST_OPTIONS, "--force")), (parser.find(HOST_OPTIONS, "--log-level")) }
+    if word == "--" then
+      break
+    elseif parser.find({ EXTRACT }, word) and not parser.wants_help(GRAMMAR, words) then
+      local options = { EXTRACT, run_options.BY_KEY.force, run_options.BY_KEY.log_level }
       local values, paths =
         parser.parse({ usage = GRAMMAR.usage, groups = { { title = "", options = options } } }, words)
       log.set_level(values.log_level)
       if #paths ~= 1 or values.extract == "" then
         errors.usage("--extract takes a folder, and goes with one run file")
       end
-      local original = stored_run.read(paths[1])
-      extraction.write(original, values.extract, values.force, function(path_of)
-        return host_words(original.settings, path_of)
-      end)
+      extraction.write(stored_run.read(paths[1]), values.extract, values.force)
       return 0
     end
   end
@@ -150,7 +133,7 @@ local function run(words)
     end
   end
   original.settings = checked_settings(original, line)
-  line.command, line.original = "rerun", original
+  line.original = original
   inputs.note(original.path)
   for source_path in pairs(original.contents) do
     inputs.note(source_path)

@@ -1,9 +1,9 @@
 -- gpuhost run SCRIPT, and gpuhost repl, which is a run without a script.
 local errors = require("gpuhost.base.errors")
 local execution = require("gpuhost.cli.execution")
-local host_options = require("gpuhost.cli.host_options")
 local output = require("gpuhost.base.output")
 local parser = require("gpuhost.cli.parser")
+local run_options = require("gpuhost.session.run_options")
 local script_line = require("gpuhost.cli.execution.script_line")
 local scripts = require("gpuhost.session.scripts")
 local tables = require("gpuhost.base.tables")
@@ -13,8 +13,8 @@ local REPL_GRAMMAR = {
   description = "Type Lua with gh ready, and time or profile it. :help lists the commands. Input may be piped.",
   groups = {
     {
-      title = host_options.run.title,
-      options = tables.filter(host_options.run.options, function(declared)
+      title = "Host options",
+      options = tables.filter(run_options.GENERAL, function(declared)
         return declared.key ~= "interactive"
       end),
     },

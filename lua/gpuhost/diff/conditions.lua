@@ -1,5 +1,6 @@
 -- How the conditions of two sides differ, and whether that forbids comparing them.
 local json = require("gpuhost.base.json")
+local run_options = require("gpuhost.session.run_options")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 local timing = require("gpuhost.device.timing")
@@ -8,8 +9,22 @@ local conditions = {}
 
 local MOST_NAMED_VALUES = 4
 
-local FACTS = "source device device_model device_details world_size threads script seed tf32 attention overrides "
-  .. "stacks gpuhost_version system"
+local FACTS = {} ---@type string[] the facts to compare, in the order in which their differences are listed
+
+---Adds a fact, and then the options that are compared after it.
+---@param key string
+local function add_fact(key)
+  FACTS[#FACTS + 1] = key
+  for _, declared in ipairs(run_options.ALL) do
+    if declared.compared_after == key then
+      add_fact(declared.key)
+    end
+  end
+end
+
+for key in ("source device_model device_details world_size script overrides gpuhost_version system"):gmatch("%S+") do
+  add_fact(key)
+end
 
 ---@class gpuhost.Difference
 ---@field what string such as "device", "--batch-size", "$OMP_NUM_THREADS" or "text of the script"
@@ -67,7 +82,7 @@ function conditions.differences(a, b)
       end)
     end
   end
-  for key in FACTS:gmatch("%S+") do
+  for _, key in ipairs(FACTS) do
     list[#list + 1] = difference(a, b, key:gsub("_", " "), function(file)
       return file.facts[key]
     end)

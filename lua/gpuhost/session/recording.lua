@@ -214,6 +214,9 @@ end
 
 ---Creates the script's run file, unless it exists.
 function recording.open()
+  if host.before_recording then
+    host.before_recording()
+  end
   if recording.path then
     return
   end

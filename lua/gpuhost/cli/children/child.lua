@@ -3,7 +3,6 @@ local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local log = require("gpuhost.base.log")
-local tables = require("gpuhost.base.tables")
 
 local child = {}
 
@@ -44,21 +43,18 @@ function child.split(source, role)
   return words
 end
 
----@param line gpuhost.ScriptLine
----@param batch_cmd string? what stands in for this program
----@param without string[] the keys of host options that the child does not get
----@param extra string[] further host options
----@return string[] words
-function child.command(line, batch_cmd, without, extra)
+---The words that start the child: this program, or what --batch-cmd gives in its stead.
+---@param batch_cmd string?
+---@return string[]
+function child.program(batch_cmd)
   local program = batch_cmd and child.split(batch_cmd, "--batch-cmd") or { ffi.string(C.gh_program_path()) }
   if #program == 0 then
     errors.usage("--batch-cmd names no command")
   end
-  local _, for_script = line:divide()
-  return tables.join(program, { line.command }, line:host_words(without), extra, { line.name }, for_script)
+  return program
 end
 
----Runs a command to its end. Signals that would stop this process go to it instead, so it decides how soon that is.
+---Runs a command to its end. Signals that would stop this process go to the command instead.
 ---@param words string[]
 ---@param on_output? fun(piece: string) takes its standard output and error, which otherwise are this process's
 ---@return integer exit_code 128+N if signal N ended it

@@ -11,7 +11,7 @@ local text = require("gpuhost.base.text")
 
 local repeated = {}
 
----The names of what an earlier --repeat left, the reports of Nsight included.
+---The names of the files that an earlier --repeat left in the folder, Nsight's reports included.
 ---@param folder string
 ---@return string[]
 local function earlier_runs(folder)
@@ -24,11 +24,11 @@ local function earlier_runs(folder)
   return names
 end
 
----Hides files until it is known whether anything replaces them. They go together, as diff would take a stale run
----for one of the new ones.
+---Hides an earlier series until it is known whether a new run replaces it. The whole series goes, as diff would take
+---a stale run for a new one.
 ---@param folder string
 ---@param names string[]
----@return fun(is_replaced: boolean) settle removes them, or puts them back
+---@return fun(is_replaced: boolean) settle removes the files, or puts them back
 local function set_aside(folder, names)
   local function hidden(name)
     return ("%s/.%s.old"):format(folder, name)
@@ -64,12 +64,13 @@ function repeated.run(line, values)
   end
   errors.check(C.gh_folder_create(folder))
 
-  -- Under a tool, --batch-cmd is for the process that the tool starts.
-  local without = { "repeat", "output", "force", not has_tool and "batch_cmd" or nil }
+  -- Under a tool, --batch-cmd is for the process that the tool starts, so the child gets it as an option.
+  local program = child.program(not has_tool and values.batch_cmd or nil)
+  local for_tool = { has_tool and values.batch_cmd and "--batch-cmd=" .. values.batch_cmd or nil }
   for number = 1, count do
     local path = ("%s/run-%0" .. #tostring(count) .. "d.sqlite"):format(folder, number)
     local extra = { "--output=" .. path, number < count and "--no-report" or nil }
-    local words = child.command(line, not has_tool and values.batch_cmd or nil, without, extra)
+    local words = tables.join(program, line:for_child("repeat", tables.join(for_tool, extra)))
     log.info("run %d of %d", number, count)
     local settle = set_aside(folder, number == 1 and earlier or {})
     local exit_code, stop_signal = child.run(words)

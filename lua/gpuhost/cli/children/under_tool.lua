@@ -12,6 +12,7 @@ local log = require("gpuhost.base.log")
 local nsight = require("gpuhost.import.nsight")
 local recording = require("gpuhost.session.recording")
 local run_file = require("gpuhost.runfile")
+local run_options = require("gpuhost.session.run_options")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
@@ -22,19 +23,18 @@ local under_tool = {}
 
 local WRONG_USAGE = 2
 local HEAD_BYTES = 64
-local NOT_FOR_CHILD =
-  { "nsys", "nsys_bin", "nsys_args_file", "ncu", "ncu_bin", "ncu_args_file", "ncu_kernel", "batch_cmd", "output" }
+local REPORT_READERS = { nsys = require("gpuhost.import.nsys_report"), ncu = require("gpuhost.import.ncu_report") }
 
--- What the script's own run file knows and the tool's report does not.
-local CHILD_FACTS = "script options overrides seed device device_model device_details device_reason threads attention "
-  .. "attention_reason tf32 product_reason environment error luajit_version system data_files modules settings "
-  .. "nondeterministic script_arguments profile_hooks rank local_rank world_size host"
+-- The facts, besides those of options, that the script's own run file has and the tool's report lacks.
+local CHILD_FACTS = "script options overrides device_model device_details device_reason attention_reason "
+  .. "product_reason environment error luajit_version system data_files modules settings nondeterministic "
+  .. "script_arguments profile_hooks rank local_rank world_size host"
 
 ---@class gpuhost.ToolPaths
 ---@field run string
----@field report string the tool's, which is kept
----@field child string the script's own run file, until it is merged
----@field export string
+---@field report string the tool's report, which is kept
+---@field child string the script's own run file, until that is merged into `run`
+---@field export string nsys's export of the report as SQLite
 
 ---@param path string
 ---@return boolean
@@ -44,11 +44,11 @@ end
 
 ---@param tool "nsys"|"ncu"
 ---@param output string?
----@return table paths the first two of gpuhost.ToolPaths
+---@return table paths `run` and `report` of gpuhost.ToolPaths
 local function choose_paths(tool, output)
   local ending = ("." .. tool .. "-rep")
   local stem = output and output:gsub("%.sqlite$", "") or recording.unused_name({ ".sqlite", ending })
-  stem = stem:match("^%.?/") and stem or "./" .. stem -- Neither an option to a tool, nor a URI to SQLite.
+  stem = stem:match("^%.?/") and stem or "./" .. stem -- So no tool takes it for an option, nor SQLite for a URI.
   return { run = output or stem:gsub("^%./", "") .. ".sqlite", report = stem .. ending }
 end
 
@@ -123,6 +123,10 @@ local function gather_facts(line, paths, exit_code)
   for key in CHILD_FACTS:gmatch("%S+") do
     facts[key] = known[key]
   end
+  for _, declared in ipairs(run_options.ALL) do
+    facts[declared.key] = declared.compared_after and known[declared.key]
+  end
+  facts.stacks = nil -- The child's call stacks stay in the child's file.
   return facts
 end
 
@@ -168,7 +172,7 @@ local function profile(line, values, tool, paths)
   local extra = { "--output=" .. paths.child, "--no-report" }
   extra[#extra + 1] = tool == "ncu" and not may_trace(line, values) and "--trace" or nil
   local arguments = tool_arguments.build(tool, values, paths.report)
-  local command = child.command(line, values.batch_cmd, NOT_FOR_CHILD, extra)
+  local command = tables.join(child.program(values.batch_cmd), line:for_child("tool", extra))
   local program = nsight.find(tool, values[tool .. "_bin"])
   if tool == "nsys" and not values.batch_cmd and C.gh_version_of("cuda") == nil then
     log.warning("this build of gpuhost emits no NVTX, so nsys will see none of its ranges")
@@ -216,6 +220,10 @@ end
 ---@return string? run_path
 function under_tool.run(line, values)
   local tool, made = values.nsys and "nsys" or "ncu", ffi.new("const char *[1]")
+  local flag = line:unknown_short_flag()
+  if flag then
+    errors.usage("%s could give a secret to %s; use its long flag, or call gh.options at the script's top", flag, tool)
+  end
   recording.check_destination(values --[[@as gpuhost.Settings]])
   local paths = choose_paths(tool, values.output)
   if exists(paths.report) and not values.force then
@@ -223,7 +231,7 @@ function under_tool.run(line, values)
   end
   inputs.check(paths.report)
   local head = inputs.head(paths.report, HEAD_BYTES)
-  if head ~= "" and not require("gpuhost.import." .. tool .. "_report").recognises(head) then
+  if head ~= "" and not REPORT_READERS[tool].recognises(head) then
     errors.raise("'%s' is no report of %s, so not even --force replaces it", paths.report, tool)
   end
   inputs.check_now()

@@ -1,32 +1,12 @@
 -- The --profile-* options, and the environment variables that stand in for them.
 local errors = require("gpuhost.base.errors")
 local option = require("gpuhost.base.option")
+local run_options = require("gpuhost.session.run_options")
 local tables = require("gpuhost.base.tables")
 
 local hook_options = {}
 
 local OFF = -1
-
----@param key string
----@param help string
----@return gpuhost.CheckedOption
-local function step_option(key, help)
-  return option.declare(key, { type = "integer", min = OFF, help = help })
-end
-
----@type gpuhost.OptionGroup
-hook_options.group = {
-  title = "Options for scripts that call gh.trace.step() (also GPUHOST_PROFILE_START and so on; -1 is off)",
-  options = {
-    step_option("profile_start", "capture from this step, counted from 0"),
-    step_option("profile_stop", "capture up to and including this step"),
-    step_option("profile_exit", "end the run after this step"),
-    tables.merge(
-      option.declare("profile_dir", { help = "write those steps to a *.pt.trace.json in this folder" }),
-      { placeholder = "DIR" }
-    ),
-  },
-}
 
 ---An option's value from its flag, or else from the first of its variables that is not empty.
 ---@param declared gpuhost.CheckedOption
@@ -49,15 +29,16 @@ local function look_up(declared, values)
 end
 
 ---Raises a usage error for a bad variable, or a stop before the start.
----@param values table<string, any> parsed with hook_options.group
+---@param values table<string, any> the host's options; each hook's value becomes the one in effect, or nil if it is off
 ---@return gpuhost.HookPlan? plan nil if all hooks are off
 function hook_options.plan(values)
   local plan = { given = {}, traces_whole_script = values.trace }
-  for _, declared in ipairs(hook_options.group.options) do
+  for _, declared in ipairs(run_options.HOOKS) do
     local key, value, origin = declared.key:match("_(.*)"), look_up(declared, values)
     if value and value ~= OFF and value ~= "" and value ~= tostring(OFF) then
       plan[key], plan.given[key] = value, ("%s=%s"):format(origin, value)
     end
+    values[declared.key] = plan[key]
   end
   if plan.start and plan.stop and plan.stop < plan.start then
     errors.usage("%s is before %s, so no step would be captured", plan.given.stop, plan.given.start)

@@ -1,6 +1,7 @@
 -- The course of a run: settles the options, runs the script, closes the run and prints its report.
 local C = require("gpuhost.base.capi")
 local devices = require("gpuhost.device")
+local effects = require("gpuhost.cli.execution.effects")
 local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.cli.failure")
 local files = require("gpuhost.files")
@@ -14,10 +15,13 @@ local parser = require("gpuhost.cli.parser")
 local recording = require("gpuhost.session.recording")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
+local run_options = require("gpuhost.session.run_options")
 local run_report = require("gpuhost.cli.run_report")
 local script_globals = require("gpuhost.cli.execution.script_globals")
+local script_line = require("gpuhost.cli.execution.script_line")
 local scripts = require("gpuhost.session.scripts")
 local sources = require("gpuhost.session.sources")
+local stacks = require("gpuhost.session.stacks")
 local stopping = require("gpuhost.session.stopping")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
@@ -26,8 +30,6 @@ local trace = require("gpuhost.session.trace")
 local execution = {}
 
 local SIGPIPE = 13
--- The host's options that decide what work is done, and so are stored for a rerun.
-local WORK_OPTIONS = { "device", "threads", "attention", "tf32", "seed", "trace", "stacks", "with" }
 local exit = os.exit
 
 local line ---@type gpuhost.ScriptLine
@@ -41,13 +43,24 @@ local function exit_process(exit_code)
   exit(output.exit_code(exit_code), true)
 end
 
-local function show_help()
-  C.gh_stdout_divert(false)
-  output.write(parser.help(line:grammar()))
-  exit_process(0)
+---@type fun(exit_code: integer, failed: gpuhost.Failure?): integer
+local finish
+
+---Calls `fn`, and ends the process if that fails. For the host's own checks: although they may run in the middle of
+---the script, the script must not catch their errors, and the script's line is not to blame for them.
+---@param fn function
+local function exit_on_error(fn)
+  local ok, raised = xpcall(fn, errors.locate)
+  if not ok then
+    local failed, location = failure.of(raised), errors.location()
+    if failed.message:sub(1, #location) == location then
+      failed.message = failed.message:sub(#location + 1)
+    end
+    exit_process(finish(failed.exit_code, failed))
+  end
 end
 
----Leaves the script to other processes.
+---Runs the script in other processes, for --repeat, --nsys or --ncu.
 ---@param values table<string, any>
 ---@return integer exit_code
 local function delegate(values)
@@ -66,19 +79,7 @@ local function delegate(values)
   return exit_code
 end
 
----Ends this process with the outcome of `delegate`. A script that has begun can neither go on nor catch an error.
----@param values table<string, any>
-local function exit_after_delegating(values)
-  local ok, result = xpcall(delegate, errors.locate, values)
-  if not ok then
-    local failed = failure.of(result)
-    failure.print(failed)
-    result = failed.exit_code
-  end
-  exit_process(result)
-end
-
----The --with files. Those that a rerun names come after the original's, and from the disk.
+---The --with files. In a rerun, newly named files are read from the disk and run after the stored files.
 ---@param values table<string, any>
 ---@return gpuhost.Script[]
 local function find_preludes(values)
@@ -98,27 +99,13 @@ local function find_preludes(values)
   end)
 end
 
----@param values table<string, any>
-local function store_settings(values)
-  local kept = {}
-  for _, key in ipairs(WORK_OPTIONS) do
-    kept[key] = values[key]
+local function act_on_options()
+  effects.stop_watching()
+  if line:wants_help() then
+    output.write(parser.help(line:grammar()))
+    exit_process(0)
   end
-  for _, key in ipairs(values.hooks and { "start", "stop", "exit" } or {}) do
-    kept["profile_" .. key] = values.hooks[key]
-  end
-  recording.set("settings", json.encode(json.object(kept)))
-end
-
----Acts on the host's options, the first time that anything depends on them.
----@return gpuhost.Settings
-local function settle()
-  if settings then
-    return settings
-  elseif line:wants_help() then
-    show_help()
-  end
-  local values = line:host_values()
+  local values = line:take_host_values()
   log.set_level(values.log_level)
   report_options = host_options.report_options(values)
   local has_prompt = is_repl or values.interactive
@@ -136,18 +123,19 @@ local function settle()
     hooks.prepare_folder(values.hooks)
   end
   if values["repeat"] or values.nsys or values.ncu then
-    exit_after_delegating(values)
+    exit_process(delegate(values))
   end
-  if values.output or not has_prompt then -- A REPL is of use even where it can record nothing.
+  if values.output or not has_prompt then -- A REPL is useful even where no run file can be written.
     recording.check_destination(values)
   end
   settings = values
-  store_settings(values)
-  require("gpuhost.session.stacks").keep(values.stacks)
+  recording.set("settings", json.encode(json.object(run_options.stored(values))))
+  stacks.keep(values.stacks)
   if values.hooks then
     hooks.install(values.hooks)
   end
   C.gh_stdout_divert(values.format ~= "table")
+  effects.print_held_lines()
   if values.device ~= "auto" then
     devices.get()
   end
@@ -156,33 +144,51 @@ local function settle()
     scripts.load(prelude, "with")()
   end
   if values.output and os.getenv("GPUHOST_PROFILER") then
-    recording.open() -- The parent needs its facts, whatever else is recorded.
+    recording.open() -- The parent process needs this run's facts, even if nothing is recorded.
   end
   if values.trace then
     trace.whole_script()
   end
-  return values
+end
+
+---Ends the process with a usage error if the script has been given words, but has declared no options.
+local function refuse_undeclared_words()
+  host.before_recording = nil
+  if not line.declared and not line:wants_help() then
+    exit_on_error(function()
+      line:script_values()
+    end)
+  end
+end
+
+---Acts on the host's options, the first time that anything depends on them.
+---@return gpuhost.Settings
+local function settle()
+  if not settings then
+    host.before_recording = nil -- Neither --trace nor a --with file is the script's own recording.
+    exit_on_error(act_on_options)
+    host.before_recording = refuse_undeclared_words
+  end
+  return settings --[[@as gpuhost.Settings]]
 end
 
 ---@param declarations any
 ---@return table<string, any>
 local function parse_options(declarations)
   line:declare(declarations)
-  if line:wants_help() then
-    show_help()
+  if not line:wants_help() then
+    script_values = line:script_values()
+    recording.set("script_arguments", json.encode(line:script_words()))
+    recording.set("arguments", json.encode(line:arguments()))
+    recording.set("options", json.encode(json.object(script_values)))
   end
-  script_values = line:script_values()
-  recording.set("script_arguments", json.encode(line:script_words()))
-  if line.original then
-    recording.set("arguments", json.encode(tables.join(line:script_words(), line:host_words({}))))
-  end
-  recording.set("options", json.encode(json.object(script_values)))
   settle()
-  return script_values
+  line:warn_of_hidden_flags()
+  return script_values --[[@as table]]
 end
 
----What can still fail a script that has ended well: its queued work, and the benchmarks that it outlived.
----At a terminal's prompt nothing can, since the user has seen each error and gone on.
+---Raises if a script that has ended well left queued work that fails, or had benchmark cases that failed. At a
+---terminal's prompt it raises nothing, since the user has seen each error and gone on.
 local function check_ending()
   if is_at_prompt and not require("gpuhost.cli.repl.loop").check_unattended() then
     return
@@ -202,36 +208,33 @@ local function go_on_at_prompt(script_arguments)
 end
 
 local function execute_repl()
-  line:script_values()
   settle()
   go_on_at_prompt(nil)
 end
 
 local function execute()
   local chunk = scripts.load(line.script, "script")
-  if not line:may_declare() and not line:wants_help() then
-    line:script_values()
-  end
-  if not line:may_declare() or not (line:may_clash() or line:wants_help()) then
+  if line:should_wait() then
+    host.before_recording = refuse_undeclared_words
+    effects.watch(settle)
+  else
     settle()
   end
   local is_interactive = line:asks_for("interactive")
   if is_interactive then
     require("gpuhost.cli.repl.loop").run_script(line.script, chunk, function(raised)
-      return errors.is_usage(raised) or not settings
+      return errors.is_usage(raised) or not line:asks_for("interactive")
     end)
   else
     chunk()
   end
+  refuse_undeclared_words()
   settle()
-  if not line.declared then
-    line:script_values()
-  end
   if is_interactive and assert(settings).interactive then
     if recording.path and assert(settings).report and assert(settings).format == "table" then
       run_report.print_so_far(assert(trace.file()), assert(report_options), "table")
     end
-    return go_on_at_prompt(line:script_words())
+    return go_on_at_prompt(script_line.after_name(line:script_words()))
   end
   for name in pairs(recording.unused_overrides) do
     log.warning("the replacement for '%s' was never called", name)
@@ -262,7 +265,8 @@ end
 ---@param exit_code integer
 ---@param failed gpuhost.Failure?
 ---@return integer exit_code
-local function finish(exit_code, failed)
+function finish(exit_code, failed)
+  effects.stop_watching()
   local is_saved, unsaved = xpcall(stopping.finish, errors.locate, exit_code == 0)
   if not is_saved then
     failure.print(failure.of(unsaved))
@@ -321,7 +325,7 @@ function execution.run(given, opens_repl)
   jit.opt.start("maxtrace=16000", "maxmcode=32768")
   collectgarbage("setpause", 400)
   host.settings, host.parse_options = settle, parse_options
-  recording.begin(line.script.path, line.original and line.original.arguments or tables.join(line.before, line.after))
+  recording.begin(line.script.path, line:arguments())
   if line.original then
     recording.set("rerun_of", line.original.path)
   end
@@ -331,6 +335,9 @@ function execution.run(given, opens_repl)
   script_globals.install(function(exit_code)
     if exit_code ~= 0 and exit_code % 256 == 0 then -- The system keeps only the lowest byte.
       exit_code = 1
+    end
+    if exit_code == 0 then
+      refuse_undeclared_words()
     end
     local ok, raised = xpcall(check_ending, errors.locate)
     local failed = exit_code == 0 and not ok and failure.of(raised) or nil
@@ -343,6 +350,9 @@ function execution.run(given, opens_repl)
   local failed = failure.of(raised)
   if failed.message == "stack overflow" then -- LuaJIT may have had no room left to find the line.
     failed.message = line.script.path .. ": stack overflow; does a function call itself without end?"
+  end
+  if host.before_recording and not line.declared and not line:wants_help() then
+    settle() -- The script has started, and options such as --format also apply to its failure.
   end
   return finish(failed.exit_code, failed)
 end

@@ -1,8 +1,9 @@
--- Divides the command line of `gpuhost run` between the host and the script.
+-- Divides the command line of `gpuhost run` between the host and the script:
 --
--- After the script's name, a flag that the script declares is the script's. That is known only once the
--- script calls gh.options, so the host waits for that call if the source suggests a clash, and otherwise takes
--- its options at once.
+--   gpuhost run [the host's] SCRIPT [the script's if the script declares the flag, else the host's] -- [the script's]
+--
+-- The host may have to act on the middle part before the script has called gh.options (see effects.lua). If the script
+-- then declares a flag that the host has taken, that is a usage error.
 local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
@@ -10,11 +11,11 @@ local handover = require("gpuhost.cli.children.handover")
 local hook_options = require("gpuhost.cli.execution.hook_options")
 local host_options = require("gpuhost.cli.host_options")
 local inputs = require("gpuhost.files.inputs")
-local json = require("gpuhost.base.json")
 local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
 local parser = require("gpuhost.cli.parser")
-local recording = require("gpuhost.session.recording")
+local path_map = require("gpuhost.session.path_map")
+local run_options = require("gpuhost.session.run_options")
 local scripts = require("gpuhost.session.scripts")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
@@ -25,19 +26,30 @@ local script_line = {}
 script_line.GRAMMAR = {
   usage = "gpuhost run SCRIPT [options]",
   description = "Run an experiment, print its report and keep a run file. SCRIPT is a path or the name of a ready "
-    .. "experiment; gpuhost run SCRIPT --help shows its own options.",
-  groups = { host_options.run, hook_options.group, host_options.children, host_options.report },
+    .. "experiment; gpuhost run SCRIPT --help shows its own options. After SCRIPT, a flag that it declares is its own, "
+    .. "and so is everything after --.",
+  groups = {
+    { title = "Host options", options = run_options.GENERAL },
+    {
+      title = "Options for scripts that call gh.trace.step() (also GPUHOST_PROFILE_START and so on; -1 is off)",
+      options = run_options.HOOKS,
+    },
+    { title = "Options for running in other processes", options = run_options.CHILDREN },
+    host_options.report,
+  },
 }
 local HOST_OPTIONS = parser.options_of(script_line.GRAMMAR)
+-- Carries ScriptLine.taken to a child, which is the process that sees the script's declarations.
+local TAKEN_VARIABLE = "GPUHOST_TAKEN_FLAGS"
 
 ---@class gpuhost.ScriptLine
 ---@field script gpuhost.Script
----@field name string the word that named it
----@field command "run"|"rerun"
----@field original gpuhost.StoredRun? for a rerun: what gives the options that this line leaves out
----@field before string[] the words before the script's name
+---@field name string the word that names the script, or for a rerun the run file
+---@field original gpuhost.StoredRun? for a rerun: gives the options that this line leaves out
+---@field before string[] the words before the name
 ---@field after string[]
 ---@field declared gpuhost.CheckedOption[]? once the script has called gh.options
+---@field taken string[] the flags after the name that the host has acted on without knowing the script's options
 local ScriptLine = {}
 ScriptLine.__index = ScriptLine
 
@@ -48,136 +60,177 @@ ScriptLine.__index = ScriptLine
 ---@return gpuhost.ScriptLine
 function script_line.new(script, name, before, after)
   before, after = tables.map(before, secrets.restore_word), tables.map(after, secrets.restore_word)
-  local line =
-    setmetatable({ script = script, name = name, before = before, after = after, command = "run" }, ScriptLine)
-  local words = line:host_words({})
-  for i, word in ipairs(words) do -- The script may load a module before the host's other options are settled.
-    local map = word:match("^%-%-path%-map=(.+)") or word == "--path-map" and words[i + 1]
+  local line = setmetatable({ script = script, name = name, before = before, after = after, taken = {} }, ScriptLine)
+  for flag in (os.getenv(TAKEN_VARIABLE) or ""):gmatch("%S+") do
+    table.insert(line.taken, flag)
+    errors.check(C.gh_environment_set(TAKEN_VARIABLE, "")) -- The script may start a gpuhost of its own.
+  end
+  for _, use in ipairs(line:host_uses()) do -- A parent process that waits for gh.options needs the modules too.
+    local map = use.option == run_options.BY_KEY.path_map and (use.words[2] or use.words[1]:match("=(.+)"))
     if map then
-      require("gpuhost.session.path_map").use(map)
+      path_map.use(map)
     end
   end
   return line
 end
 
----Finds the first word that is neither one of the host's options nor its value.
+---Finds the script's name: the first word that is neither one of the host's options nor its value.
 ---@param words string[]
 ---@return string? name
 ---@return string[] before
 ---@return string[] after
 function script_line.split(words)
   handover.take()
-  local at = 1
-  while words[at] and words[at]:match("^%-.") do
-    local known, takes_next = parser.find(HOST_OPTIONS, words[at])
-    if not known and not parser.wants_help(script_line.GRAMMAR, { words[at] }) then
-      parser.parse(script_line.GRAMMAR, { words[at] }) -- Raises, unless the word is "--".
-    end
-    at = at + (takes_next and 2 or 1)
-  end
-  return words[at], { unpack(words, 1, at - 1) }, { unpack(words, at + 1) }
-end
-
----Whether the script might call gh.options, itself or in a module of its own.
----@return boolean
-function ScriptLine:may_declare()
-  local source = self.script.source
-  return source:gsub("self%.options", ""):find("[.\"']options%f[^%w_]") ~= nil
-    or source:gsub("require%W+gpuhost", ""):find("require", 1, true) ~= nil
-end
-
----Whether a source seems to give a short flag to an option with a secret's name.
----@param source string
----@return boolean
-local function has_short_secret(source)
-  for key, declaration in source:gmatch("%f[%w_]([%w_]+)%s*=%s*(%b{})") do
-    local inner = declaration:sub(2, -2)
-    if inner:find("short%s*=") and (C.gh_is_secret(key, "value") or has_short_secret(inner)) then
-      return true
+  local before, rest = parser.leading_options(HOST_OPTIONS, words)
+  for _, use in ipairs(parser.uses(HOST_OPTIONS, before)) do
+    if not use.option and not parser.wants_help(script_line.GRAMMAR, use.words) then
+      parser.parse(script_line.GRAMMAR, use.words) -- Raises, with a suggestion.
     end
   end
-  return false
+  return rest[1], before, { unpack(rest, 2) }
 end
 
----Whether the words after the script's name cannot be judged before it declares its options: it might take one of
----the host's flags, or a secret by a short flag.
----@return boolean
-function ScriptLine:may_clash()
-  local source = self.script.source
-  for _, word in ipairs(self:may_declare() and self.after or {}) do
-    local known = parser.find(HOST_OPTIONS, word)
-    if not known and word:match("^%-%a") and has_short_secret(source) then
-      return true
-    end
-    local key = known and (word:match("^%-%-") and known.key or "short")
-    if key and source:find("%f[%w_]" .. key .. "[\"'%]]*%s*=") then
-      return true
+---A script's own words as they should follow its name: after "--", if the host has any of the same flags.
+---@param words string[]
+---@return string[]
+function script_line.after_name(words)
+  for _, word in ipairs(words) do
+    if parser.find(HOST_OPTIONS, word) then
+      return tables.join({ "--" }, words)
     end
   end
-  return false
+  return words
 end
 
----The words after the script's name: those of the host's options, and the rest.
----@return string[] for_host
+---Divides the words after the script's name, by the options that the script has declared so far.
+---@private
+---@return gpuhost.OptionUse[] for_host
 ---@return string[] for_script
 function ScriptLine:divide()
-  local for_host, for_script, at = {}, {}, 1
-  while self.after[at] do
-    local own, takes_next = parser.find(self.declared or {}, self.after[at])
-    local known = nil
-    if not own then
-      known, takes_next = parser.find(HOST_OPTIONS, self.after[at])
-    end
-    local share = known and for_host or for_script
-    for _ = 1, takes_next and 2 or 1 do
-      share[#share + 1], at = self.after[at], at + 1
+  local for_host, for_script, is_after_dashes = {}, {}, false
+  for _, use in ipairs(parser.uses(tables.join(self.declared or {}, HOST_OPTIONS), self.after)) do
+    if use.words[1] == "--" and not is_after_dashes then
+      is_after_dashes = true
+    else
+      table.insert(not is_after_dashes and tables.contains(HOST_OPTIONS, use.option) and for_host or for_script, use)
     end
   end
-  return for_host, for_script
+  return for_host, parser.words_of(for_script)
 end
 
----The words of the host's options, from both sides of the script's name.
----@param without string[] the keys of options to leave out
----@return string[]
-function ScriptLine:host_words(without)
-  local before, kept, at = {}, {}, 1
-  for _, word in ipairs(self.before) do
-    before[#before + 1] = not parser.wants_help(script_line.GRAMMAR, { word }) and word ~= "--" and word or nil
-  end
-  local words = tables.join(before, (self:divide()))
-  while words[at] do
-    local known, takes_next = parser.find(HOST_OPTIONS, words[at])
-    for _ = 1, takes_next and 2 or 1 do
-      kept[#kept + 1], at = not (known and tables.contains(without, known.key)) and words[at] or nil, at + 1
-    end
-  end
-  return kept
+---The host's options, from both sides of the script's name.
+---@return { option: gpuhost.RunOption, words: string[] }[]
+function ScriptLine:host_uses()
+  return tables.filter(tables.join(parser.uses(HOST_OPTIONS, self.before), (self:divide())), function(use)
+    return use.option ~= nil -- Not --help.
+  end)
 end
 
+---Whether one of the host's flags is on the line. The script may yet declare the flag.
+---@param key string
+---@return boolean
+function ScriptLine:asks_for(key)
+  return #tables.filter(self:host_uses(), function(use)
+    return use.option.key == key
+  end) > 0
+end
+
+---Whether the host should leave its options alone until the script has had the chance to call gh.options.
+---@return boolean
+function ScriptLine:should_wait()
+  local stored = self.original and run_options.stored_words(self.original.settings) or {}
+  local acts_first, starts_children = false, false
+  for _, use in ipairs(tables.join(parser.uses(HOST_OPTIONS, stored), self:host_uses())) do
+    local is_on = not use.words[1]:match("^%-%-no%-")
+    acts_first = acts_first or is_on and use.option.acts_first
+    starts_children = starts_children or is_on and use.option.starts_children
+  end
+  return self:wants_help() or #self.after > 0 and (starts_children or not acts_first)
+end
+
+---Raises a usage error for options that do not go together.
+---@param values table<string, any>
+local function check_combinations(values)
+  local has_children = values.nsys or values.ncu or values["repeat"]
+  if values.nsys and values.ncu then
+    errors.usage("--nsys and --ncu each need a run of their own")
+  elseif values.batch_cmd and not has_children then
+    errors.usage("--batch-cmd goes with --nsys, --ncu or --repeat")
+  elseif values.interactive and has_children then
+    errors.usage("the REPL does not go with --nsys, --ncu or --repeat; :save a script for those")
+  end
+  for _, declared in ipairs(run_options.ALL) do
+    if declared.goes_with and values[declared.key] and not values[declared.goes_with] then
+      errors.usage("%s goes with --%s", declared.flag, declared.goes_with)
+    end
+  end
+end
+
+---Parses the host's options. From now on their flags are the host's, whatever the script declares.
 ---@return table<string, any>
-function ScriptLine:host_values()
+function ScriptLine:take_host_values()
+  local for_host, for_script = self:divide()
+  for _, use in ipairs(self.declared and {} or for_host) do
+    table.insert(self.taken, use.words[1]:match("^%-%-[^=]+") or use.words[1]:sub(1, 2))
+  end
   local earlier = self.original and self.original.settings
-  local values = parser.parse(script_line.GRAMMAR, self:host_words({}), earlier)
-  host_options.check_children(values)
+  local values = parser.parse(script_line.GRAMMAR, parser.words_of(self:host_uses()), earlier)
+  check_combinations(values)
   values.hooks = hook_options.plan(values)
-  local _, for_script = self:divide()
-  for _, key in ipairs({ "path_map", "nsys_args_file", "ncu_args_file", "nsys_bin", "ncu_bin" }) do
-    if values[key] then
-      inputs.note(values[key])
+  for _, declared in ipairs(run_options.ALL) do
+    if declared.is_input and values[declared.key] then
+      inputs.note(values[declared.key])
     end
   end
   inputs.note_words(for_script, not self.declared and #for_script > 0)
   return values
 end
 
----Whether one of the host's flags is on the line, though the script may yet take it for its own.
----@param key string
----@return boolean
-function ScriptLine:asks_for(key)
-  return #self:host_words({ key }) < #self:host_words({})
+---The first of the script's short flags, unless the script has declared them. Its value may be a secret, since
+---only an option's long name tells.
+---@return string?
+function ScriptLine:unknown_short_flag()
+  for _, word in ipairs(self.declared and {} or select(2, self:divide())) do
+    if word:match("^%-%a") then
+      return word:sub(1, 2)
+    end
+  end
 end
 
----The script's options, and the host's as far as the script leaves them their flags.
+---The command line for the run file, up to any unknown short flag. A rerun's has the script's stored words too.
+---@return string[]
+function ScriptLine:arguments()
+  if self.original then
+    return self.declared and tables.join(self:script_words(), parser.words_of(self:host_uses()))
+      or self.original.arguments
+  end
+  local words, unknown = tables.join(self.before), self:unknown_short_flag()
+  for _, word in ipairs(self.after) do
+    if word:sub(1, 2) == unknown then
+      break
+    end
+    words[#words + 1] = word
+  end
+  return words
+end
+
+---The arguments for a child gpuhost that is to run the same script.
+---@param parent "repeat"|"tool" what this process is
+---@param extra string[] further host options
+---@return string[]
+function ScriptLine:for_child(parent, extra)
+  if self.taken[1] then
+    errors.check(C.gh_environment_set(TAKEN_VARIABLE, table.concat(self.taken, " ")))
+  end
+  local passed = parser.words_of(tables.filter(self:host_uses(), function(use)
+    return not tables.contains(use.option.used_up_by or {}, parent)
+  end))
+  local _, for_script = self:divide()
+  local command = self.original and "rerun" or "run"
+  return tables.join({ command }, passed, extra, { self.name }, script_line.after_name(for_script))
+end
+
+---The script's options, and then the host's without the flags that the script has declared too.
 ---@param declared gpuhost.CheckedOption[]
 ---@return gpuhost.OptionGroup[]
 local function groups_with(declared)
@@ -194,7 +247,7 @@ local function groups_with(declared)
   return groups
 end
 
----For the help, so without secrets.
+---The grammar that the help shows, so with its secrets withheld.
 ---@return gpuhost.Grammar
 function ScriptLine:grammar()
   local shown = tables.map(self.declared or {}, function(declared)
@@ -221,18 +274,12 @@ function ScriptLine:declare(declarations)
   local declared = {}
   for key, declaration in pairs(check.table(declarations, "the options")) do
     if type(key) == "string" and type(declaration) == "table" then
-      secrets.from_option(key, declaration.default) -- From now on it is withheld wherever it turns up.
+      secrets.from_option(key, declaration.default) -- A secret default is withheld from now on, wherever it turns up.
     end
     local next_option = option.declare(key, declaration)
     for _, flag in ipairs(parser.flags(next_option)) do
       if parser.find(declared, flag) then
         errors.raise("two options are both named %s", flag)
-      elseif parser.find(HOST_OPTIONS, flag) then
-        log.warning(
-          "%sthe script's %s hides the host's, which can still be given before the script's name",
-          errors.location(),
-          flag
-        )
       end
     end
     declared[#declared + 1] = next_option
@@ -242,53 +289,72 @@ function ScriptLine:declare(declarations)
   end)
   self.declared = declared
   self:spell_out_secret_flags()
+  for _, flag in ipairs(self.taken) do
+    if parser.find(declared, flag) then
+      errors.usage(
+        "gpuhost took %s before the script declared it; give it before the script's name for gpuhost, "
+          .. "or after -- for the script",
+        flag
+      )
+    end
+  end
 end
 
----Only the long flag of a secret option says that it is secret, so that takes the place of a short one.
+function ScriptLine:warn_of_hidden_flags()
+  for _, flag in ipairs(tables.join(unpack(tables.map(self.declared, parser.flags)))) do
+    if parser.find(HOST_OPTIONS, flag) then
+      local warning = "%sthe script's %s hides the host's, which can still be given before the script's name"
+      log.warning(warning, errors.location(), flag)
+    end
+  end
+end
+
+---Replaces the short flag of a secret option by its long flag, from which secrets.from_words knows the secret.
 ---@private
 function ScriptLine:spell_out_secret_flags()
-  local after, has_changed = {}, false
-  for i, word in ipairs(self.after) do
-    local declared, takes_next = parser.find(self.declared, word)
-    local value = takes_next and self.after[i + 1] or word:sub(3)
-    after[i] = word
-    if declared and word:match("^%-%a") and declared.type ~= "boolean" and C.gh_is_secret(declared.key, value) then
-      after[i], has_changed = declared.flag .. (takes_next and "" or "=" .. value), true
+  local uses = parser.uses(self.declared, self.after)
+  for _, use in ipairs(uses) do
+    local declared, value = use.option, use.words[2] or use.words[1]:sub(3)
+    local is_short = use.words[1]:match("^%-%a")
+    if declared and is_short and declared.type ~= "boolean" and C.gh_is_secret(declared.key, value) then
+      use.words[1] = declared.flag .. (use.words[2] and "" or "=" .. value)
     end
   end
-  if has_changed then
-    self.after = after
-    secrets.from_words(after)
-    recording.set("arguments", json.encode(tables.join(self.before, after)))
-  end
+  self.after = parser.words_of(uses)
+  secrets.from_words(self.after)
 end
 
----The words of the script's own options. Those of a rerun follow the original's, less any that they replace.
+---The words of the script's own options. A rerun's words follow the stored ones, without those that they replace.
 ---@return string[]
 function ScriptLine:script_words()
-  local _, given = self:divide()
-  local stored, kept, is_given, at = self.original and self.original.script_arguments or {}, {}, {}, 1
-  for _, word in ipairs(given) do
-    is_given[parser.find(self.declared or {}, word) or false] = true
+  local declared, given, is_given = self.declared or {}, select(2, self:divide()), {}
+  for _, use in ipairs(parser.uses(declared, given)) do
+    is_given[use.option or false] = true
   end
-  while stored[at] do
-    local declared, takes_next = parser.find(self.declared or {}, stored[at])
-    for _ = 1, takes_next and 2 or 1 do
-      kept[#kept + 1], at = not (declared and is_given[declared]) and stored[at] or nil, at + 1
-    end
-  end
+  local stored = parser.uses(declared, self.original and self.original.script_arguments or {})
+  local kept = parser.words_of(tables.filter(stored, function(use)
+    return not (use.option and is_given[use.option])
+  end))
   return tables.join(tables.map(kept, secrets.restore_word), given)
 end
 
 ---Raises a usage error for any word that is neither the host's nor declared.
 ---@return table<string, any>
 function ScriptLine:script_values()
+  local words = self:script_words()
+  for _, use in ipairs(parser.uses(self.declared or {}, words)) do
+    local hosts = not use.option and parser.find(HOST_OPTIONS, use.words[1])
+    if hosts then
+      errors.usage("the script has no option %s; gpuhost's options go before --", hosts.flag)
+    end
+  end
+  -- The host's options are in the grammar only so that they are suggested for a misspelt flag.
   local grammar = { usage = script_line.GRAMMAR.usage, groups = groups_with(self.declared or {}) }
-  local parsed, positional = parser.parse(grammar, self:script_words())
+  local parsed, positional = parser.parse(grammar, words)
   if positional[1] then
     errors.usage("unexpected argument '%s'; a script takes only the options that it declares", positional[1])
   end
-  inputs.note_words(self:script_words())
+  inputs.note_words(words)
   local values = {}
   for _, declared in ipairs(self.declared or {}) do
     values[declared.key] = parsed[declared.key]
