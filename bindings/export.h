@@ -2,16 +2,10 @@
 #pragma once
 #include "bindings/query.h"
 
-/* Gives the reader the SQL functions next_window(time_ns) and window_end(time_ns): the start and the end of
- * the first window that ends after that time, or NULL. `bounds_ns` is copied; it holds each window's start
- * and end, in order and without overlaps.
- */
+/* Gives the reader three SQL functions of a time. in_window() tells whether a window holds the time.
+ * next_window() and window_end() are the start and the end of the first window that ends after the time, or
+ * NULL. `bounds_ns` is copied; it holds each window's start and end, in order and without overlaps. */
 gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int32_t window_count);
-
-/* Gives the reader the SQL window function lane(start_ns, end_ns), for rows in order of their start. It puts
- * each span in the first lane that is free, and returns twice that lane's number, plus 1 if the lane is new.
- */
-gh_status gh_reader_add_lanes(gh_reader *reader);
 
 typedef struct gh_output gh_output;
 
@@ -28,5 +22,6 @@ gh_status gh_output_close(gh_output *output);
  * object, which is left out if that column is NULL. A name may be spelled:
  *   args.NAME  inside the member "args"; such columns come last in their object
  *   NAME:us    nanoseconds, to be written as microseconds with three decimals
- *   NAME:list  text that is written as it is if it holds only nested lists of whole numbers */
+ *   NAME:list  text that is written as it is if it holds only nested lists of whole numbers
+ * Any other ending after a colon only tells two columns apart. */
 gh_status gh_output_json_rows(gh_output *output, gh_query *query);

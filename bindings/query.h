@@ -26,6 +26,8 @@ void gh_query_close(gh_query *query);
 
 /* Parameters and columns count from 0. The value is copied. */
 gh_status gh_query_bind(gh_query *query, int32_t parameter, const gh_cell *value);
+/* With its colon. NULL for a bare question mark, and after the last parameter. */
+const char *gh_query_parameter_name(gh_query *query, int32_t parameter);
 gh_status gh_query_step(gh_query *query, bool *has_row);
 int32_t gh_query_column_count(gh_query *query);
 const char *gh_query_column_name(gh_query *query, int32_t column);

@@ -65,8 +65,8 @@ static void put_fixed_point(gh_output *output, int64_t value, int decimals)
 {
     char digits[24], *end = digits + sizeof digits, *start = end;
     uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    for (int place = 0; rest || place <= decimals; place++, rest /= 10) {
-        if (place && place == decimals)
+    for (int index = 0; rest || index <= decimals; index++, rest /= 10) {
+        if (index && index == decimals)
             *--start = '.';
         *--start = (char)('0' + rest % 10);
     }
@@ -119,13 +119,10 @@ static void put_value(gh_output *output, sqlite3_value *value, int type, notatio
 static member describe(gh_query *query, int32_t column)
 {
     const char *name = gh_query_column_name(query, column);
-    member made = {.begins_object = strcmp(name, gh_query_column_name(query, 0)) == 0};
-    made.is_in_args = strncmp(name, "args.", strlen("args.")) == 0;
+    member made = {.is_in_args = strncmp(name, "args.", strlen("args.")) == 0};
     name += made.is_in_args ? strlen("args.") : 0;
     size_t length = strcspn(name, ":");
-    made.notation = strcmp(name + length, ":us") == 0     ? AS_MICROSECONDS
-                    : strcmp(name + length, ":list") == 0 ? AS_LIST
-                                                          : AS_IS;
+    made.notation = strstr(name, ":us") ? AS_MICROSECONDS : strstr(name, ":list") ? AS_LIST : AS_IS;
     snprintf(made.key, sizeof made.key, "\"%.*s\": ", (int)(length < 56 ? length : 56), name);
     made.key_bytes = strlen(made.key);
     return made;
@@ -142,8 +139,7 @@ static void put_row(gh_output *output, gh_query *query, const member *members, i
         } else if (depth == 0) {
             continue;
         }
-        /* A gh_query is a statement. This takes one look at a cell, where gh_query_cell takes two or three.
-         */
+        /* SQLite is asked directly, in one call, because gh_query_cell makes two or three. */
         sqlite3_value *value = sqlite3_column_value((sqlite3_stmt *)query, column);
         int type = sqlite3_value_type(value);
         if (type == SQLITE_NULL)
@@ -176,8 +172,10 @@ gh_status gh_output_json_rows(gh_output *output, gh_query *query)
     int32_t count = gh_query_column_count(query);
     if (count > MAX_COLUMNS)
         return gh_fail(GH_ERR_ARGUMENT, "a query has %d columns, and %d is the limit", count, MAX_COLUMNS);
-    for (int32_t column = 0; column < count; column++)
+    for (int32_t column = 0; column < count; column++) {
         members[column] = describe(query, column);
+        members[column].begins_object = strcmp(members[column].key, members[0].key) == 0;
+    }
 
     sqlite3 *db = sqlite3_db_handle((sqlite3_stmt *)query);
     sqlite3_progress_handler(db, STEPS_BETWEEN_SIGNAL_CHECKS, is_interrupted, NULL);

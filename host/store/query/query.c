@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "store/format.h"
 #include "store/query/add_up.h"
+#include "store/query/time_functions.h"
 #include "store/query/union_length.h"
 
 #include <errno.h>
@@ -46,6 +47,8 @@ static gh_status begin_reading(sqlite3 *db, const char *path)
     int result = gh_register_union_length(db);
     if (result == SQLITE_OK)
         result = gh_register_add_up(db);
+    if (result == SQLITE_OK)
+        result = gh_register_time_functions(db);
     if (result == SQLITE_OK)
         result = sqlite3_exec(db, "BEGIN", NULL, NULL, NULL);
     if (result == SQLITE_OK)
@@ -148,6 +151,11 @@ gh_status gh_query_bind(gh_query *query, int32_t parameter, const gh_cell *value
         return gh_fail(GH_ERR_ARGUMENT, "cannot bind parameter ?%d: %s", parameter + 1,
                        sqlite3_errstr(result));
     return GH_OK;
+}
+
+const char *gh_query_parameter_name(gh_query *query, int32_t parameter)
+{
+    return sqlite3_bind_parameter_name(statement(query), parameter + 1);
 }
 
 gh_status gh_query_step(gh_query *query, bool *has_row)

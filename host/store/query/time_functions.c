@@ -1,10 +1,8 @@
-/* The SQL functions of bindings/export.h. A gh_reader is an SQLite connection. */
+#include "store/query/time_functions.h"
+
+#include "base/list.h"
 #include "base/status.h"
 #include "bindings/export.h"
-
-#include <sqlite3.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { MAX_LANES = 256 };
 
@@ -20,12 +18,12 @@ typedef struct lanes {
     int64_t busy_until_ns[MAX_LANES];
 } lanes;
 
-static gh_status status_of(int result)
-{
-    return result == SQLITE_OK
-               ? GH_OK
-               : gh_fail(GH_ERR_STATE, "cannot add an SQL function: %s", sqlite3_errstr(result));
-}
+typedef struct change {
+    int64_t time_ns;
+    uint64_t bytes; /* unsigned, so that the sums of a damaged file may wrap */
+} change;
+
+typedef GH_LIST(change) change_list;
 
 /* The first window that ends after a time; all->count if there is none, or no time. */
 static size_t find_window(const windows *all, sqlite3_value *time)
@@ -58,6 +56,13 @@ static void window_end(sqlite3_context *context, int count, sqlite3_value **valu
         sqlite3_result_int64(context, all->items[found].end_ns);
 }
 
+static void in_window(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    const windows *all = sqlite3_user_data(context);
+    size_t found = find_window(all, values[0]);
+    sqlite3_result_int(context, found < all->count && all->items[found].start_ns <= sqlite3_value_int64(values[0]));
+}
+
 gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int32_t window_count)
 {
     size_t size_bytes = (size_t)window_count * 2 * sizeof *bounds_ns;
@@ -72,7 +77,9 @@ gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int
         sqlite3_create_function_v2(db, "next_window", 1, SQLITE_UTF8, all, next_window, NULL, NULL, free);
     if (result == SQLITE_OK)
         result = sqlite3_create_function(db, "window_end", 1, SQLITE_UTF8, all, window_end, NULL, NULL);
-    return status_of(result);
+    if (result == SQLITE_OK)
+        result = sqlite3_create_function(db, "in_window", 1, SQLITE_UTF8, all, in_window, NULL, NULL);
+    return result == SQLITE_OK ? GH_OK : gh_fail(GH_ERR_STATE, "cannot add an SQL function: %s", sqlite3_errstr(result));
 }
 
 /* Beyond the limit, spans share the last lane. */
@@ -103,9 +110,68 @@ static void refuse_inverse(sqlite3_context *context, int count, sqlite3_value **
     sqlite3_result_error(context, "lane() needs ROWS UNBOUNDED PRECEDING", -1);
 }
 
-gh_status gh_reader_add_lanes(gh_reader *reader)
+static void add_change(sqlite3_context *context, int count, sqlite3_value **values)
 {
-    return status_of(sqlite3_create_window_function((sqlite3 *)reader, "lane", 2, SQLITE_UTF8, NULL,
-                                                    take_lane, latest_lane, latest_lane, refuse_inverse,
-                                                    NULL));
+    change_list *changes = sqlite3_aggregate_context(context, sizeof *changes);
+    int64_t bytes = sqlite3_value_int64(values[2]);
+    bool has_room = changes != NULL;
+    for (int i = 0; i < 2 && has_room; i++)
+        if (sqlite3_value_type(values[i]) != SQLITE_NULL)
+            has_room = GH_LIST_APPEND(*changes, ((change){sqlite3_value_int64(values[i]), i ? -(uint64_t)bytes : (uint64_t)bytes}));
+    if (!has_room)
+        sqlite3_result_error_nomem(context);
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    const change *a = left, *b = right;
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+}
+
+/* Prints the change that leads from the total `*shown` to `total`. */
+static void print_change(sqlite3_str *json, change total, uint64_t *shown)
+{
+    sqlite3_str_appendf(json, "%s{\"time_ns\":%lld,\"bytes\":%lld}", sqlite3_str_length(json) > 1 ? "," : "",
+                        (long long)total.time_ns, (long long)(total.bytes - *shown));
+    *shown = total.bytes;
+}
+
+static void keep_peaks(sqlite3_context *context)
+{
+    change_list none = {0}, *changes = sqlite3_aggregate_context(context, 0);
+    changes = changes ? changes : &none;
+    if (changes->items)
+        qsort(changes->items, changes->count, sizeof *changes->items, compare_times);
+    sqlite3_str *json = sqlite3_str_new(sqlite3_context_db_handle(context));
+    sqlite3_str_appendall(json, "[");
+    change total = {0}, peak = {0};
+    uint64_t shown = 0;
+    for (size_t i = 0; i < changes->count;) {
+        bool is_boundary = false;
+        for (total.time_ns = changes->items[i].time_ns; i < changes->count && changes->items[i].time_ns == total.time_ns; i++) {
+            total.bytes += changes->items[i].bytes;
+            is_boundary |= changes->items[i].bytes == 0;
+        }
+        if (is_boundary && peak.bytes != shown)
+            print_change(json, peak, &shown);
+        if (is_boundary)
+            print_change(json, total, &shown);
+        if (is_boundary || (int64_t)total.bytes > (int64_t)peak.bytes)
+            peak = total;
+    }
+    if (peak.bytes != shown)
+        print_change(json, peak, &shown);
+    sqlite3_str_appendall(json, "]");
+    int result = sqlite3_str_errcode(json);
+    sqlite3_result_text(context, sqlite3_str_finish(json), -1, sqlite3_free);
+    if (result != SQLITE_OK)
+        sqlite3_result_error_code(context, result);
+    free(changes->items);
+}
+
+int gh_register_time_functions(sqlite3 *db)
+{
+    int result = sqlite3_create_function(db, "peak_changes", 3, SQLITE_UTF8, NULL, NULL, add_change, keep_peaks);
+    return result != SQLITE_OK ? result : sqlite3_create_window_function(db, "lane", 2, SQLITE_UTF8, NULL,
+                                                    take_lane, latest_lane, latest_lane, refuse_inverse, NULL);
 }

@@ -7,7 +7,7 @@ local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
-local folded = {}
+local folded = { SELF = "(self)" }
 
 ---Time that ends up in one line.
 ---@class gpuhost.FoldedShare
@@ -16,7 +16,7 @@ local folded = {}
 ---@field site_id integer? the site that the file gives it
 ---@field name string
 ---@field ns integer
----@field is_moved boolean? times have given it, or some like it, to another site
+---@field is_moved boolean? attribution by time has given some of this time to another site
 ---@field stack_id integer?
 ---@field op_stack_id integer?
 
@@ -28,20 +28,17 @@ local function label(name)
   return safe ~= "" and safe or "(unnamed)"
 end
 
----Each stack's frames from the outermost inwards, joined.
+---The labels of each stack's frames, from the outermost inwards.
 ---@param file gpuhost.RunFile
----@return table<integer, string>
+---@return table<integer, string[]>
 local function read_stacks(file)
   local stacks, labels = {}, {}
   local sql = "SELECT stack_id, function AS name, file, line, is_inlined FROM stacks ORDER BY stack_id, depth DESC"
   for _, frame in ipairs((file:sql(sql))) do
-    local place = frame.file and (" (%s%s)"):format(frame.file, frame.line and ":" .. frame.line or "") or ""
-    local name = frame.name .. place .. (frame.is_inlined == 1 and " [inlined]" or "")
+    local line = frame.file and (" (%s%s)"):format(frame.file, frame.line and ":" .. frame.line or "") or ""
+    local name = frame.name .. line .. (frame.is_inlined == 1 and " [inlined]" or "")
     labels[name], stacks[frame.stack_id] = labels[name] or label(name), stacks[frame.stack_id] or {}
     table.insert(stacks[frame.stack_id], labels[name])
-  end
-  for id, frames in pairs(stacks) do
-    stacks[id] = table.concat(frames, ";")
   end
   return stacks
 end
@@ -71,14 +68,14 @@ local function key_of(share)
   return ("%s %d %s"):format(share.kind, share.site_id or 0, share.name)
 end
 
----Divides shares by their stacks. What has been moved stays whole, since the tree does not say which launches were.
+---Divides shares by their stacks. A moved share stays whole, since the tree does not say which launches were moved.
 ---@param file gpuhost.RunFile
 ---@param shares gpuhost.FoldedShare[]
 ---@param is_host boolean
 ---@return gpuhost.FoldedShare[]
 local function split_by_stack(file, shares, is_host)
   local parts, split = {}, {}
-  for _, part in ipairs(run_file.query(file, "stack_times", is_host and 1 or 0)) do
+  for _, part in ipairs(run_file.query(file, "export/folded", is_host and 1 or 0)) do
     parts[key_of(part)] = parts[key_of(part)] or {}
     table.insert(parts[key_of(part)], part)
   end
@@ -112,57 +109,104 @@ local function take_calls_out(shares)
   end
 end
 
----@param share gpuhost.FoldedShare
----@param frames string?
----@return string
-local function path_of(share, frames)
-  local ranges, ops, site = {}, {}, share.site
-  while site do
-    table.insert(ranges, 1, label(site.name))
-    if site.kind == "op" then -- A range inside an operator stays there, below the frames.
-      ranges, ops = {}, tables.join(ranges, ops)
-    end
-    site = site.parent
+---A path of labels. Paths form a tree, so that a deep one costs no more than a shallow one.
+---@class gpuhost.FoldedNode
+---@field label string? the last of the path; the root has none
+---@field ns integer? the weight of its line, if it has one
+---@field children table<string, gpuhost.FoldedNode>? by label
+
+---@param node gpuhost.FoldedNode
+---@param labels string[]
+---@return gpuhost.FoldedNode
+local function below(node, labels)
+  for _, name in ipairs(labels) do
+    node.children = node.children or {}
+    node.children[name] = node.children[name] or { label = name }
+    node = node.children[name]
   end
-  local owners = share.site and ranges or { "(unattributed)" }
-  local leaf = share.kind ~= "self" and label(share.name) or nil
-  local path = table.concat(tables.join(owners, { frames }, ops, { leaf }), ";")
-  -- Two numbers at the end of a line are the two weights of a comparison.
-  return path:find(" [%d.]+$") and path .. ";(self)" or path
+  return node
 end
 
----The nanoseconds of each line.
+---Frames come after the ranges and before the outermost operator. A range inside an operator stays there.
+---@param root gpuhost.FoldedNode
+---@param frames string[]
+---@return fun(site: gpuhost.Site?): gpuhost.FoldedNode node_of
+local function site_nodes(root, frames)
+  local nodes, is_in_op = {}, {}
+  return function(wanted)
+    local new_sites, site = {}, wanted
+    while site and not nodes[site] do
+      new_sites[#new_sites + 1], site = site, site.parent
+    end
+    for i = #new_sites, 1, -1 do
+      site = new_sites[i]
+      local outer, is_outermost_op = nodes[site.parent] or root, site.kind == "op" and not is_in_op[site.parent]
+      nodes[site] = below(is_outermost_op and below(outer, frames) or outer, { label(site.name) })
+      is_in_op[site] = site.kind == "op" or is_in_op[site.parent]
+    end
+    return is_in_op[wanted] and nodes[wanted] or below(nodes[wanted] or below(root, { "(unattributed)" }), frames)
+  end
+end
+
 ---@param file gpuhost.RunFile
+---@param tree gpuhost.CallTree the file's
 ---@param is_host boolean
----@return table<string, integer>
-function folded.weights(file, is_host)
-  local shares, stacks = shares_of(call_tree.read(file), is_host), {}
+---@return gpuhost.FoldedNode root
+function folded.paths(file, tree, is_host)
+  local shares, stacks, root, by_stack = shares_of(tree, is_host), {}, {}, {}
   if file:facts().stacks then
     stacks, shares = read_stacks(file), split_by_stack(file, shares, is_host)
   end
   take_calls_out(shares)
-  local weights = {}
   for _, share in ipairs(shares) do
     if share.ns > 0 then
-      local path = path_of(share, stacks[share.stack_id])
-      weights[path] = (weights[path] or 0) + share.ns
+      local stack_id = share.stack_id or 0
+      by_stack[stack_id] = by_stack[stack_id] or site_nodes(root, stacks[stack_id] or {})
+      local node = below(by_stack[stack_id](share.site), { share.kind ~= "self" and label(share.name) or nil })
+      -- Readers take two numbers at the end of a line for the two weights of a comparison.
+      node = node.label:find(" [%d.]+$") and below(node, { folded.SELF }) or node
+      node.ns = (node.ns or 0) + share.ns
     end
   end
-  return weights
+  return root
 end
 
----@param job gpuhost.ExportJob|{ weight: "device"|"host"|nil } by default, the weights are kernels' time
+---Visits a tree in the order of its lines as text: a node once for its own line, and once before the lines below it.
+---@param root gpuhost.FoldedNode
+---@param visit fun(node: gpuhost.FoldedNode, depth: integer, ns: integer?) `ns` only for a node's own line
+function folded.walk(root, visit)
+  local pending = { { node = root, depth = 0 } }
+  while pending[1] do
+    local next_up, entries = table.remove(pending), {}
+    if next_up.node ~= root then
+      visit(next_up.node, next_up.depth, next_up.ns)
+    end
+    for name, child in pairs(not next_up.ns and next_up.node.children or {}) do
+      entries[name] = child.ns and { node = child, depth = next_up.depth + 1, ns = child.ns }
+      entries[name .. ";"] = child.children and { node = child, depth = next_up.depth + 1 }
+    end
+    local keys = tables.sorted_keys(entries)
+    for i = #keys, 1, -1 do
+      pending[#pending + 1] = entries[keys[i]]
+    end
+  end
+end
+
+---@param job gpuhost.ExportJob by default, the weights are kernels' time
 function folded.write(job)
-  local file, is_host = job.file, job.weight == "host"
-  local weights = folded.weights(file, is_host)
-  if not next(weights) then
+  local file, is_host, labels = job.file, job.weight == "host", {}
+  local root = folded.paths(file, call_tree.read(file), is_host)
+  if not root.children then
     local hint = is_host and "" or "; --weight host shows time on the host"
     errors.raise("'%s' has no %s time, so the export would be empty%s", file.path, is_host and "host" or "kernel", hint)
   end
   output.with(job, function(opened)
-    for _, path in ipairs(tables.sorted_keys(weights)) do
-      opened:write(("%s %d\n"):format(path, weights[path]))
-    end
+    folded.walk(root, function(node, depth, ns)
+      labels[depth] = node.label
+      if ns then
+        opened:write(("%s %d\n"):format(table.concat(labels, ";", 1, depth), ns))
+      end
+    end)
   end)
 end
 

@@ -18,6 +18,7 @@ local export = { FORMATS = { "chrome", "html", "folded", "nsys" } }
 ---@field file gpuhost.RunFile run_file.query and run_file.each see only the part that is wanted
 ---@field path string a temporary name
 ---@field destination string the name that the file will have
+---@field weight "device"|"host"|nil for folded
 
 local TRACE_VIEWS = { "ranges", "ops", "kernels", "transfers", "api_calls", "marks" }
 local FORMAT_BY_EXTENSION = { html = "html", htm = "html", sqlite = "nsys", folded = "folded", json = "chrome" }
@@ -128,7 +129,7 @@ end
 ---@param file gpuhost.RunFile
 ---@param destination string
 local function check_is_no_input(file, destination)
-  for _, input in ipairs(C.gh_path_kind(destination) == C.GH_PATH_FILE and run_file.query(file, "input_paths") or {}) do
+  for _, input in ipairs(C.gh_path_kind(destination) == C.GH_PATH_FILE and run_file.query(file, "export/input_paths") or {}) do
     if C.gh_path_is_same(secrets.expand_home(tostring(input.path)), destination) then
       errors.raise("'%s' is an input of the run, which not even --force replaces", destination)
     end

@@ -49,18 +49,11 @@ function Output:write(text)
 end
 
 ---Writes a query's rows as the next items of a JSON list. bindings/export.h says how columns become members.
----@param sql string
----@param parameters any[] from ?1; false is NULL, and those that the query lacks are left out
-function Output:json_rows(sql, parameters)
-  local file, out, count = self.job.file, ffi.new("gh_query *[1]"), 0
-  for number in sql:gsub("%-%-[^\n]*", ""):gmatch("%?(%d+)") do
-    count = math.max(count, tonumber(number))
-  end
-  must(self.job, C.gh_query_open(file.handle, run_file.in_part(file, sql), out))
-  local query = ffi.gc(out[0], C.gh_query_close)
-  for i = 1, count do
-    must(self.job, run_file.bind(query, i - 1, parameters[i] or nil))
-  end
+---@param file gpuhost.RunFile
+---@param name string as for run_file.text_of
+---@param parameters table<string, any>
+function Output:json_rows(file, name, parameters)
+  local query = run_file.prepare(file, run_file.text_of(file, name), parameters)
   must(self.job, C.gh_output_json_rows(self.handle, query))
   C.gh_query_close(ffi.gc(query, nil))
 end

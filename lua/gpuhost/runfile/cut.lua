@@ -1,9 +1,6 @@
 -- Part of a run: a file whose queries see only some steps, or only one range.
-local ffi = require("ffi")
-local C = require("gpuhost.base.capi")
-local errors = require("gpuhost.base.errors")
-local files = require("gpuhost.files")
 local json = require("gpuhost.base.json")
+local part_tables = require("gpuhost.runfile.part_tables")
 local run_file = require("gpuhost.runfile")
 local steps = require("gpuhost.session.steps")
 local tables = require("gpuhost.base.tables")
@@ -14,10 +11,10 @@ local cut = {}
 
 local NEVER_NS = 2 ^ 53
 
+cut.ALWAYS = { { -NEVER_NS, NEVER_NS } }
 cut.HAS_NO_LAUNCH = "coalesce(e.op_id, e.api_call_id, e.site_id) IS NULL"
 
-local LAUNCH_NS = [[coalesce((SELECT start_ns FROM main.op_events WHERE id = e.op_id),
-  (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns)]]
+cut.set_windows = part_tables.set_windows
 
 ---@param windows gpuhost.Window[]
 ---@param span { start_ns: integer, end_ns: integer? } begins no earlier than the last window
@@ -30,19 +27,7 @@ local function add_span(windows, span)
   end
 end
 
----When the ranges of some sites were open, in order and without overlaps.
----@param file gpuhost.RunFile
----@param site_ids integer[]
----@return gpuhost.Window[]
-function cut.windows(file, site_ids)
-  local windows = {}
-  run_file.each(file, "site_spans", function(row)
-    add_span(windows, row)
-  end, json.encode(site_ids))
-  return windows
-end
-
----As cut.windows, for spans in any order.
+---The times that some spans cover, in order and without overlaps.
 ---@param spans { start_ns: integer, end_ns: integer? }[]
 ---@return gpuhost.Window[]
 function cut.windows_of(spans)
@@ -53,6 +38,19 @@ function cut.windows_of(spans)
   for _, span in ipairs(sorted) do
     add_span(windows, span)
   end
+  return windows
+end
+
+---As cut.windows_of, for the ranges of some sites.
+---@param file gpuhost.RunFile
+---@param site_ids integer[]
+---@param process integer? only the ranges of this process
+---@return gpuhost.Window[]
+function cut.windows(file, site_ids, process)
+  local windows = {}
+  run_file.each(file, "runfile/site_spans", function(row)
+    add_span(windows, row)
+  end, json.encode(site_ids), process)
   return windows
 end
 
@@ -75,41 +73,18 @@ local function without(windows, holes)
   return kept
 end
 
----Replaces the windows that the file's SQL functions know.
----@param file gpuhost.RunFile
----@param windows gpuhost.Window[]
-function cut.set_windows(file, windows)
-  local bounds = ffi.new("int64_t[?]", 2 * #windows)
-  for i, window in ipairs(windows) do
-    bounds[2 * i - 2], bounds[2 * i - 1] = window[1], window[2]
-  end
-  errors.check(C.gh_reader_set_windows(file.handle, bounds, #windows))
-end
-
----A file with only what began or was launched in the windows. It shares the connection of `file`, which has one set of
----windows, so only the latest part can be used; and it needs no closing.
+---A file with only what began or was launched in the windows. It shares the connection of `file`, so it needs no
+---closing, and a query on it must end before a query on another part begins.
 ---@param file gpuhost.RunFile
 ---@param windows gpuhost.Window[] none for a tool that knows its ranges by name only
 ---@param site_ids integer[]? also, only what these sites own
 ---@return gpuhost.RunFile
 function cut.part(file, windows, site_ids)
-  windows = file.holes and without(windows, file.holes) or windows
-  cut.set_windows(file, windows)
-  local whole = windows[1] and { windows[1][1], windows[#windows][2] } or { 0, 0 }
-  local head = assert(files.embedded("sql/cut.sql")):gsub("{([%a_]+)}", {
-    has_site = (site_ids and ("site_id IN (%s)"):format(table.concat(site_ids, ",")) or "true")
-      .. (file.process and (" AND process = %d"):format(file.process) or ""),
-    is_launched_inside = (windows[1] and ("next_window(%s) <= %s"):format(LAUNCH_NS, LAUNCH_NS) or "true")
-      .. (
-        file.backlog_end_ns and (" AND NOT (%s AND e.start_ns < %d)"):format(cut.HAS_NO_LAUNCH, file.backlog_end_ns)
-        or ""
-      ),
-    end_ns = ("%d"):format(whole[2]),
-    spans = json.encode(site_ids and { whole } or windows),
-  })
-  local part = { path = file.path, handle = file.handle, head = head, windows = windows, whole = file.whole or file }
+  local part = { path = file.path, handle = file.handle, whole = file.whole or file }
   part.process, part.backlog_end_ns, part.holes = file.process, file.backlog_end_ns, file.holes
-  return setmetatable(part, getmetatable(file))
+  part.windows = without(windows, file.holes or {})
+  part_tables.attach(setmetatable(part, getmetatable(file)), site_ids)
+  return part
 end
 
 ---A part with the events of one process, or of all.
@@ -119,9 +94,8 @@ end
 ---@param holes gpuhost.Window[]? leave out these times, and what was launched in them
 ---@return gpuhost.RunFile
 function cut.process(file, process, backlog_end_ns, holes)
-  local of_process = { path = file.path, handle = file.handle, whole = file, process = process }
-  of_process.backlog_end_ns, of_process.holes = backlog_end_ns, holes
-  return cut.part(setmetatable(of_process, getmetatable(file)), { { -NEVER_NS, NEVER_NS } })
+  local of_process = tables.merge(file, { whole = file, process = process, backlog_end_ns = backlog_end_ns, holes = holes })
+  return cut.part(setmetatable(of_process, getmetatable(file)), cut.ALWAYS)
 end
 
 ---The sites of a run's steps.
@@ -161,21 +135,25 @@ function cut.steps(file, first, last, widens)
   return cut.part(file, { { from_ns, to_ns } })
 end
 
----Takes a step off the front of a range's path, as in "step 4" or "step 4/backward".
----@param file gpuhost.RunFile
+---Takes a step off the front of a range's path, as in "step 4" or "step 4/backward". The file remembers the part, since
+---finding a step takes a pass over all ranges.
+---@param file gpuhost.RunFile whole, or from cut.process
 ---@param within string?
 ---@return gpuhost.RunFile file only that step, if one is named
 ---@return string? within the rest of the path
 function cut.named_step(file, within)
   local head, rest = (within or ""):match("^([^/]*)/?(.*)$")
   local number, ids = steps.number_in(head), {}
-  for _, site in ipairs(number and cut.step_sites(file) or {}) do
+  file.step_parts = file.step_parts or {}
+  for _, site in ipairs(number and not file.step_parts[number] and cut.step_sites(file) or {}) do
     ids[#ids + 1] = site.number == number and site.id or nil
   end
-  if #ids == 0 then
+  if ids[1] then
+    file.step_parts[number] = cut.part(file, cut.windows(file.whole or file, ids, file.process))
+  elseif not file.step_parts[number] then
     return file, within
   end
-  return cut.part(file, cut.windows(file, ids)), rest ~= "" and rest or nil
+  return file.step_parts[number], rest ~= "" and rest or nil
 end
 
 return cut

@@ -12,11 +12,12 @@ local run_file = { opened_paths = {} } -- A set, for gpuhost.cli.failure.
 ---@field path string
 ---@field handle ffi.cdata*? the library's own; nil once closed
 ---@field whole gpuhost.RunFile? the library's own, like the next five: set in a part that gpuhost.runfile.cut made
----@field head string?
+---@field head (fun(): string)?
 ---@field process integer?
 ---@field backlog_end_ns integer?
 ---@field holes gpuhost.Window[]?
 ---@field windows gpuhost.Window[]?
+---@field step_parts table<integer, gpuhost.RunFile>? the library's own: the steps that cut.named_step has found
 local RunFile = {}
 RunFile.__index = RunFile
 
@@ -107,7 +108,7 @@ end
 ---One statement with its parameters bound, for C to step through.
 ---@param file gpuhost.RunFile
 ---@param sql string
----@param ... number|string|nil
+---@param ... number|string|table|nil the values of ?1, ?2 and so on; or one table, with the value of each :NAME
 ---@return ffi.cdata* query a gh_query, with a finalizer
 function run_file.prepare(file, sql, ...)
   if not file.handle then
@@ -116,8 +117,16 @@ function run_file.prepare(file, sql, ...)
   local out = ffi.new("gh_query *[1]")
   must(file, C.gh_query_open(file.handle, check.text(sql, "the query"), out))
   local query = ffi.gc(out[0], C.gh_query_close)
-  for i = 1, select("#", ...) do
-    must(file, run_file.bind(query, i - 1, (select(i, ...))))
+  local values, count = { ... }, select("#", ...)
+  if type(values[1]) == "table" and C.gh_query_parameter_name(query, 0) ~= nil then
+    local named = values[1]
+    count = 0
+    while C.gh_query_parameter_name(query, count) ~= nil do
+      values[count + 1], count = named[ffi.string(C.gh_query_parameter_name(query, count) + 1)], count + 1
+    end
+  end
+  for i = 1, count do
+    must(file, run_file.bind(query, i - 1, values[i]))
   end
   return query
 end
@@ -164,14 +173,7 @@ end
 ---@param sql string
 ---@return string
 function run_file.in_part(file, sql)
-  if not file.head then
-    return sql
-  end
-  local body = sql:gsub("^%s+", "")
-  while body:find("^%-%-") do
-    body = body:gsub("^[^\n]*%s*", "")
-  end
-  return file.head .. body:gsub("^WITH", ",")
+  return file.head and file.head() .. "SELECT * FROM (\n" .. sql .. "\n)" or sql
 end
 
 ---The text of a stored query, fitted to the file if the file is a part.

@@ -41,7 +41,7 @@ function html.write(job)
     add("memory", json.encode(series.memory(job.file, first_ns)))
     add("metrics", json.encode(series.metrics(job.file)))
     add("flames", json.encode(series.flames(file)))
-    add("reports", json.encode(reports.read(file))) -- Last, as a report's --in replaces the windows of the part.
+    add("reports", json.encode(reports.read(file)))
     opened:write('<script type="module">\n' .. scripts .. "</script>" .. after)
   end)
 end

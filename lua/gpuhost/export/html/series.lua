@@ -1,8 +1,8 @@
 -- What the page draws besides its timeline: memory over time, metrics and flame graphs.
+local call_tree = require("gpuhost.report.call_tree")
 local chrome = require("gpuhost.export.chrome")
 local folded = require("gpuhost.export.folded")
 local run_file = require("gpuhost.runfile")
-local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local series = {}
@@ -40,13 +40,13 @@ function series.memory(file, first_ns)
   return curves
 end
 
----Each metric's values by step, or by their place if some have no step of their own.
+---Each metric's values by step, or by their index if some have no step of their own.
 ---@param file gpuhost.RunFile
 ---@return gpuhost.PageCurve[]
 function series.metrics(file)
   local curves = {}
   local curve_of = by_name(curves)
-  run_file.each(file, "html_metrics", function(row)
+  run_file.each(file, "export/html/metrics", function(row)
     local curve = curve_of(row.name) --[[@as any]]
     local count = #curve.y
     curve.by_step = (count == 0 or curve.by_step) and row.step ~= nil and (count == 0 or row.step > curve.x[count])
@@ -60,32 +60,33 @@ function series.metrics(file)
   return curves
 end
 
----The lines of the folded export as a tree.
----@param weights table<string, integer>
----@return [integer, string, integer][] nodes each has its parent's place from 1 (0 for none), its name and its own time
-local function flame(weights)
-  local nodes, place_of = {}, {}
-  for _, path in ipairs(tables.sorted_keys(weights)) do
-    local parent = 0
-    for label in path:gsub(";%(self%)$", ""):gmatch("[^;]+") do
-      local key = parent .. ";" .. label
-      if not place_of[key] then
-        nodes[#nodes + 1] = { parent, (label:gsub("\\x3b", ";"):gsub("^\\x23", "#")), 0 }
-        place_of[key] = #nodes
+---The tree of the folded export.
+---@param root gpuhost.FoldedNode
+---@return [integer, string, integer][] rows each has its parent's index from 1 (0 for none), its name and its own time
+local function flame(root)
+  local rows, index_of, open = {}, {}, { [0] = 0 }
+  folded.walk(root, function(node, depth, ns)
+    if ns and depth > 1 and node.label == folded.SELF then
+      depth = depth - 1
+    else
+      if not index_of[node] then
+        rows[#rows + 1] = { open[depth - 1], (node.label:gsub("\\x3b", ";"):gsub("^\\x23", "#")), 0 }
+        index_of[node] = #rows
       end
-      parent = place_of[key]
+      open[depth] = index_of[node]
     end
-    nodes[parent][3] = nodes[parent][3] + weights[path]
-  end
-  return nodes
+    rows[open[depth]][3] = rows[open[depth]][3] + (ns or 0)
+  end)
+  return rows
 end
 
 ---@param file gpuhost.RunFile
 ---@return { title: string, nodes: table[] }[]
 function series.flames(file)
+  local tree = call_tree.read(file)
   return {
-    { title = "Kernel time", nodes = flame(folded.weights(file, false)) },
-    { title = "Host time", nodes = flame(folded.weights(file, true)) },
+    { title = "Kernel time", nodes = flame(folded.paths(file, tree, false)) },
+    { title = "Host time", nodes = flame(folded.paths(file, tree, true)) },
   }
 end
 

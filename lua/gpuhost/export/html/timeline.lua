@@ -10,14 +10,13 @@ local EVENTS_PER_BLOCK = 2 ^ 16
 
 ---Adds the sites and the names that some kinds of events refer to, and no others.
 ---@param file gpuhost.RunFile
----@param kinds string[] as html_events.sql has them
+---@param examples table[] a row of events.sql of each kind
 ---@param add gpuhost.PageData
-local function add_references(file, kinds, add)
+local function add_references(file, examples, add)
   local sites, names, has_site, has_name = {}, {}, {}, {}
-  for _, kind in ipairs(kinds) do
-    local name, site, grid, block = kind:match("^[^,]*,[^,]*,[^,]*,(.-),(.-),(.-),(.-),")
-    has_site[tonumber(site)] = true
-    has_name[tonumber(name)], has_name[tonumber(grid)], has_name[tonumber(block)] = true, true, true
+  for _, kind in ipairs(examples) do
+    has_site[kind.site_id or 0] = true
+    has_name[kind.name_id or 0], has_name[kind.grid_id or 0], has_name[kind.block_id or 0] = true, true, true
   end
   for _, site in ipairs((file:sql("SELECT * FROM sites ORDER BY id DESC"))) do
     if has_site[site.id] then
@@ -27,30 +26,31 @@ local function add_references(file, kinds, add)
       has_name[row[4]], has_name[row[5]], has_name[row[6]] = true, true, true
     end
   end
-  run_file.each(file, "html_names", function(name)
-    names[#names + 1] = { name.id, text.printable(name.text) }
+  run_file.each(file, "export/names", function(name)
+    names[#names + 1] = name.text and { name.id, text.printable(name.text) }
   end, json.encode(tables.sorted_keys(has_name)))
   add("sites", json.encode(sites))
   add("names", json.encode(names))
 end
 
----An event is four numbers: its kind's place, its start less the previous event's, its length and its link.
+---An event is four numbers: its kind's index, its start less the previous event's, its length and its link.
 ---@param file gpuhost.RunFile
 ---@param add gpuhost.PageData
 ---@return integer first_ns the run's time at which the page's is 0
 function timeline.add(file, add)
-  local extent = run_file.query(file, "html_extent")[1]
-  local kinds, place_of, block, previous_ns = {}, {}, {}, 0
+  local extent = run_file.query(file, "export/html/extent")[1]
+  local kinds, examples, index_of, block, previous_ns = {}, {}, {}, {}, 0
   local function flush()
     add("events", "[" .. table.concat(block, ",") .. "]")
     block = {}
   end
-  run_file.each(file, "html_events", function(event)
-    if not place_of[event.kind] then
-      place_of[event.kind], kinds[#kinds + 1] = #kinds, event.kind
+  run_file.each(file, "export/html/events", function(event)
+    if not index_of[event.kind] then
+      index_of[event.kind], kinds[#kinds + 1] = #kinds, event.kind
+      examples[#kinds] = event
     end
     block[#block + 1] = ("%d,%d,%d,%d"):format(
-      place_of[event.kind],
+      index_of[event.kind],
       event.start_ns - previous_ns,
       event.length_ns,
       event.link
@@ -62,7 +62,7 @@ function timeline.add(file, add)
   end, extent.first_ns, extent.last_ns)
   flush()
   add("kinds", "[" .. table.concat(kinds, ",") .. "]")
-  add_references(file, kinds, add)
+  add_references(file, examples, add)
   return extent.first_ns
 end
 

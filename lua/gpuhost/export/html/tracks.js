@@ -1,6 +1,6 @@
 // The timeline's events, sorted into tracks and lanes. Within a lane none overlap, so any time is found by bisection.
 
-// By number, as in host/store/sql/html_events.sql. Of events with the same times, the earlier category is outside.
+// By number, as in events.sql. Of events with the same times, the earlier category is outside.
 const CATEGORIES = ["range", "start/end range", "operator", "API call", "mark", "kernel", "transfer", "overhead"];
 const [RANGE, INTERVAL, OPERATOR, , MARK, KERNEL, TRANSFER, OVERHEAD] = CATEGORIES.keys();
 const MOST_LANES = 200;

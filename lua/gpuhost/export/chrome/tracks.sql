@@ -1,4 +1,4 @@
--- The names and order of processes and of the host's threads. ?6 is the program's name, and ?7 the run's device.
+-- The names and order of processes and of the host's threads. Each process is named after the :program.
 WITH threads AS MATERIALIZED (
   SELECT DISTINCT process, thread FROM (
     SELECT process, thread FROM range_events
@@ -7,11 +7,12 @@ WITH threads AS MATERIALIZED (
     UNION ALL SELECT process, thread FROM mark_events
   )
 ), tracks AS (
-  SELECT process AS pid, thread AS tid, 'thread ' || thread AS name, NULL AS label, NULL AS place FROM threads
+  SELECT process AS pid, thread AS tid, 'thread ' || thread AS name, NULL AS label, NULL AS position FROM threads
   UNION ALL
-  SELECT DISTINCT process, NULL, ?6, 'CPU', process FROM threads
+  SELECT DISTINCT process, NULL, :program, 'CPU', process FROM threads
   UNION ALL
-  SELECT ?5 + device, NULL, ?6, iif(?7 = 'cpu', 'CPU kernels', 'GPU ' || device), (1 << 24) + device FROM (
+  SELECT :device_pid + device, NULL, :program, iif(:device = 'cpu', 'CPU kernels', 'GPU ' || device),
+         (1 << 24) + device FROM (
     SELECT DISTINCT coalesce(device, 0) AS device
     FROM (SELECT device FROM kernel_events UNION ALL SELECT device FROM transfer_events)
   )
@@ -21,5 +22,6 @@ WITH threads AS MATERIALIZED (
 SELECT 'M' AS ph, iif(tid IS NULL, 'process_name', 'thread_name') AS name, pid, coalesce(tid, 0) AS tid,
        name AS "args.name",
        iif(label IS NULL, NULL, 'M') AS ph, 'process_labels' AS name, pid, 0 AS tid, label AS "args.labels",
-       iif(place IS NULL, NULL, 'M') AS ph, 'process_sort_index' AS name, pid, 0 AS tid, place AS "args.sort_index"
+       iif(position IS NULL, NULL, 'M') AS ph, 'process_sort_index' AS name, pid, 0 AS tid,
+       position AS "args.sort_index"
 FROM tracks

@@ -1,5 +1,5 @@
 -- Every process and thread that an event names.
-SELECT DISTINCT CAST(process AS INTEGER) AS process, CAST(thread AS INTEGER) AS thread FROM (
+SELECT DISTINCT process, thread FROM (
   SELECT process, thread FROM range_events
   UNION ALL SELECT process, thread FROM mark_events
   UNION ALL SELECT process, thread FROM api_call_events

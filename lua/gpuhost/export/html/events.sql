@@ -1,11 +1,11 @@
 -- Every event, for the timeline of the HTML page. `kind` is a JSON list of what many events share: category, process or
 -- device, thread or stream, name_id, site_id, grid_id, block_id, bytes, and whether it never ended; 0 is unknown.
--- The categories are those of lua/gpuhost/export/html/tracks.js. A launch and its work have the same `link`.
+-- The categories are those of tracks.js. A launch and its work have the same `link`.
 -- Times count from ?1, and what never ended is cut off at ?2.
 SELECT printf('[%d,%d,%d,%d,%d,%d,%d,%d,%d]', category, owner, queue, name_id, site_id, grid_id, block_id, bytes,
               is_open OR end_ns IS NULL) AS kind,
        CAST(start_ns - ?1 AS INTEGER) AS start_ns, CAST(max(0, coalesce(end_ns, ?2) - start_ns) AS INTEGER) AS length_ns,
-       CAST(coalesce(link, 0) AS INTEGER) AS link
+       CAST(coalesce(link, 0) AS INTEGER) AS link, name_id, site_id, grid_id, block_id
 FROM (
   SELECT sites.kind = 2 AS category, process AS owner, thread AS queue, name_id, site_id, 0 AS grid_id, 0 AS block_id,
          0 AS bytes, is_open, start_ns, end_ns, 0 AS link

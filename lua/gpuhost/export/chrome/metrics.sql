@@ -1,6 +1,6 @@
 -- The finite values of metrics that fall between the first capture's start and the last one's end, as counters of
--- the process ?6.
-SELECT 'C' AS ph, 'metric' AS cat, coalesce(name.text, '') AS name, ?6 AS pid, time_ns + ?1 AS "ts:us",
+-- :process.
+SELECT 'C' AS ph, 'metric' AS cat, coalesce(name.text, '') AS name, :process AS pid, time_ns + :shift_ns AS "ts:us",
        value AS "args.value"
 FROM metric_events AS e LEFT JOIN names AS name ON name.id = e.name_id
 WHERE abs(value) < 9e999
