@@ -46,7 +46,8 @@ static gh_name intern_shapes(gh_tensor *const *tensors, int32_t count)
     return gh_name_intern(text);
 }
 
-/* Formatting and interning cost as much as a small kernel, so recent answers are cached by ranks and sizes. */
+/* Formatting and interning cost as much as a small kernel, so recent answers are cached by ranks and sizes.
+ */
 gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
 {
     static _Thread_local struct {
@@ -67,7 +68,8 @@ gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
         }
     }
     size_t slot = (hash >> 32) % RECENT_SHAPES, key_bytes = (size_t)length * sizeof *key;
-    if (!recent[slot].name || recent[slot].length != length || memcmp(recent[slot].key, key, key_bytes) != 0) {
+    if (!recent[slot].name || recent[slot].length != length ||
+        memcmp(recent[slot].key, key, key_bytes) != 0) {
         recent[slot].name = intern_shapes(tensors, count);
         recent[slot].length = length;
         memcpy(recent[slot].key, key, key_bytes);

@@ -31,7 +31,8 @@ static gh_name line_name(lua_State *lua, const lua_Debug *frame)
         gh_name name;
     } recent[RECENT_LINES];
     size_t slot = ((uintptr_t)frame->source / 8 + (size_t)frame->currentline) % RECENT_LINES;
-    if (recent[slot].name && recent[slot].chunk_name == frame->source && recent[slot].line == frame->currentline)
+    if (recent[slot].name && recent[slot].chunk_name == frame->source &&
+        recent[slot].line == frame->currentline)
         return recent[slot].name;
 
     char text[1024];

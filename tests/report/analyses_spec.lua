@@ -238,7 +238,7 @@ describe("the analyses", function()
       { open(trace():work("k", 5, 5)), 1, 0 },
     }
     for _, case in ipairs(cases) do
-      for _, by in ipairs(report.GROUPINGS) do
+      for _, by in ipairs(require("gpuhost.report.by").NAMES) do
         local built = case[1]:report({ by = by })
         assert.same({ case[2], case[3], {} }, { built.totals.kernel_count, built.totals.busy_ns, built.findings })
         for _, format in ipairs(render.FORMATS) do

@@ -45,7 +45,7 @@ describe("a later version", function()
   end)
 
   it("reports on it, exports it and runs it again, and leaves it as it was", function()
-    for _, by in ipairs(report.GROUPINGS) do
+    for _, by in ipairs(require("gpuhost.report.by").NAMES) do
       assert.equal("finished", folder:json("gpuhost report run.sqlite --format json --by " .. by).run.status)
     end
     for _, format in ipairs(require("gpuhost.export").FORMATS) do

@@ -76,10 +76,10 @@ local function add_views_and_keys(run)
       add(owner, { key })
     end
   end
-  for _, by in ipairs(report.GROUPINGS) do
-    add("report --by " .. by, run:report({ by = by }).keys)
+  for _, by in ipairs(require("gpuhost.report.by").NAMES) do
+    add("report --by " .. by, run:report({ by = by }).grouping.keys)
   end
-  add("report totals", report.TOTAL_KEYS)
+  add("report totals", require("gpuhost.report.overview").TOTAL_KEYS)
   add("report", tables.sorted_keys(folder:json("gpuhost report run.sqlite --format json")))
   add_keys("diff", "gpuhost diff run.sqlite run.sqlite --by op")
   add_keys("list", "GPUHOST_RUNS=. gpuhost list")

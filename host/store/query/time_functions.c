@@ -60,7 +60,8 @@ static void in_window(sqlite3_context *context, int count, sqlite3_value **value
 {
     const windows *all = sqlite3_user_data(context);
     size_t found = find_window(all, values[0]);
-    sqlite3_result_int(context, found < all->count && all->items[found].start_ns <= sqlite3_value_int64(values[0]));
+    sqlite3_result_int(context,
+                       found < all->count && all->items[found].start_ns <= sqlite3_value_int64(values[0]));
 }
 
 gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int32_t window_count)
@@ -79,7 +80,9 @@ gh_status gh_reader_set_windows(gh_reader *reader, const int64_t *bounds_ns, int
         result = sqlite3_create_function(db, "window_end", 1, SQLITE_UTF8, all, window_end, NULL, NULL);
     if (result == SQLITE_OK)
         result = sqlite3_create_function(db, "in_window", 1, SQLITE_UTF8, all, in_window, NULL, NULL);
-    return result == SQLITE_OK ? GH_OK : gh_fail(GH_ERR_STATE, "cannot add an SQL function: %s", sqlite3_errstr(result));
+    return result == SQLITE_OK
+               ? GH_OK
+               : gh_fail(GH_ERR_STATE, "cannot add an SQL function: %s", sqlite3_errstr(result));
 }
 
 /* Beyond the limit, spans share the last lane. */
@@ -117,7 +120,8 @@ static void add_change(sqlite3_context *context, int count, sqlite3_value **valu
     bool has_room = changes != NULL;
     for (int i = 0; i < 2 && has_room; i++)
         if (sqlite3_value_type(values[i]) != SQLITE_NULL)
-            has_room = GH_LIST_APPEND(*changes, ((change){sqlite3_value_int64(values[i]), i ? -(uint64_t)bytes : (uint64_t)bytes}));
+            has_room = GH_LIST_APPEND(
+                *changes, ((change){sqlite3_value_int64(values[i]), i ? -(uint64_t)bytes : (uint64_t)bytes}));
     if (!has_room)
         sqlite3_result_error_nomem(context);
 }
@@ -148,7 +152,8 @@ static void keep_peaks(sqlite3_context *context)
     uint64_t shown = 0;
     for (size_t i = 0; i < changes->count;) {
         bool is_boundary = false;
-        for (total.time_ns = changes->items[i].time_ns; i < changes->count && changes->items[i].time_ns == total.time_ns; i++) {
+        for (total.time_ns = changes->items[i].time_ns;
+             i < changes->count && changes->items[i].time_ns == total.time_ns; i++) {
             total.bytes += changes->items[i].bytes;
             is_boundary |= changes->items[i].bytes == 0;
         }
@@ -171,7 +176,10 @@ static void keep_peaks(sqlite3_context *context)
 
 int gh_register_time_functions(sqlite3 *db)
 {
-    int result = sqlite3_create_function(db, "peak_changes", 3, SQLITE_UTF8, NULL, NULL, add_change, keep_peaks);
-    return result != SQLITE_OK ? result : sqlite3_create_window_function(db, "lane", 2, SQLITE_UTF8, NULL,
-                                                    take_lane, latest_lane, latest_lane, refuse_inverse, NULL);
+    int result =
+        sqlite3_create_function(db, "peak_changes", 3, SQLITE_UTF8, NULL, NULL, add_change, keep_peaks);
+    return result != SQLITE_OK
+               ? result
+               : sqlite3_create_window_function(db, "lane", 2, SQLITE_UTF8, NULL, take_lane, latest_lane,
+                                                latest_lane, refuse_inverse, NULL);
 }

@@ -23,6 +23,16 @@ function grid.plain(value)
   return type(value) == "number" and text.exact(value) or value == nil and "" or tostring(value)
 end
 
+---The columns that some row fills.
+---@param columns gpuhost.Column[]
+---@param rows table[]
+---@return gpuhost.Column[]
+function grid.filled(columns, rows)
+  return tables.filter(columns, function(column)
+    return tables.filter(rows, column.cell)[1]
+  end)
+end
+
 ---The width to fit: the terminal's, or COLUMNS; output for a file or a pipe has no limit.
 ---@return number
 local function available_width()
@@ -171,26 +181,40 @@ function grid.csv(keys, rows)
   return table.concat(lines, "\n") .. "\n"
 end
 
+---@alias gpuhost.Note [string, string[]] a label and its phrases
+
 ---Joins phrases with commas, starting a new line wherever the terminal would wrap: between phrases, or between the
 ---words of one that is too long for any line.
 ---@param label string
 ---@param phrases string[]
 ---@return string
 function grid.phrases(label, phrases)
-  local lines, width = { label }, available_width()
-  local function append(piece)
-    if #lines[#lines] > #label and text.width(lines[#lines] .. piece) + 1 > width then
-      lines[#lines + 1] = (" "):rep(#label)
-    end
-    lines[#lines] = lines[#lines] .. " " .. piece
-  end
+  label = ("%-9s"):format(label)
+  local parts, used, width = { label }, #label, available_width()
   for i, phrase in ipairs(phrases) do
     local piece = text.printable(phrase) .. (i < #phrases and "," or "")
     for part in piece:gmatch(#label + 1 + text.width(piece) > width and "[^ ]+" or ".+") do
-      append(part)
+      if used > #label and used + 1 + text.width(part) > width then
+        parts[#parts + 1], used = "\n" .. (" "):rep(#label), #label
+      end
+      parts[#parts + 1], used = " " .. part, used + 1 + text.width(part)
     end
   end
-  return table.concat(lines, "\n")
+  return table.concat(parts) .. "\n"
+end
+
+---The lines above or below a table.
+---@param notes gpuhost.Note[]
+---@param format string "table" or "markdown"
+---@return string
+function grid.notes(notes, format)
+  return table.concat(tables.map(notes, function(note)
+    local label, phrases = note[1] .. ":", note[2]
+    if format == "markdown" then
+      return ("- **%s** %s\n"):format(label, grid.markdown_text(text.printable(table.concat(phrases, ", "))))
+    end
+    return grid.phrases(label, phrases)
+  end))
 end
 
 return grid

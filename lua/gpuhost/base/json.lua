@@ -71,4 +71,17 @@ function json.encode(value, levels)
   return encode(value, levels or 0, "")
 end
 
+---A table's members on one line, such as "dtype=f32 shape=[2,3]".
+---@param members table<string, any>
+---@return string
+function json.as_settings(members)
+  return table.concat(
+    tables.map(tables.sorted_keys(members), function(key)
+      local value = members[key]
+      return key .. "=" .. (type(value) == "string" and value or json.encode(value):gsub(" ", ""))
+    end),
+    " "
+  )
+end
+
 return json

@@ -43,6 +43,16 @@ function tables.join(...)
   return joined
 end
 
+---@param listing string words with blanks between them
+---@return string[]
+function tables.words(listing)
+  local words = {}
+  for word in listing:gmatch("%S+") do
+    words[#words + 1] = word
+  end
+  return words
+end
+
 ---@param list any[]
 ---@param convert fun(item: any): any
 ---@return any[]

@@ -1,6 +1,5 @@
 -- gh.bench: warms up and samples the variants of one case in turn, and stores their results.
 local C = require("gpuhost.base.capi")
-local bench_report = require("gpuhost.report.bench")
 local check = require("gpuhost.base.check")
 local conditions = require("gpuhost.bench.conditions")
 local context = require("gpuhost.base.context")
@@ -14,6 +13,7 @@ local results = require("gpuhost.bench.results")
 local sampler = require("gpuhost.bench.sampler")
 local scope = require("gpuhost.tensor.scope")
 local sweep = require("gpuhost.bench.sweep")
+local json = require("gpuhost.base.json")
 local tables = require("gpuhost.base.tables")
 local trace = require("gpuhost.session.trace")
 local verdict = require("gpuhost.bench.verdict")
@@ -191,7 +191,7 @@ end
 ---@param result gpuhost.BenchResult
 ---@return string
 local function label_of(result)
-  local words = { result.name, bench_report.params_text(result.params), result.variant }
+  local words = { result.name, json.as_settings(result.params), result.variant }
   return (table.concat(words, " "):gsub("  +", " "):gsub(" $", ""))
 end
 

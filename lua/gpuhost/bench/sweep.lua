@@ -1,5 +1,4 @@
 -- gh.sweep: a loop over cases that shows its progress and outlives a case that fails.
-local bench_report = require("gpuhost.report.bench")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.cli.failure")
@@ -7,6 +6,7 @@ local log = require("gpuhost.base.log")
 local options = require("gpuhost.bench.options")
 local results = require("gpuhost.bench.results")
 local scope = require("gpuhost.tensor.scope")
+local json = require("gpuhost.base.json")
 local tables = require("gpuhost.base.tables")
 
 local sweep = {}
@@ -76,7 +76,7 @@ local function iterate(axes)
     index = index + 1
     if index <= count then
       local case = case_at(index)
-      log.info("[%d/%d] %s", index, count, bench_report.params_text(params_of(case)))
+      log.info("[%d/%d] %s", index, count, json.as_settings(params_of(case)))
       close_turn, open_sweeps = scope.open(owner), open_sweeps + 1
       return case
     end

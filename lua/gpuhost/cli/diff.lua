@@ -2,31 +2,23 @@
 local command = require("gpuhost.cli.command")
 local diff = require("gpuhost.diff")
 local errors = require("gpuhost.base.errors")
+local groupings = require("gpuhost.report.by")
 local host_options = require("gpuhost.cli.host_options")
 local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
 local output = require("gpuhost.base.output")
 local parser = require("gpuhost.cli.parser")
 local render = require("gpuhost.diff.render")
-local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local EXIT_CODES = { pass = 0, regression = 3, inconclusive = 4, incomparable = 4 }
-local DEFAULT_TABLE_ROWS = 15
+local declare = option.declare
 
 ---@param given string such as "10%"
 ---@return number? share
 local function parse_limit(given)
   local percent = tonumber(given:match("^([%d.]+)%%$") or "")
   return percent and percent / 100
-end
-
----@param key string
----@param declaration gpuhost.Option
----@param extras table?
----@return gpuhost.CheckedOption
-local function declare(key, declaration, extras)
-  return tables.merge(option.declare(key, declaration), extras)
 end
 
 local GRAMMAR = {
@@ -71,13 +63,14 @@ local GRAMMAR = {
 ---@return gpuhost.DiffOptions
 local function diff_options(values)
   local by = values.by or values.metric[1] and "metric"
-  if values.metric[1] and by ~= "metric" then
+  local grouping = by and groupings.get(by) or {}
+  if values.metric[1] and not grouping.shows_metrics then
     errors.usage("--metric does not go with --by %s", by)
-  elseif values.better and by ~= "metric" then
+  elseif values.better and not grouping.shows_metrics then
     errors.usage("--better goes with --metric or --by metric")
   elseif values.strict and not values.fail_above then
     errors.usage("--strict goes with --fail-above")
-  elseif values["in"] and (by == "bench" or by == "metric") then
+  elseif values["in"] and grouping.is_untraced then
     errors.usage("--in does not go with --by %s, whose rows belong to no range", by)
   end
   return {
@@ -97,10 +90,7 @@ return command.new(GRAMMAR, function(values, paths)
     errors.usage("diff takes two files or folders, got %s", text.counted(#paths, "argument"))
   end
   local built = diff.build(paths[1], paths[2], diff_options(values))
-
-  local is_for_people, by = values.format == "table" or values.format == "markdown", built.options.by
-  local top = values.top or is_for_people and by ~= "bench" and by ~= "metric" and DEFAULT_TABLE_ROWS or nil
-  output.write(render.diff(built, values.format, top))
+  output.write(render.diff(built, values.format, values.top))
   local exit_code = EXIT_CODES[built.outcome] or 0
   if exit_code ~= 0 and values.format ~= "table" then
     log.error("%s", render.outcome(built))

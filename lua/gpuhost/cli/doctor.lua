@@ -93,7 +93,7 @@ local function print_line(label, sentence)
   for phrase in (sentence .. ", "):gmatch("(.-), ") do
     phrases[#phrases + 1] = phrase
   end
-  output.write(grid.phrases(("%-9s"):format(label), phrases) .. "\n")
+  output.write(grid.phrases(label, phrases))
 end
 
 ---@param findings gpuhost.Finding[]

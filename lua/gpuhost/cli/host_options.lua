@@ -1,5 +1,6 @@
 -- The options that several commands share, in the groups that the help shows.
 local option = require("gpuhost.base.option")
+local groupings = require("gpuhost.report.by")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
 local run_options = require("gpuhost.session.run_options")
@@ -16,10 +17,7 @@ host_options.log_level = run_options.BY_KEY.log_level
 host_options.report = {
   title = "Report options",
   options = {
-    declare(
-      "by",
-      { choices = report.GROUPINGS, help = "what a row is (default: op; bench or kernel where that fits)" }
-    ),
+    declare("by", { choices = groupings.NAMES, help = "what a row is (default: op; bench or kernel where that fits)" }),
     declare("sort", { help = "a row's JSON key to sort on" }, { placeholder = "KEY" }),
     declare("top", { type = "integer", min = 0, help = "rows to show; 0 for all (default: 15; all in JSON and CSV)" }),
     declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),

@@ -34,7 +34,7 @@ end
 ---@return table
 local function describe_run(path)
   local file = run_file.open_own(path)
-  local facts, captures = file:facts(), run_file.query(file, "captures")[1]
+  local facts, captures = file:facts(), run_file.query(file, "report/captures")[1]
   file:close()
   return {
     file = path,

@@ -1,4 +1,5 @@
 -- The report that a run prints of itself.
+local cut = require("gpuhost.runfile.cut")
 local import = require("gpuhost.import")
 local output = require("gpuhost.base.output")
 local render = require("gpuhost.report.render")
@@ -7,23 +8,23 @@ local tables = require("gpuhost.base.tables")
 
 local run_report = {}
 
-local DIFF_ROWS = 15
-
 ---Without --by, a run that has no operators is shown by what it does have.
 ---@param path string
 ---@param options gpuhost.ReportOptions
 ---@param format string
+---@param last_ids table<string, integer>? only what has been added since, as for cut.added
 ---@return gpuhost.Report
 ---@return boolean has_other_views
-local function build(path, options, format)
+local function build(path, options, format, last_ids)
   local file = import.open(path)
-  local built = report.build(file, options)
+  local part = last_ids and cut.added(file, last_ids) or file
+  local built = report.build(part, options)
   local totals = built.totals
   local is_default_view = built.options.by == "op"
     and not (options.by or options["in"] or options.match or options.sort)
-  if is_default_view and totals.op_count == 0 and (format == "table" or built.run.source) then
+  if is_default_view and totals.op_count == 0 and (format == "table" or built.run.tool.unrecorded.operators) then
     local by = (totals.kernel_count or 0) > 0 and "kernel" or totals.range_count > 0 and "range" or "op"
-    built = report.build(file, tables.merge(options, { by = by }))
+    built = report.build(part, tables.merge(options, { by = by }))
   end
   file:close()
   return built, is_default_view and totals.op_count > 0
@@ -37,7 +38,7 @@ end
 local function diffs(original, path, format)
   local diff = require("gpuhost.diff")
   local views = { diff.build(original, path, { attribute = "thread" }) }
-  if views[1].options.by ~= "metric" and views[1].a.files[1].has.metric then
+  if not views[1].grouping.shows_metrics and views[1].a.files[1].has.metric then
     views[2] = diff.build(original, path, { attribute = "thread", by = "metric" })
     views[2].differences, views[2].problems, views[2].warnings = {}, {}, {} -- The first has said it.
   end
@@ -45,8 +46,7 @@ local function diffs(original, path, format)
     return not warning:find("--better", 1, true) -- That is an option of diff.
   end)
   return tables.map(views, function(built)
-    local is_cut = format ~= "json" and built.options.by ~= "bench" and built.options.by ~= "metric"
-    return require("gpuhost.diff.render").diff(built, format, is_cut and DIFF_ROWS or nil)
+    return require("gpuhost.diff.render").diff(built, format)
   end)
 end
 
@@ -76,8 +76,9 @@ end
 ---@param path string
 ---@param options gpuhost.ReportOptions
 ---@param format string
-function run_report.print_so_far(path, options, format)
-  local built = build(path, options, format)
+---@param last_ids table<string, integer>?
+function run_report.print_so_far(path, options, format, last_ids)
+  local built = build(path, options, format, last_ids)
   built.is_live = true
   output.write(render.report(built, format))
 end

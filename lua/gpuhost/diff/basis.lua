@@ -87,16 +87,15 @@ end
 ---@param trace gpuhost.Trace
 ---@param base gpuhost.Trace
 ---@param amount gpuhost.Amount
----@param by string
+---@param grouping gpuhost.Grouping
 ---@return gpuhost.Reading[]
-local function per_call(trace, base, amount, by)
+local function per_call(trace, base, amount, grouping)
   return tables.map(trace.whole.rows, function(sum)
     local base_calls = (base.whole.by_key[sum.key] or {}).calls
     local has_own_calls = not base_calls
-      or by == "op"
-      or by == "shape"
+      or grouping.diff.has_own_calls
       or amounts.is_about(sum.calls, amount.factor * base_calls)
-      or by == "kernel" and sum.calls == base_calls and trace.input_kernels[sum.name]
+      or grouping.ignores_owners and sum.calls == base_calls and trace.input_kernels[sum.name]
     if has_own_calls and not sum.is_total then
       return reading_of(trace, sum, math.max(sum.calls, 1))
     end
@@ -199,10 +198,10 @@ end
 
 ---@param a gpuhost.Side
 ---@param b gpuhost.Side
----@param by string
+---@param grouping gpuhost.Grouping
 ---@return gpuhost.Basis
 ---@return fun(run: gpuhost.SideRun): gpuhost.Reading[][] read gives the readings of each rank
-function basis.choose(a, b, by)
+function basis.choose(a, b, grouping)
   local a_fewest, a_most = basis.step_counts(a)
   local b_fewest, b_most = basis.step_counts(b)
   local fewest, chosen, amount_of = math.min(a_fewest, b_fewest), {}, nil
@@ -225,7 +224,7 @@ function basis.choose(a, b, by)
         if chosen.per == "step" then
           ranks[rank] = per_step(trace, chosen.is_outside_per_call)
         elseif amount_of then
-          ranks[rank] = per_call(trace, base[rank] or trace, amount_of[run], by)
+          ranks[rank] = per_call(trace, base[rank] or trace, amount_of[run], grouping)
         else
           ranks[rank] = tables.map(trace.whole.rows, function(sum)
             return reading_of(trace, sum, 1)

@@ -1,6 +1,7 @@
 -- Compares two sides row by row, and decides a gate.
 local basis = require("gpuhost.diff.basis")
 local conditions = require("gpuhost.diff.conditions")
+local groupings = require("gpuhost.report.by")
 local jobs = require("gpuhost.diff.jobs")
 local metrics = require("gpuhost.diff.metrics")
 local readings = require("gpuhost.diff.readings")
@@ -28,6 +29,7 @@ local LARGE_SHARE = 0.25
 ---@field a gpuhost.Side
 ---@field b gpuhost.Side
 ---@field options gpuhost.DiffOptions with `by` settled
+---@field grouping gpuhost.Grouping
 ---@field basis gpuhost.Basis
 ---@field is_nondeterministic boolean some run used a kernel that does not repeat bit for bit
 ---@field has_outside_rows boolean? some row is of work outside the steps
@@ -95,7 +97,7 @@ local function match_readings(built, read)
           matches[#matches + 1] = by_key[key]
         end
         local of_runs = by_key[key][run.label]
-        local better = options.by == "metric" and (options.better or metrics.classify(reading.name))
+        local better = built.grouping.shows_metrics and (options.better or metrics.classify(reading.name))
         place_of[key] = place_of[key] or #of_runs + 1
         of_runs[place_of[key]] = jobs.slower(of_runs[place_of[key]] or reading, reading, better == "higher")
       end
@@ -175,7 +177,7 @@ end
 ---@param built gpuhost.Diff
 ---@return fun(run: gpuhost.SideRun): gpuhost.Reading[][]
 local function trace_reader(built)
-  local chosen, read = basis.choose(built.a, built.b, built.options.by)
+  local chosen, read = basis.choose(built.a, built.b, built.grouping)
   built.basis = chosen
   if (chosen.hidden_ratio or 0) > 1 + (built.options.limit or 0.05) then
     local problem =
@@ -199,9 +201,9 @@ end
 
 ---@param built gpuhost.Diff
 local function note_conditions(built)
-  local a, b, by = built.a, built.b, built.options.by
+  local a, b = built.a, built.b
   built.differences, built.warnings = conditions.differences(a, b), conditions.warnings(a, b)
-  built.problems = tables.join(conditions.problems(a, b, by ~= "bench" and by ~= "metric"), jobs.problems(a, b))
+  built.problems = tables.join(conditions.problems(a, b, not built.grouping.is_untraced), jobs.problems(a, b))
   local kernels, sides = conditions.nondeterministic(a, b)
   built.is_nondeterministic = kernels ~= nil
   if kernels then
@@ -229,7 +231,8 @@ function diff.build(a_path, b_path, options)
   local a, b, by = side.read_both(a_path, b_path, options)
   options = tables.merge(options, { by = by })
   local built = { a = a, b = b, options = options, basis = {}, rows = {}, failing = {}, undecided = {} }
-  local is_traced = by ~= "bench" and by ~= "metric"
+  built.grouping = groupings.get(by)
+  local is_traced = not built.grouping.is_untraced
   note_conditions(built)
   readings.align_metrics(tables.join(a.files, b.files))
   local matches = match_readings(built, is_traced and trace_reader(built) or read_cases)

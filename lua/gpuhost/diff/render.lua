@@ -1,5 +1,6 @@
 -- A comparison as text, in each output format.
 local basis = require("gpuhost.diff.basis")
+local columns = require("gpuhost.report.columns")
 local diff_rows = require("gpuhost.diff.rows")
 local grid = require("gpuhost.base.grid")
 local json = require("gpuhost.base.json")
@@ -8,22 +9,13 @@ local text = require("gpuhost.base.text")
 
 local render = {}
 
-local KEYS = {}
-for key in
-  (
-    "name variant params a b unit ratio ratio_low ratio_high verdict gate better timer cache "
+local KEYS = tables.words(
+  "name variant params a b unit ratio ratio_low ratio_high verdict gate better timer cache "
     .. "a_runs b_runs a_calls b_calls case per"
-  ):gmatch("%S+")
-do
-  KEYS[#KEYS + 1] = key
-end
-local MEMBERS = tables.join(
-  { "a", "b", "by", "per", "limit", "outcome", "differences", "problems", "warnings", "counts" },
-  { "total", "elapsed", "rows" }
 )
+local MEMBERS = tables.words("a b by per limit outcome differences problems warnings counts total elapsed rows")
 local VERDICTS = { "slower", "faster", "same", "inconclusive", "new", "gone", "failed" }
-local TITLES =
-  { bench = "Benchmark", op = "Operator", shape = "Operator", kernel = "Kernel", range = "Range", metric = "Metric" }
+local DEFAULT_TRACE_ROWS = 15
 local MAX_PROBLEMS = 10
 
 ---@param key string
@@ -52,7 +44,8 @@ end
 ---@param rows table[]
 ---@return gpuhost.Column[] columns those that some row fills
 local function columns_for(built, rows)
-  local by, varies = built.options.by, {}
+  local grouping, varies = built.grouping, {}
+  local case = columns.heading(grouping, grouping.diff.case) or { "Case" }
   for _, row in ipairs(rows) do
     for _, key in ipairs({ "timer", "cache" }) do
       varies[key] = varies[key] or row ~= built.elapsed and row[key] ~= rows[1][key]
@@ -60,8 +53,8 @@ local function columns_for(built, rows)
   end
   local per = built.basis.per and "/" .. built.basis.per or ""
   local all = {
-    { title = TITLES[by], is_text = true, cell = field("name") },
-    { title = by == "shape" and "Input shapes" or "Case", is_text = true, cell = field("case") },
+    { title = grouping.title, is_text = true, cell = field("name") },
+    { title = case[1], is_text = true, cell = field("case") },
     { title = "Variant", is_text = true, cell = field("variant") },
     { title = "A" .. per, cell = figure("a") },
     { title = "B" .. per, cell = figure("b") },
@@ -91,20 +84,14 @@ local function columns_for(built, rows)
       expendable = 1,
       cell = function(row)
         local a, b = text.number(row.a_calls or 0), text.number(row.b_calls or 0)
-        return by ~= "bench" and by ~= "metric" and row ~= built.elapsed and (a == b and a or a .. " to " .. b) or nil
+        return not grouping.is_untraced and row ~= built.elapsed and (a == b and a or a .. " to " .. b) or nil
       end,
     },
-    { title = "Better", is_text = true, expendable = 1, cell = field(by == "metric" and "better" or "") },
+    { title = "Better", is_text = true, expendable = 1, cell = field(grouping.shows_metrics and "better" or "") },
     { title = "Timer", is_text = true, expendable = 2, cell = field(varies.timer and "timer" or "") },
     { title = "Cache", is_text = true, expendable = 2, cell = field(varies.cache and "cache" or "") },
   }
-  local used = {}
-  for _, column in ipairs(all) do
-    for _, row in ipairs(rows) do
-      used[#used + 1] = used[#used] ~= column and column.cell(row) and column or nil
-    end
-  end
-  return used
+  return grid.filled(all, rows)
 end
 
 ---The first `top` rows, and those that do not pass the gate.
@@ -243,16 +230,6 @@ local function footing(built, cut)
   return lines
 end
 
-local NOTES = {
-  table = function(note)
-    return grid.phrases(("%-9s"):format(note[1] .. ":"), note[2]) .. "\n"
-  end,
-  markdown = function(note)
-    local escaped = grid.markdown_text(text.printable(table.concat(note[2], ", ")))
-    return ("- **%s:** %s\n"):format(note[1], escaped)
-  end,
-}
-
 ---@param side gpuhost.Side
 ---@return table
 local function side_json(side)
@@ -294,9 +271,10 @@ end
 
 ---@param built gpuhost.Diff
 ---@param format "table"|"json"|"csv"|"markdown"
----@param top integer? 0 or nil for all rows
+---@param top integer? 0 for all rows, which is the default except in a trace's table
 ---@return string
 function render.diff(built, format, top)
+  top = top or format ~= "json" and format ~= "csv" and not built.grouping.is_untraced and DEFAULT_TRACE_ROWS or 0
   local rows, cut = visible_rows(built, top)
   if format == "json" then
     return as_json(built, rows)
@@ -311,9 +289,9 @@ function render.diff(built, format, top)
     )
   end
   rows[#rows + 1] = built.elapsed
-  local parts = { table.concat(tables.map(heading(built), NOTES[format])) }
+  local parts = { grid.notes(heading(built), format) }
   parts[#parts + 1] = #rows > 0 and grid[format](columns_for(built, rows), rows) or nil
-  parts[#parts + 1] = table.concat(tables.map(footing(built, cut), NOTES[format]))
+  parts[#parts + 1] = grid.notes(footing(built, cut), format)
   return table.concat(parts, "\n")
 end
 

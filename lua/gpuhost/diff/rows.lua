@@ -50,7 +50,7 @@ end
 ---@param row table
 ---@return boolean
 local function can_drift(built, row)
-  return built.is_nondeterministic and built.options.by == "metric" and metrics.is_computed(row.name)
+  return built.is_nondeterministic and built.grouping.shows_metrics and metrics.is_computed(row.name)
 end
 
 ---@param built gpuhost.Diff
@@ -60,7 +60,7 @@ end
 ---@return gpuhost.Ratio? compared nil if there is no ratio
 ---@return boolean is_unchanged
 local function compare(built, row, a, b)
-  local is_metric, drifts = built.options.by == "metric", can_drift(built, row)
+  local is_metric, drifts = built.grouping.shows_metrics, can_drift(built, row)
   local is_constant, is_positive = survey(a, b)
   local compared = { a = row.a, b = row.b, ratio = 1, low = 1, high = 1, is_repeated = true }
   if drifts and math.abs(row.b - row.a) <= rows.DRIFT * math.abs(row.a) then
@@ -191,12 +191,12 @@ end
 ---@param role gpuhost.RowRole
 ---@return table
 function rows.make(built, match, role)
-  local first, by, both = match.first, built.options.by, tables.join(match.A, match.B)
+  local first, both = match.first, tables.join(match.A, match.B)
   local row = { case = first.case, params = first.params, variant = first.variant, better = "lower", unit = "ns" }
   row.name = first.name .. (match.copy > 1 and " #" .. match.copy or "")
   row.a_calls, row.b_calls = pluck(match.A, "calls")[1], pluck(match.B, "calls")[1]
   local figure = "estimate"
-  if by == "bench" or by == "metric" then
+  if built.grouping.is_untraced then
     check_case(built, match, row)
     check_clocks(built, match, row)
   else
@@ -208,7 +208,7 @@ function rows.make(built, match, role)
       row.per = built.basis.per
     end
   end
-  if by == "metric" then
+  if built.grouping.shows_metrics then
     row.better, row.unit = built.options.better or metrics.classify(first.name), nil
   end
 

@@ -2,9 +2,11 @@
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local groupings = require("gpuhost.report.by")
 local import = require("gpuhost.import")
 local jobs = require("gpuhost.diff.jobs")
 local readings = require("gpuhost.diff.readings")
+local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 local traces = require("gpuhost.diff.traces")
 
@@ -14,7 +16,9 @@ local side = {}
 local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep" }, { "csv" }, { "json", "gz" } }
 -- Such as SIDE/job-1/node-2/rank-3.sqlite.
 local MOST_FOLDER_LEVELS = 3
-local VIEWS = { bench = "benchmarks", op = "ops", kernel = "kernels", range = "ranges", metric = "metrics" }
+-- Without --by, the first of these that fits is taken.
+local DEFAULTS = { "bench", "op", "kernel", "range", "metric" }
+local READERS = { bench = readings.of_benchmarks, metric = readings.of_metrics }
 
 ---@class gpuhost.SideFile
 ---@field facts table<string, any>
@@ -77,11 +81,11 @@ local function grouping_for(list, options)
     return options.by
   end
   local fallback
-  for by in (options["in"] and "op kernel range" or "bench op kernel range metric"):gmatch("%S+") do
+  for _, by in ipairs(DEFAULTS) do
     local count = #tables.filter(list, function(file)
-      return file.has[by]
+      return file.has[by] and not (options["in"] and READERS[by])
     end)
-    if count == #list or count > 0 and by == "bench" then
+    if count == #list or count > 0 and by == DEFAULTS[1] then
       return by
     end
     fallback = fallback or count > 0 and by
@@ -98,14 +102,12 @@ local function read_file(path, options)
   for _, source in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, text FROM sources"))) do
     read.sources[source.role == "script" and "" or files.name_of(source.path or "?")] = source.text
   end
-  for by, view in pairs(VIEWS) do
-    read.has[by] = #file:sql(("SELECT 1 FROM %s LIMIT 1"):format(view)) > 0
+  for _, by in ipairs(DEFAULTS) do
+    read.has[by] = run_file.has(file, groupings.get(by).diff.view)
   end
   read.by = grouping_for({ read }, options)
-  if read.by == "bench" then
-    read.readings = readings.of_benchmarks(file, read.facts)
-  elseif read.by == "metric" then
-    read.readings = readings.of_metrics(file, read.facts)
+  if READERS[read.by] then
+    read.readings = READERS[read.by](file, read.facts)
   else
     read.traces = traces.of(file, read.facts, tables.merge(options, { by = read.by }))
   end

@@ -67,7 +67,7 @@ local function read_work(file, list, site_ids)
     end
   end
   cut.set_windows(whole, windows)
-  run_file.each(whole, "step_work", function(row)
+  run_file.each(whole, "diff/step_work", function(row)
     local step = step_at[row.window_ns]
     if step and row.is_work == 1 then
       local work = step.work[row.name] or { calls = 0, ns = 0 }
@@ -132,9 +132,12 @@ end
 function steps.find(file)
   local whole = file.whole or file
   local ids, numbers = step_sites(whole)
-  local spans = tables.filter(ids[1] and run_file.query(whole, "step_spans", json.encode(ids)) or {}, function(span)
-    return not file.process or span.process == file.process
-  end)
+  local spans = tables.filter(
+    ids[1] and run_file.query(whole, "diff/step_spans", json.encode(ids)) or {},
+    function(span)
+      return not file.process or span.process == file.process
+    end
+  )
   local count, all, later = 0, {}, {}
   for _, list in ipairs(steps_by_process(spans, numbers)) do
     read_work(file, list, ids)

@@ -3,6 +3,7 @@ local call_tree = require("gpuhost.report.call_tree")
 local cut = require("gpuhost.runfile.cut")
 local elapsed = require("gpuhost.diff.elapsed")
 local errors = require("gpuhost.base.errors")
+local groupings = require("gpuhost.report.by")
 local own_work = require("gpuhost.diff.own_work")
 local report = require("gpuhost.report")
 local step_names = require("gpuhost.session.steps")
@@ -82,13 +83,14 @@ end
 ---@return integer missing_events
 local function add_up(file, options, is_of_steps)
   local built = report.build(file, { by = options.by, ["in"] = options["in"], attribute = options.attribute })
-  local totals, part, sums = built.totals, options.by == "range" and "total" or "self", no_sums()
+  local totals, grouping, sums = built.totals, built.grouping, no_sums()
+  local part = grouping.shows_ranges and "total" or "self"
   sums.wall_ns, sums.kernel_ns = totals.wall_ns or 0, totals.kernel_ns or 0
-  sums.elapsed = elapsed.of(built, is_of_steps or options["in"] ~= nil or not built.run.source)
+  sums.elapsed = elapsed.of(built, is_of_steps or options["in"] ~= nil or not built.run.tool.unrecorded.capture_bounds)
   for _, row in ipairs(built.rows) do
     if not step_names.number_in(row.name) then
-      local name = options.by == "range" and without_steps(row.path) or row.name
-      local case = options.by == "shape" and row.shapes or nil
+      local name = grouping.shows_ranges and without_steps(row.path) or row.name
+      local case = row[grouping.diff.case]
       add(sums, {
         key = name .. "\0" .. (case or ""),
         name = name,
@@ -123,10 +125,10 @@ end
 ---@param options gpuhost.DiffOptions
 local function count_work(trace, file, options)
   local part, within = cut.named_step(file, options["in"])
-  local tree, work, range_calls = call_tree.read(part, within, options.attribute, "shape"), {}, {}
+  local tree, work, range_calls = call_tree.read(part, within, options.attribute, groupings.get("shape")), {}, {}
   trace.work, trace.range_calls, trace.working_ranges, trace.input_kernels = work, range_calls, {}, {}
   local function makes_input(shapes)
-    return shapes == "[]" and not trace.facts.source -- Other tools need not have recorded shapes.
+    return shapes == "[]" and not trace.facts.tool.unrecorded.shapes
   end
   local function count(name, detail, calls, ns)
     local key = name .. "\0" .. (detail or "")

@@ -104,12 +104,9 @@ end
 ---@param views string[]
 ---@return boolean
 local function has_any(file, views)
-  for _, view in ipairs(views) do
-    if file:sql(("SELECT 1 FROM %s LIMIT 1"):format(view))[1] then
-      return true
-    end
-  end
-  return false
+  return tables.filter(views, function(view)
+    return run_file.has(file, view)
+  end)[1] ~= nil
 end
 
 ---@param file gpuhost.RunFile
@@ -129,7 +126,9 @@ end
 ---@param file gpuhost.RunFile
 ---@param destination string
 local function check_is_no_input(file, destination)
-  for _, input in ipairs(C.gh_path_kind(destination) == C.GH_PATH_FILE and run_file.query(file, "export/input_paths") or {}) do
+  for _, input in
+    ipairs(C.gh_path_kind(destination) == C.GH_PATH_FILE and run_file.query(file, "export/input_paths") or {})
+  do
     if C.gh_path_is_same(secrets.expand_home(tostring(input.path)), destination) then
       errors.raise("'%s' is an input of the run, which not even --force replaces", destination)
     end

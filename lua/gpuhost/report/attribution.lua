@@ -57,11 +57,10 @@ end
 ---around its launch. Buckets may be left with no calls.
 ---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree with all its kernels and calls still
----@param by_id table<integer, gpuhost.Site>
 ---@param attribute "thread"|"process"|nil
 ---@param is_by_range boolean? a pushed range also takes in the work of operators that are in no range
-function attribution.by_time(file, tree, by_id, attribute, is_by_range)
-  local buckets, total_ns, last_counted, count = {}, {}, {}, 0
+function attribution.by_time(file, tree, attribute, is_by_range)
+  local by_id, buckets, total_ns, last_counted, count = tree.by_id, {}, {}, {}, 0
   for _, bucket in ipairs(tables.join(tree.kernels, tree.calls)) do
     buckets[bucket.bucket] = bucket
   end

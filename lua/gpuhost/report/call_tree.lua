@@ -2,6 +2,7 @@
 local attribution = require("gpuhost.report.attribution")
 local errors = require("gpuhost.base.errors")
 local run_file = require("gpuhost.runfile")
+local sums = require("gpuhost.runfile.sums")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -16,7 +17,6 @@ local call_tree = {}
 ---@field shapes string?
 ---@field source string?
 ---@field calls integer
----@field first_ns integer
 ---@field self_host_ns integer?
 ---@field total_host_ns integer
 ---@field self_device_ns integer
@@ -27,7 +27,7 @@ local call_tree = {}
 ---@field peak_bytes integer?
 ---@field is_selected boolean
 ---@field is_named boolean? --in names it, not just a range around it
----@field is_untimed boolean it never ended, or is known by name only; its host times are then 0
+---@field is_untimed boolean? it never ended, or is known by name only; its host times are then 0
 
 ---@class gpuhost.SiteKernels
 ---@field site gpuhost.Site?
@@ -71,13 +71,12 @@ end
 
 ---The sites that have events in a part of a run. A range may have been shortened, so its self time is found anew.
 ---@param sites gpuhost.Site[]
----@param kernels { site_id: integer? }[] those of an imported graph have sites without events
----@param by_id table<integer, gpuhost.Site>
+---@param kernels gpuhost.SiteKernels[] those of an imported graph have sites without events
 ---@return gpuhost.Site[]
-local function present_in_part(sites, kernels, by_id)
+local function present_in_part(sites, kernels)
   local present, has_work = {}, {}
   for _, kernel in ipairs(kernels) do
-    local site = by_id[kernel.site_id]
+    local site = kernel.site
     while site and site.calls == 0 do
       has_work[site], site = true, site.parent
     end
@@ -98,28 +97,93 @@ local function present_in_part(sites, kernels, by_id)
   return present
 end
 
+local DURATION = "end_ns - start_ns"
+local RANGE_TOTALS =
+  { total_host_ns = { sum = DURATION }, self_host_ns = { sum = "self_ns" }, peak_bytes = { max = "peak_bytes" } }
+local WORK_TOTALS = { flops = { whole_sum = "flops" }, bytes = { whole_sum = "bytes" } }
+local SPAN_TOTALS = {
+  op_events = tables.merge(RANGE_TOTALS, WORK_TOTALS, { allocated_bytes = { sum = "allocated_bytes" } }),
+  range_events = RANGE_TOTALS,
+}
+local KERNEL_KEYS = { "site_id", "name_id", "grid_id", "block_id", "registers", "shared_bytes" }
+
 ---@param file gpuhost.RunFile
----@return gpuhost.Site[] sites
----@return table<integer, gpuhost.Site> by_id
----@return table<string, true> kinds those that occur with events
-local function read_sites(file)
-  local sites, by_id, kinds = run_file.query(file, "sites"), {}, {}
+---@param by_id table<integer, gpuhost.Site>
+---@return gpuhost.SiteKernels[]
+---@return gpuhost.SiteCalls[]
+local function read_work(file, by_id)
+  local kernels, calls, texts = {}, {}, {}
+  local function text_of(id)
+    if id and not texts[id] then
+      texts[id] = file:sql("SELECT text FROM names WHERE id = ?", id)[1] or {}
+    end
+    return id and texts[id].text
+  end
+  sums.each(
+    file,
+    "kernel_events",
+    KERNEL_KEYS,
+    tables.merge(WORK_TOTALS, { device_ns = { sum = DURATION } }),
+    function(sum)
+      sum.bucket = ("%d %d %d %d %d %d"):format(unpack(tables.map(KERNEL_KEYS, function(key)
+        return sum[key] or 0
+      end)))
+      sum.name, sum.grid, sum.block = text_of(sum.name_id) or "", text_of(sum.grid_id), text_of(sum.block_id)
+      kernels[#kernels + 1], sum.site, sum.device_ns = sum, by_id[sum.site_id], sum.device_ns or 0
+    end
+  )
+  for _, kind in ipairs({ "api", "overhead", "transfer" }) do
+    local events = kind == "api" and "api_call_events" or kind .. "_events"
+    sums.each(
+      file,
+      events,
+      { "site_id", "name_id" },
+      { total_ns = { sum = DURATION }, max_ns = { max = DURATION } },
+      function(sum)
+        sum.kind, sum.name, sum.bucket =
+          kind, text_of(sum.name_id) or "", ("%s %d %d"):format(kind, sum.site_id or 0, sum.name_id or 0)
+        calls[#calls + 1], sum.site, sum.total_ns = sum, by_id[sum.site_id], sum.total_ns or 0
+      end
+    )
+  end
+  return kernels, calls
+end
+
+---Reads all of a run, or of a part. A site's figures do not yet include those of the sites below it.
+---@param file gpuhost.RunFile
+---@return gpuhost.CallTree
+---@return table<string, true> kinds of the sites that have events; Nsight Compute's ranges have none
+local function read_all(file)
+  local sites, by_id, kinds = run_file.query(file, "report/sites"), {}, {}
   for _, site in ipairs(sites) do
-    site.parent, by_id[site.id] = by_id[site.parent_id], site
+    site.parent, by_id[site.id] = by_id[site.parent], site
     local outer_path = site.parent and site.parent.path or ""
     site.path = site.kind == "op" and outer_path or outer_path == "" and site.name or outer_path .. "/" .. site.name
-    site.self_device_ns, site.total_device_ns, site.is_selected = 0, 0, true
-    kinds[site.kind] = kinds[site.kind] or site.calls and true
-    site.calls, site.is_untimed = site.calls or 0, not site.total_host_ns
-    site.total_host_ns, site.allocated_bytes = site.total_host_ns or 0, site.allocated_bytes or 0
+    site.self_device_ns, site.total_device_ns, site.is_selected, site.calls, site.allocated_bytes = 0, 0, true, 0, 0
     if site.kind == "range" then
       site.flops, site.bytes = 0, 0
     end
   end
-  for _, row in ipairs(kinds.interval and kinds.op and run_file.query(file, "interval_kernels") or {}) do
-    by_id[row.site_id].total_device_ns = row.device_ns
+  for events, totals in pairs(SPAN_TOTALS) do
+    sums.each(file, events, { "site_id" }, totals, function(sum)
+      local site = by_id[sum.site_id] or { kind = "" }
+      site.calls, kinds[site.kind] = sum.calls, true
+      for key in pairs(totals) do
+        site[key] = sum[key] or site[key]
+      end
+    end)
   end
-  return file.windows and present_in_part(sites, run_file.query(file, "site_kernels"), by_id) or sites, by_id, kinds
+  for _, site in ipairs(sites) do
+    if not site.total_host_ns then
+      site.is_untimed, site.total_host_ns = true, 0
+    end
+  end
+  for _, row in ipairs(kinds.interval and kinds.op and run_file.query(file, "report/interval_kernels") or {}) do
+    (by_id[row.site_id] or {}).total_device_ns = row.device_ns
+  end
+  local kernels, calls = read_work(file, by_id)
+  sites = file.windows and present_in_part(sites, kernels) or sites
+  return { sites = sites, by_id = by_id, kernels = kernels, calls = calls, device_ns_by_name = {} }, kinds
 end
 
 ---@param sites gpuhost.Site[]
@@ -168,26 +232,24 @@ end
 ---@param is_whole boolean
 ---@return any[]
 local function of_selected_sites(items, is_whole)
-  local kept = {}
-  for _, item in ipairs(items) do
-    kept[#kept + 1] = item.calls > 0 and (is_whole or item.site and item.site.is_selected) and item or nil
-  end
-  return kept
+  return tables.filter(items, function(item)
+    return item.calls > 0 and (is_whole or item.site and item.site.is_selected)
+  end)
 end
 
 ---@param sites gpuhost.Site[]
 ---@param kind "range"|"interval"
 ---@param totals table<string, integer> raised to the kernel time of the outermost sites of this kind and each name
 local function add_up_by_name(sites, kind, totals)
-  local sums = {}
+  local ns_by_name = {}
   for _, site in ipairs(sites) do
     if site.kind == kind then
-      local outer = call_tree.enclosing(site, "range")
-      while outer and outer.name ~= site.name do
-        outer = call_tree.enclosing(outer, "range")
+      local outer = totals[site.name] and site.parent
+      while outer and not (outer.name == site.name and outer.kind == "range") do
+        outer = outer.parent
       end
-      sums[site.name] = (sums[site.name] or 0) + (outer and 0 or site.total_device_ns)
-      totals[site.name] = math.max(totals[site.name] or 0, sums[site.name])
+      ns_by_name[site.name] = (ns_by_name[site.name] or 0) + (outer and outer.is_selected and 0 or site.total_device_ns)
+      totals[site.name] = math.max(totals[site.name] or 0, ns_by_name[site.name])
     end
   end
 end
@@ -195,35 +257,30 @@ end
 ---@param file gpuhost.RunFile
 ---@param within string? a range's name, or the end of its path
 ---@param attribute "thread"|"process"|nil
----@param by string? the one grouping that it is for
+---@param grouping gpuhost.Grouping? the only one that the tree is for
 ---@return gpuhost.CallTree
-function call_tree.read(file, within, attribute, by)
-  local sites, by_id, kinds = read_sites(file)
-  local kernels = run_file.query(file, "site_kernels")
-  for _, kernel in ipairs(kernels) do
-    kernel.site, kernel.device_ns = by_id[kernel.site_id], kernel.device_ns or 0
+function call_tree.read(file, within, attribute, grouping)
+  local tree, kinds = read_all(file)
+  for _, kernel in ipairs(tree.kernels) do
     if kernel.site then
       kernel.site.self_device_ns = kernel.site.self_device_ns + kernel.device_ns
     end
   end
-  roll_up(sites)
-  local calls = run_file.query(file, "site_calls")
-  for _, call in ipairs(calls) do
-    call.site, call.total_ns = by_id[call.site_id], call.total_ns or 0
-  end
+  roll_up(tree.sites)
 
-  -- Where there are operators, a start/end range knows its own by their ids, and needs no times; but not
-  -- in an imported run, where that slow pass is left out if no range's figures are wanted.
-  local needs_times = not kinds.op or file:facts().source and (within or not by or by == "range")
+  -- A start/end range knows its operators by their ids, if the tool recorded that. Otherwise it takes a slow pass
+  -- over the launch times, which is left out if no range's figures are wanted.
+  local wants_ranges = within or not grouping or grouping.shows_ranges
+  local needs_times = not kinds.op or wants_ranges and file:facts().tool.unrecorded.operators
   local is_by_time = attribute == "process" and (kinds.range or kinds.interval) or kinds.interval and needs_times
-  local tree = { kernels = kernels, calls = calls, is_whole = not within, by_id = by_id, device_ns_by_name = {} }
-  tree.sites = within and select_within(sites, within, is_by_time == true) or sites
+  tree.is_whole, tree.sites = not within, within and select_within(tree.sites, within, is_by_time == true) or tree.sites
   add_up_by_name(tree.sites, "range", tree.device_ns_by_name)
   add_up_by_name(tree.sites, "interval", tree.device_ns_by_name)
   if is_by_time then
-    attribution.by_time(file, tree, by_id, attribute, by == "range")
+    attribution.by_time(file, tree, attribute, grouping and grouping.shows_ranges)
   end
-  tree.kernels, tree.calls = of_selected_sites(kernels, tree.is_whole), of_selected_sites(calls, tree.is_whole)
+  tree.kernels, tree.calls =
+    of_selected_sites(tree.kernels, tree.is_whole), of_selected_sites(tree.calls, tree.is_whole)
   return tree
 end
 
@@ -232,7 +289,7 @@ end
 ---@param within string
 ---@return gpuhost.Site[]
 function call_tree.sites_within(file, within)
-  return select_within((read_sites(file)), within, true)
+  return select_within(read_all(file).sites, within, true)
 end
 
 ---A site if it is an operator, or else the nearest one above it.
@@ -243,18 +300,6 @@ function call_tree.operator_at(site)
     site = site.parent
   end
   return site
-end
-
----The nearest selected site of one kind above a site.
----@param site gpuhost.Site
----@param kind "op"|"range"
----@return gpuhost.Site?
-function call_tree.enclosing(site, kind)
-  local outer = site.parent
-  while outer and outer.is_selected and outer.kind ~= kind do
-    outer = outer.parent
-  end
-  return outer and outer.is_selected and outer or nil
 end
 
 return call_tree

@@ -1,13 +1,10 @@
--- --by gap: the longest times in which a device ran nothing, and what the host was doing in each.
+-- What the host was doing in the times when a device ran nothing.
 local call_tree = require("gpuhost.report.call_tree")
 local cut = require("gpuhost.runfile.cut")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
-local text = require("gpuhost.base.text")
-local usage = require("gpuhost.report.usage")
 
--- ROWS are kept, unless --top asks for more.
-local gaps = { ROWS = 1000, MAX_ROWS = 100000, QUEUED = "(work was already queued)", UNTRACED = "(nothing traced)" }
+local gaps = { QUEUED = "(work was already queued)", UNTRACED = "(nothing traced)" }
 
 ---What one thread did in a gap. Sites that take more than half of it are nested, so the last is the innermost.
 ---@class gpuhost.HostTime
@@ -53,13 +50,14 @@ local function add_host_times(file, tree, rows)
   for _, row in ipairs(rows) do
     by_start[row.start_ns] = row
   end
+  local sql = run_file.text_of(file, "report/gap_host") -- Before the windows change, since this may set a part's.
   cut.set_windows(
     file,
     tables.map(tables.sorted_keys(by_start), function(start_ns)
       return { start_ns, start_ns + by_start[start_ns].idle_ns }
     end)
   )
-  run_file.each(file.whole or file, "gap_host", function(found)
+  run_file.stream(file, sql, false, function(found)
     local row, site = by_start[found.gap_ns], tree.by_id[found.site_id]
     if not row or row.process and row.process ~= found.process then
       return
@@ -73,7 +71,6 @@ local function add_host_times(file, tree, rows)
       time.site = site
     end
   end)
-  cut.set_windows(file, file.windows or {})
 end
 
 ---@param file gpuhost.RunFile
@@ -83,8 +80,8 @@ end
 function gaps.explain(file, tree, list)
   local by_device = {}
   local rows = tables.map(list, function(gap)
-    local previous = run_file.query(file.whole or file, "gap_work", gap.previous_key)[1] or {}
-    local following = run_file.query(file.whole or file, "gap_work", gap.next_key)[1] or {}
+    local previous = run_file.query(file.whole or file, "report/gap_work", gap.previous_key)[1] or {}
+    local following = run_file.query(file.whole or file, "report/gap_work", gap.next_key)[1] or {}
     local neighbour = following.process and following or previous
     local row = tables.merge(gap, { after = previous.name, before = following.name, threads = {} })
     row.process, row.launcher = neighbour.process, ("%s %s"):format(neighbour.process, neighbour.thread)
@@ -100,45 +97,5 @@ function gaps.explain(file, tree, list)
   end
   return rows
 end
-
----One row for all gaps but those shown, the ones that were not kept included.
----@param measured gpuhost.Usage
----@param shown table[]
----@return table?
-function gaps.rest(measured, shown)
-  local count, idle_ns = measured.gap_count - #shown, measured.totals.idle_ns
-  for _, row in ipairs(shown) do
-    idle_ns = idle_ns - row.idle_ns
-  end
-  local name = ("(%s more)"):format(text.number(count))
-  return count > 0 and { name = name, idle_ns = idle_ns, idle_share = idle_ns / measured.totals.idle_ns } or nil
-end
-
----@type gpuhost.Grouping
-gaps.grouping = {
-  keys = {
-    "name",
-    "device",
-    "start_ns",
-    "idle_ns",
-    "idle_share",
-    "range",
-    "operator",
-    "line",
-    "api_call",
-    "api_ns",
-    "after",
-    "before",
-  },
-  sort = "idle_ns",
-  sums = { "idle_ns", "idle_share" },
-  rows = function(tree, file)
-    local rows = gaps.explain(file, tree, usage.obstacle(file:facts()) and {} or tree.usage.gaps)
-    for _, row in ipairs(rows) do
-      row.idle_share = row.idle_ns / tree.usage.totals.idle_ns
-    end
-    return rows
-  end,
-}
 
 return gaps

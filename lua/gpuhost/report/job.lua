@@ -2,17 +2,21 @@
 local columns = require("gpuhost.report.columns")
 local findings = require("gpuhost.report.findings")
 local grid = require("gpuhost.base.grid")
+local groupings = require("gpuhost.report.by")
 local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
+local order = require("gpuhost.report.order")
+local overview = require("gpuhost.report.overview")
 local rank_rows = require("gpuhost.report.rank_rows")
 local render = require("gpuhost.report.render")
-local report = require("gpuhost.report")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local job = {}
 
----@class gpuhost.Job: gpuhost.Report with the rows, keys, options and findings of a report by rank
+local BY_RANK = groupings.get("rank")
+
+---@class gpuhost.Job: gpuhost.Report with the rows, options and findings of a report by rank
 ---@field reports gpuhost.Report[] in order of rank
 ---@field shows_reports boolean
 ---@field facts table<string, any>
@@ -64,8 +68,8 @@ end
 ---@param options gpuhost.ReportOptions
 ---@return gpuhost.ReportOptions
 function job.options_for_ranks(options)
-  local is_of_ranks = options.by == "rank"
-    or not options.by and options.sort and tables.contains(rank_rows.grouping.keys, options.sort)
+  local is_of_ranks = options.by and groupings.get(options.by).compares_ranks
+    or not options.by and tables.contains(BY_RANK.keys, options.sort)
   return is_of_ranks and { ["in"] = options["in"], attribute = options.attribute } or options
 end
 
@@ -80,10 +84,10 @@ function job.build(reports, options)
   local rows = tables.map(reports, function(built)
     return built.rank_row
   end)
-  local shows_reports = options.by ~= nil and options.by ~= "rank"
+  local shows_reports = options.by ~= nil and not groupings.get(options.by).compares_ranks
   local of_ranks = shows_reports and { ["in"] = options["in"] } or options
-  local built = { reports = reports, shows_reports = shows_reports, keys = rank_rows.grouping.keys, rows = {} }
-  built.options, built.run, built.totals, built.omitted = tables.merge(of_ranks, { by = "rank" }), {}, {}, {}
+  local built = overview.new({}, of_ranks, BY_RANK) --[[@as gpuhost.Job]]
+  built.reports, built.shows_reports = reports, shows_reports
   local clocks, are_apart = align(rows)
   rank_rows.judge(built, rows)
   local evidence = built.findings[1] and built.findings[1].evidence or {}
@@ -94,7 +98,7 @@ function job.build(reports, options)
     clocks = clocks,
     are_apart = are_apart,
   }
-  report.place_rows(built, rows)
+  order.apply(built, rows)
   return built
 end
 
@@ -129,7 +133,7 @@ local function as_json(built)
       job = json.object(built.facts, { "world_size", "rank_count", "straggler", "clocks" }),
       findings = findings.as_json(built.findings),
       rows = tables.map(built.rows, function(row)
-        return json.object(row, built.keys)
+        return json.object(row, BY_RANK.keys)
       end),
       reports = tables.map(built.reports, render.object),
     }, { "job", "findings", "rows", "reports" }),
@@ -147,7 +151,7 @@ local function rows_as_csv(built)
       rows[#rows + 1] = tables.merge(row, { rank = of_rank.run.rank })
     end
   end
-  return grid.csv(tables.join({ "rank" }, built.reports[1].keys), rows)
+  return grid.csv(tables.join({ "rank" }, built.reports[1].grouping.keys), rows)
 end
 
 ---@param built gpuhost.Job
@@ -157,14 +161,14 @@ function job.render(built, format)
   if format == "json" then
     return as_json(built)
   elseif format == "csv" then
-    return built.shows_reports and rows_as_csv(built) or grid.csv(built.keys, built.rows)
+    return built.shows_reports and rows_as_csv(built) or grid.csv(BY_RANK.keys, built.rows)
   end
   local heading, footing = notes_of(built)
   local rows = tables.join(built.rows, { built.omitted[built] })
   local parts = {
-    render.notes(heading, format),
+    grid.notes(heading, format),
     rows[1] and grid[format](columns.of(built), rows) or "No row matches.\n",
-    render.notes(footing, format),
+    grid.notes(footing, format),
   }
   for _, of_rank in ipairs(built.shows_reports and built.reports or {}) do
     parts[#parts + 1] = render.report(of_rank, format)

@@ -4,7 +4,7 @@ local run_file = require("gpuhost.runfile")
 
 local launches = {}
 
----A row of host/store/sql/launches.sql. Visitors may keep fields of their own in a range.
+---A row of launches.sql. Visitors may keep fields of their own in a range.
 ---@class gpuhost.Launch
 ---@field kind "range"|"kernel"|"transfer"|"api"|"wait"|"device_wait"
 ---@field from_ns integer on the host
@@ -53,7 +53,14 @@ function launches.visit(file, visitor)
     visitor.launch(row, around)
   end
   local is_by_process = visitor.attribute == "process" and 1 or 0
-  run_file.each(file, "launches", take, is_by_process, visitor.with_calls and 1 or 0, visitor.with_waits and 1 or 0)
+  run_file.each(
+    file,
+    "report/launches",
+    take,
+    is_by_process,
+    visitor.with_calls and 1 or 0,
+    visitor.with_waits and 1 or 0
+  )
   end_ranges(nil)
 end
 

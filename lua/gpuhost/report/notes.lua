@@ -1,20 +1,10 @@
 -- The lines above and below a report's table.
-local bench = require("gpuhost.report.bench")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local notes = {}
 
 local CONTENDED_SHARE, NOTABLE_OVERHEAD_SHARE = 0.1, 0.01
-
-local LATENCY_LEGEND = {
-  "means of one call",
-  "Wait is until the first kernel starts",
-  "Tail is from the last kernel's end to the range's",
-}
-local TOOL_NAMES = { nsys = "Nsight Systems", ncu = "Nsight Compute", kineto = "PyTorch profiler" }
-
----@alias gpuhost.Note [string, string[]] a label and its phrases
 
 ---The script and its arguments, as they could be typed again.
 ---@param run table<string, any>
@@ -48,10 +38,10 @@ function notes.heading(built)
       and run.attention .. " attention" .. (run.attention_reason and " (" .. run.attention_reason .. ")" or "")
   )
   local lines = {}
-  add(lines, (run.script or not run.source) and { "Run", { notes.command(run) } })
-  add(lines, run.source and { "Source", { TOOL_NAMES[run.source] or run.source, run.source_file } })
+  add(lines, (run.script or not run.tool.unrecorded.script) and { "Run", { notes.command(run) } })
+  add(lines, run.source and { "Source", { run.tool.title or run.source, run.source_file } })
   add(lines, run.rank and { "Rank", { run.rank .. (run.world_size and " of " .. run.world_size or ""), run.host } })
-  add(lines, (run.device or not run.source) and { "Device", device })
+  add(lines, (run.device or not run.tool.unrecorded.script) and { "Device", device })
   if run.status ~= "finished" and not built.is_live then
     add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
   end
@@ -74,7 +64,11 @@ local function traced(built)
   end
   local captures = totals.capture_count > 1 and " in " .. text.counted(totals.capture_count, "capture") or ""
   add(phrases, totals.wall_ns and text.duration(totals.wall_ns) .. (built.options["in"] and "" or captures))
-  add_time(totals.op_ns, (totals.op_count > 0 or not built.run.source) and totals.op_count, "operator")
+  add_time(
+    totals.op_ns,
+    (totals.op_count > 0 or not built.run.tool.unrecorded.operators) and totals.op_count,
+    "operator"
+  )
   add_time(totals.kernel_ns, totals.kernel_count, "kernel")
   add_time(totals.transfer_ns, totals.transfer_count ~= 0 and totals.transfer_count, "transfer")
   add(phrases, totals.peak_bytes and "peak memory " .. text.bytes(totals.peak_bytes))
@@ -113,24 +107,11 @@ local function device_time(built, device)
   return phrases
 end
 
----@param lines gpuhost.Note[] added to
----@param built gpuhost.Report
-local function add_devices(lines, built)
-  for _, device in ipairs(built.devices) do
-    if device.name ~= "cpu" then
-      local phrases = device_time(built, device)
-      add(lines, phrases[1] and { #built.devices > 1 and device.name or "GPU", phrases })
-    elseif built.options.by == "gap" and device.idle_ns then
-      add(lines, { "Idle", { text.duration(device.idle_ns) .. " with no kernel running" } })
-    end
-  end
-end
-
 ---Whatever makes the figures less than the whole truth.
 ---@param built gpuhost.Report
 ---@return string[]
 local function caveats(built)
-  local totals, phrases = built.totals, {}
+  local totals, unrecorded, phrases = built.totals, built.run.tool.unrecorded, {}
   local function add_launches(count, fate)
     add(
       phrases,
@@ -147,22 +128,20 @@ local function caveats(built)
   add_launches(totals.untimed, "without times")
   add(phrases, (totals.lost or 0) + totals.untimed > 0 and totals.kernel_ns and "so device times are too low")
   add(phrases, (totals.dropped or 0) > 0 and text.counted(totals.dropped, "event") .. " dropped")
-  if (totals.unattributed_ns or 0) > 0 and (totals.range_count > 0 or not built.run.source) then
+  if (totals.unattributed_ns or 0) > 0 and (totals.range_count > 0 or not unrecorded.operators) then
     add(phrases, text.duration(totals.unattributed_ns) .. " unattributed")
-    local may_help = tables.contains({ "nsys", "kineto", "record" }, built.run.source)
-      and built.options.attribute ~= "process"
-      and built.options.by ~= "kernel"
-    add(phrases, may_help and "--attribute process also counts other threads' launches")
+    local may_help = unrecorded.operators and not unrecorded.threads and not built.grouping.ignores_owners
+    add(
+      phrases,
+      may_help and built.options.attribute ~= "process" and "--attribute process also counts other threads' launches"
+    )
   end
   if built.run.graph_launch_count then
     local count, time = text.number(built.run.graph_launch_count), text.duration(built.run.graph_launch_ns or 0)
     add(phrases, ("graph launches (%s, %s) are in no figure"):format(count, time))
     add(phrases, "nsys --cuda-graph-trace=node records their kernels")
   end
-  add(
-    phrases,
-    built.run.source == "ncu" and "ncu times each kernel alone, by default with cold caches and locked clocks"
-  )
+  add(phrases, built.run.tool.caveat)
   add(
     phrases,
     totals.clock_step_ns > 0
@@ -189,12 +168,13 @@ end
 ---@param built gpuhost.Report
 ---@return gpuhost.Note[]
 function notes.footing(built)
-  local lines, overheads, warnings = built.options.by == "bench" and bench.notes(built.rows) or {}, {}, caveats(built)
-  add(lines, built.options.by == "latency" and built.rows[1] and { "Times", LATENCY_LEGEND })
-  add(lines, built.steps and { "Steps", built.steps })
+  local lines, overheads, warnings = {}, {}, caveats(built)
   add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
-  add_devices(lines, built)
-  add(lines, built.options.by == "rank" and built.rows[2] and { "Clocks", { "the processes share the trace's clock" } })
+  for _, device in ipairs(built.devices) do
+    local phrases = device.name ~= "cpu" and device_time(built, device) or {}
+    add(lines, phrases[1] and { #built.devices > 1 and device.name or "GPU", phrases })
+  end
+  lines = built.grouping.notes and built.grouping.notes(built, lines) or lines
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]
     add(overheads, ns > NOTABLE_OVERHEAD_SHARE * (built.totals.wall_ns or 0) and text.duration(ns) .. " " .. name)
@@ -202,7 +182,7 @@ function notes.footing(built)
   add(lines, #overheads > 0 and { "Overhead", overheads })
   add(lines, #warnings > 0 and { "Beware", warnings })
   lines = tables.join(lines, notes.verdicts(built))
-  if #built.metric_names > 0 and built.options.by ~= "metric" then
+  if #built.metric_names > 0 and not built.grouping.shows_metrics then
     add(lines, {
       "Metrics",
       tables.map(built.metric_names, function(name)

@@ -1,5 +1,4 @@
--- --by rank: a row for each rank of a job, which is a file of its own or one of a file's processes.
-local cut = require("gpuhost.runfile.cut")
+-- The figures by which the ranks of a job are compared.
 local json = require("gpuhost.base.json")
 local run_file = require("gpuhost.runfile")
 local steps = require("gpuhost.session.steps")
@@ -9,17 +8,9 @@ local usage = require("gpuhost.report.usage")
 
 local rank_rows = {}
 
-local TOTALS = {
-  "wall_ns",
-  "busy_ns",
-  "idle_ns",
-  "kernel_count",
-  "kernel_ns",
-  "compute_ns",
-  "communication_ns",
-  "communication_overlap_ns",
-  "peak_bytes",
-}
+rank_rows.TOTALS = tables.words(
+  "wall_ns busy_ns idle_ns kernel_count kernel_ns compute_ns communication_ns communication_overlap_ns peak_bytes"
+)
 
 ---Whether the host waits for other ranks in a range or operator of this name.
 ---@param name string
@@ -40,7 +31,7 @@ local function read_steps(file, tree)
   end
   return run_file.query(
     file,
-    "rank_steps",
+    "report/rank_steps",
     json.encode(json.object(numbers)),
     usage.sites(tree, "is_named") or json.encode(step_sites),
     json.encode(collectives),
@@ -75,7 +66,7 @@ function rank_rows.measure(built, file, tree)
       )
     or not file.process and run.device
     or nil
-  for _, key in ipairs(TOTALS) do
+  for _, key in ipairs(rank_rows.TOTALS) do
     row[key] = built.totals[key]
   end
   local lengths, host_count, host_ns = {}, 0, 0
@@ -98,44 +89,5 @@ function rank_rows.judge(built, rows)
   end
   built.findings, built.no_straggler_reason = { finding }, reason
 end
-
-local PROCESSES = [[SELECT DISTINCT process FROM %s
-  WHERE process IS NOT NULL AND (?1 IS NULL OR site_id IN (SELECT value FROM json_each(?1))) ORDER BY 1]]
-
----The processes that ran kernels or, if fewer than two did, those that have ranges.
----@param file gpuhost.RunFile
----@param tree gpuhost.CallTree
----@return integer[]
-local function processes(file, tree)
-  local found = {}
-  for _, events in ipairs({ "kernel_events", "range_events" }) do
-    local rows = #found < 2
-      and file:sql(run_file.in_part(file, PROCESSES:format(events)), usage.sites(tree, "is_selected"))
-    found = rows and #rows > #found and rows or found
-  end
-  return tables.map(found, function(row)
-    return row.process
-  end)
-end
-
----@type gpuhost.Grouping
-rank_rows.grouping = {
-  keys = tables.join(
-    { "name", "rank", "process", "host", "device", "file", "is_straggler", "start_ns" },
-    TOTALS,
-    { "host_collective_ns", "step_count", "median_step_ns" }
-  ),
-  sums = {},
-  rows = function(tree, file, options, build)
-    local whole, ids = file.whole or file, processes(file, tree)
-    local of_each = { by = "kernel", ["in"] = options["in"], attribute = options.attribute }
-    local rows = tables.map(#ids > 1 and ids or { false }, function(id)
-      local part = id and cut.process(whole, id) or whole
-      return build(part, of_each, true).rank_row
-    end)
-    cut.set_windows(file, file.windows or {})
-    return rows
-  end,
-}
 
 return rank_rows

@@ -1,13 +1,11 @@
 -- A report as text, in each output format.
-local bench = require("gpuhost.report.bench")
 local columns = require("gpuhost.report.columns")
 local findings = require("gpuhost.report.findings")
 local grid = require("gpuhost.base.grid")
 local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
-local report = require("gpuhost.report")
+local overview = require("gpuhost.report.overview")
 local tables = require("gpuhost.base.tables")
-local text = require("gpuhost.base.text")
 local usage = require("gpuhost.report.usage")
 
 local render = { FORMATS = { "table", "json", "csv", "markdown" } }
@@ -28,68 +26,25 @@ local function rows_with_summaries(built)
   return rows
 end
 
-local NOTE_WRITERS = {}
-
-function NOTE_WRITERS.table(label, phrases)
-  return grid.phrases(("%-9s"):format(label .. ":"), phrases)
-end
-
-function NOTE_WRITERS.markdown(label, phrases)
-  return ("- **%s:** %s"):format(label, grid.markdown_text(text.printable(table.concat(phrases, ", "))))
-end
-
----@param items gpuhost.Note[]
----@param format string "table" or "markdown"
----@return string
-function render.notes(items, format)
-  return table.concat(tables.map(items, function(item)
-    return NOTE_WRITERS[format](item[1], item[2]) .. "\n"
-  end))
-end
-
 ---@param built gpuhost.Report
 ---@param format string
 ---@return string
 local function for_people(built, format)
-  local parts, draw = { render.notes(notes.heading(built), format) }, grid[format]
+  local parts, none = { grid.notes(notes.heading(built), format) }, built.grouping.none
   if #built.rows > 0 then
-    parts[2] =
-      draw(built.options.by == "bench" and bench.columns(built.rows) or columns.of(built), rows_with_summaries(built))
-  elseif built.options.match then
-    parts[2] = "No row matches.\n"
-  elseif built.options.by == "bench" then
-    parts[2] = "This run has no benchmark.\n"
-  elseif built.options.by == "gap" then
-    parts[2] = ("No gap is known: %s.\n"):format(
-      usage.obstacle(built.run) or built.devices[1] and "the device was never idle" or "no kernel or copy was traced"
-    )
-  elseif built.options.by == "memory" then
-    parts[2] = "No allocation was traced.\n"
-  elseif built.options.by == "forward" and built.totals.op_count > 0 then
-    parts[2] = ("No backward operator was traced; --by op shows the %s.\n"):format(
-      text.counted(built.totals.op_count, "operator")
-    )
-  elseif built.options.by == "counter" then
-    parts[2] = "This run has no hardware counter; run --ncu collects them.\n"
-  elseif built.options.by == "latency" or built.options.by == "range" and built.run.source then
-    parts[2] = built.run.source == "ncu" and "Nsight Compute does not time ranges.\n" or "No range was traced.\n"
-  elseif
-    built.options.by == "api" or built.options.by == "kernel" and (built.totals.op_count > 0 or built.run.source)
-  then
-    parts[2] = ("No %s was traced.\n"):format(built.options.by == "api" and "GPU API call" or "kernel")
-  elseif built.totals.range_count > 0 and built.options.by ~= "metric" then
-    parts[2] = ("No operator was traced; --by range shows the %s.\n"):format(
-      text.counted(built.totals.range_count, "range")
-    )
+    parts[2] = grid[format](columns.of(built), rows_with_summaries(built))
+  else
+    local said = built.options.match and "No row matches." or type(none) == "string" and none or none and none(built)
+    parts[2] = said and said .. "\n"
   end
-  parts[#parts + 1] = render.notes(notes.footing(built), format)
+  parts[#parts + 1] = grid.notes(notes.footing(built), format)
   return table.concat(parts, "\n")
 end
 
 local RENDERERS = { table = for_people, markdown = for_people }
 
 function RENDERERS.csv(built)
-  return grid.csv(built.keys, built.rows)
+  return grid.csv(built.grouping.keys, built.rows)
 end
 
 ---What `--format json` prints, for json.encode.
@@ -101,14 +56,14 @@ function render.object(built)
   run.tool = nil -- It guides the report, and is no finding of the run.
   return json.object({
     run = json.object(run, tables.sorted_keys(tables.merge(run, { file = true, device = true }))),
-    totals = json.object(built.totals, report.TOTAL_KEYS),
+    totals = json.object(built.totals, overview.TOTAL_KEYS),
     devices = tables.map(built.devices, function(device)
       return json.object(device, usage.DEVICE_KEYS)
     end),
     findings = findings.as_json(built.findings),
     metrics = json.object(built.metrics, built.metric_names),
     rows = tables.map(built.rows, function(row)
-      return json.object(row, built.keys)
+      return json.object(row, built.grouping.keys)
     end),
   }, { "run", "totals", "devices", "findings", "metrics", "rows" })
 end

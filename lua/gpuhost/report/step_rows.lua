@@ -1,22 +1,15 @@
 -- Steps in the report by range: a row each, ahead of the ranges, which are added up over all steps.
-local steps = require("gpuhost.session.steps")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local step_rows = {}
 
----@param site gpuhost.Site
----@return boolean
-function step_rows.is_step(site)
-  return site.kind == "interval" and steps.number_in(site.name) ~= nil
-end
-
 ---Puts the steps first. A lone step has nothing to be told from, so it has a row only if the hooks chose it, or
 ---nothing else has one.
 ---@param rows table[] those of steps have `step`
----@param file gpuhost.RunFile
+---@param run table<string, any> its facts
 ---@return table[]
-function step_rows.lead(rows, file)
+function step_rows.lead(rows, run)
   local of_steps, others = {}, {}
   for _, row in ipairs(rows) do
     table.insert(row.step and of_steps or others, row)
@@ -24,7 +17,7 @@ function step_rows.lead(rows, file)
   local is_lone = #of_steps == 1
     and #others > 0
     and not of_steps[1].self_device_ns
-    and not (file:facts().profile_hooks or file:facts().source)
+    and not (run.profile_hooks or run.tool.unrecorded.script)
   return is_lone and others or tables.join(of_steps, others)
 end
 
@@ -39,10 +32,9 @@ end
 ---@param keeps_order boolean? otherwise the slowest comes first
 ---@return table[]
 local function ranked_steps(rows, keeps_order)
-  local ranked = {}
-  for _, row in ipairs(rows) do
-    ranked[#ranked + 1] = row.step and row or nil
-  end
+  local ranked = tables.filter(rows, function(row)
+    return row.step
+  end)
   if not keeps_order then
     table.sort(ranked, function(a, b)
       return time_of(a) > time_of(b) or time_of(a) == time_of(b) and a.step < b.step

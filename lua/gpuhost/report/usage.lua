@@ -147,14 +147,14 @@ end
 ---@param max_gaps integer
 ---@return gpuhost.Usage
 function usage.measure(file, tree, facts, max_gaps)
-  local has_calls = file:sql("SELECT 1 FROM api_call_events LIMIT 1")[1] ~= nil
-  local has_cpu_kernels = not facts.source or facts.device == "cpu"
+  local has_calls = run_file.has(file, "api_call_events")
+  local has_cpu_kernels = not facts.tool.unrecorded.cpu_kernels or facts.device == "cpu"
   local function pass(order)
-    local out, windows_sql = ffi.new("gh_usage *[1]"), run_file.text_of(file, "usage_windows")
+    local out, windows_sql = ffi.new("gh_usage *[1]"), run_file.text_of(file, "report/usage_windows")
     local windows = run_file.prepare(file, windows_sql, usage.sites(tree, "is_named"))
     local work = run_file.prepare(
       file,
-      run_file.text_of(file, "usage_work") .. order,
+      run_file.text_of(file, "report/usage_work") .. order,
       usage.sites(tree, "is_selected"),
       file.head and 1 or 0,
       has_cpu_kernels and 1 or 0,
@@ -172,8 +172,8 @@ function usage.measure(file, tree, facts, max_gaps)
     return converted
   end
   -- Sorting is most of the cost, and kernels alone are often stored in order.
-  local may_be_ordered = not file:sql("SELECT 1 FROM transfer_events LIMIT 1")[1]
-  return may_be_ordered and pass("") or assert(pass("ORDER BY 1, 2"))
+  local may_be_ordered = not run_file.has(file, "transfer_events")
+  return may_be_ordered and pass("") or assert(pass(" ORDER BY 1, 2"))
 end
 
 ---Why the run's times do not tell when a device was idle, if they do not.
@@ -181,7 +181,7 @@ end
 ---@return string?
 function usage.obstacle(run)
   return run.untimed_reason and "this run has no GPU times"
-    or (run.timeline or run.source == "ncu") and "Nsight Compute times each kernel alone"
+    or run.tool.unrecorded.timeline and run.tool.title .. " times each kernel alone"
     or run.graph_launch_count and "the kernels of this run's graphs were not traced"
     or nil
 end

@@ -94,8 +94,38 @@ end
 ---@param holes gpuhost.Window[]? leave out these times, and what was launched in them
 ---@return gpuhost.RunFile
 function cut.process(file, process, backlog_end_ns, holes)
-  local of_process = tables.merge(file, { whole = file, process = process, backlog_end_ns = backlog_end_ns, holes = holes })
+  local of_process =
+    tables.merge(file, { whole = file, process = process, backlog_end_ns = backlog_end_ns, holes = holes })
   return cut.part(setmetatable(of_process, getmetatable(file)), cut.ALWAYS)
+end
+
+---For a run that goes on: the part that was added after an earlier call. It costs nothing for the older rows.
+---@param file gpuhost.RunFile
+---@param last_ids table<string, integer> empty at first; left as the next call needs it
+---@return gpuhost.RunFile
+function cut.added(file, last_ids)
+  local clauses = { run_file.nearby(last_ids) }
+  for _, name in ipairs(run_file.EVENT_TABLES) do
+    clauses[#clauses + 1] = ("%s AS NOT MATERIALIZED (SELECT * FROM nearby_%s)"):format(name, name)
+  end
+  local head = ([[WITH RECURSIVE %s, capture_events AS (SELECT * FROM main.capture_events WHERE id > %d),
+    sites AS (SELECT * FROM main.sites WHERE id > %d
+              UNION SELECT above.* FROM sites JOIN main.sites AS above ON above.id = sites.parent_id)]]):format(
+    table.concat(clauses, ",\n"),
+    last_ids.captures or 0,
+    last_ids.sites or 0
+  )
+  for _, name in ipairs({ "sites", unpack(run_file.EVENT_TABLES) }) do
+    last_ids[name] = file:sql("SELECT max(id) AS id FROM " .. name)[1].id
+  end
+  last_ids.captures = (file:sql("SELECT id FROM capture_events WHERE NOT is_open ORDER BY id DESC LIMIT 1")[1] or {}).id
+  local function constant_head()
+    return head
+  end
+  return setmetatable(
+    { path = file.path, handle = file.handle, whole = file, head = constant_head },
+    getmetatable(file)
+  )
 end
 
 ---The sites of a run's steps.

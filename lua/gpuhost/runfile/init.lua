@@ -4,7 +4,9 @@ local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local json_reader = require("gpuhost.base.json_reader")
 local new_table = require("table.new")
+local tables = require("gpuhost.base.tables")
 
 local run_file = { opened_paths = {} } -- A set, for gpuhost.cli.failure.
 
@@ -138,7 +140,7 @@ end
 ---@param visit fun(row: table<string, any>)
 ---@param ... number|string|nil
 ---@return string[] columns
-local function stream(file, sql, is_exact, visit, ...)
+function run_file.stream(file, sql, is_exact, visit, ...)
   local query, has_row = run_file.prepare(file, sql, ...), ffi.new("bool[1]")
   local columns = column_names(query)
   must(file, C.gh_query_step(query, has_row))
@@ -162,10 +164,28 @@ end
 ---@return string[] columns
 function RunFile:sql(sql, ...)
   local rows = {}
-  local columns = stream(self, sql, true, function(row)
+  local columns = run_file.stream(self, sql, true, function(row)
     rows[#rows + 1] = row
   end, ...)
   return rows, columns
+end
+
+run_file.EVENT_TABLES = tables.words(
+  "range_events op_events api_call_events overhead_events mark_events metric_events kernel_events transfer_events"
+)
+
+---Common table expressions that give each table of events a second name, nearby_NAME. In a part of a run that name
+---has the rows in or near the part, while NAME has exactly the part's.
+---@param last_ids table<string, integer> by table: leave out the rows up to this one
+---@return string
+function run_file.nearby(last_ids)
+  return table.concat(
+    tables.map(run_file.EVENT_TABLES, function(name)
+      local test = last_ids[name] and (" WHERE id > %d"):format(last_ids[name]) or ""
+      return ("nearby_%s AS NOT MATERIALIZED (SELECT * FROM main.%s%s)"):format(name, name, test)
+    end),
+    ",\n"
+  )
 end
 
 ---A query on the private tables, made to see no more of them than the file has, if it is a part.
@@ -173,16 +193,16 @@ end
 ---@param sql string
 ---@return string
 function run_file.in_part(file, sql)
-  return file.head and file.head() .. "SELECT * FROM (\n" .. sql .. "\n)" or sql
+  local head = file.head and file.head() or sql:find("nearby_", 1, true) and "WITH " .. run_file.nearby({})
+  return head and head .. " SELECT * FROM (\n" .. sql .. "\n)" or sql
 end
 
 ---The text of a stored query, fitted to the file if the file is a part.
 ---@param file gpuhost.RunFile
----@param name string a path under lua/gpuhost without ".sql", such as "report/sites", or a name in host/store/sql
+---@param name string a path under lua/gpuhost without ".sql", such as "report/sites"
 ---@return string
 function run_file.text_of(file, name)
-  local folder = name:find("/") and "lua/gpuhost/" or "sql/"
-  return run_file.in_part(file, assert(files.embedded(folder .. name .. ".sql"), name))
+  return run_file.in_part(file, assert(files.embedded("lua/gpuhost/" .. name .. ".sql"), name))
 end
 
 ---The rows of a stored query, named as for run_file.text_of. Reports do arithmetic on them, so all numbers are doubles.
@@ -204,42 +224,33 @@ end
 ---@param visit fun(row: table<string, any>)
 ---@param ... any
 function run_file.each(file, name, visit, ...)
-  stream(file, run_file.text_of(file, name), false, visit, ...)
+  run_file.stream(file, run_file.text_of(file, name), false, visit, ...)
 end
 
+---Whether a view or a table of the whole run has a row.
 ---@param file gpuhost.RunFile
----@param encoded string
----@return any
-function run_file.decode_json(file, encoded)
-  local root, by_id = nil, {}
-  for _, part in ipairs((file:sql("SELECT id, parent, key, type, atom FROM json_tree(?)", encoded))) do
-    local value = (part.type == "object" or part.type == "array") and {} or part.atom
-    if part.type == "true" or part.type == "false" then
-      value = part.type == "true"
-    end
-    by_id[part.id] = value
-    if part.parent then
-      local holder = by_id[part.parent]
-      holder[type(part.key) == "number" and part.key + 1 or part.key] = value
-    else
-      root = value
-    end
+---@param from string what follows FROM
+---@return boolean
+function run_file.has(file, from)
+  return file:sql(("SELECT 1 FROM %s LIMIT 1"):format(from))[1] ~= nil
+end
+
+---The list or object in one of a run file's JSON values; an empty table for anything else.
+---@param file gpuhost.RunFile
+---@param encoded string?
+---@return table
+---@return boolean is_sound it was a list or an object, or missing
+function run_file.json_table(file, encoded)
+  local ok, value = pcall(json_reader.read, encoded or "[]", "line")
+  if not ok then
+    errors.raise("'%s' is damaged: it holds malformed JSON", file.path)
   end
-  return root
+  return type(value) == "table" and value or {}, type(value) == "table"
 end
 
 local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides", "tool" }
-local NUMBER_FACTS = {
-  "cpu_wait_share",
-  "exit_code",
-  "graph_launch_count",
-  "graph_launch_ns",
-  "local_rank",
-  "rank",
-  "seed",
-  "threads",
-  "world_size",
-}
+local NUMBER_FACTS =
+  tables.words("cpu_wait_share exit_code graph_launch_count graph_launch_ns local_rank rank seed threads world_size")
 
 ---The `run` view as a table, with numbers and JSON values decoded. `tool` is always a table: it has the `title` and
 ---`caveat` of a gpuhost.ToolDeclaration unless gpuhost ran the script itself, and `unrecorded` as a set of words.
@@ -250,8 +261,7 @@ function RunFile:facts()
     facts[tostring(row.key)] = row.value
   end
   for _, key in ipairs(LIST_FACTS) do
-    local value = facts[key] and run_file.decode_json(self, facts[key])
-    facts[key] = type(value) == "table" and value or {}
+    facts[key] = run_file.json_table(self, facts[key])
   end
   for _, key in ipairs(NUMBER_FACTS) do
     facts[key] = tonumber(facts[key] or "")

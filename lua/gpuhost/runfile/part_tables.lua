@@ -26,7 +26,8 @@ local ON_HOST = {
 local ON_DEVICE = { kernel_events = IS_NEARBY_WORK, transfer_events = IS_NEARBY_WORK }
 
 -- The call that replays a graph may be over before the graph's operators begin.
-local ADD_GRAPH_LAUNCHES = [[INSERT OR IGNORE INTO nearby_api_call_events SELECT * FROM main.api_call_events WHERE id IN (
+local ADD_GRAPH_LAUNCHES =
+  [[INSERT OR IGNORE INTO nearby_api_call_events SELECT * FROM main.api_call_events WHERE id IN (
   SELECT api_call_id FROM nearby_kernel_events WHERE graph_node
   UNION SELECT api_call_id FROM nearby_transfer_events WHERE graph_node)]]
 
@@ -34,11 +35,6 @@ local DESCRIBE = [[CREATE TEMP TABLE part AS
   SELECT ? AS site_ids, ? AS process, ? AS backlog_end_ns, ? AS to_ns, ? AS spans]]
 
 local IS_SMALL = "SELECT 2 * (?2 - ?1) < max(end_ns) - min(start_ns) AS is_small FROM capture_events"
-
--- Hides the copies from a part that is too large to be worth copying.
-local ALL_IS_NEARBY = table.concat(tables.map(tables.sorted_keys(tables.merge(ON_HOST, ON_DEVICE)), function(name)
-  return ("nearby_%s AS NOT MATERIALIZED (SELECT * FROM main.%s),\n"):format(name, name)
-end))
 
 ---What one connection's tables hold. All parts of a file share them, and take turns.
 ---@type table<ffi.cdata*, { of_windows: gpuhost.Window[]?, from_ns: integer?, to_ns: integer? }>
@@ -92,7 +88,8 @@ function part_tables.attach(part, site_ids)
   local whole, windows = assert(part.whole), tables.join(part.windows) -- A copy, which identifies the part.
   local from_ns, to_ns = windows[1] and windows[1][1], windows[1] and windows[#windows][2]
   local is_small = whole:sql(IS_SMALL, from_ns, to_ns)[1].is_small == 1
-  local head = "WITH " .. (is_small and "" or ALL_IS_NEARBY) .. assert(files.embedded("lua/gpuhost/runfile/cut.sql"))
+  local uncopied = is_small and "" or run_file.nearby({}) .. ",\n" -- A large part is not worth copying.
+  local head = "WITH " .. uncopied .. assert(files.embedded("lua/gpuhost/runfile/cut.sql"))
   local spans = json.encode(site_ids and { { from_ns or 0, to_ns or 0 } } or windows)
 
   local function load()
@@ -104,7 +101,7 @@ function part_tables.attach(part, site_ids)
     if is_small and not (held.from_ns and held.from_ns <= from_ns and held.to_ns >= to_ns) then
       held.from_ns = nil -- In case a copy fails.
       copy_rows(whole, ON_HOST, from_ns, to_ns)
-      local work = whole:sql(run_file.text_of(whole, "runfile/nearby_work"), from_ns, to_ns)[1]
+      local work = whole:sql(assert(files.embedded("lua/gpuhost/runfile/nearby_work.sql")), from_ns, to_ns)[1]
       copy_rows(whole, ON_DEVICE, work.from_ns, work.to_ns, work.edges)
       execute(whole, ADD_GRAPH_LAUNCHES)
       held.from_ns, held.to_ns = from_ns, to_ns

@@ -54,9 +54,8 @@ function stored_run.read(path)
     end
   end
   local function decoded(key, fits)
-    local value = facts[key] and run_file.decode_json(file, facts[key]) or {}
-    local is_sound = type(value) == "table"
-    for _, item in pairs(is_sound and value or {}) do
+    local value, is_sound = run_file.json_table(file, facts[key])
+    for _, item in pairs(value) do
       is_sound = is_sound and fits(item)
     end
     if not is_sound then

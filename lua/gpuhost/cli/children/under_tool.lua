@@ -107,7 +107,7 @@ local function gather_facts(line, paths, exit_code)
   for _, row in ipairs((file:sql("SELECT key, value FROM run"))) do
     known[row.key] = row.value
   end
-  for _, data_file in ipairs(run_file.decode_json(file, known.data_files or "[]")) do
+  for _, data_file in ipairs(run_file.json_table(file, known.data_files)) do
     inputs.note(secrets.expand_home(data_file.path))
   end
   for _, source in ipairs((file:sql("SELECT path FROM sources"))) do

@@ -32,6 +32,7 @@ local transcript = require("gpuhost.cli.repl.transcript")
 local commands = { script_arguments = {} }
 
 local profile_count, saved_paths = 0, {}
+local profiled_ids = {} -- Where the run file ended at the last :profile, so that the next reads only what is new.
 
 ---@param code string an expression or statements
 ---@return string function_source
@@ -72,7 +73,8 @@ local function time(code)
 end
 
 ---@param words string[]
-local function report(words)
+---@param last_ids table<string, integer>?
+local function report(words, last_ids)
   local grammar = { usage = ":report [options]", groups = { host_options.report } }
   if parser.wants_help(grammar, words) then
     return output.write(parser.help(grammar))
@@ -81,7 +83,7 @@ local function report(words)
   if positional[1] then
     errors.usage("unexpected argument '%s'; :report --help lists the options", positional[1])
   end
-  run_report.print_so_far(current_file(), host_options.report_options(values), values.format)
+  run_report.print_so_far(current_file(), host_options.report_options(values), values.format, last_ids)
 end
 
 ---@param code string
@@ -90,7 +92,7 @@ local function profile(code)
   profile_count = profile_count + 1
   local name = "profile " .. profile_count
   entry.call(("gh.profile(gh.range, %q, %s)"):format(name, body))
-  report({ "--in", name })
+  report({ "--in", name }, profiled_ids)
 end
 
 ---@param query string

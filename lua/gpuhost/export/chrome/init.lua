@@ -24,7 +24,7 @@ local DEVICES = [[SELECT id, sum(bytes) AS old_bytes FROM (
 ---@return integer[] ids
 local function misfits(file, last_ns)
   local ids, open = {}, {}
-  if #file:sql("SELECT 1 FROM sites WHERE kind = 2 LIMIT 1") == 0 then
+  if not run_file.has(file, "sites WHERE kind = 2") then
     return ids
   end
   run_file.each(file, "export/chrome/range_spans", function(range)

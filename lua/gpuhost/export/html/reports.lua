@@ -1,10 +1,11 @@
 -- The page's summary, tables and measured points. All come from reports, so they agree with `gpuhost report`.
-local bench = require("gpuhost.report.bench")
 local columns = require("gpuhost.report.columns")
 local files = require("gpuhost.files")
+local groupings = require("gpuhost.report.by")
 local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
 local report = require("gpuhost.report")
+local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -12,25 +13,6 @@ local reports = {}
 
 -- In a tree, under each range.
 local MOST_ROWS = 2000
-
-local PLOTTED = { op = true, shape = true, kernel = true, bench = true }
-
--- What must have a row for a grouping to say anything.
-local NEEDS = {
-  op = "ops",
-  shape = "sites WHERE shapes_id",
-  line = "sites WHERE source_id",
-  forward = "ops",
-  kernel = "kernels",
-  range = "sites WHERE kind <> 1",
-  latency = "api_calls",
-  api = "api_calls",
-  bench = "benchmarks",
-  counter = "counters",
-  metric = "metrics",
-  memory = "allocations",
-  rank = "(SELECT DISTINCT process FROM kernel_events UNION SELECT process FROM range_events LIMIT 1, 1)",
-}
 
 ---The same file, but it runs a query only once, however many reports ask. Its parts inherit that.
 ---@param file gpuhost.RunFile
@@ -73,7 +55,7 @@ end
 ---@param general table<string, true> the labels of the notes that the summary has
 ---@return table
 local function table_of(built, general)
-  local list = built.options.by == "bench" and bench.columns(built.rows) or columns.of(built)
+  local list, grouping = columns.of(built), built.grouping
   local function cells_of(row)
     return tables.map(list, function(column)
       return shown(column.cell(row))
@@ -81,8 +63,7 @@ local function table_of(built, general)
   end
   local rows, omitted = {}, {}
   for i, row in ipairs(built.rows) do
-    rows[i] = { cells = cells_of(row), depth = built.options.by == "range" and row.depth or nil }
-    rows[i].span = built.options.by == "gap" and { row.start_ns, row.idle_ns } or nil
+    rows[i] = { cells = cells_of(row), depth = row.depth, span = grouping.gap_of and grouping.gap_of(row) }
     omitted[#omitted + 1] = built.omitted[row] and shown(row.name) .. " " .. built.omitted[row].name
   end
   omitted[#omitted + 1] = built.omitted[built] and built.omitted[built].name:match("%((.*)%)") .. " rows"
@@ -92,6 +73,7 @@ local function table_of(built, general)
   lines[#lines + 1] = omitted[1] and { "Left out", omitted }
   return {
     by = built.options.by,
+    tab = grouping.tab,
     columns = tables.map(list, function(column)
       return { title = column.title, is_text = column.is_text }
     end),
@@ -100,7 +82,7 @@ local function table_of(built, general)
   }
 end
 
----@param row table of one of the PLOTTED groupings
+---@param row table of a grouping that is plotted
 ---@return table
 local function point_of(row)
   ---@type table<string, any>
@@ -115,7 +97,7 @@ local function point_of(row)
     for i, key in ipairs(row.params.keys) do
       local value = row.params.members[key]
       point.params[i] =
-        { shown(key), type(value) == "number" and value or shown(bench.params_text({ [""] = value }):sub(2)) }
+        { shown(key), type(value) == "number" and value or shown(json.as_settings({ [""] = value }):sub(2)) }
     end
   end
   return point
@@ -125,7 +107,7 @@ end
 ---@param by string
 ---@return gpuhost.Report
 local function build(file, by)
-  local takes_in = file.is_reportable and by ~= "metric"
+  local takes_in = file.is_reportable
   local built = report.build(
     takes_in and file.whole or file,
     { by = by, top = MOST_ROWS, ["in"] = takes_in and file.within or nil }
@@ -142,13 +124,14 @@ function reports.read(file)
   for _, line in ipairs(footing) do
     general[line[1] .. table.concat(line[2])] = true
   end
-  for _, by in ipairs(report.GROUPINGS) do
-    local is_possible = not NEEDS[by] or #file:sql(("SELECT 1 FROM %s LIMIT 1"):format(NEEDS[by])) > 0
-    local is_wanted = is_possible and not (file.within and (by == "bench" or by == "metric"))
-    local built = is_wanted and (by == "kernel" and main or build(file, by))
-    if built and built.rows[by == "rank" and 2 or 1] then
+  for _, by in ipairs(groupings.NAMES) do
+    local grouping = groupings.get(by)
+    local is_wanted = (not grouping.needs or run_file.has(file, grouping.needs))
+      and not (file.within and grouping.is_untraced)
+    local built = is_wanted and (grouping == main.grouping and main or build(file, by))
+    if built and built.rows[grouping.compares_ranks and 2 or 1] then
       listed[#listed + 1] = table_of(built, general)
-      points[by] = PLOTTED[by] and tables.map(built.rows, point_of) or nil
+      points[by] = grouping.is_plotted and tables.map(built.rows, point_of) or nil
     end
   end
   return {

@@ -1,21 +1,5 @@
 // The tables of `gpuhost report`, one for each --by, which sort, filter and fold.
 
-const TABLE_TITLES = {
-  op: "Operators",
-  shape: "Shapes",
-  kernel: "Kernels",
-  range: "Ranges",
-  line: "Lines",
-  api: "API calls",
-  bench: "Benchmarks",
-  latency: "Latency",
-  forward: "Backward",
-  counter: "Counters",
-  metric: "Metrics",
-  rank: "Ranks",
-  memory: "Peak memory",
-  gap: "Idle gaps",
-};
 const ROWS_AT_ONCE = 200;
 const UNIT_SIZES = new Map([
   ...TIME_UNITS.map((unit, i) => [unit, 1000 ** i]),
@@ -154,7 +138,7 @@ function showTables(listed, timeline) {
     shown.draw();
   };
   const tabs = choices(
-    ordered.map(({ by }) => TABLE_TITLES[by] ?? by),
+    ordered.map(({ tab }) => tab),
     (place) => {
       shown = made[place] ??= new Table(ordered[place], timeline);
       holder.replaceChildren(shown.element);

@@ -23,10 +23,15 @@ local COLUMNS = "SELECT name FROM pragma_table_info(?, 'export') WHERE dflt_valu
 ---@param row table<string, any> by column; other keys are ignored, and so are the columns that have a default
 function Database:add(name, row)
   if not self.inserts[name] then
-    local out, columns = ffi.new("gh_query *[1]"), tables.map(self.connection:sql(COLUMNS, name), function(column)
-      return column.name
-    end)
-    local sql = ("INSERT INTO export.%s (%s) VALUES (?%s)"):format(name, table.concat(columns, ","), (",?"):rep(#columns - 1))
+    local out, columns =
+      ffi.new("gh_query *[1]"), tables.map(self.connection:sql(COLUMNS, name), function(column)
+        return column.name
+      end)
+    local sql = ("INSERT INTO export.%s (%s) VALUES (?%s)"):format(
+      name,
+      table.concat(columns, ","),
+      (",?"):rep(#columns - 1)
+    )
     output.must(self.job, C.gh_stage_prepare(self.connection.handle, sql, out))
     self.inserts[name] = { statement = out[0], columns = columns }
   end
@@ -57,7 +62,8 @@ function database.with(job, schema, fill)
   local path, out = job.path .. (output.is_gzip(job) and ".plain" or ""), ffi.new("gh_reader *[1]")
   open(job, path, "wb"):close()
   output.must(job, C.gh_stage_open(out))
-  local opened = setmetatable({ job = job, connection = run_file.wrap(out[0], job.destination), inserts = {} }, Database)
+  local opened =
+    setmetatable({ job = job, connection = run_file.wrap(out[0], job.destination), inserts = {} }, Database)
   local ok, problem = pcall(function()
     opened.connection:sql("ATTACH ? AS export", (path:gsub("^file:", "./file:"))) -- Or it would be read as a URI.
     output.must(job, C.gh_stage_execute(out[0], "PRAGMA export.journal_mode = OFF; PRAGMA export.synchronous = FULL"))

@@ -1,4 +1,4 @@
--- All kernels and transfers of the whole run, for store/query/usage.c, which needs them ORDER BY 1, 2.
+-- All kernels and transfers in or near the part of the run, for store/query/usage.c, which needs them ORDER BY 1, 2.
 -- Selected are those of the sites in the JSON list ?1, unless that is NULL, and in the part, if ?2.
 -- The device is -1 for the CPU, which has kernels only if ?3, and -2 if it is unknown. A transfer's key is negative.
 -- ?4 is a JSON list of the names of communication kernels.
@@ -7,7 +7,7 @@ SELECT iif(?3 AND e.grid_id IS NULL AND e.api_call_id IS NULL, -1, coalesce(e.de
        iif(?1 IS NULL OR e.site_id IN (SELECT value FROM json_each(?1)),
            iif(?2, EXISTS (SELECT 1 FROM kernel_events WHERE id = e.id), 1), 0),
        e.process, e.stream, call.start_ns, coalesce(call.end_ns, call.start_ns)
-FROM main.kernel_events AS e LEFT JOIN main.api_call_events AS call ON call.id = e.api_call_id
+FROM nearby_kernel_events AS e LEFT JOIN main.api_call_events AS call ON call.id = e.api_call_id
 WHERE e.end_ns >= e.start_ns
 UNION ALL
 SELECT coalesce(e.device, -2), e.start_ns, e.end_ns, -e.id,
@@ -15,5 +15,5 @@ SELECT coalesce(e.device, -2), e.start_ns, e.end_ns, -e.id,
        iif(?1 IS NULL OR e.site_id IN (SELECT value FROM json_each(?1)),
            iif(?2, EXISTS (SELECT 1 FROM transfer_events WHERE id = e.id), 1), 0),
        e.process, e.stream, call.start_ns, coalesce(call.end_ns, call.start_ns)
-FROM main.transfer_events AS e LEFT JOIN main.api_call_events AS call ON call.id = e.api_call_id
+FROM nearby_transfer_events AS e LEFT JOIN main.api_call_events AS call ON call.id = e.api_call_id
 WHERE e.end_ns >= e.start_ns

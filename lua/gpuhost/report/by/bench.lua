@@ -1,10 +1,9 @@
--- The report's rows and columns for benchmarks.
+-- --by bench: a row for each case and variant that gh.bench measured.
+local grid = require("gpuhost.base.grid")
 local json = require("gpuhost.base.json")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
-
-local bench = {}
 
 local MOST_NAMED_CASES = 2
 
@@ -14,69 +13,6 @@ local Warnings = {
   end,
   __lt = function(a, b)
     return #a < #b
-  end,
-}
-
----Such as "dtype=f32 n=1024".
----@param params table<string, any>
----@return string
-function bench.params_text(params)
-  return table.concat(
-    tables.map(tables.sorted_keys(params), function(key)
-      local value = params[key]
-      return key .. "=" .. (type(value) == "string" and value or json.encode(value):gsub(" ", ""))
-    end),
-    " "
-  )
-end
-
----@type gpuhost.Grouping
-bench.grouping = {
-  keys = {
-    "name",
-    "variant",
-    "params",
-    "samples",
-    "median_ns",
-    "min_ns",
-    "mean_ns",
-    "ci_low_ns",
-    "ci_high_ns",
-    "timer",
-    "cache",
-    "warnings",
-    "error",
-    "batch",
-    "baseline",
-    "ratio",
-    "ratio_low",
-    "ratio_high",
-    "flops",
-    "bytes",
-    "gflop_per_s",
-    "gb_per_s",
-    "roofline_share",
-    "peak_bytes",
-    "working_set_bytes",
-    "cache_bytes",
-    "clock_mhz",
-    "throttle",
-    "cpu_wait_share",
-  },
-  rows = function(_, file)
-    local rows = file:sql("SELECT * FROM benchmarks ORDER BY id")
-    for _, row in ipairs(rows) do
-      local params, warnings =
-        run_file.decode_json(file, row.params or "{}"), run_file.decode_json(file, row.warnings or "[]")
-      params = type(params) == "table" and params or {}
-      row.name, row.text = tostring(row.name), bench.params_text(params) .. " " .. (row.variant or "")
-      row.case, row.params = bench.params_text(params), json.object(params)
-      row.warnings = setmetatable(type(warnings) == "table" and tables.map(warnings, tostring) or {}, Warnings)
-      local has_time = row.median_ns and row.median_ns > 0
-      row.gflop_per_s = has_time and row.flops and row.flops > 0 and row.flops / row.median_ns or nil
-      row.gb_per_s = has_time and row.bytes and row.bytes > 0 and row.bytes / row.median_ns or nil
-    end
-    return rows
   end,
 }
 
@@ -141,13 +77,8 @@ end
 ---Those that some row fills. The timer and the cache get a column where they vary.
 ---@param rows table[]
 ---@return gpuhost.Column[]
-function bench.columns(rows)
-  local list = {}
-  for _, column in ipairs(COLUMNS) do
-    for _, row in ipairs(rows) do
-      list[#list + 1] = list[#list] ~= column and column.cell(row) and column or nil
-    end
-  end
+local function filled_columns(rows)
+  local list = grid.filled(COLUMNS, rows)
   for _, column in ipairs({ { "Timer", "timer" }, { "Cache", "cache" } }) do
     if #distinct(rows, column[2]) > 1 then
       list[#list + 1] = { title = column[1], is_text = true, cell = shown(column[2], tostring) }
@@ -170,7 +101,7 @@ end
 
 ---@param rows table[]
 ---@return gpuhost.Note[]
-function bench.notes(rows)
+local function notes_on(rows)
   local timers, caches, lines = distinct(rows, "timer"), distinct(rows, "cache"), {}
   if #timers > 0 then
     lines[1] =
@@ -195,4 +126,37 @@ function bench.notes(rows)
   return lines
 end
 
-return bench
+---@type gpuhost.Grouping
+return {
+  title = "Benchmark",
+  tab = "Benchmarks",
+  keys = tables.words(
+    "name variant params samples median_ns min_ns mean_ns ci_low_ns ci_high_ns timer cache warnings error batch "
+      .. "baseline ratio ratio_low ratio_high flops bytes gflop_per_s gb_per_s roofline_share peak_bytes "
+      .. "working_set_bytes cache_bytes clock_mhz throttle cpu_wait_share"
+  ),
+  columns = filled_columns,
+  needs = "benchmarks",
+  searched = { "text" },
+  none = "This run has no benchmark.",
+  is_untraced = true,
+  is_plotted = true,
+  diff = { view = "benchmarks" },
+  notes = function(built, traced)
+    return tables.join(notes_on(built.rows), traced)
+  end,
+  rows = function(built, file)
+    built.options.top = built.options.sort and built.options.top -- Cases in their own order have no lightest to cut.
+    local rows = file:sql("SELECT * FROM benchmarks ORDER BY id")
+    for _, row in ipairs(rows) do
+      local params = run_file.json_table(file, row.params)
+      row.name, row.case, row.params = tostring(row.name), json.as_settings(params), json.object(params)
+      row.text = row.case .. " " .. (row.variant or "")
+      row.warnings = setmetatable(tables.map(run_file.json_table(file, row.warnings), tostring), Warnings)
+      local has_time = row.median_ns and row.median_ns > 0
+      row.gflop_per_s = has_time and row.flops and row.flops > 0 and row.flops / row.median_ns or nil
+      row.gb_per_s = has_time and row.bytes and row.bytes > 0 and row.bytes / row.median_ns or nil
+    end
+    return rows
+  end,
+}

@@ -1,6 +1,6 @@
 -- Ranges, and the work that was launched, in order of time within each thread, or each process if ?1.
 -- from_ns to to_ns is the time on the host: of the API call, or, on the CPU, the kernel's start. In a replayed graph,
--- the operator stands in for the call. `bucket` is that of site_kernels.sql or site_calls.sql.
+-- the operator stands in for the call. `bucket` names the sum in call_tree.lua that the work is in.
 -- ?2 adds transfers and all API calls. ?3 adds the calls that wait for the GPU.
 WITH work AS (
   SELECT 'kernel' AS kind, site_id, op_id, range_id, api_call_id, graph_node, process, start_ns, end_ns,

@@ -3,9 +3,8 @@ local call_tree = require("gpuhost.report.call_tree")
 local json = require("gpuhost.base.json")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 local usage = require("gpuhost.report.usage")
-
-local memory = {}
 
 local DEVICES =
   [[SELECT device_name_id AS id, coalesce((SELECT text FROM names WHERE id = device_name_id), '?') AS name,
@@ -40,13 +39,13 @@ local function devices_with_peaks(file, windows)
   local devices = gpus[1] and gpus or all
   for _, device in ipairs(devices) do
     device.old_bytes = tonumber(device.old_bytes)
-    device.levels, device.most_bytes = run_file.query(file, "memory_levels", device.id, windows), 0
+    device.levels, device.most_bytes = run_file.query(file, "report/by/memory_levels", device.id, windows), 0
     for _, row in ipairs(device.levels) do
       device.most_bytes = math.max(device.most_bytes, row.level + device.old_bytes)
     end
     fullest = fullest and fullest.most_bytes >= device.most_bytes and fullest or device
   end
-  local is_summed = #devices > 1 and file:facts().source -- A trace's peak is that of all its GPUs together.
+  local is_summed = #devices > 1 and file:facts().tool.unrecorded.device_peaks
   for _, device in ipairs(devices) do
     find_peak(device, device == fullest and not is_summed)
   end
@@ -80,7 +79,7 @@ local function add_rows(rows, file, tree, device)
     row.live_bytes, row.allocation_count = row.live_bytes + bytes, count and (row.allocation_count or 0) + count
     row.live_share, rest_bytes = row.live_bytes / device.peak_bytes, rest_bytes - bytes
   end
-  for _, made in ipairs(run_file.query(file, "memory_live", device.id, device.from_ns, device.peak_ns)) do
+  for _, made in ipairs(run_file.query(file, "report/by/memory_live", device.id, device.from_ns, device.peak_ns)) do
     local site = tree.by_id[made.site_id] or {}
     local maker = maker_at(tree.by_id[made.site_id]) or { name = "(no operator)" }
     local row = { name = maker.name, range = site.path ~= "" and site.path or nil, line = maker.source or site.source }
@@ -92,17 +91,25 @@ local function add_rows(rows, file, tree, device)
 end
 
 ---@type gpuhost.Grouping
-memory.grouping = {
+return {
+  title = "Made by",
+  tab = "Peak memory",
   keys = { "name", "range", "line", "device", "live_bytes", "live_share", "allocation_count", "peak_ns" },
   sort = "live_bytes",
   sums = { "live_bytes", "live_share", "allocation_count" },
-  rows = function(tree, file)
+  columns = "live_share live_bytes allocation_count:3 device range:1 line:2",
+  headings = {
+    live_bytes = { "Live", text.bytes },
+    live_share = { "Of peak %", text.percent },
+    allocation_count = { "Allocations", text.number },
+  },
+  needs = "allocations",
+  searched = { "range", "line" },
+  none = "No allocation was traced.",
+  rows = function(_, file, tree)
     local rows, windows = {}, nil
     if file.head or not tree.is_whole then
-      windows =
-        json.encode(tables.map(run_file.query(file, "usage_windows", usage.sites(tree, "is_named")), function(row)
-          return { row.start_ns, row.end_ns }
-        end))
+      windows = json.encode(run_file.query(file, "report/usage_windows", usage.sites(tree, "is_named")))
     end
     for _, device in ipairs(devices_with_peaks(file.whole or file, windows)) do
       add_rows(rows, file.whole or file, tree, device)
@@ -110,5 +117,3 @@ memory.grouping = {
     return rows
   end,
 }
-
-return memory

@@ -1,9 +1,12 @@
 -- --by latency: where the time between a range's two ends went. These are the five times of PARAM's nsys analysis.
 local launches = require("gpuhost.report.launches")
-
-local latency = {}
+local measures = require("gpuhost.report.measures")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 local TIMES = { "range_ns", "wait_ns", "kernel_ns", "tail_ns", "sync_ns" }
+local LEGEND =
+  { "means of one call", "Wait is until the first kernel starts", "Tail is from the last kernel's end to the range's" }
 
 ---@param range gpuhost.Launch
 ---@param launch gpuhost.Launch
@@ -43,10 +46,28 @@ local function add_range(row, range)
 end
 
 ---@type gpuhost.Grouping
-latency.grouping = {
+return {
+  title = "Range",
+  tab = "Latency",
   keys = { "name", "path", "calls", "kernel_count", unpack(TIMES) },
   sort = "range_ns",
-  rows = function(tree, file, options)
+  columns = "calls kernel_count:1 range_ns wait_ns kernel_ns tail_ns sync_ns",
+  headings = {
+    range_ns = { "Length", text.duration },
+    wait_ns = { "Wait", text.duration },
+    tail_ns = { "Tail", text.duration },
+    sync_ns = { "Sync", text.duration },
+  },
+  needs = "api_calls",
+  hides_blank_columns = false,
+  none = measures.no_ranges,
+  label = function(row)
+    return row.path or row.name
+  end,
+  notes = function(built, traced)
+    return tables.join({ built.rows[1] and { "Times", LEGEND } }, traced)
+  end,
+  rows = function(built, file, tree)
     local rows, by_path, row_of = {}, {}, {}
     for _, site in ipairs(tree.sites) do
       if site.kind ~= "op" and site.calls > 0 then
@@ -58,7 +79,7 @@ latency.grouping = {
       end
     end
     launches.visit(file, {
-      attribute = options.attribute,
+      attribute = built.options.attribute,
       with_waits = true,
       launch = function(launch, around)
         for i = 1, launch.end_ns and #around or 0 do
@@ -80,5 +101,3 @@ latency.grouping = {
     return rows
   end,
 }
-
-return latency

@@ -1,0 +1,46 @@
+-- --by line: a row for each source line that called operators.
+local measures = require("gpuhost.report.measures")
+local tables = require("gpuhost.base.tables")
+
+---The text of each line of the stored sources, by "file:line".
+---@param file gpuhost.RunFile
+---@return table<string, string>
+local function source_lines(file)
+  local lines = {}
+  for _, source in ipairs((file:sql("SELECT path, CAST(text AS TEXT) AS text FROM sources"))) do
+    local number = 0
+    for line in (source.text:gsub("\r\n?", "\n") .. "\n"):gmatch("(.-)\n") do
+      number = number + 1
+      lines[source.path .. ":" .. number] = line:match("^%s*(.*)"):match("^(.*%S)") or ""
+    end
+  end
+  return lines
+end
+
+---@type gpuhost.Grouping
+return {
+  title = "Line",
+  tab = "Lines",
+  keys = { "name", "text", "operators", "shapes", unpack(measures.KEYS) },
+  columns = "self_host_ns:5 self_device_share self_device_ns:1 allocated_bytes:4 calls:3 gflop_per_s:2 gb_per_s:6 text",
+  headings = { text = { "Text", tostring } },
+  needs = "sites WHERE source_id",
+  sort = "self_device_ns",
+  searched = { "text", "operators" },
+  none = measures.no_operators,
+  rows = function(built, file, tree)
+    local lines = source_lines(file)
+    local rows = measures.of_operators(built, tree, function(site)
+      local line = site.source or "(no line)"
+      return line, line
+    end)
+    for _, row in ipairs(rows) do
+      local names = tables.sorted_keys(row.ops or {})
+      table.sort(names, function(a, b)
+        return row.ops[a] > row.ops[b] or row.ops[a] == row.ops[b] and a < b
+      end)
+      row.text, row.operators = lines[row.name], #names > 0 and table.concat(names, " ") or nil
+    end
+    return rows
+  end,
+}

@@ -1,0 +1,157 @@
+-- The measures that rows of operators, ranges and kernels share. Each kernel is in the self time of exactly one row.
+local call_tree = require("gpuhost.report.call_tree")
+local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
+
+local add_known = call_tree.add_known
+
+local measures = {}
+
+measures.KEYS = tables.words(
+  "calls self_host_ns total_host_ns avg_host_ns self_host_share self_device_ns total_device_ns avg_device_ns "
+    .. "self_device_share total_device_share flops bytes gflop_per_s gb_per_s allocated_bytes peak_bytes"
+)
+
+---A row with no kernels yet, and no host times at all.
+---@param name string
+---@return table
+function measures.kernel_row(name)
+  return { name = name, calls = 0, self_device_ns = 0, total_device_ns = 0, flops = 0, bytes = 0 }
+end
+
+---A row with no spans yet.
+---@param name string
+---@return table
+function measures.site_row(name)
+  local row = measures.kernel_row(name)
+  row.self_host_ns, row.total_host_ns, row.allocated_bytes = 0, 0, 0
+  return row
+end
+
+---@param row table
+---@param kernels gpuhost.SiteKernels
+function measures.add_kernels(row, kernels)
+  row.calls, row.self_device_ns = row.calls + kernels.calls, row.self_device_ns + kernels.device_ns
+  row.total_device_ns = row.self_device_ns
+  row.flops, row.bytes = add_known(row.flops, kernels.flops), add_known(row.bytes, kernels.bytes)
+end
+
+---Adds a site's inclusive figures to a row.
+---@param row table
+---@param site gpuhost.Site
+function measures.add_totals(row, site)
+  row.total_host_ns = row.total_host_ns + site.total_host_ns
+  row.total_device_ns = row.total_device_ns + site.total_device_ns
+  row.allocated_bytes = add_known(row.allocated_bytes, site.allocated_bytes)
+  row.flops, row.bytes = add_known(row.flops, site.flops), add_known(row.bytes, site.bytes)
+  row.peak_bytes = site.peak_bytes and math.max(row.peak_bytes or 0, site.peak_bytes) or row.peak_bytes
+end
+
+---The row of the kernels that have no owner of the kind in question, if there are any.
+---@param tree gpuhost.CallTree
+---@param is_owner fun(site: gpuhost.Site): any
+---@return table?
+function measures.unattributed(tree, is_owner)
+  local row = tables.merge(measures.kernel_row("(unattributed)"), { path = "(unattributed)" })
+  for _, kernels in ipairs(tree.kernels) do
+    if not (kernels.site and is_owner(kernels.site)) then
+      measures.add_kernels(row, kernels)
+    end
+  end
+  return row.calls > 0 and row or nil
+end
+
+---@param part number|false|nil
+---@param whole number?
+---@return number?
+local function ratio(part, whole)
+  return part and whole and whole > 0 and part / whole or nil
+end
+
+---Adds shares, averages and rates to rows, and blanks what missing records would make wrong.
+---@param built gpuhost.Report
+---@param rows table[]
+---@return table[] rows
+function measures.derive(built, rows)
+  local totals, unrecorded, is_untimed = built.totals, built.run.tool.unrecorded, built.run.untimed_reason ~= nil
+  -- An operator's rate would divide all its work by the time of some of its kernels. A kernel's own stays right.
+  local has_rates = not is_untimed and ((totals.lost or 0) + totals.untimed == 0 or built.grouping.ignores_owners)
+  local host_ns = 0
+  for _, row in ipairs(rows) do
+    host_ns = host_ns + (row.self_host_ns or 0)
+  end
+  for _, row in ipairs(rows) do
+    if is_untimed then
+      row.self_device_ns, row.total_device_ns, row.name_device_ns = nil, nil, nil
+    end
+    row.self_host_share = ratio(row.self_host_ns, host_ns)
+    row.self_device_share = ratio(row.self_device_ns, totals.kernel_ns)
+    row.total_device_share = ratio(row.total_device_ns, totals.kernel_ns)
+    row.avg_host_ns, row.avg_device_ns = ratio(row.total_host_ns, row.calls), ratio(row.total_device_ns, row.calls)
+    -- FLOPs and bytes per nanosecond are GFLOP/s and GB/s.
+    row.gflop_per_s = has_rates and row.flops ~= 0 and ratio(row.flops, row.total_device_ns) or nil
+    row.gb_per_s = has_rates and row.bytes ~= 0 and ratio(row.bytes, row.total_device_ns) or nil
+    if unrecorded.operators and totals.op_count == 0 then
+      row.flops, row.bytes, row.allocated_bytes = nil, nil, nil
+    elseif unrecorded.allocations and not totals.peak_bytes then
+      row.allocated_bytes = nil
+    end
+  end
+  return rows
+end
+
+---Groups operators by a key. One nested in another of the same key adds to the totals only once.
+---@param built gpuhost.Report
+---@param tree gpuhost.CallTree
+---@param key_of fun(site: gpuhost.Site): string, string? the key, and the row's name if that is not the operator's
+---@return table[] rows each with `ops`, the kernel time of its operators by name
+function measures.of_operators(built, tree, key_of)
+  local rows, by_key, operator_at, row_of = {}, {}, {}, {}
+  for _, site in ipairs(tree.sites) do
+    local outer = operator_at[site.parent]
+    operator_at[site] = site.kind == "op" and site or outer
+    if site.kind == "op" then
+      local key, name = key_of(site)
+      if not by_key[key] then
+        by_key[key] = tables.merge(measures.site_row(name or site.name), { shapes = site.shapes, ops = {} })
+        rows[#rows + 1] = by_key[key]
+      end
+      local row = by_key[key]
+      row.calls, row.shapes = row.calls + site.calls, row.shapes == site.shapes and row.shapes or nil
+      row.self_host_ns = row.self_host_ns + (site.self_host_ns or 0)
+      row.ops[site.name] = (row.ops[site.name] or 0) + site.self_device_ns
+      row_of[site] = row
+      while outer and row_of[outer] ~= row do
+        outer = operator_at[outer.parent]
+      end
+      if not outer then
+        measures.add_totals(row, site)
+      end
+    end
+    -- PyTorch puts a range around NCCL's kernels, inside the operator.
+    local owner = site.kind ~= "interval" and row_of[operator_at[site]]
+    if owner then
+      owner.self_device_ns = owner.self_device_ns + site.self_device_ns
+    end
+  end
+  rows[#rows + 1] = measures.unattributed(tree, function(site)
+    return site.kind ~= "interval" and operator_at[site]
+  end)
+  return measures.derive(built, rows)
+end
+
+---@param built gpuhost.Report
+---@return string? advice for a table that is empty because the run has only ranges
+function measures.no_operators(built)
+  local count = built.totals.range_count
+  return count > 0 and ("No operator was traced; --by range shows the %s."):format(text.counted(count, "range")) or nil
+end
+
+---@param built gpuhost.Report
+---@return string
+function measures.no_ranges(built)
+  local tool = built.run.tool
+  return tool.unrecorded.range_times and tool.title .. " does not time ranges." or "No range was traced."
+end
+
+return measures

@@ -1,0 +1,8 @@
+-- The call tree, parents first.
+SELECT sites.id, parent_id AS parent, CASE kind WHEN 0 THEN 'range' WHEN 1 THEN 'op' ELSE 'interval' END AS kind,
+       coalesce(name.text, '') AS name, shapes.text AS shapes, source.text AS source
+FROM sites
+LEFT JOIN names AS name ON name.id = name_id
+LEFT JOIN names AS shapes ON shapes.id = shapes_id
+LEFT JOIN names AS source ON source.id = source_id
+ORDER BY sites.id
