@@ -11,9 +11,8 @@ bool gh_path_is_link(const char *path);
 int64_t gh_file_size(const char *path);
 /* Writes a file's XXH128, as `xxhsum -H2` prints it, into 33 bytes. */
 gh_status gh_file_hash(const char *path, char *hex);
-
-/* The file appears whole or not at all, in place of any file or link of that name. */
-gh_status gh_file_write(const char *path, const char *bytes, int64_t size_bytes, bool is_private);
+/* Reads exactly these bytes of a FILE, such as one of Lua's, past its buffer. */
+gh_status gh_file_read(void *stream, int64_t offset_bytes, void *target, int64_t size_bytes);
 
 /* Creates the folder and any missing parents. */
 gh_status gh_folder_create(const char *path);

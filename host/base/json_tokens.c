@@ -3,6 +3,7 @@
 #include "base/list.h"
 #include "base/status.h"
 
+#include <setjmp.h>
 #include <yajl/yajl_parse.h>
 
 enum { MAX_DEPTH = 100, MAX_TOKENS = 4 * 1000 * 1000 };
@@ -19,6 +20,7 @@ typedef struct parser {
     size_t counted_bytes; /* those whose line breaks `line` includes */
     int32_t line;
     int depth;
+    jmp_buf without_memory;
     gh_status refusal; /* of a document beyond the limits */
 } parser;
 
@@ -97,11 +99,28 @@ static gh_status out_of_memory(void)
     return gh_fail(GH_ERR_HOST_MEMORY, "no host memory to read the JSON");
 }
 
+/* yajl does not check its allocations, so one that fails must not return to it. */
+static void *resize(void *context, void *block, size_t size_bytes)
+{
+    void *resized = realloc(block, size_bytes);
+    if (!resized)
+        longjmp(((parser *)context)->without_memory, 1);
+    return resized;
+}
+
+static void *allocate(void *context, size_t size_bytes)
+{
+    return resize(context, NULL, size_bytes);
+}
+
+static void release(void *context, void *block)
+{
+    free(block);
+}
+
 static gh_status syntax_error(yajl_handle reader)
 {
     unsigned char *message = yajl_get_error(reader, 0, NULL, 0);
-    if (!message)
-        return out_of_memory();
     const char *reason = (const char *)message, *label_end = strstr(reason, " error: ");
     if (label_end)
         reason = label_end + strlen(" error: ");
@@ -112,6 +131,11 @@ static gh_status syntax_error(yajl_handle reader)
 
 static gh_status read_tokens(parser *p)
 {
+    static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,     NULL,     on_number, on_string,
+                                             on_object, on_key,     on_close, on_array, on_close};
+    if (setjmp(p->without_memory))
+        return out_of_memory();
+    p->reader = yajl_alloc(&callbacks, &(yajl_alloc_funcs){allocate, resize, release, p}, p);
     yajl_status result = yajl_parse(p->reader, (const unsigned char *)p->text, p->size_bytes);
     size_t end = result == yajl_status_ok ? p->size_bytes : yajl_get_bytes_consumed(p->reader);
     if (end > 0 && end < p->size_bytes && (p->text[end - 1] == '\n' || p->text[end - 1] == '\r'))
@@ -126,12 +150,9 @@ static gh_status read_tokens(parser *p)
 
 gh_status gh_json_parse(const char *text, int32_t size_bytes, gh_json **out, int32_t *error_line)
 {
-    static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,     NULL,     on_number, on_string,
-                                             on_object, on_key,     on_close, on_array, on_close};
     parser p = {
         .json = calloc(1, sizeof(gh_json)), .text = text, .size_bytes = (size_t)size_bytes, .line = 1};
-    p.reader = yajl_alloc(&callbacks, NULL, &p);
-    gh_status status = p.json && p.reader ? read_tokens(&p) : out_of_memory();
+    gh_status status = p.json ? read_tokens(&p) : out_of_memory();
     if (p.reader)
         yajl_free(p.reader);
     if (status != GH_OK)

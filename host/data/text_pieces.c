@@ -53,7 +53,8 @@ void gh_splitter_destroy(gh_splitter *splitter)
     free(splitter);
 }
 
-int32_t gh_utf8_next(const char *text, size_t size_bytes, size_t *at)
+/* Moves *at past one character and gives its code point; or past one byte, with -1, if none starts there. */
+static int32_t next_character(const char *text, size_t size_bytes, size_t *at)
 {
     static const int32_t least_code[] = {0, 0x80, 0x800, 0x10000};
     uint8_t lead = (uint8_t)text[(*at)++];
@@ -78,7 +79,7 @@ int32_t gh_utf8_next(const char *text, size_t size_bytes, size_t *at)
 static int next_class(gh_splitter *splitter, const char *text, size_t size_bytes, size_t *at)
 {
     size_t start = *at;
-    int32_t code = gh_utf8_next(text, size_bytes, at);
+    int32_t code = next_character(text, size_bytes, at);
     if (code < 0)
         return OTHER;
     if (splitter->classes[code] == UNKNOWN) {

@@ -16,6 +16,3 @@ void gh_splitter_destroy(gh_splitter *splitter);
 
 /* The length of the first piece of a text that is not empty. */
 size_t gh_splitter_first(gh_splitter *splitter, const char *text, size_t size_bytes);
-
-/* Moves *at past one character and gives its code point; or past one byte, with -1, if none starts there. */
-int32_t gh_utf8_next(const char *text, size_t size_bytes, size_t *at);

@@ -58,35 +58,15 @@ gh_status gh_file_hash(const char *path, char *hex)
     return size_bytes == 0 ? GH_OK : gh_fail(GH_ERR_IO, "cannot read '%s': %s", path, strerror(error));
 }
 
-static bool write_all(int descriptor, const char *bytes, int64_t size_bytes)
+gh_status gh_file_read(void *stream, int64_t offset_bytes, void *target, int64_t size_bytes)
 {
-    while (size_bytes > 0) {
-        ssize_t written = write(descriptor, bytes, (size_t)size_bytes);
-        if (written < 0)
-            return false;
-        bytes += written;
-        size_bytes -= written;
+    for (int64_t done = 0, got; done < size_bytes; done += got) {
+        got = pread(fileno(stream), (char *)target + done, (size_t)(size_bytes - done), offset_bytes + done);
+        if (got <= 0)
+            return gh_fail(GH_ERR_IO, "%s",
+                           got ? strerror(errno) : "it has changed its length since it was opened");
     }
-    return true;
-}
-
-gh_status gh_file_write(const char *path, const char *bytes, int64_t size_bytes, bool is_private)
-{
-    if (gh_path_kind(path) > GH_PATH_FILE)
-        return gh_fail(GH_ERR_IO, "cannot write '%s': it is not a regular file", path);
-    char draft[PATH_MAX + 32];
-    snprintf(draft, sizeof draft, "%s.%d.part", path, getpid());
-    int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_private ? 0600 : 0666);
-    if (descriptor < 0)
-        return gh_fail(GH_ERR_IO, "cannot write '%s': %s", path, strerror(errno));
-    int error = write_all(descriptor, bytes, size_bytes) ? 0 : errno;
-    if (close(descriptor) != 0 && error == 0)
-        error = errno;
-    if (error == 0 && rename(draft, path) == 0)
-        return GH_OK;
-    error = error ? error : errno;
-    unlink(draft);
-    return gh_fail(GH_ERR_IO, "cannot write '%s': %s", path, strerror(error));
+    return GH_OK;
 }
 
 gh_status gh_folder_create(const char *path)

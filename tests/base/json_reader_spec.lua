@@ -34,7 +34,7 @@ describe("the JSON reader", function()
     }) do
       t.contains(problem(source), ("f.json:%d: not valid JSON: "):format(line))
     end
-    assert.equal("f.json:3: the key 'a' is already on line 1", problem('{"a": null,\n"b": 2,\n"a": 3}'))
+    assert.equal("f.json:3: 'a' is listed twice; it is already on line 1", problem('{"a": null,\n"b": 2,\n"a": 3}'))
     t.contains(problem('{"a": 1,\n\n  }'), " in '}'; no comma may follow the last item")
     t.contains(problem("\255\254{\0}\0"), "UTF-16")
     t.contains(problem(("["):rep(50000) .. ("]"):rep(50000)), "nested more than 100 deep")

@@ -55,15 +55,6 @@ static void expect(const char *sql, const char *expected)
     gh_reader_close(reader);
 }
 
-static void expect_from(const char *query_file, const char *columns, const char *expected)
-{
-    char sql[4096];
-    assert_non_null(gh_embedded_find(query_file));
-    snprintf(sql, sizeof sql, "SELECT group_concat(json_array(%s), ' ') FROM (%s)", columns,
-             gh_embedded_find(query_file)->text);
-    expect(sql, expected);
-}
-
 static const char *const stored_ranges =
     "SELECT group_concat(json_array(start_ns, end_ns, is_open, self_ns, peak_bytes), ' ') FROM range_events";
 
@@ -86,13 +77,15 @@ static void self_time_leaves_out_children_and_each_kernel_has_one_owner(void **s
     AT(100, CAPTURE_END, NULL, .capture_end = {3, 0});
     assert_ok(gh_timeline_commit(timeline, ORIGIN + 200));
 
-    expect_from(
-        "sql/sites.sql", "name, total_host_ns, self_host_ns, peak_bytes, allocated_bytes, flops",
-        "[\"step\",60,20,80,0,null] [\"overlapping\",65,null,null,0,null] [\"outer\",40,20,80,0,null] "
-        "[\"inner\",20,20,80,30,100.0]");
-    expect_from("sql/site_kernels.sql", "site_id, name, device_ns", "[null,\"stray\",15] [4,\"k\",10]");
-    expect_from("sql/interval_kernels.sql", "site_id, device_ns", "[2,10]");
-    expect_from("sql/captures.sql", "wall_ns, peak_bytes, dropped", "[100,80,3]");
+    expect(stored_ranges, "[10,70,0,20,80] [15,80,0,null,null]");
+    expect("SELECT group_concat(json_array(end_ns - start_ns, self_ns, peak_bytes, allocated_bytes, flops), "
+           "' ') "
+           "FROM op_events",
+           "[40,20,80,0,null] [20,20,80,30,100]");
+    expect("SELECT group_concat(json_array(site_id, end_ns - start_ns), ' ') FROM kernel_events",
+           "[4,10] [null,15]");
+    expect("SELECT json_array(first_op_id, last_op_id) FROM range_events WHERE id = 2", "[1,2]");
+    expect("SELECT json_array(end_ns - start_ns, peak_bytes, dropped) FROM capture_events", "[100,80,3]");
     expect("SELECT group_concat(json_array(op_id, bytes, start_ns, end_ns), ' ') FROM allocations",
            "[null,50,null,null] [2,30,26,41]");
 }
@@ -107,7 +100,9 @@ static void open_spans_are_committed_and_a_capture_clips_them(void **state)
     AT(30, RANGE_PUSH, "b", 0);
     assert_ok(gh_timeline_commit(timeline, ORIGIN + 50));
     expect(ranges, "[\"a\",10,null] [\"b\",30,null]");
-    expect_from("sql/sites.sql", "total_host_ns, self_host_ns", "[40,20] [20,20]");
+    expect("SELECT group_concat(json_array(end_ns - start_ns, self_ns), ' ') FROM (SELECT start_ns, end_ns, "
+           "self_ns FROM range_events UNION ALL SELECT start_ns, end_ns, self_ns FROM op_events)",
+           "[40,20] [20,20]");
 
     AT(70, CAPTURE_END, NULL, 0);
     AT(69, RANGE_PUSH, "straggler", 0);
@@ -116,7 +111,7 @@ static void open_spans_are_committed_and_a_capture_clips_them(void **state)
     AT(100, CAPTURE_END, NULL, 0);
     assert_ok(gh_timeline_commit(timeline, ORIGIN + 200));
     expect(ranges, "[\"a\",10,70] [\"b\",30,70]");
-    expect_from("sql/captures.sql", "count, wall_ns", "[2,80]");
+    expect("SELECT json_array(count(*), sum(end_ns - start_ns)) FROM capture_events", "[2,80]");
 }
 
 /* Under gpuhost record no event tells of memory, and a process may die inside its ranges. */

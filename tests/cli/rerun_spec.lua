@@ -70,7 +70,7 @@ gh.metric("total", x:item() + require("near") + require("far") + bonus)]]
     assert.equal(21115, rerun("--terms 5 --with more.lua").metrics.total)
 
     local result = folder:ok("gpuhost rerun here/run.sqlite --extract out")
-    t.contains(result.err, "gpuhost run --with=out/lib/with.lua out/_/s.lua --terms 1,2")
+    t.contains(result.err, "gpuhost run --with=out/lib/with.lua --path-map=out/path-map.json out/_/s.lua --terms 1,2")
     assert.equal("#define GAIN 3", t.read(folder:path("out/_/kernels/gain.h")))
     assert.equal("return 1000", t.read(folder:path("out/absolute/far.lua")))
     local command = result.err:match("to run it: ([^\n]*)") .. " --format json"

@@ -2,7 +2,7 @@
 -- the target's findings, once for each line that raises it, and the search goes on.
 require("gpuhost.base.safe_pairs")
 local C = require("gpuhost.base.capi")
-local failure = require("gpuhost.cli.failure")
+local failure = require("gpuhost.runfile.failure")
 local files = require("gpuhost.files")
 
 local name = os.getenv("GPUHOST_FUZZ_TARGET")

@@ -201,13 +201,13 @@ describe("the analyses", function()
         "UPDATE capture_events SET untimed = 1",
         "UPDATE capture_events SET lost = 1",
         "UPDATE capture_events SET dropped = 1",
-        "INSERT INTO facts VALUES ('timeline', 'end to end')",
+        'INSERT INTO facts VALUES (\'tool\', \'{"title": "ncu", "unrecorded": "timeline"}\')',
         "INSERT INTO facts VALUES ('graph_launch_count', 1)",
         [[INSERT INTO facts VALUES ('emulated', '["tiny"]')]],
         "INSERT INTO facts VALUES ('source_damage', 'it is cut off')",
       }) do
         require("gpuhost.import").convert(launch_bound(100):write(folder:path("trace.json")), run, { force = true })
-        local as_our_own = "DELETE FROM facts WHERE key = 'source';"
+        local as_our_own = "DELETE FROM facts WHERE key IN ('source', 'tool');"
         assert.equal(
           damage == "" and 1 or 0,
           #gh.open(fixtures.sqlite(run, as_our_own .. damage)):report().findings,

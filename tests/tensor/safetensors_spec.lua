@@ -65,7 +65,7 @@ describe("safetensors", function()
     ["'a' needs a dtype"] = '{"a":' .. entry('"F32"', "[-1]", "[0,4]") .. "}",
     ["'b' needs a dtype"] = '{"b":' .. entry('"F32"', "[1.5]", "[0,4]") .. "}",
     ["'c' needs a dtype"] = '{"c":' .. entry('"F32"', "[1]", "[0,4,8]") .. "}",
-    ["lists 'a' twice"] = '{"a":' .. one .. ',"a":' .. one .. "}",
+    ["'a' is listed twice"] = '{"a":' .. one .. ',"a":' .. one .. "}",
     ["overlaps another"] = '{"a":' .. one .. ',"b":' .. one .. "}",
     ["follows a gap"] = '{"a":' .. entry('"F16"', "[1]", "[2,4]") .. "}",
     ["4 bytes after its last tensor"] = "{}",

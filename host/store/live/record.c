@@ -6,6 +6,7 @@
 #include "base/spool.h"
 #include "base/status.h"
 #include "bindings/child.h"
+#include "bindings/draft.h"
 #include "bindings/import.h"
 #include "bindings/ranks.h"
 #include "bindings/system.h"

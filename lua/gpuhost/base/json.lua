@@ -1,4 +1,4 @@
--- Writes JSON. Reading it is left to SQLite and yajl.
+-- Writes JSON. gpuhost.base.json_reader reads it.
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 

@@ -4,9 +4,7 @@ local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local text = require("gpuhost.base.text")
 
-local MAX_BYTES = 64 * 2 ^ 20
-
-local json_reader = { MAX_BYTES = MAX_BYTES }
+local json_reader = { MAX_BYTES = 64 * 2 ^ 20 } -- of a config and the like
 
 ---@class gpuhost.JsonLayout
 ---@field keys? string[] an object's, as written; an array has none
@@ -45,8 +43,6 @@ function json_reader.read(source, path)
   end
   if source:match("^\255\254") or source:match("^\254\255") or source:match("^.?%z") then
     fail(1, "the file is UTF-16 or not text; save it as UTF-8")
-  elseif #source > MAX_BYTES then
-    fail(1, "the file is larger than %d MiB", MAX_BYTES / 2 ^ 20)
   end
   local out, error_line = ffi.new("gh_json *[1]"), ffi.new("int32_t[1]")
   if C.gh_json_parse(source, #source, out, error_line) ~= C.GH_OK then
@@ -73,7 +69,7 @@ function json_reader.read(source, path)
       layout.count = layout.count + 1
       local key = layout.keys and ffi.string(first.text, first.text_bytes) or layout.count
       if layout.lines[key] then
-        fail(first.line, "the key '%s' is already on line %d", key, layout.lines[key])
+        fail(first.line, "'%s' is listed twice; it is already on line %d", key, layout.lines[key])
       elseif layout.keys then
         layout.keys[layout.count] = key
       end

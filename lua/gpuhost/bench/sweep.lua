@@ -1,7 +1,7 @@
 -- gh.sweep: a loop over cases that shows its progress and outlives a case that fails.
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
-local failure = require("gpuhost.cli.failure")
+local failure = require("gpuhost.runfile.failure")
 local log = require("gpuhost.base.log")
 local options = require("gpuhost.bench.options")
 local results = require("gpuhost.bench.results")

@@ -5,10 +5,9 @@ local binary_kinds = require("gpuhost.data.binary_kinds")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
 local inputs = require("gpuhost.files.inputs")
+local llmc = require("gpuhost.files.llmc")
 
 local paths = {}
-
-local HEADER_BYTES = 1024
 
 ---@param pattern string
 ---@return string[]
@@ -56,14 +55,14 @@ end
 ---@param path string
 ---@return string
 function paths.start_of(path)
-  return inputs.head(path, HEADER_BYTES)
+  return inputs.head(path, llmc.HEADER_BYTES)
 end
 
 ---Raises if a file is of a well-known format that is neither text nor tokens, such as a compressed one.
 ---@param path string
 function paths.check_kind(path)
   local start = paths.start_of(path)
-  local problem = not C.gh_token_file_has_magic(start, #start) and binary_kinds.by_signature(start, true)
+  local problem = not llmc.has_tokens(start) and binary_kinds.by_signature(start, true)
   if problem then
     errors.raise("'%s' %s", path, problem)
   end
@@ -73,11 +72,11 @@ end
 ---@return boolean
 function paths.is_token_file(path)
   local start = paths.start_of(check.text(path, "the path"))
-  if C.gh_token_file_has_magic(start, #start) then
+  if llmc.has_tokens(start) then
     return true
   end
   -- Whatever its magic number, a header is three words and then zeros.
-  local has_header = #start == HEADER_BYTES and start:sub(1, 4):find("%Z") ~= nil and not start:find("%Z", 13)
+  local has_header = #start == llmc.HEADER_BYTES and start:sub(1, 4):find("%Z") ~= nil and not start:find("%Z", 13)
   return (has_header or path:find("%.bin$") ~= nil) and not binary_kinds.by_signature(start, true)
 end
 

@@ -1,7 +1,7 @@
 -- Reads a text file of any size in parts that give the same tokens as the whole.
-local C = require("gpuhost.base.capi")
 local binary_kinds = require("gpuhost.data.binary_kinds")
 local errors = require("gpuhost.base.errors")
+local llmc = require("gpuhost.files.llmc")
 local recording = require("gpuhost.session.recording")
 
 local text_file = {}
@@ -16,7 +16,7 @@ local UP_TO_LAST_CUT = "^.*[!-~\176-\191]()[ \t\r\n]"
 ---@param chunk string
 ---@param offset integer of the chunk in the file
 local function check_is_text(path, chunk, offset)
-  if offset == 0 and C.gh_token_file_has_magic(chunk, #chunk) then
+  if offset == 0 and llmc.has_tokens(chunk) then
     errors.raise("'%s' is a token file, not text", path)
   end
   local problem = offset == 0 and binary_kinds.by_signature(chunk) or binary_kinds.by_bytes(chunk, offset)

@@ -1,15 +1,16 @@
 -- A sequence of tokens in shards, each a stretch of a token file or of host memory.
 local ffi = require("ffi")
-local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
 local paths = require("gpuhost.data.paths")
 local recording = require("gpuhost.session.recording")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
+local token_file = require("gpuhost.data.token_file")
 
 local tokens = {}
 
+local BLOCK_TOKENS = token_file.BLOCK_TOKENS
 -- Batches are i32.
 local MAX_VOCAB_SIZE = 2 ^ 31
 -- A bad token should stop a run at its start, but a large data set cannot be read through first.
@@ -20,14 +21,14 @@ local TOKENS_CHECKED_AT_ONCE = 2 ^ 26
 ---@field path string? of its file
 ---@field file_count integer? the tokens in that
 ---@field ids ffi.cdata*? otherwise
----@field first integer its place in the file or the ids
+---@field first integer its position in the file or the ids
 ---@field count integer
 ---@field checked_below number? all its tokens are known to be below this
 
 ---@class gpuhost.Tokens
 ---@field shards gpuhost.Shard[]
 ---@field vocab_size integer? if one was given
----@field package mapped { path: string, file: ffi.cdata* }? only one, so that any number of shards can be read
+---@field package file gpuhost.TokenFile? only one is open, so that any number of shards can be read
 local Tokens = { __name = "tokens" }
 Tokens.__index = Tokens
 
@@ -46,38 +47,43 @@ function tokens.check_vocab_size(value, role)
   return check.that(check.integer(value, role, 1) <= MAX_VOCAB_SIZE, value, role, "at most 2^31")
 end
 
----@param path string
----@return ffi.cdata* file
----@return integer count
-local function open_file(path)
-  local out = ffi.new("gh_token_file *[1]")
-  errors.check(C.gh_token_file_open(path, out))
-  return ffi.gc(out[0], C.gh_token_file_close), tonumber(C.gh_token_file_count(out[0])) --[[@as integer]]
-end
-
----@param file ffi.cdata*
-local function close_file(file)
-  C.gh_token_file_close(ffi.gc(file, nil))
-end
-
 ---@param source gpuhost.Tokens
 ---@param shard gpuhost.Shard
----@return ffi.cdata*
+---@return gpuhost.TokenFile
 local function file_of(source, shard)
-  local path, mapped = assert(shard.path), source.mapped
-  if mapped and mapped.path == path then
-    return mapped.file
+  local path = assert(shard.path)
+  if not (source.file and source.file.path == path) then
+    local file = token_file.open(path)
+    if file.count ~= shard.file_count then
+      errors.raise("'%s' has changed: it had %d tokens, and has %d", path, shard.file_count, file.count)
+    elseif source.file then
+      source.file:close()
+    end
+    source.file = file
+    recording.note_data_file(path)
   end
-  local file, count = open_file(path)
-  if count ~= shard.file_count then
-    close_file(file)
-    errors.raise("'%s' has changed: it had %d tokens, and has %d", path, shard.file_count, count)
-  elseif mapped then
-    close_file(mapped.file)
+  return source.file
+end
+
+---Checks a stretch of one shard against a vocabulary, and copies it if there is a target.
+---@param source gpuhost.Tokens
+---@param shard gpuhost.Shard
+---@param first integer from the shard's start
+---@param count integer
+---@param limit number
+---@param target ffi.cdata*?
+local function scan(source, shard, first, count, limit, target)
+  for done = 0, count - 1, BLOCK_TOKENS do
+    local at, part = shard.first + first + done, math.min(BLOCK_TOKENS, count - done)
+    local ids = shard.path and token_file.read(file_of(source, shard), at, part) or shard.ids + at
+    for i = 0, part - 1 do
+      if ids[i] >= limit then
+        errors.raise("%s: token %d at position %d is beyond the vocabulary of %d", shard.name, ids[i], at + i, limit)
+      elseif target then
+        target[done + i] = ids[i]
+      end
+    end
   end
-  source.mapped = { path = path, file = file }
-  recording.note_data_file(path)
-  return file
 end
 
 ---@param source gpuhost.Tokens
@@ -91,19 +97,10 @@ end
 ---@param shard gpuhost.Shard
 ---@param limit number
 local function check_shard(source, shard, limit)
-  if shard.checked_below and shard.checked_below <= limit then
-    return
-  elseif shard.path then
-    errors.check(C.gh_token_file_read(file_of(source, shard), shard.first, shard.count, limit, nil))
-  else
-    local ids = assert(shard.ids)
-    for at = shard.first, shard.first + shard.count - 1 do
-      if ids[at] >= limit then
-        errors.raise("%s: token %d at position %d is beyond the vocabulary of %d", shard.name, ids[at], at, limit)
-      end
-    end
+  if not (shard.checked_below and shard.checked_below <= limit) then
+    scan(source, shard, 0, shard.count, limit)
+    shard.checked_below = limit
   end
-  shard.checked_below = limit
 end
 
 ---Checks the first shards against a vocabulary. Each of the others is checked when it is first read.
@@ -129,14 +126,9 @@ end
 function tokens.read(source, shard, first, count, ids, vocab_size)
   local limit = limit_of(source, vocab_size)
   check_shard(source, shard, limit)
-  if shard.path then
-    errors.check(C.gh_token_file_read(file_of(source, shard), shard.first + first, count, limit, ids))
-  else
-    ffi.copy(ids, shard.ids + shard.first + first, 4 * count)
-  end
+  scan(source, shard, first, count, limit, ids)
 end
 
-local BLOCK_TOKENS = 2 ^ 16
 local block = ffi.new("int32_t[?]", BLOCK_TOKENS)
 
 ---Calls `visit` with all the tokens in order, some at a time. They are valid until it returns.
@@ -160,9 +152,9 @@ function tokens.open(given, options)
   local source = setmetatable(check.options(options, { vocab_size = tokens.check_vocab_size }), Tokens)
   source.shards = tables.map(paths.expand(given), function(path)
     paths.check_kind(path)
-    local file, count = open_file(path)
-    close_file(file)
-    return { name = "'" .. path .. "'", path = path, file_count = count, first = 0, count = count }
+    local file = token_file.open(path)
+    file:close()
+    return { name = "'" .. path .. "'", path = path, file_count = file.count, first = 0, count = file.count }
   end)
   if source.vocab_size then
     tokens.check_start(source)

@@ -1,13 +1,14 @@
 -- Writes token files, which appear whole or not at all.
-local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
 local data_files = require("gpuhost.session.data_files")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local llmc = require("gpuhost.files.llmc")
 local log = require("gpuhost.base.log")
 local paths = require("gpuhost.data.paths")
 local tables = require("gpuhost.base.tables")
+local token_file = require("gpuhost.data.token_file")
 local tokens = require("gpuhost.data.tokens")
 
 local writer = {}
@@ -20,7 +21,7 @@ local writer = {}
 ---@class gpuhost.TokenWriter
 ---@field package path string
 ---@field package options gpuhost.TokenWriterOptions
----@field package parts { path: string, count: integer, pointer: ffi.cdata* }[]? nil once finished or discarded
+---@field package parts gpuhost.TokenFile[]? nil once finished or discarded
 local Writer = { __name = "a token writer" }
 Writer.__index = Writer
 
@@ -58,8 +59,7 @@ end
 ---@param self gpuhost.TokenWriter
 local function check_replaceable(self)
   for _, path in ipairs(existing_files(self)) do
-    local start = paths.start_of(path)
-    if C.gh_file_size(path) ~= 0 and not C.gh_token_file_has_magic(start, #start) then
+    if C.gh_file_size(path) ~= 0 and not llmc.has_tokens(paths.start_of(path)) then
       errors.raise("'%s' exists and is not a token file, so it is never replaced", path)
     elseif not self.options.overwrite then
       errors.raise("'%s' exists; choose another name, or set overwrite (tokenize.lua's --overwrite)", path)
@@ -88,13 +88,12 @@ end
 
 ---@param self gpuhost.TokenWriter
 local function start_part(self)
-  local parts, path, out = assert(self.parts), self.path, ffi.new("gh_token_writer *[1]")
+  local parts, path = assert(self.parts), self.path
   if self.options.shard_tokens then
     local stem, extension = split_extension(path)
     path = ("%s_%06d%s"):format(stem, #parts, extension)
   end
-  errors.check(C.gh_token_writer_open(path, self.options.vocab_size, out))
-  parts[#parts + 1] = { path = path, count = 0, pointer = ffi.gc(out[0], C.gh_token_writer_close) }
+  parts[#parts + 1] = token_file.create(path, self.options.vocab_size)
 end
 
 ---@param path string
@@ -118,7 +117,7 @@ end
 ---Gives up, and removes what has been written. It does nothing after finish, or a second time.
 function Writer:discard()
   for _, part in ipairs(check_writer(self).parts or {}) do
-    C.gh_token_writer_close(ffi.gc(part.pointer, nil))
+    part:close()
   end
   self.parts = nil
 end
@@ -148,13 +147,13 @@ function Writer:write(ids)
       local done = 0
       while done < count do
         if parts[#parts].count == most then
-          errors.check(C.gh_token_writer_seal(parts[#parts].pointer))
+          token_file.seal(parts[#parts])
           start_part(self)
         end
         local part = parts[#parts]
         local taken = math.min(count - done, most - part.count)
-        errors.check(C.gh_token_writer_append(part.pointer, block + done, taken))
-        part.count, done = part.count + taken, done + taken
+        token_file.append(part, block + done, taken)
+        done = done + taken
       end
     end)
   end)
@@ -165,10 +164,10 @@ end
 ---@return { path: string, count: integer }[] files
 function Writer:finish()
   local written = attempt(self, function(parts)
-    errors.check(C.gh_token_writer_seal(parts[#parts].pointer))
+    token_file.seal(parts[#parts])
     check_replaceable(self)
     return tables.map(parts, function(part)
-      errors.check(C.gh_token_writer_publish(part.pointer, self.options.overwrite == true))
+      part:check(C.gh_draft_publish(part.draft, self.options.overwrite == true))
       data_files.exclude(part.path)
       return { path = part.path, count = part.count }
     end)

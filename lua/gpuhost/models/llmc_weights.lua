@@ -1,19 +1,20 @@
 -- Reads llm.c's GPT-2 checkpoints: 256 int32 words, then the parameters by kind, each kind with all its layers.
-local ffi = require("ffi")
-local C = require("gpuhost.base.capi")
+local binary = require("gpuhost.files.binary")
 local dispatch = require("gpuhost.tensor.dispatch")
-local errors = require("gpuhost.base.errors")
+local inputs = require("gpuhost.files.inputs")
+local llmc = require("gpuhost.files.llmc")
 local recording = require("gpuhost.session.recording")
+local safetensors = require("gpuhost.tensor.safetensors")
 local scope = require("gpuhost.tensor.scope")
 
 local llmc_weights = {}
 
-local MAGIC, HEADER_BYTES, PIECE_BYTES = 20240326, 1024, 2 ^ 20
+local MAGIC, HEADER_BYTES, word = llmc.MODEL, llmc.HEADER_BYTES, llmc.word
 local VERSIONS = { [3] = { dtype = "f32", bytes = 4 }, [5] = { dtype = "bf16", bytes = 2 } }
 local OTHER_FILES = {
-  [20240520] = "a token file",
-  [20240801] = "a token file",
-  [20240328] = "a tokenizer",
+  [llmc.TOKENS_16] = "a token file",
+  [llmc.TOKENS_32] = "a token file",
+  [llmc.TOKENIZER] = "a tokenizer",
   [20240327] = "a debug state",
 }
 -- The parts of a layer, with their outputs and, for a matrix, inputs, in widths.
@@ -26,23 +27,11 @@ local LAYER = {
   { "mlp.c_proj", 1, 4 },
 }
 
----@param start string
----@param index integer
----@return integer
-local function word(start, index)
-  return #start >= 4 * (index + 1) and ffi.cast("const int32_t *", start)[index] or 0
-end
-
 ---Whether a file is to be read as llm.c's: by its magic number, or by a name ending in .bin unless it is safetensors.
 ---@param path string
 ---@return boolean
 function llmc_weights.claims(path)
-  local file = C.gh_path_kind(path) == C.GH_PATH_FILE and io.open(path, "rb")
-  if not file then
-    return false
-  end
-  local start = file:read(9) or ""
-  file:close()
+  local start = inputs.head(path, 9)
   return word(start, 0) == MAGIC or path:match("%.bin$") ~= nil and start:sub(9) ~= "{"
 end
 
@@ -75,14 +64,13 @@ local function check_header(header, size_bytes)
   return nil
 end
 
----@param file file*
----@param path string
+---@param file gpuhost.BinaryFile
 ---@return gpuhost.Gpt2Weights
-local function read(file, path)
-  local header = file:read(HEADER_BYTES) or ""
-  local problem = check_header(header, tonumber(C.gh_file_size(path)) --[[@as integer]])
+local function read(file)
+  local path, header, offset = file.path, file:read(0, HEADER_BYTES), HEADER_BYTES
+  local problem = check_header(header, file.size_bytes)
   if problem then
-    errors.raise("cannot load '%s': %s", path, problem)
+    file:fail("%s", problem)
   end
   recording.note_data_file(path)
   local config = {}
@@ -92,15 +80,7 @@ local function read(file, path)
 
   local function take(...)
     local values = dispatch.allocate({ ... }, VERSIONS[word(header, 1)].dtype)
-    local size_bytes = values:numel() * values:element_size()
-    for done = 0, size_bytes - 1, PIECE_BYTES do
-      local wanted = math.min(PIECE_BYTES, size_bytes - done)
-      local piece, cause = file:read(wanted)
-      if not piece or #piece < wanted then
-        errors.raise("cannot load '%s': %s", path, cause or "it shrank while being read")
-      end
-      errors.check(C.gh_tensor_upload(values.handle, done, piece, wanted))
-    end
+    offset = safetensors.read_elements(file, offset, values)
     return values
   end
 
@@ -108,9 +88,9 @@ local function read(file, path)
   tensors["wte.weight"] = take(word(header, 7), width):slice(0, 0, config.vocab_size)
   tensors["wpe.weight"] = take(config.n_positions, width)
   for _, part in ipairs(LAYER) do
-    local name, outputs, inputs = part[1], part[2] * width, part[3] and part[3] * width
+    local name, outputs, width_in = part[1], part[2] * width, part[3] and part[3] * width
     for i = 0, config.n_layer - 1 do
-      tensors[("h.%d.%s.weight"):format(i, name)] = inputs and take(outputs, inputs):t() or take(outputs)
+      tensors[("h.%d.%s.weight"):format(i, name)] = width_in and take(outputs, width_in):t() or take(outputs)
     end
     for i = 0, config.n_layer - 1 do
       tensors[("h.%d.%s.bias"):format(i, name)] = take(outputs)
@@ -124,14 +104,8 @@ end
 ---@param path string
 ---@return gpuhost.Gpt2Weights
 function llmc_weights.read(path)
-  local file, problem = io.open(path, "rb")
-  if not file then
-    errors.raise("cannot load %s", problem)
-  end
-  ---@cast file file*
-  local ok, weights = xpcall(scope.run, errors.locate, read, file, path)
-  file:close()
-  return errors.rethrow(ok, weights)
+  local file = binary.open(path, "load")
+  return (scope.run(file.closing, file, read))
 end
 
 return llmc_weights

@@ -86,7 +86,7 @@ function report.empty(run, options)
   for _, key in ipairs(overview.TOTAL_KEYS) do
     built.totals[key] = key ~= "peak_bytes" and not tables.contains(usage.KEYS, key) and 0 or nil
   end
-  built.findings = {}
+  built.findings, built.run.tool = {}, { unrecorded = {} }
   return built
 end
 

@@ -8,7 +8,7 @@ local json_reader = require("gpuhost.base.json_reader")
 local new_table = require("table.new")
 local tables = require("gpuhost.base.tables")
 
-local run_file = { opened_paths = {} } -- A set, for gpuhost.cli.failure.
+local run_file = { opened_paths = {} } -- A set, for gpuhost.runfile.failure.
 
 ---@class gpuhost.RunFile
 ---@field path string
@@ -243,7 +243,7 @@ end
 function run_file.json_table(file, encoded)
   local ok, value = pcall(json_reader.read, encoded or "[]", "line")
   if not ok then
-    errors.raise("'%s' is damaged: it holds malformed JSON", file.path)
+    errors.raise("cannot read the JSON in '%s': %s", file.path, tostring(value):gsub("^line:%d+: ", ""))
   end
   return type(value) == "table" and value or {}, type(value) == "table"
 end
