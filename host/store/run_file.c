@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "store/format.h"
 #include "store/placing.h"
+#include "store/query/time_functions.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -321,9 +322,28 @@ static void end_log(gh_run_file *file)
     }
 }
 
+/* Readers can do without the summaries, so a failure here is none of the run's, and a run that is stopped
+ * skips this. */
+static void add_summaries(gh_run_file *file)
+{
+    sqlite3_stmt *intervals = NULL;
+    sqlite3_prepare_v2(file->db, "SELECT 1 FROM sites WHERE kind = 2", -1, &intervals, NULL);
+    bool has_intervals = sqlite3_step(intervals) == SQLITE_ROW;
+    sqlite3_finalize(intervals);
+    char *sql = sqlite3_mprintf("BEGIN; %s INSERT INTO time_blocks SELECT * FROM all_blocks;"
+                                "INSERT INTO memory_peaks %s; COMMIT",
+                                gh_embedded_find("sql/time_blocks.sql")->text,
+                                gh_embedded_find("sql/memory_peaks.sql")->text);
+    if (has_intervals && sql && !gh_interrupt_signal() && gh_register_time_functions(file->db) == SQLITE_OK &&
+        sqlite3_exec(file->db, sql, NULL, NULL, NULL) != SQLITE_OK)
+        sqlite3_exec(file->db, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_free(sql);
+}
+
 gh_status gh_run_file_close(gh_run_file *file)
 {
-    gh_run_file_commit(file);
+    if (gh_run_file_commit(file) == GH_OK)
+        add_summaries(file);
     for (int i = 0; i < STATEMENT_COUNT; i++)
         sqlite3_finalize(file->statements[i]);
     for (int i = 0; i < TABLE_COUNT; i++) {

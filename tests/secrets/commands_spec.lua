@@ -61,8 +61,9 @@ assert(not os.getenv("FAIL"), "refused " .. opts.hf_token)]]
     t.contains(shown, "--max-tokens 20")
     without(CORE, every_view("out/r.sqlite") .. "; gpuhost list")
     local file = gh.open(folder:path("out/r.sqlite"))
-    assert.same({ hf_token = mark("HF_TOKEN"), api_key = mark("API_KEY"), max_tokens = 20 }, file:facts().options)
-    assert.same({ "as " .. mark("HF_TOKEN") }, t.column(file, "SELECT name FROM ranges LIMIT 1"))
+    -- The token in the source is stored first, and so takes the label without a number.
+    assert.same({ hf_token = mark("HF_TOKEN_2"), api_key = mark("API_KEY"), max_tokens = 20 }, file:facts().options)
+    assert.same({ "as " .. mark("HF_TOKEN_2") }, t.column(file, "SELECT name FROM ranges LIMIT 1"))
   end)
 
   it("has none in the log of a run that is killed, or in the JSON of one that records nothing", function()

@@ -8,6 +8,7 @@
 #include "store/query/union_length.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -57,10 +58,13 @@ static gh_status begin_reading(sqlite3 *db, const char *path)
         result = read_integer(db, "PRAGMA application_id", &application);
     if (result == SQLITE_OK)
         result = read_integer(db, "PRAGMA user_version", &format);
-    if (result == SQLITE_OK && application == GH_RUN_APPLICATION_ID && format == 1)
-        result = sqlite3_exec(db, gh_embedded_find("sql/from_format_1.sql")->text, NULL, NULL, NULL);
-    if (result == SQLITE_OK && application == GH_RUN_APPLICATION_ID && format <= 2)
-        result = sqlite3_exec(db, gh_embedded_find("sql/from_format_2.sql")->text, NULL, NULL, NULL);
+    for (int from = format; application == GH_RUN_APPLICATION_ID && from > 0 && from < GH_RUN_FORMAT;
+         from++) {
+        char name[64];
+        snprintf(name, sizeof name, "sql/from_format_%d.sql", from);
+        result =
+            result == SQLITE_OK ? sqlite3_exec(db, gh_embedded_find(name)->text, NULL, NULL, NULL) : result;
+    }
     if (result == SQLITE_OK)
         result = sqlite3_exec(db, "PRAGMA query_only = ON", NULL, NULL, NULL);
 

@@ -2,6 +2,7 @@
 -- the time between them is not counted. The first keeps the counts of launches.
 ATTACH ?1 AS export;
 BEGIN;
+DELETE FROM main.memory_peaks;
 INSERT OR REPLACE INTO main.capture_events (id, start_ns, end_ns, is_open, launches, untimed)
 SELECT row_number() OVER (ORDER BY c.start), c.start,
        iif(c.end < 1 << 62, c.end, max(c.start, coalesce(whole.end_ns, 0))), false,

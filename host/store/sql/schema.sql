@@ -124,6 +124,13 @@ CREATE TABLE counter_values (
   value REAL NOT NULL, unit_id INTEGER REFERENCES names
 ) STRICT;
 
+-- Two summaries that let a reader find one step without a pass over all events. Each holds what the SQL file of
+-- its name gives, or nothing: they are filled only when a file that has start/end ranges, such as steps, is closed in order.
+CREATE TABLE time_blocks (
+  events TEXT NOT NULL, first_id INTEGER NOT NULL, key INTEGER, launch_ns INTEGER, start_ns INTEGER, end_ns INTEGER
+) STRICT;
+CREATE TABLE memory_peaks (device_name_id INTEGER, capture_id INTEGER, old_bytes INTEGER, highest INTEGER) STRICT;
+
 CREATE VIEW run AS SELECT key, value FROM facts;
 
 CREATE VIEW sources AS SELECT path, role, text FROM source_files;

@@ -64,6 +64,18 @@ function tables.map(list, convert)
   return converted
 end
 
+---The values that the items have for a key, without gaps.
+---@param list table[]
+---@param key any
+---@return any[]
+function tables.pluck(list, key)
+  local values = {}
+  for _, item in ipairs(list) do
+    values[#values + 1] = item[key]
+  end
+  return values
+end
+
 ---@generic T
 ---@param list T[]
 ---@param is_kept fun(item: T): any

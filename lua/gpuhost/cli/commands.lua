@@ -27,9 +27,7 @@ commands.LIST = {
   },
 }
 
-commands.NAMES = tables.map(commands.LIST, function(entry)
-  return entry.name
-end)
+commands.NAMES = tables.pluck(commands.LIST, "name")
 
 ---@param name string?
 ---@return gpuhost.Command?

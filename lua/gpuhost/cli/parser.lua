@@ -141,9 +141,7 @@ end
 ---@param grammar gpuhost.Grammar
 ---@return gpuhost.CheckedOption[]
 function parser.options_of(grammar)
-  return tables.join(unpack(tables.map(grammar.groups, function(group)
-    return group.options
-  end)))
+  return tables.join(unpack(tables.pluck(grammar.groups, "options")))
 end
 
 ---Whether the words ask for help, by a flag that no option has taken.

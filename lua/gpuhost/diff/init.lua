@@ -194,9 +194,7 @@ end
 ---@param run gpuhost.SideRun
 ---@return gpuhost.Reading[][]
 local function read_cases(run)
-  return tables.map(run.files, function(file)
-    return file.readings
-  end)
+  return tables.pluck(run.files, "readings")
 end
 
 ---@param built gpuhost.Diff

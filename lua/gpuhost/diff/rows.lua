@@ -10,19 +10,10 @@ local rows = { DRIFT = 0.01 }
 
 local NOTABLE_CLOCK_CHANGE = 0.05
 
+local pluck = tables.pluck
+
 ---A gate holds a decisive row to its best estimate, and the others, which are a trace's, to their intervals.
 ---@alias gpuhost.RowRole "decisive"|"large"|"small"
-
----@param list gpuhost.Reading[]
----@param key string
----@return any[] values those that are there
-local function pluck(list, key)
-  local values = {}
-  for _, reading in ipairs(list) do
-    values[#values + 1] = reading[key]
-  end
-  return values
-end
 
 ---A row's name with all that tells it from the others.
 ---@param row table

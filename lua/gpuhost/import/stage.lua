@@ -11,7 +11,6 @@ local stage = {}
 ---@field path string the user's file
 ---@field events ffi.cdata* a gh_staged_events, for readers in C
 ---@field private database gpuhost.RunFile
----@field private inserts table<string, ffi.cdata*>
 local Stage = {}
 Stage.__index = Stage
 
@@ -23,8 +22,7 @@ function stage.open(path, scratch)
   errors.check(C.gh_staged_events_create(scratch, made))
   local events = ffi.gc(made[0], C.gh_staged_events_destroy)
   errors.check(C.gh_stage_open(out))
-  local opened =
-    setmetatable({ path = path, events = events, database = run_file.wrap(out[0], path), inserts = {} }, Stage)
+  local opened = setmetatable({ path = path, events = events, database = run_file.wrap(out[0], path) }, Stage)
   opened:execute("BEGIN")
   return opened
 end
@@ -65,16 +63,8 @@ end
 ---@param name string a table
 ---@param ... number|string|nil a value for each of its columns
 function Stage:add(name, ...)
-  local count = select("#", ...)
-  if not self.inserts[name] then
-    local out, sql = ffi.new("gh_query *[1]"), ("INSERT INTO %s VALUES (?%s)"):format(name, (",?"):rep(count - 1))
-    self:check(C.gh_stage_prepare(self.database.handle, sql, out))
-    self.inserts[name] = ffi.gc(out[0], C.gh_query_close)
-  end
-  for i = 1, count do
-    self:check(run_file.bind(self.inserts[name], i - 1, (select(i, ...))))
-  end
-  self:check(C.gh_stage_step(self.inserts[name]))
+  local sql = "INSERT INTO " .. name .. " VALUES (?" .. (",?"):rep(select("#", ...) - 1) .. ")"
+  self:check(run_file.execute(self.database, sql, ...))
 end
 
 ---@param facts table<string, any>
@@ -109,10 +99,6 @@ function Stage:write(run_path)
 end
 
 function Stage:close()
-  for name, insert in pairs(self.inserts) do
-    C.gh_query_close(ffi.gc(insert, nil))
-    self.inserts[name] = nil
-  end
   self.database:close()
   C.gh_staged_events_destroy(ffi.gc(self.events, nil))
 end

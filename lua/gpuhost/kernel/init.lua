@@ -300,9 +300,7 @@ local function take_ready(self, data, path)
   if not self.declared then
     errors.raise("'%s' needs a signature, such as \"const float *x, int n\", for parameters of [%s] bytes", path, sizes)
   end
-  local declared_sizes = tables.map(self.declared, function(parameter)
-    return parameter.size_bytes
-  end)
+  local declared_sizes = tables.pluck(self.declared, "size_bytes")
   if table.concat(declared_sizes, ", ") ~= sizes then
     local hint = #found.parameter_sizes > #declared_sizes and "; Triton adds scratch pointers after a kernel's own"
       or ""

@@ -37,9 +37,7 @@ local OPTIONS = {
 function schedule.new(optimizer, options)
   local plan = check.options(options, OPTIONS, { shape = "constant", warmup_steps = 0, final_share = 0 })
   local end_step = plan.shape == "constant" and 0 or check.count(plan.decay_steps, "decay_steps")
-  local full_rates = tables.map(optimizer.param_groups, function(group)
-    return group.lr
-  end)
+  local full_rates = tables.pluck(optimizer.param_groups, "lr")
   return function(step)
     local share
     if check.count(step, "the step") < plan.warmup_steps then

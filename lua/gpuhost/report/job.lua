@@ -81,9 +81,7 @@ function job.build(reports, options)
   table.sort(reports, function(a, b)
     return a.run.rank < b.run.rank
   end)
-  local rows = tables.map(reports, function(built)
-    return built.rank_row
-  end)
+  local rows = tables.pluck(reports, "rank_row")
   local shows_reports = options.by ~= nil and not groupings.get(options.by).compares_ranks
   local of_ranks = shows_reports and { ["in"] = options["in"] } or options
   local built = overview.new({}, of_ranks, BY_RANK) --[[@as gpuhost.Job]]

@@ -57,13 +57,7 @@ function rank_rows.measure(built, file, tree)
   row.is_finished = run.status == "finished" and not run.source_damage
   local start = file:sql(START)[1]
   row.epoch_ns, row.extent_ns = start.epoch_ns, start.extent_ns
-  row.device = built.devices[1]
-      and table.concat(
-        tables.map(built.devices, function(device)
-          return device.name
-        end),
-        " "
-      )
+  row.device = built.devices[1] and table.concat(tables.pluck(built.devices, "name"), " ")
     or not file.process and run.device
     or nil
   for _, key in ipairs(rank_rows.TOTALS) do

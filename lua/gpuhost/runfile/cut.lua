@@ -44,13 +44,12 @@ end
 ---As cut.windows_of, for the ranges of some sites.
 ---@param file gpuhost.RunFile
 ---@param site_ids integer[]
----@param process integer? only the ranges of this process
 ---@return gpuhost.Window[]
-function cut.windows(file, site_ids, process)
+function cut.windows(file, site_ids)
   local windows = {}
   run_file.each(file, "runfile/site_spans", function(row)
     add_span(windows, row)
-  end, json.encode(site_ids), process)
+  end, json.encode(site_ids))
   return windows
 end
 
@@ -165,8 +164,8 @@ function cut.steps(file, first, last, widens)
   return cut.part(file, { { from_ns, to_ns } })
 end
 
----Takes a step off the front of a range's path, as in "step 4" or "step 4/backward". The file remembers the part, since
----finding a step takes a pass over all ranges.
+---Takes a step off the front of a range's path, as in "step 4" or "step 4/backward". The file remembers the part,
+---so that several reports share its tables.
 ---@param file gpuhost.RunFile whole, or from cut.process
 ---@param within string?
 ---@return gpuhost.RunFile file only that step, if one is named
@@ -179,7 +178,9 @@ function cut.named_step(file, within)
     ids[#ids + 1] = site.number == number and site.id or nil
   end
   if ids[1] then
-    file.step_parts[number] = cut.part(file, cut.windows(file.whole or file, ids, file.process))
+    part_tables.load_blocks(file.whole or file)
+    local spans = run_file.query(file.whole or file, "runfile/step_spans", json.encode(ids), file.process)
+    file.step_parts[number] = cut.part(file, cut.windows_of(spans))
   elseif not file.step_parts[number] then
     return file, within
   end

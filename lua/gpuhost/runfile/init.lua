@@ -19,6 +19,7 @@ local run_file = { opened_paths = {} } -- A set, for gpuhost.runfile.failure.
 ---@field backlog_end_ns integer?
 ---@field holes gpuhost.Window[]?
 ---@field windows gpuhost.Window[]?
+---@field statements table<string, ffi.cdata*>? the library's own: what run_file.execute has prepared
 ---@field step_parts table<integer, gpuhost.RunFile>? the library's own: the steps that cut.named_step has found
 local RunFile = {}
 RunFile.__index = RunFile
@@ -28,7 +29,7 @@ RunFile.__index = RunFile
 ---@param path string what messages call it
 ---@return gpuhost.RunFile
 function run_file.wrap(handle, path)
-  return setmetatable({ path = path, handle = ffi.gc(handle, C.gh_reader_close) }, RunFile)
+  return setmetatable({ path = path, handle = ffi.gc(handle, C.gh_reader_close), statements = {} }, RunFile)
 end
 
 ---Opens a run file, and refuses any other.
@@ -44,6 +45,9 @@ end
 ---A second call does nothing.
 function RunFile:close()
   if self.handle then
+    for _, statement in pairs(self.statements or {}) do
+      C.gh_query_close(ffi.gc(statement, nil))
+    end
     C.gh_reader_close(ffi.gc(self.handle, nil))
     self.handle = nil
   end
@@ -55,7 +59,7 @@ local cell = ffi.new("gh_cell") --[[@as any]]
 ---@param parameter integer from 0
 ---@param value any
 ---@return integer status
-function run_file.bind(query, parameter, value)
+local function bind(query, parameter, value)
   cell.type = C.GH_CELL_NULL
   if type(value) == "string" then
     cell.type, cell.text, cell.text_bytes = C.GH_CELL_TEXT, value, #value
@@ -101,7 +105,7 @@ end
 
 ---@param file gpuhost.RunFile
 ---@param status integer
-local function must(file, status)
+function run_file.must(file, status)
   if status ~= C.GH_OK then
     errors.raise("cannot query '%s': %s", file.path, errors.from_host())
   end
@@ -117,7 +121,7 @@ function run_file.prepare(file, sql, ...)
     errors.raise("'%s' has been closed", file.path)
   end
   local out = ffi.new("gh_query *[1]")
-  must(file, C.gh_query_open(file.handle, check.text(sql, "the query"), out))
+  run_file.must(file, C.gh_query_open(file.handle, check.text(sql, "the query"), out))
   local query = ffi.gc(out[0], C.gh_query_close)
   local values, count = { ... }, select("#", ...)
   if type(values[1]) == "table" and C.gh_query_parameter_name(query, 0) ~= nil then
@@ -128,9 +132,27 @@ function run_file.prepare(file, sql, ...)
     end
   end
   for i = 1, count do
-    must(file, run_file.bind(query, i - 1, values[i]))
+    run_file.must(file, bind(query, i - 1, values[i]))
   end
   return query
+end
+
+---Runs a statement that may write, such as to a temporary table. It is kept prepared until the file is closed.
+---@param file gpuhost.RunFile
+---@param sql string
+---@param ... number|string|nil the values of its parameters
+---@return integer status
+function run_file.execute(file, sql, ...)
+  local status = C.GH_OK
+  if not file.statements[sql] then
+    local out = ffi.new("gh_query *[1]")
+    status = C.gh_stage_prepare(file.handle, sql, out)
+    file.statements[sql] = status == C.GH_OK and ffi.gc(out[0], C.gh_query_close) or nil
+  end
+  for i = 1, select("#", ...) do
+    status = status == C.GH_OK and bind(file.statements[sql], i - 1, (select(i, ...))) or status
+  end
+  return status == C.GH_OK and C.gh_stage_step(file.statements[sql]) or status
 end
 
 ---Calls `visit` with each row of one statement, and keeps none.
@@ -143,14 +165,14 @@ end
 function run_file.stream(file, sql, is_exact, visit, ...)
   local query, has_row = run_file.prepare(file, sql, ...), ffi.new("bool[1]")
   local columns = column_names(query)
-  must(file, C.gh_query_step(query, has_row))
+  run_file.must(file, C.gh_query_step(query, has_row))
   while has_row[0] do
     local row = new_table(0, #columns)
     for i = 1, #columns do
       row[columns[i]] = value_at(query, i - 1, is_exact)
     end
     visit(row)
-    must(file, C.gh_query_step(query, has_row))
+    run_file.must(file, C.gh_query_step(query, has_row))
   end
   C.gh_query_close(ffi.gc(query, nil))
   return columns
@@ -171,7 +193,8 @@ function RunFile:sql(sql, ...)
 end
 
 run_file.EVENT_TABLES = tables.words(
-  "range_events op_events api_call_events overhead_events mark_events metric_events kernel_events transfer_events"
+  "range_events op_events api_call_events overhead_events mark_events metric_events kernel_events transfer_events "
+    .. "allocation_events"
 )
 
 ---Common table expressions that give each table of events a second name, nearby_NAME. In a part of a run that name
@@ -225,6 +248,14 @@ end
 ---@param ... any
 function run_file.each(file, name, visit, ...)
   run_file.stream(file, run_file.text_of(file, name), false, visit, ...)
+end
+
+---A query for the rows of memory_peaks.sql. If the file has not stored them, that takes a pass over its events.
+---@param file gpuhost.RunFile
+---@return string
+function run_file.memory_peaks(file)
+  return run_file.has(file, "memory_peaks") and "SELECT * FROM memory_peaks"
+    or assert(files.embedded("sql/memory_peaks.sql"))
 end
 
 ---Whether a view or a table of the whole run has a row.

@@ -10,26 +10,8 @@ local tables = require("gpuhost.base.tables")
 
 local part_tables = {}
 
-local OVERLAPS = "(start_ns < ?1 AND end_ns < ?1 OR start_ns > ?2 AND end_ns > ?2) IS NOT TRUE"
-local IS_INSIDE = "time_ns BETWEEN ?1 AND ?2"
-local IS_NEARBY_WORK = OVERLAPS .. " OR iif(end_ns < ?1, end_ns, start_ns) IN (SELECT value FROM json_each(?3))"
-
--- Each table's test for a row that is near the time from ?1 to ?2.
-local ON_HOST = {
-  range_events = OVERLAPS,
-  op_events = OVERLAPS,
-  api_call_events = OVERLAPS,
-  overhead_events = OVERLAPS,
-  mark_events = IS_INSIDE,
-  metric_events = IS_INSIDE,
-}
-local ON_DEVICE = { kernel_events = IS_NEARBY_WORK, transfer_events = IS_NEARBY_WORK }
-
--- The call that replays a graph may be over before the graph's operators begin.
-local ADD_GRAPH_LAUNCHES =
-  [[INSERT OR IGNORE INTO nearby_api_call_events SELECT * FROM main.api_call_events WHERE id IN (
-  SELECT api_call_id FROM nearby_kernel_events WHERE graph_node
-  UNION SELECT api_call_id FROM nearby_transfer_events WHERE graph_node)]]
+local COPY = [[CREATE TEMP TABLE nearby_%s AS SELECT e.* FROM near_blocks
+  CROSS JOIN main.%s AS e ON e.id BETWEEN first_id AND first_id + 1023 WHERE events = ? ORDER BY e.id]]
 
 local DESCRIBE = [[CREATE TEMP TABLE part AS
   SELECT ? AS site_ids, ? AS process, ? AS backlog_end_ns, ? AS to_ns, ? AS spans]]
@@ -40,31 +22,39 @@ local IS_SMALL = "SELECT 2 * (?2 - ?1) < max(end_ns) - min(start_ns) AS is_small
 ---@type table<ffi.cdata*, { of_windows: gpuhost.Window[]?, from_ns: integer?, to_ns: integer? }>
 local contents = setmetatable({}, { __mode = "k" })
 
----Runs a statement that may write to temporary tables, which a query may not.
----@param file gpuhost.RunFile
----@param sql string
----@param ... number|string|nil
-local function execute(file, sql, ...)
-  local out = ffi.new("gh_query *[1]")
-  local status = C.gh_stage_prepare(file.handle, sql, out)
-  for i = 1, select("#", ...) do
-    status = status == C.GH_OK and run_file.bind(out[0], i - 1, (select(i, ...))) or status
-  end
-  status = status == C.GH_OK and C.gh_stage_step(out[0]) or status
-  C.gh_query_close(out[0])
-  if status ~= C.GH_OK then
-    errors.raise("cannot query '%s': %s", file.path, errors.from_host())
+---Replaces a temporary table. The connection is read-only at all other times.
+---@param whole gpuhost.RunFile
+---@param name string
+---@param create string
+---@param ... number|string|nil the values of its parameters
+local function replace(whole, name, create, ...)
+  run_file.must(whole, C.gh_stage_execute(whole.handle, "PRAGMA query_only = OFF; DROP TABLE IF EXISTS temp." .. name))
+  local status = run_file.execute(whole, create, ...)
+  run_file.must(whole, status == C.GH_OK and C.gh_stage_execute(whole.handle, "PRAGMA query_only = ON") or status)
+end
+
+---Makes sure of the table all_blocks, which has the rows of host/store/sql/time_blocks.sql.
+---@param whole gpuhost.RunFile
+function part_tables.load_blocks(whole)
+  if not run_file.has(whole, "temp.sqlite_master WHERE name = 'all_blocks'") then
+    local sql = run_file.has(whole, "time_blocks") and "CREATE TEMP VIEW all_blocks AS SELECT * FROM time_blocks;"
+      or files.embedded("sql/time_blocks.sql")
+    run_file.must(
+      whole,
+      C.gh_stage_execute(whole.handle, "PRAGMA query_only = OFF;" .. sql .. "PRAGMA query_only = ON")
+    )
   end
 end
 
 ---@param whole gpuhost.RunFile
----@param tests table<string, string> by table
----@param ... number|string the parameters of the tests
-local function copy_rows(whole, tests, ...)
-  for name, test in pairs(tests) do
-    execute(whole, "DROP TABLE IF EXISTS temp.nearby_" .. name)
-    execute(whole, ("CREATE TEMP TABLE nearby_%s AS SELECT * FROM main.%s WHERE %s"):format(name, name, test), ...)
-    execute(whole, ("CREATE UNIQUE INDEX temp.nearby_%s_by_id ON nearby_%s (id)"):format(name, name))
+---@param from_ns integer
+---@param to_ns integer
+local function copy_nearby(whole, from_ns, to_ns)
+  part_tables.load_blocks(whole)
+  replace(whole, "near_blocks", assert(files.embedded("lua/gpuhost/runfile/near_blocks.sql")), from_ns, to_ns)
+  for _, name in ipairs(run_file.EVENT_TABLES) do
+    replace(whole, "nearby_" .. name, COPY:format(name, name), name)
+    replace(whole, name .. "_by_id", ("CREATE UNIQUE INDEX temp.%s_by_id ON nearby_%s (id)"):format(name, name))
   end
 end
 
@@ -95,18 +85,21 @@ function part_tables.attach(part, site_ids)
   local function load()
     part_tables.set_windows(whole, windows)
     local held = contents[whole.handle]
-    execute(whole, "PRAGMA query_only = OFF")
-    execute(whole, "DROP TABLE IF EXISTS temp.part")
-    execute(whole, DESCRIBE, site_ids and json.encode(site_ids), part.process, part.backlog_end_ns, to_ns, spans)
+    replace(
+      whole,
+      "part",
+      DESCRIBE,
+      site_ids and json.encode(site_ids),
+      part.process,
+      part.backlog_end_ns,
+      to_ns,
+      spans
+    )
     if is_small and not (held.from_ns and held.from_ns <= from_ns and held.to_ns >= to_ns) then
       held.from_ns = nil -- In case a copy fails.
-      copy_rows(whole, ON_HOST, from_ns, to_ns)
-      local work = whole:sql(assert(files.embedded("lua/gpuhost/runfile/nearby_work.sql")), from_ns, to_ns)[1]
-      copy_rows(whole, ON_DEVICE, work.from_ns, work.to_ns, work.edges)
-      execute(whole, ADD_GRAPH_LAUNCHES)
+      copy_nearby(whole, from_ns, to_ns)
       held.from_ns, held.to_ns = from_ns, to_ns
     end
-    execute(whole, "PRAGMA query_only = ON")
     held.of_windows = windows
   end
 

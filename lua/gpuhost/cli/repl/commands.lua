@@ -185,9 +185,7 @@ commands.LIST = {
   },
 }
 
-commands.NAMES = tables.map(commands.LIST, function(command)
-  return command.name
-end)
+commands.NAMES = tables.pluck(commands.LIST, "name")
 
 ---@param input string
 ---@return string? name nil unless the input starts with one colon; two start a label

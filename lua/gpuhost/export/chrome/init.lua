@@ -13,10 +13,11 @@ local SHARED_FACTS = "script source device device_model device_details untimed_r
 -- Of events that begin together, viewers take the first for the outer one, and bind a flow to what came before it.
 local QUERIES = { "ranges", "ops", "calls", "device", "overheads", "marks", "captures", "memory", "metrics", "tracks" }
 
--- DISTINCT spares GROUP BY a sort of all allocations.
-local DEVICES = [[SELECT id, sum(bytes) AS old_bytes FROM (
-  SELECT DISTINCT device_name_id AS id, iif(start_ns IS NULL, id, 0), iif(start_ns IS NULL, bytes, 0) AS bytes
-  FROM allocation_events) GROUP BY id]]
+-- By how much each capture's true totals of memory exceed the running sum of the changes that were seen. Between
+-- captures none are seen, but each capture knows its peak.
+local OFFSETS = [[SELECT device_name_id AS device, c.start_ns, (SELECT count(*) FROM captures) AS capture_count,
+  iif((SELECT count(*) FROM captures) > 1, c.peak_bytes - highest, old_bytes) AS bytes
+  FROM (%s) JOIN captures AS c ON c.id = capture_id ORDER BY 1, c.id]]
 
 ---The start/end ranges that would break the nesting of their thread.
 ---@param file gpuhost.RunFile
@@ -46,25 +47,27 @@ local function misfits(file, last_ns)
   return ids
 end
 
----Readies a query of memory.sql, which is to run on the whole file, since totals depend on what came before a part.
+---Readies a query of memory.sql.
 ---@param file gpuhost.RunFile
 ---@return table parameters
 local function prepare_memory(file)
-  local whole, windows = file.whole or file, file.windows and file.windows[1] and file.windows or cut.ALWAYS
-  local captures, devices, unseen = file:sql("SELECT start_ns FROM captures"), file:sql(DEVICES), {}
-  local is_known = #captures < 2 or #devices < 2 -- A capture's peak does not say which device had it.
-  for _, device in ipairs(is_known and captures[1] and devices or {}) do
-    local offsets = #captures > 1 and run_file.query(whole, "export/chrome/memory_offsets")
-      or { { start_ns = captures[1].start_ns, bytes = device.old_bytes } }
-    for i, offset in ipairs(offsets) do
-      local bytes = offset.bytes - (i > 1 and offsets[i - 1].bytes or 0)
-      unseen[#unseen + 1] = { time_ns = offset.start_ns, device = device.id, bytes = bytes }
-    end
-    for _, window in ipairs(file.windows or {}) do -- So that the counter starts with the part.
-      unseen[#unseen + 1] = { time_ns = window[1], device = device.id, bytes = 0 }
+  local windows, unseen, is_known = file.windows and file.windows[1] and file.windows or cut.ALWAYS, {}, true
+  local offsets = file:sql(OFFSETS:format(run_file.memory_peaks(file)))
+  for i, offset in ipairs(offsets) do
+    local earlier = i > 1 and offsets[i - 1].device == offset.device and offsets[i - 1]
+    is_known = offset.capture_count < 2 or offset.device == offsets[1].device -- A peak does not say which device had it.
+    unseen[#unseen + 1] = {
+      time_ns = offset.start_ns,
+      device = offset.device,
+      bytes = (offset.bytes or 0) - (earlier and earlier.bytes or 0),
+    }
+    for _, window in ipairs(not earlier and file.windows or {}) do -- So that the counter starts with the part.
+      unseen[#unseen + 1] = { time_ns = window[1], device = offset.device, bytes = 0 }
     end
   end
-  cut.set_windows(whole, windows)
+  if not file.head then
+    cut.set_windows(file, windows)
+  end
   return { unseen = is_known and json.encode(unseen) or nil, from_ns = windows[1][1], to_ns = windows[#windows][2] }
 end
 
@@ -74,7 +77,7 @@ end
 function chrome.each_memory_total(file, visit)
   local parameters = tables.merge(prepare_memory(file), { shift_ns = 0 })
   if parameters.unseen then
-    run_file.each(file.whole or file, "export/chrome/memory", function(row)
+    run_file.each(file, "export/chrome/memory", function(row)
       visit(tostring(row["name:counter"]):gsub("^memory ", ""), row["ts:us"], row["args.bytes:counter"])
     end, parameters)
   end
@@ -122,23 +125,21 @@ end
 ---@param job gpuhost.ExportJob
 function chrome.write(job)
   local file, facts = job.file, job.file:facts()
-  local parameters = run_file.query(file.whole or file, "export/chrome/extent")[1]
+  local parameters = run_file.query(file, "export/chrome/extent")[1]
   output.warn_of_timeline(job, facts)
   parameters.misfits = json.encode(misfits(file, parameters.last_ns))
-  parameters.step_sites = json.encode(tables.map(cut.step_sites(file), function(site)
-    return site.id
-  end))
+  parameters.step_sites = json.encode(tables.pluck(cut.step_sites(file), "id"))
   parameters.has_cpu_kernels = facts.tool.unrecorded.cpu_kernels and 0 or 1
   parameters.program, parameters.device = files.name_of(facts.script or facts.source_file or "gpuhost"), facts.device
 
   output.with(job, function(opened)
     opened:write(heading(job, facts, parameters.shift_ns))
     for _, name in ipairs(QUERIES) do
-      if name == "memory" then
-        opened:json_rows(file.whole or file, "export/chrome/memory", tables.merge(parameters, prepare_memory(file)))
-      else
-        opened:json_rows(file, "export/chrome/" .. name, parameters)
-      end
+      opened:json_rows(
+        file,
+        "export/chrome/" .. name,
+        name == "memory" and tables.merge(parameters, prepare_memory(file)) or parameters
+      )
     end
     opened:write("\n]}\n")
   end)

@@ -2,7 +2,7 @@
 -- main thread runs the script. Only the reader's windows count, which reach from :from_ns to :to_ns.
 -- :unseen is a JSON list of what a total changed by between captures. If it is NULL, the totals are unknown.
 WITH nearby AS MATERIALIZED (
-  SELECT id, device_name_id, bytes, start_ns, end_ns FROM allocation_events
+  SELECT id, device_name_id, bytes, start_ns, end_ns FROM nearby_allocation_events
   WHERE (start_ns < :from_ns AND end_ns < :from_ns OR start_ns > :to_ns AND end_ns > :to_ns) IS NOT TRUE
 ), changes AS (
   SELECT start_ns AS time_ns, device_name_id, bytes, id FROM nearby WHERE start_ns <= :to_ns
@@ -25,6 +25,6 @@ SELECT iif(e.id, 'i', NULL) AS ph, 'cpu_instant_event' AS cat, 't' AS s, '[memor
        :process AS pid,
        time_ns + :shift_ns AS "ts:us", total AS "args.bytes:counter"
 FROM running AS e
-LEFT JOIN allocation_events AS made ON made.id = e.id
+LEFT JOIN main.allocation_events AS made ON made.id = e.id
 LEFT JOIN names AS device ON device.id = e.device_name_id
 WHERE in_window(time_ns)

@@ -14,29 +14,6 @@ local reports = {}
 -- In a tree, under each range.
 local MOST_ROWS = 2000
 
----The same file, but it runs a query only once, however many reports ask. Its parts inherit that.
----@param file gpuhost.RunFile
----@return gpuhost.RunFile
-function reports.remembering(file)
-  local plain, answers = getmetatable(file), {}
-  local methods = setmetatable({}, plain)
-  methods.__index = methods
-  function methods.sql(self, sql, ...)
-    local key = table.concat({ sql, select("#", ...), json.encode(self.windows) }, "\0")
-    for i = 1, select("#", ...) do
-      key = key .. "\0" .. json.encode((select(i, ...)))
-    end
-    answers[key] = answers[key] or { plain.sql(self, sql, ...) }
-    return tables.map(answers[key][1], function(row)
-      return tables.merge(row) -- Reports write into their rows.
-    end),
-      answers[key][2]
-  end
-  local copy = tables.merge(file)
-  copy.whole = file.whole and setmetatable(tables.merge(file.whole), methods)
-  return setmetatable(copy, methods)
-end
-
 ---@param value any
 ---@return string
 local function shown(value)
@@ -126,8 +103,9 @@ function reports.read(file)
   end
   for _, by in ipairs(groupings.NAMES) do
     local grouping = groupings.get(by)
-    local is_wanted = (not grouping.needs or run_file.has(file, grouping.needs))
-      and not (file.within and grouping.is_untraced)
+    local is_wanted = (
+      not grouping.needs or run_file.has(file, "(" .. run_file.in_part(file, "SELECT 1 FROM " .. grouping.needs) .. ")")
+    ) and not (file.within and grouping.is_untraced)
     local built = is_wanted and (grouping == main.grouping and main or build(file, by))
     if built and built.rows[grouping.compares_ranks and 2 or 1] then
       listed[#listed + 1] = table_of(built, general)

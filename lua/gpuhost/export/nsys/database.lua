@@ -13,7 +13,7 @@ local CHUNK_BYTES = 2 ^ 20
 ---@class gpuhost.ExportDatabase
 ---@field job gpuhost.ExportJob
 ---@field connection gpuhost.RunFile
----@field inserts table<string, { statement: ffi.cdata*, columns: string[] }> by table
+---@field inserts table<string, { sql: string, columns: string[] }> by table
 local Database = {}
 Database.__index = Database
 
@@ -23,23 +23,16 @@ local COLUMNS = "SELECT name FROM pragma_table_info(?, 'export') WHERE dflt_valu
 ---@param row table<string, any> by column; other keys are ignored, and so are the columns that have a default
 function Database:add(name, row)
   if not self.inserts[name] then
-    local out, columns =
-      ffi.new("gh_query *[1]"), tables.map(self.connection:sql(COLUMNS, name), function(column)
-        return column.name
-      end)
-    local sql = ("INSERT INTO export.%s (%s) VALUES (?%s)"):format(
-      name,
-      table.concat(columns, ","),
-      (",?"):rep(#columns - 1)
-    )
-    output.must(self.job, C.gh_stage_prepare(self.connection.handle, sql, out))
-    self.inserts[name] = { statement = out[0], columns = columns }
+    local columns = tables.pluck(self.connection:sql(COLUMNS, name), "name")
+    local sql = "INSERT INTO export.%s (%s) VALUES (?%s)"
+    self.inserts[name] =
+      { sql = sql:format(name, table.concat(columns, ","), (",?"):rep(#columns - 1)), columns = columns }
   end
-  local insert = self.inserts[name]
+  local insert, values = self.inserts[name], {}
   for i, column in ipairs(insert.columns) do
-    output.must(self.job, run_file.bind(insert.statement, i - 1, row[column]))
+    values[i] = row[column]
   end
-  output.must(self.job, C.gh_stage_step(insert.statement))
+  output.must(self.job, run_file.execute(self.connection, insert.sql, unpack(values, 1, #insert.columns)))
 end
 
 ---@param job gpuhost.ExportJob
@@ -71,9 +64,6 @@ function database.with(job, schema, fill)
     fill(opened)
     output.must(job, C.gh_stage_execute(out[0], "COMMIT"))
   end)
-  for _, insert in pairs(opened.inserts) do
-    C.gh_query_close(insert.statement)
-  end
   opened.connection:close()
   errors.rethrow(ok, problem)
   if path ~= job.path then

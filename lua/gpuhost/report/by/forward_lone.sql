@@ -3,7 +3,7 @@
 WITH lone AS MATERIALIZED (
   SELECT id, site_id, end_ns - start_ns AS host_ns FROM op_events
   WHERE site_id IN (SELECT value FROM json_each(?1)) AND forward_id IS NULL
-    AND id NOT IN (SELECT parent_id FROM main.op_events WHERE forward_id IS NOT NULL AND parent_id IS NOT NULL)
+    AND id NOT IN (SELECT parent_id FROM nearby_op_events WHERE forward_id IS NOT NULL AND parent_id IS NOT NULL)
 ), climb(op_id, device_ns) AS (
   SELECT op_id, sum(end_ns - start_ns) FROM kernel_events WHERE op_id IS NOT NULL AND EXISTS (SELECT 1 FROM lone)
   GROUP BY op_id

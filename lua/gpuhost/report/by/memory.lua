@@ -6,50 +6,44 @@ local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 local usage = require("gpuhost.report.usage")
 
-local DEVICES =
-  [[SELECT device_name_id AS id, coalesce((SELECT text FROM names WHERE id = device_name_id), '?') AS name,
-  total(iif(start_ns IS NULL, bytes, 0)) AS old_bytes FROM allocation_events GROUP BY 1 ORDER BY 2]]
-
----Finds a device's peak. The running sum of what was seen lacks what is older, and all that happened between captures,
----so it is off by a constant in each. A capture's own peak gives that constant, for the device that has it.
----@param device table with `levels`, the rows of memory_levels.sql
----@param has_the_peak boolean
-local function find_peak(device, has_the_peak)
-  local highest = {}
-  for _, row in ipairs(device.levels) do
-    highest[row.capture_id] = math.max(highest[row.capture_id] or row.level, row.level)
-  end
-  for _, row in ipairs(device.levels) do
-    local base = has_the_peak and row.peak_bytes and row.peak_bytes - highest[row.capture_id] or device.old_bytes
-    if row.is_inside == 1 and row.level + base > (device.peak_bytes or 0) then
-      device.peak_bytes, device.peak_ns, device.from_ns = row.level + base, row.time_ns, row.start_ns
-    end
-  end
-end
-
----The GPUs that have allocations, or else the CPU, each with its peak if it has one.
----@param file gpuhost.RunFile the whole run
----@param windows string? JSON
+---The GPUs that have allocations, or else the CPU. `highest` has each capture's highest running sum of what was seen.
+---@param file gpuhost.RunFile
 ---@return table[]
-local function devices_with_peaks(file, windows)
-  local all, fullest = file:sql(DEVICES), nil
+local function read_devices(file)
+  local all, by_name = {}, {}
+  local sql =
+    "SELECT *, coalesce((SELECT text FROM names WHERE id = device_name_id), '?') AS name FROM (%s) ORDER BY name"
+  run_file.stream(file, sql:format(run_file.memory_peaks(file)), false, function(row)
+    local device = by_name[row.name]
+      or { id = row.device_name_id, name = row.name, old_bytes = row.old_bytes, highest = {}, most_bytes = 0 }
+    all[#all + 1], by_name[row.name] = not by_name[row.name] and device or nil, device
+    device.highest[row.capture_id], device.most_bytes =
+      row.highest, math.max(device.most_bytes, row.highest + row.old_bytes)
+  end)
   local gpus = tables.filter(all, function(device)
     return device.name ~= "cpu"
   end)
-  local devices = gpus[1] and gpus or all
-  for _, device in ipairs(devices) do
-    device.old_bytes = tonumber(device.old_bytes)
-    device.levels, device.most_bytes = run_file.query(file, "report/by/memory_levels", device.id, windows), 0
-    for _, row in ipairs(device.levels) do
-      device.most_bytes = math.max(device.most_bytes, row.level + device.old_bytes)
-    end
+  return gpus[1] and gpus or all
+end
+
+---The running sum of what was seen lacks what is older, and all that happened between captures, so it is off by a
+---constant in each. A capture's own peak gives that constant, for the device that is fullest.
+---@param file gpuhost.RunFile
+---@param windows string? JSON
+---@return table[] devices those that have a peak
+local function devices_with_peaks(file, windows)
+  local devices, fullest = read_devices(file), nil
+  for _, device in ipairs(#devices > 1 and file:facts().tool.unrecorded.device_peaks and {} or devices) do
     fullest = fullest and fullest.most_bytes >= device.most_bytes and fullest or device
   end
-  local is_summed = #devices > 1 and file:facts().tool.unrecorded.device_peaks
-  for _, device in ipairs(devices) do
-    find_peak(device, device == fullest and not is_summed)
-  end
   return tables.filter(devices, function(device)
+    for _, row in ipairs(run_file.query(file, "report/by/memory_levels", device.id, windows)) do
+      local base = device == fullest and row.peak_bytes and row.peak_bytes - device.highest[row.capture_id]
+        or device.old_bytes
+      if row.level + base > (device.peak_bytes or 0) then
+        device.peak_bytes, device.peak_ns, device.from_ns = row.level + base, row.time_ns, row.start_ns
+      end
+    end
     return device.peak_bytes
   end)
 end
@@ -64,7 +58,7 @@ local function maker_at(site)
 end
 
 ---@param rows table[] added to
----@param file gpuhost.RunFile the whole run
+---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree
 ---@param device table
 local function add_rows(rows, file, tree, device)
@@ -111,8 +105,8 @@ return {
     if file.head or not tree.is_whole then
       windows = json.encode(run_file.query(file, "report/usage_windows", usage.sites(tree, "is_named")))
     end
-    for _, device in ipairs(devices_with_peaks(file.whole or file, windows)) do
-      add_rows(rows, file.whole or file, tree, device)
+    for _, device in ipairs(devices_with_peaks(file, windows)) do
+      add_rows(rows, file, tree, device)
     end
     return rows
   end,
