@@ -3,7 +3,7 @@
 #include "base/status.h"
 #include "store/format.h"
 #include "store/placing.h"
-#include "store/query/time_functions.h"
+#include "store/time_functions.h"
 
 #include <stdio.h>
 #include <stdlib.h>

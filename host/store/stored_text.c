@@ -5,6 +5,7 @@
 #include "store/format.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Facts come first: their names give away values that the other tables only repeat. */
@@ -151,6 +152,18 @@ static int copy_table(sqlite3 *db, const char *name)
     return result;
 }
 
+static struct {
+    char *path;
+    size_t clean_generation;
+} own;
+
+void gh_stored_text_note_own(const char *path)
+{
+    own.clean_generation = SIZE_MAX;
+    free(own.path);
+    own.path = realpath(path, NULL);
+}
+
 int gh_stored_text_cover(sqlite3 *db)
 {
     sqlite3_busy_timeout(db, GH_BUSY_MS);
@@ -164,9 +177,12 @@ int gh_stored_text_cover(sqlite3 *db)
     if (!known_formats)
         return is_files_fault(result) ? SQLITE_OK : result;
     bool has_changes = false;
+    bool is_own = own.path && strcmp(own.path, sqlite3_db_filename(db, "main")) == 0;
     result = add_functions(db);
-    if (result == SQLITE_OK)
+    if (result == SQLITE_OK && !(is_own && own.clean_generation == gh_secrets_generation()))
         result = find_changes(db, &has_changes);
+    if (result == SQLITE_OK && is_own && !has_changes)
+        own.clean_generation = gh_secrets_generation();
     if (result != SQLITE_OK || !has_changes)
         return result;
     for (int i = 0; i < TABLE_COUNT && result == SQLITE_OK; i++)

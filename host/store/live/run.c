@@ -76,6 +76,7 @@ static gh_status open_run(const char *path, bool replace)
         return status;
     }
     snprintf(run.path, sizeof run.path, "%s", path);
+    gh_stored_text_note_own(path);
     run.is_open = run.has_path = true;
     return GH_OK;
 }

@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "store/format.h"
 #include "store/query/add_up.h"
-#include "store/query/time_functions.h"
+#include "store/time_functions.h"
 #include "store/query/union_length.h"
 
 #include <errno.h>

@@ -80,14 +80,14 @@ function vocabulary.from_merges(vocab, merges)
     local id, line, bytes = ids[name], layout.lines[name], unspell(name)
     if not check.is_integer(id) or id < 0 or id >= MAX_SIZE then
       errors.raise(
-        "%s:%d: the id of '%.100s' must be a whole number from 0 to %d",
+        "%s:%d: the id of '%.99s' must be a whole number from 0 to %d",
         vocab.path,
         line,
         name,
         MAX_SIZE - 1
       )
     elseif bytes_of[id] then
-      errors.raise("%s:%d: '%.100s' shares the id %d with another token", vocab.path, line, name, id)
+      errors.raise("%s:%d: '%.99s' shares the id %d with another token", vocab.path, line, name, id)
     elseif bytes and #bytes == 1 then
       byte_ids[bytes:byte()] = id
     end
@@ -97,14 +97,14 @@ function vocabulary.from_merges(vocab, merges)
   local lines, line_count = (merges.text .. "\n"):gsub("\r\n?", "\n"):gsub("\n", "\n")
   local encoder, number, idle_merges = new_encoder(byte_ids, line_count), 0, 0
   local function id_of(name)
-    return ids[name] or errors.raise("%s:%d: '%.100s' is not a token of %s", merges.path, number, name, vocab.path)
+    return ids[name] or errors.raise("%s:%d: '%.99s' is not a token of %s", merges.path, number, name, vocab.path)
   end
   for line in lines:gmatch("([^\n]*)\n") do
     local left, right, rest = line:match("^[ \t]*([^ \t]*)[ \t]*([^ \t]*)[ \t]*(.*)")
     number = number + 1 -- It serves as the rank.
     if left ~= "" and not (number == 1 and line:find("^#version")) then -- Merges may begin with # too.
       if right == "" or rest ~= "" then
-        errors.raise("%s:%d: expected two tokens with a space between them, got '%.100s'", merges.path, number, line)
+        errors.raise("%s:%d: expected two tokens with a space between them, got '%.99s'", merges.path, number, line)
       end
       C.gh_tokenizer_add_merge(encoder, id_of(left), id_of(right), id_of(left .. right), number)
       local joined = bytes_of[ids[left .. right]]

@@ -88,8 +88,9 @@ end
 
 ---The column that the rows are sorted on is always there. Those that another tool left empty are not.
 ---@param built gpuhost.Report
+---@param is_flat boolean? do not indent the names of a tree
 ---@return gpuhost.Column[]
-function columns.of(built)
+function columns.of(built, is_flat)
   local grouping, sort = built.grouping, built.options.sort
   local layout, hides_blanks = grouping.columns, grouping.hides_blank_columns
   if type(layout) ~= "string" then
@@ -98,7 +99,7 @@ function columns.of(built)
     hides_blanks = built.run.tool.unrecorded.operators
   end
   local function label(row)
-    return ("  "):rep(row.depth or 0) .. (grouping.label and grouping.label(row) or row.name)
+    return (is_flat and "" or ("  "):rep(row.depth or 0)) .. (grouping.label and grouping.label(row) or row.name)
   end
   local list, is_listed = { { title = grouping.title, is_text = true, cell = label } }, {}
   for key, rank in layout:gmatch("([%a_]+):?(%d*)") do

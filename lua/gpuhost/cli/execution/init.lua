@@ -271,6 +271,9 @@ function finish(exit_code, failed)
   if not is_saved then
     failure.print(failure.of(unsaved))
   end
+  if is_at_prompt then
+    pcall(require("gpuhost.cli.repl.entry").catch_up) -- If the run file has failed, closing it says so.
+  end
   local signal = C.gh_interrupt_signal()
   if signal ~= 0 then
     local message = failed and failed.message:match("interrupted$") and failed.message or "interrupted"

@@ -97,6 +97,7 @@ end
 
 ---@param query string
 local function sql(query)
+  entry.catch_up()
   local file = gh.open(current_file())
   local ok, rows, columns = pcall(file.sql, file, query:match('^"([^"]* [^"]*)"$') or query)
   file:close()
@@ -161,6 +162,7 @@ commands.LIST = {
     argument = "[OPTIONS]",
     help = "tables of all that has been recorded, as with --by range",
     run = function(argument)
+      entry.catch_up()
       report(child.split(argument, "the line"))
     end,
   },

@@ -5,6 +5,7 @@ local errors = require("gpuhost.base.errors")
 local locals = require("gpuhost.cli.repl.locals")
 local lua_tokens = require("gpuhost.base.lua_tokens")
 local output = require("gpuhost.base.output")
+local prompt = require("gpuhost.cli.repl.prompt")
 local recording = require("gpuhost.session.recording")
 local show = require("gpuhost.cli.repl.show")
 local tables = require("gpuhost.base.tables")
@@ -14,6 +15,8 @@ local transcript = require("gpuhost.cli.repl.transcript")
 ---@class gpuhost.ReplEntry
 ---@field role gpuhost.SourceRole of the transcript: "script" unless it follows one
 local entry = { role = "repl" }
+
+local stored_lines = 0
 
 ---@param source string
 ---@return boolean
@@ -91,15 +94,26 @@ local function execute(source, convert)
   end)
 end
 
+---Stores what keep has put off.
+function entry.catch_up()
+  if stored_lines > 0 and transcript.next_line() > stored_lines then
+    entry.store_transcript()
+  end
+end
+
 ---Stores the transcript in the run, now or once there is a file.
 function entry.store_transcript()
+  stored_lines = transcript.next_line()
   recording.add_source(transcript.PATH, entry.role, transcript.text())
 end
 
+---Storing takes time for every line, so a long transcript from a pipe is stored only when it has grown by a share.
 ---@param source string
 local function keep(source)
   transcript.add(source)
-  entry.store_transcript()
+  if prompt.is_terminal() or stored_lines < 200 or transcript.next_line() > 1.05 * stored_lines then
+    entry.store_transcript()
+  end
 end
 
 ---Runs a call that a command stands for, and gives its first result.

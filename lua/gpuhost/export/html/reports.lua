@@ -32,7 +32,7 @@ end
 ---@param general table<string, true> the labels of the notes that the summary has
 ---@return table
 local function table_of(built, general)
-  local list, grouping = columns.of(built), built.grouping
+  local list, grouping = columns.of(built, true), built.grouping
   local function cells_of(row)
     return tables.map(list, function(column)
       return shown(column.cell(row))

@@ -16,7 +16,6 @@ function valueOf(cell) {
 function nested(rows) {
   const [top, open] = [[], []];
   for (const row of rows) {
-    row.cells[0] = row.cells[0].slice(2 * (row.depth ?? 0));
     row.children = [];
     open.length = Math.min(open.length, row.depth ?? 0);
     (open.at(-1)?.children ?? top).push(row);

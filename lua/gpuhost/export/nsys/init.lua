@@ -88,7 +88,9 @@ local function add_events(opened, file, threads)
   local is_kernel_name, devices = {}, {}
   local function add(event)
     local name_id = event.name_id or 0
-    is_kernel_name[name_id] = is_kernel_name[name_id] or event.is_kernel == 1
+    if not event.transfer_name then
+      is_kernel_name[name_id] = is_kernel_name[name_id] or event.is_kernel == 1
+    end
     event.nameId, event.textId, event.demangledName = 2 * name_id, 2 * name_id, 2 * name_id
     event.shortName, event.copyKind = 2 * name_id + 1, event.transfer_name and copy_kind(event.transfer_name)
     event.globalPid = 2 ^ 48 + 2 ^ 24 * process_ids[event.process or 0]

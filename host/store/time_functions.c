@@ -1,4 +1,4 @@
-#include "store/query/time_functions.h"
+#include "store/time_functions.h"
 
 #include "base/list.h"
 #include "base/status.h"
