@@ -11,6 +11,9 @@ bool gh_path_is_link(const char *path);
 int64_t gh_file_size(const char *path);
 /* Writes a file's XXH128, as `xxhsum -H2` prints it, into 33 bytes. */
 gh_status gh_file_hash(const char *path, char *hex);
+/* XXH3 of 64 bits. */
+uint64_t gh_text_hash(const char *text, int64_t size_bytes);
+
 /* Reads exactly these bytes of a FILE, such as one of Lua's, past its buffer. */
 gh_status gh_file_read(void *stream, int64_t offset_bytes, void *target, int64_t size_bytes);
 
@@ -19,12 +22,10 @@ gh_status gh_folder_create(const char *path);
 /* Finds out, by trying, whether a file can be created in the folder. Leaves nothing behind. */
 gh_status gh_folder_check_writable(const char *path);
 
-typedef struct gh_folder gh_folder;
-/* NULL if the folder cannot be read. */
-gh_folder *gh_folder_open(const char *path);
-/* The next entry's name, valid until the next call, or NULL. */
-const char *gh_folder_next(gh_folder *folder);
-void gh_folder_close(gh_folder *folder);
+/* Finds the paths that match a shell's pattern. No match is no failure. */
+gh_status gh_glob(const char *pattern);
+/* One of the latest gh_glob's paths, which are in no order; NULL past the last. */
+const char *gh_glob_match(int64_t index);
 
 /* The cores that this process may use. */
 int32_t gh_core_count(void);

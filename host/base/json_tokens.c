@@ -54,44 +54,27 @@ static int add(parser *p, int32_t kind, const void *text, size_t size_bytes)
     return 1;
 }
 
-static int on_null(void *context)
-{
-    return add(context, GH_JSON_NULL, "", 0);
-}
+#define ON_PUNCTUATION(name, kind)                                                                           \
+    static int name(void *context)                                                                           \
+    {                                                                                                        \
+        return add(context, kind, "", 0);                                                                    \
+    }
+#define ON_WORD(name, kind, character)                                                                       \
+    static int name(void *context, const character *text, size_t size_bytes)                                 \
+    {                                                                                                        \
+        return add(context, kind, text, size_bytes);                                                         \
+    }
+ON_PUNCTUATION(on_null, GH_JSON_NULL)
+ON_PUNCTUATION(on_array, GH_JSON_ARRAY)
+ON_PUNCTUATION(on_object, GH_JSON_OBJECT)
+ON_PUNCTUATION(on_close, GH_JSON_CLOSE)
+ON_WORD(on_number, GH_JSON_NUMBER, char)
+ON_WORD(on_string, GH_JSON_STRING, unsigned char)
+ON_WORD(on_key, GH_JSON_KEY, unsigned char)
 
 static int on_boolean(void *context, int value)
 {
     return add(context, value ? GH_JSON_TRUE : GH_JSON_FALSE, "", 0);
-}
-
-static int on_number(void *context, const char *text, size_t size_bytes)
-{
-    return add(context, GH_JSON_NUMBER, text, size_bytes);
-}
-
-static int on_string(void *context, const unsigned char *text, size_t size_bytes)
-{
-    return add(context, GH_JSON_STRING, text, size_bytes);
-}
-
-static int on_key(void *context, const unsigned char *text, size_t size_bytes)
-{
-    return add(context, GH_JSON_KEY, text, size_bytes);
-}
-
-static int on_array(void *context)
-{
-    return add(context, GH_JSON_ARRAY, "", 0);
-}
-
-static int on_object(void *context)
-{
-    return add(context, GH_JSON_OBJECT, "", 0);
-}
-
-static int on_close(void *context)
-{
-    return add(context, GH_JSON_CLOSE, "", 0);
 }
 
 static gh_status out_of_memory(void)

@@ -3,6 +3,7 @@
 #include "data/text_pieces.h"
 
 #include "base/status.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,12 +16,11 @@ static const char CLASSES[] = "(\\p{L})|(\\p{N})|([\\t-\\r\\x{85}\\p{Z}])";
 
 /* The middle three are the numbers of their groups. */
 enum { UNKNOWN, LETTER, NUMBER, SPACE, OTHER };
-enum { CODE_POINTS = 0x110000 };
 
 struct gh_splitter {
     pcre2_code *pattern;
     pcre2_match_data *match;
-    uint8_t classes[CODE_POINTS];
+    uint8_t classes[GH_CODE_POINTS];
 };
 
 gh_status gh_splitter_create(gh_splitter **out)
@@ -53,33 +53,11 @@ void gh_splitter_destroy(gh_splitter *splitter)
     free(splitter);
 }
 
-/* Moves *at past one character and gives its code point; or past one byte, with -1, if none starts there. */
-static int32_t next_character(const char *text, size_t size_bytes, size_t *at)
-{
-    static const int32_t least_code[] = {0, 0x80, 0x800, 0x10000};
-    uint8_t lead = (uint8_t)text[(*at)++];
-    if (lead < 0x80)
-        return lead;
-    size_t more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
-    if (lead < 0xc0 || lead >= 0xf8 || more > size_bytes - *at)
-        return -1;
-    int32_t code = lead & (0x3f >> more);
-    for (size_t i = *at; i < *at + more; i++) {
-        if (((uint8_t)text[i] & 0xc0) != 0x80)
-            return -1;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    if (code < least_code[more] || code >= CODE_POINTS || (code >= 0xd800 && code <= 0xdfff))
-        return -1;
-    *at += more;
-    return code;
-}
-
 /* Moves *at past one character. */
 static int next_class(gh_splitter *splitter, const char *text, size_t size_bytes, size_t *at)
 {
     size_t start = *at;
-    int32_t code = next_character(text, size_bytes, at);
+    int32_t code = gh_utf8_next(text, size_bytes, at);
     if (code < 0)
         return OTHER;
     if (splitter->classes[code] == UNKNOWN) {

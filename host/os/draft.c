@@ -85,9 +85,10 @@ void gh_draft_close(gh_draft *draft)
 gh_status gh_file_write(const char *path, const char *bytes, int64_t size_bytes, bool is_private)
 {
     gh_draft *draft;
-    bool is_written = gh_draft_open(path, is_private ? GH_DRAFT_PRIVATE : 0, &draft) == GH_OK &&
-                      gh_draft_write(draft, 0, bytes, size_bytes) == GH_OK && gh_draft_seal(draft) == GH_OK &&
-                      gh_draft_publish(draft, true) == GH_OK;
+    bool is_written =
+        gh_draft_open(path, GH_DRAFT_RESTARTS | (is_private ? GH_DRAFT_PRIVATE : 0), &draft) == GH_OK &&
+        gh_draft_write(draft, 0, bytes, size_bytes) == GH_OK && gh_draft_seal(draft) == GH_OK &&
+        gh_draft_publish(draft, true) == GH_OK;
     gh_draft_close(draft);
     return is_written ? GH_OK : gh_fail(GH_ERR_IO, "cannot write '%s': %s", path, gh_last_error());
 }

@@ -3,9 +3,9 @@
 
 #include "base/status.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -58,6 +58,11 @@ gh_status gh_file_hash(const char *path, char *hex)
     return size_bytes == 0 ? GH_OK : gh_fail(GH_ERR_IO, "cannot read '%s': %s", path, strerror(error));
 }
 
+uint64_t gh_text_hash(const char *text, int64_t size_bytes)
+{
+    return XXH3_64bits(text, (size_t)size_bytes);
+}
+
 gh_status gh_file_read(void *stream, int64_t offset_bytes, void *target, int64_t size_bytes)
 {
     for (int64_t done = 0, got; done < size_bytes; done += got) {
@@ -97,18 +102,17 @@ gh_status gh_folder_check_writable(const char *path)
     return is_writable ? GH_OK : gh_fail(GH_ERR_IO, "%s", strerror(error));
 }
 
-gh_folder *gh_folder_open(const char *path)
+static glob_t matches;
+
+gh_status gh_glob(const char *pattern)
 {
-    return (gh_folder *)opendir(path);
+    globfree(&matches);
+    matches = (glob_t){0};
+    bool has_memory = glob(pattern, GLOB_NOSORT | GLOB_TILDE, NULL, &matches) != GLOB_NOSPACE;
+    return has_memory ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory to list '%s'", pattern);
 }
 
-const char *gh_folder_next(gh_folder *folder)
+const char *gh_glob_match(int64_t index)
 {
-    const struct dirent *entry = readdir((DIR *)folder);
-    return entry ? entry->d_name : NULL;
-}
-
-void gh_folder_close(gh_folder *folder)
-{
-    closedir((DIR *)folder);
+    return (size_t)index < matches.gl_pathc ? matches.gl_pathv[index] : NULL;
 }

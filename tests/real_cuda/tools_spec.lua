@@ -2,6 +2,7 @@ local blocks = require("tests.support.report_blocks")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
 local nsight = require("gpuhost.import.nsight")
+local programs = require("gpuhost.files.programs")
 local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 local tables = require("gpuhost.base.tables")
@@ -120,7 +121,7 @@ describe("run --nsys and --ncu with the real tools", function()
   it("ncu's parser takes our options", function()
     local ncu = need("ncu", pending)
     local function complaint(words)
-      return select(2, nsight.run(tables.join({ ncu }, words, { "/bin/true" })))
+      return select(2, programs.run(tables.join({ ncu }, words, { "/bin/true" })))
     end
     t.contains(complaint({ "--kernel-id=::regex:a::b:1" }), "Invalid kernel identifier")
     for _, values in ipairs({ {}, { ncu_kernel = "a|b" }, { ncu_kernel = "at::native" } }) do

@@ -1,4 +1,4 @@
-#include "store/query/add_up.h"
+#include "store/query/aggregates.h"
 
 #include <math.h>
 

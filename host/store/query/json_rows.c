@@ -1,5 +1,6 @@
 /* A query's rows as JSON objects. Whatever a cell holds, the result is valid JSON in UTF-8. */
 #include "base/status.h"
+#include "base/utf8.h"
 #include "store/query/output.h"
 
 #include <math.h>
@@ -19,43 +20,22 @@ typedef struct member {
 
 #define PUT(output, literal) gh_output_put(output, literal, sizeof(literal) - 1)
 
-/* The length of the well-formed character beyond ASCII that starts the text, or 0. */
-static size_t character_bytes(const unsigned char *text, size_t size_bytes)
-{
-    unsigned char lead = text[0];
-    size_t length = lead < 0xC2 || lead > 0xF4 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    if (length == 0 || length > size_bytes)
-        return 0;
-    /* The second byte rules out overlong forms, surrogates and what lies beyond Unicode. */
-    int lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    int highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    if (text[1] < lowest || text[1] > highest)
-        return 0;
-    for (size_t i = 2; i < length; i++)
-        if ((text[i] & 0xC0) != 0x80)
-            return 0;
-    return length;
-}
-
 static void put_string(gh_output *output, const char *text, size_t size_bytes)
 {
-    const unsigned char *bytes = (const unsigned char *)text;
     size_t written = 0;
     PUT(output, "\"");
     for (size_t at = 0; at < size_bytes;) {
-        unsigned char byte = bytes[at];
-        bool is_sign = byte == '"' || byte == '\\';
-        size_t length = byte >= 0x80 ? character_bytes(bytes + at, size_bytes - at) : byte >= ' ' && !is_sign;
-        if (length) {
-            at += length;
+        size_t start = at;
+        int32_t code = gh_utf8_next(text, size_bytes, &at);
+        bool is_sign = code == '"' || code == '\\';
+        if (code >= ' ' && !is_sign)
             continue;
-        }
         char escape[8];
-        int escape_bytes = is_sign ? snprintf(escape, sizeof escape, "\\%c", byte)
-                                   : snprintf(escape, sizeof escape, "\\u%04x", byte < ' ' ? byte : 0xFFFD);
-        gh_output_put(output, text + written, at - written);
+        int escape_bytes = is_sign ? snprintf(escape, sizeof escape, "\\%c", code)
+                                   : snprintf(escape, sizeof escape, "\\u%04x", code < 0 ? 0xFFFD : code);
+        gh_output_put(output, text + written, start - written);
         gh_output_put(output, escape, (size_t)escape_bytes);
-        written = ++at;
+        written = at;
     }
     gh_output_put(output, text + written, size_bytes - written);
     PUT(output, "\"");

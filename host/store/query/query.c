@@ -3,9 +3,8 @@
 
 #include "base/status.h"
 #include "store/format.h"
-#include "store/query/add_up.h"
+#include "store/query/aggregates.h"
 #include "store/time_functions.h"
-#include "store/query/union_length.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "store/query/union_length.h"
+#include "store/query/aggregates.h"
 
 #include "base/list.h"
 

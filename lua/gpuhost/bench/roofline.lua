@@ -56,20 +56,13 @@ local function measure_products(dtype)
   return best
 end
 
----@return string?
-local function cache_folder()
-  local root, home = os.getenv("XDG_CACHE_HOME"), os.getenv("HOME")
-  root = root and root ~= "" and root or home and home ~= "" and home .. "/.cache" or nil
-  return root and root .. "/gpuhost" or nil
-end
-
 ---Lines of "RATE KEY"; the last of a key counts. False: it cannot be measured.
 ---@type table<string, number|false>?
 local known
 
 ---@return table<string, number|false>
 local function read_cache()
-  local rates, folder = {}, cache_folder()
+  local rates, folder = {}, files.cache_folder()
   for written, key in (folder and files.read(folder .. "/roofline.txt") or ""):gmatch("(%S+) ([^\n]+)\n") do
     local rate = tonumber(written)
     rates[key] = rate and rate > 0 and rate < math.huge and rate or nil
@@ -80,7 +73,7 @@ end
 ---@param key string
 ---@param rate number
 local function append_to_cache(key, rate)
-  local folder = cache_folder()
+  local folder = files.cache_folder()
   local file = folder and C.gh_folder_create(folder) == C.GH_OK and io.open(folder .. "/roofline.txt", "a")
   if file then
     file:write(("%.6g %s\n"):format(rate, key))

@@ -6,16 +6,17 @@ local host_options = require("gpuhost.cli.host_options")
 local import = require("gpuhost.import")
 local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
-local tables = require("gpuhost.base.tables")
 
 local OPTIONS = {
   option.declare("to", { choices = export.FORMATS, help = "the format (default: by OUT's ending, else chrome)" }),
-  tables.merge(
-    option.declare("output", { short = "o", help = "the file to write; compressed if it ends in .gz" }),
+  option.declare(
+    "output",
+    { short = "o", help = "the file to write; compressed if it ends in .gz" },
     { placeholder = "OUT" }
   ),
-  tables.merge(
-    option.declare("in", { help = "only this range or step, by name or path, and all below it" }),
+  option.declare(
+    "in",
+    { help = "only this range or step, by name or path, and all below it" },
     { placeholder = "RANGE" }
   ),
   option.declare("weight", { choices = { "device", "host" }, help = "for folded: which time (default: device)" }),

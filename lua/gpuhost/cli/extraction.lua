@@ -3,9 +3,9 @@ local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local extract = require("gpuhost.files.extract")
 local log = require("gpuhost.base.log")
-local nsight = require("gpuhost.import.nsight")
 local output = require("gpuhost.base.output")
 local path_map = require("gpuhost.session.path_map")
+local programs = require("gpuhost.files.programs")
 local run_options = require("gpuhost.session.run_options")
 local script_line = require("gpuhost.cli.execution.script_line")
 local secrets = require("gpuhost.base.secrets")
@@ -46,7 +46,7 @@ end
 ---@return string
 local function program()
   local own = ffi.string(C.gh_program_path())
-  return C.gh_path_is_same(nsight.on_path("gpuhost") or "", own) and "gpuhost" or own
+  return C.gh_path_is_same(programs.find({ "gpuhost" }) or "", own) and "gpuhost" or own
 end
 
 ---@param original gpuhost.StoredRun

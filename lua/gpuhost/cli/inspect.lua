@@ -136,8 +136,9 @@ inspect.import = define(
   "Convert a PyTorch trace (JSON, plain or gzipped), or a report of Nsight Systems (SQLite or .nsys-rep) or Nsight "
     .. "Compute (CSV or .ncu-rep), to a run file.",
   {
-    tables.merge(
-      option.declare("output", { short = "o", help = "the run file to write" }),
+    option.declare(
+      "output",
+      { short = "o", help = "the run file to write" },
       { placeholder = "RUN", keeps_commas = true }
     ),
     option.declare("force", { default = false, help = "replace the run file if it exists" }),

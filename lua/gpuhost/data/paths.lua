@@ -1,9 +1,9 @@
 -- Finds data files, and tells tokens from text.
-local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local binary_kinds = require("gpuhost.data.binary_kinds")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
+local files = require("gpuhost.files")
 local inputs = require("gpuhost.files.inputs")
 local llmc = require("gpuhost.files.llmc")
 
@@ -15,16 +15,10 @@ local function matches_of(pattern)
   if C.gh_path_kind(pattern) ~= C.GH_PATH_MISSING then
     return { pattern }
   end
-  local out, found = ffi.new("gh_glob *[1]"), {}
-  errors.check(C.gh_glob_open(pattern, out))
-  while C.gh_glob_path(out[0], #found) ~= nil do
-    found[#found + 1] = ffi.string(C.gh_glob_path(out[0], #found))
-  end
-  C.gh_glob_close(out[0])
+  local found = files.glob(pattern)
   if #found == 0 then
     errors.raise(pattern:find("[*?[]") and "no file matches '%s'" or "there is no file '%s'", pattern)
   end
-  table.sort(found)
   return found
 end
 

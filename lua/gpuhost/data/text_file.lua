@@ -1,6 +1,7 @@
 -- Reads a text file of any size in parts that give the same tokens as the whole.
 local binary_kinds = require("gpuhost.data.binary_kinds")
 local errors = require("gpuhost.base.errors")
+local files = require("gpuhost.files")
 local llmc = require("gpuhost.files.llmc")
 local recording = require("gpuhost.session.recording")
 
@@ -52,9 +53,9 @@ end
 ---@param documents string "paragraphs" end after a blank line and "lines" after a line; otherwise the file is one
 ---@param visit fun(part: string, starts_document: boolean)
 function text_file.each_part(path, documents, visit)
-  local file, problem = io.open(path, "rb")
+  local file, problem = files.open(path, "rb")
   if not file then
-    errors.raise("cannot read '%s': %s", path, tostring(problem):match(".*: (.*)"))
+    errors.raise("cannot read '%s': %s", path, problem)
   end
   ---@cast file file*
   recording.note_data_file(path)

@@ -79,13 +79,7 @@ function vocabulary.from_merges(vocab, merges)
   for _, name in ipairs(layout.keys) do
     local id, line, bytes = ids[name], layout.lines[name], unspell(name)
     if not check.is_integer(id) or id < 0 or id >= MAX_SIZE then
-      errors.raise(
-        "%s:%d: the id of '%.99s' must be a whole number from 0 to %d",
-        vocab.path,
-        line,
-        name,
-        MAX_SIZE - 1
-      )
+      errors.raise("%s:%d: the id of '%.99s' must be a whole number from 0 to %d", vocab.path, line, name, MAX_SIZE - 1)
     elseif bytes_of[id] then
       errors.raise("%s:%d: '%.99s' shares the id %d with another token", vocab.path, line, name, id)
     elseif bytes and #bytes == 1 then

@@ -1,5 +1,4 @@
 -- Writes a run in another tool's format. Each format is one module of gpuhost/export, listed in FORMATS.
-local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local call_tree = require("gpuhost.report.call_tree")
 local cut = require("gpuhost.runfile.cut")
@@ -148,20 +147,12 @@ function export.write(file, format, destination, force, weight)
   if C.gh_path_kind(destination) == C.GH_PATH_FILE and not may_be_export(destination) then
     errors.raise("the output '%s' is no export, so not even --force replaces it", destination)
   end
-  local made = ffi.new("const char *[1]")
-  errors.check(C.gh_scratch_create(files.folder_of(destination), made))
-  local scratch = ffi.string(made[0])
-  local job = { file = file, path = scratch .. "/output", destination = destination, weight = weight }
-  local ok, problem = pcall(function()
+  files.in_scratch(files.folder_of(destination), function(scratch)
+    local job = { file = file, path = scratch .. "/output", destination = destination, weight = weight }
     require("gpuhost.export." .. format).write(job)
     export.check_destination(file.path, destination, force) -- It may have appeared meanwhile.
-    local is_moved, reason = os.rename(job.path, destination)
-    if not is_moved then
-      errors.raise("cannot create '%s': %s", destination, tostring(reason):match(".*: (.*)"))
-    end
+    files.move(job.path, destination)
   end)
-  C.gh_scratch_remove(scratch)
-  errors.rethrow(ok, problem)
 end
 
 return export

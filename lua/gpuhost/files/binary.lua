@@ -2,6 +2,7 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
+local files = require("gpuhost.files")
 
 local binary = {}
 
@@ -35,8 +36,8 @@ function binary.open(path, action)
   if C.gh_path_kind(path) > C.GH_PATH_FILE then
     file:fail("it is not a file")
   end
-  local stream, problem = io.open(path, "rb")
-  file.stream = stream or file:fail("%s", tostring(problem):match(".*: (.*)"))
+  local stream, problem = files.open(path, "rb")
+  file.stream = stream or file:fail("%s", problem)
   return file
 end
 

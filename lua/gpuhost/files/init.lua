@@ -1,11 +1,22 @@
 -- Files on disk and files built into the binary.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
+local errors = require("gpuhost.base.errors")
+local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local files = {}
 
 local MIB = 2 ^ 20
+
+---@param path string
+---@param mode openmode
+---@return file*?
+---@return string? problem without the path
+function files.open(path, mode)
+  local file, problem = io.open(path, mode)
+  return file, problem and problem:match(".*: (.*)")
+end
 
 ---@param file file*
 ---@param max_bytes integer
@@ -28,9 +39,9 @@ end
 ---@return string? contents
 ---@return string? problem without the path
 function files.read(path, max_bytes)
-  local file, problem = io.open(path, "rb")
+  local file, problem = files.open(path, "rb")
   if not file then
-    return nil, tostring(problem):match(".*: (.*)")
+    return nil, problem
   end
   local contents, read_problem
   if max_bytes then
@@ -51,6 +62,56 @@ end
 function files.write(path, contents, options)
   local ok = C.gh_file_write(path, contents, #contents, options ~= nil and options.is_private) == C.GH_OK
   return ok, not ok and ffi.string(C.gh_last_error()) or nil
+end
+
+---Renames a finished file, or raises.
+---@param path string
+---@param destination string
+function files.move(path, destination)
+  local is_moved, problem = os.rename(path, destination)
+  if not is_moved then
+    errors.raise("cannot create '%s': %s", destination, tostring(problem):match(".*: (.*)"))
+  end
+end
+
+---A new folder that only this user can enter. C.gh_scratch_remove removes it, and so does a signal that ends the run.
+---@param parent string? by default TMPDIR, or else /tmp
+---@return string
+function files.make_scratch(parent)
+  local made = ffi.new("const char *[1]")
+  errors.check(C.gh_scratch_create(parent or (os.getenv("TMPDIR") or ""):match(".+") or "/tmp", made))
+  return ffi.string(made[0])
+end
+
+---Calls `fn` with a folder from files.make_scratch, and then removes the folder.
+---@param parent string?
+---@param fn fun(folder: string): any, any
+---@return any, any
+function files.in_scratch(parent, fn)
+  local folder = files.make_scratch(parent)
+  local ok, first, second = xpcall(fn, errors.locate, folder)
+  C.gh_scratch_remove(folder)
+  return errors.rethrow(ok, first, second)
+end
+
+---Where gpuhost keeps what it could compute again.
+---@return string?
+function files.cache_folder()
+  local root, home = os.getenv("XDG_CACHE_HOME") or "", os.getenv("HOME") or ""
+  return root:match("^/") and root .. "/gpuhost" or home ~= "" and home .. "/.cache/gpuhost" or nil
+end
+
+---The paths that match a shell's pattern, sorted.
+---@param pattern string
+---@return string[]
+function files.glob(pattern)
+  local found = {}
+  errors.check(C.gh_glob(pattern))
+  while C.gh_glob_match(#found) ~= nil do
+    found[#found + 1] = ffi.string(C.gh_glob_match(#found))
+  end
+  table.sort(found)
+  return found
 end
 
 ---Whether files.read would give exactly these contents. A longer file is not read to its end.
@@ -89,22 +150,12 @@ function files.is_same(a, b)
     or files.name_of(a) == files.name_of(b) and C.gh_path_is_same(files.folder_of(a), files.folder_of(b))
 end
 
----The names in a folder, sorted; none if it cannot be read.
+---The names in a folder, the hidden ones first; none if it cannot be read.
 ---@param path string
 ---@return string[]
 function files.list(path)
-  local names, folder = {}, C.gh_folder_open(path)
-  if folder == nil then
-    return names
-  end
-  local name = C.gh_folder_next(folder)
-  while name ~= nil do
-    names[#names + 1] = ffi.string(name)
-    name = C.gh_folder_next(folder)
-  end
-  C.gh_folder_close(folder)
-  table.sort(names)
-  return names
+  local folder = path:gsub("[][*?~\\]", "\\%0")
+  return tables.map(tables.join(files.glob(folder .. "/.*"), files.glob(folder .. "/*")), files.name_of)
 end
 
 ---@param path string

@@ -34,13 +34,19 @@ function inputs.head(path, size_bytes)
   return head
 end
 
+---@param head string a file's first bytes
+---@return boolean
+function inputs.is_run_head(head)
+  return head:sub(1, 16) == "SQLite format 3\0" and head:sub(69, 72) == "GPUH" -- application_id
+end
+
 ---Whether a file is empty, a run file, or named like one and no database that could be another's.
 ---@param path string
 ---@return boolean
 function inputs.may_be_run(path)
   local head = inputs.head(path, 72)
   if head:sub(1, 16) == "SQLite format 3\0" and #head == 72 then
-    return head:sub(69) == "GPUH" -- application_id
+    return inputs.is_run_head(head)
   end
   return C.gh_file_size(path) == 0 or path:match("%.sqlite$") ~= nil
 end

@@ -1,6 +1,7 @@
 -- Turns other tools' traces into run files. Each format is one module of gpuhost/import, listed in FORMATS.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
+local binary = require("gpuhost.files.binary")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local guess = require("gpuhost.import.guess")
@@ -62,46 +63,14 @@ local FORMATS = {
 }
 
 ---@param path string
----@return string? head
----@return string? problem
-local function read_head(path)
-  local kind = C.gh_path_kind(path)
-  if kind ~= C.GH_PATH_FILE and kind ~= C.GH_PATH_MISSING then
-    return nil, ("'%s' is not a file"):format(path)
-  end
-  local file, problem = io.open(path, "rb")
-  if not file then
-    return nil, ("cannot open '%s': %s"):format(path, tostring(problem):match(".*: (.*)"))
-  end
-  local head = file:read(guess.HEAD_BYTES) or ""
-  file:close()
-  return head
-end
-
----@param head string
----@return boolean
-local function is_run_file(head)
-  return head:sub(1, 16) == "SQLite format 3\0" and head:sub(69, 72) == "GPUH" -- application_id
-end
-
----Whether this is a readable file, and no run file.
----@param path string
----@return boolean
-function import.is_foreign(path)
-  local head = read_head(path)
-  return head ~= nil and not is_run_file(head)
-end
-
----@param path string
 ---@return gpuhost.Format
 local function recognise(path)
-  local head, problem = read_head(path)
-  if not head then
-    errors.raise("%s", problem)
-  elseif is_run_file(head) then
+  local head = binary.open(path, "open"):closing(function(file)
+    return file:read(0, guess.HEAD_BYTES)
+  end)
+  if inputs.is_run_head(head) then
     errors.raise("'%s' is a run file already", path)
   end
-  ---@cast head string
   for _, format in ipairs(FORMATS) do
     if format.recognises(head, path) then
       return format
@@ -112,14 +81,12 @@ end
 
 ---Imports into a folder of its own, and lets `use` have the run file before that folder is removed.
 ---@param path string
----@param parent string where to put the folder
+---@param parent string? where to put the folder, as for files.make_scratch
 ---@param options gpuhost.ImportOptions
 ---@param use fun(run_path: string): any
 ---@return any result of `use`
 local function with_import(path, parent, options, use)
-  local format, made = recognise(path), ffi.new("const char *[1]")
-  errors.check(C.gh_scratch_create(parent, made))
-  local scratch, staged = ffi.string(made[0]), nil
+  local format, scratch, staged = recognise(path), files.make_scratch(parent), nil
   C.gh_withhold_every_home(not options.facts) -- With facts it is this user's own run, under a tool.
   local ok, result = pcall(function()
     staged = stage.open(path, scratch)
@@ -164,10 +131,7 @@ function import.convert(source_path, run_path, options)
     for _, suffix in ipairs({ "-wal", "-shm", "-journal" }) do
       os.remove(run_path .. suffix) -- SQLite would replay an earlier file's log into this one.
     end
-    local is_moved, problem = os.rename(written, run_path)
-    if not is_moved then
-      errors.raise("cannot create '%s': %s", run_path, tostring(problem):match(".*: (.*)"))
-    end
+    files.move(written, run_path)
   end)
 end
 
@@ -175,11 +139,10 @@ end
 ---@param path string
 ---@return gpuhost.RunFile
 function import.open(path)
-  if not import.is_foreign(path) then
+  if C.gh_path_kind(path) ~= C.GH_PATH_FILE or inputs.is_run_head(inputs.head(path, guess.HEAD_BYTES)) then
     return run_file.open_own(path)
   end
-  local parent = os.getenv("TMPDIR")
-  local file = with_import(path, parent ~= "" and parent or "/tmp", {}, run_file.open_own)
+  local file = with_import(path, nil, {}, run_file.open_own)
   file.path = path
   return file
 end

@@ -1,18 +1,17 @@
--- Finds and runs NVIDIA's nsys and ncu.
-local C = require("gpuhost.base.capi")
+-- Finds NVIDIA's nsys and ncu.
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local programs = require("gpuhost.files.programs")
 local tables = require("gpuhost.base.tables")
-local text = require("gpuhost.base.text")
 
 local nsight = {}
 
--- A folder's name may end in "*", which stands for a version.
+-- A "*" stands for a version, of which the newest is taken.
 local TOOLS = {
   nsys = {
     product = "Nsight Systems",
     variable = "GPUHOST_NSYS",
-    places = {
+    installed = {
       "/usr/local/cuda/bin/nsys",
       "/opt/nvidia/nsight-systems/*/bin/nsys",
       "/opt/nvidia/nsight-systems-cli/*/bin/nsys",
@@ -24,7 +23,7 @@ local TOOLS = {
   ncu = {
     product = "Nsight Compute",
     variable = "GPUHOST_NCU",
-    places = {
+    installed = {
       "/usr/local/cuda/bin/ncu",
       "/opt/nvidia/nsight-compute/*/ncu",
       "/usr/local/cuda-*/bin/ncu",
@@ -34,24 +33,6 @@ local TOOLS = {
   },
 }
 
----@param path string
----@return string? path if it is a file
-local function existing(path)
-  return C.gh_path_kind(path) == C.GH_PATH_FILE and path or nil
-end
-
----The first file of this name on the PATH.
----@param name string
----@return string?
-function nsight.on_path(name)
-  for folder in (os.getenv("PATH") or ""):gmatch("[^:]+") do
-    if existing(folder .. "/" .. name) then
-      return folder .. "/" .. name
-    end
-  end
-  return nil
-end
-
 ---@param name string
 ---@return string key under which versions sort as numbers
 local function version_order(name)
@@ -60,24 +41,7 @@ local function version_order(name)
   end))
 end
 
----@param place string
----@return string? path in the newest version that has it
-local function installed_at(place)
-  local folder, prefix, rest = place:match("^(.*)/([^/]*)%*(/.*)$")
-  if not folder then
-    return existing(place)
-  end
-  local newest
-  for _, name in ipairs(files.list(folder)) do
-    local path = name:sub(1, #prefix) == prefix and name:find("^[^.]") and existing(folder .. "/" .. name .. rest)
-    if path and (not newest or version_order(path) > version_order(newest)) then
-      newest = path
-    end
-  end
-  return newest
-end
-
----The tool's path: the one given, or else from GPUHOST_NSYS or GPUHOST_NCU, the PATH, or a usual install place.
+---The tool's path: the one given, or else from GPUHOST_NSYS or GPUHOST_NCU, the PATH, or where it is usually installed.
 ---@param name "nsys"|"ncu"
 ---@param explicit string?
 ---@return string path
@@ -85,60 +49,22 @@ function nsight.find(name, explicit)
   local tool = TOOLS[name]
   local chosen = explicit or os.getenv(tool.variable)
   if chosen and chosen ~= "" then
-    local path = not chosen:find("/") and (nsight.on_path(chosen) or existing("./" .. chosen)) or existing(chosen)
+    local path = programs.find({ chosen, not chosen:find("/") and "./" .. chosen or nil })
     if not path then
       errors.raise("there is no %s at '%s'%s", name, chosen, explicit and "" or ", which " .. tool.variable .. " names")
     end
     return path --[[@as string]]
   end
-  local path = nsight.on_path(name)
-  for _, place in ipairs(tool.places) do
-    path = path or installed_at(place)
+  local candidates = { name }
+  for _, pattern in ipairs(tool.installed) do
+    local versions = files.glob(pattern)
+    table.sort(versions, function(a, b)
+      return version_order(a) > version_order(b)
+    end)
+    candidates = tables.join(candidates, versions)
   end
-  if not path then
-    errors.raise("cannot find %s: install %s, and put it on the PATH or in %s", name, tool.product, tool.variable)
-  end
-  return path --[[@as string]]
-end
-
----@class gpuhost.ToolOptions
----@field environment? table<string, string> variables to add
----@field stdout? string a file to take standard output; the result then holds standard error alone
-
-local EXIT_MARK = "gpuhost: tool exit "
-
----Runs a program to its end. No word is interpreted by a shell.
----@param words string[] the program and its arguments
----@param options gpuhost.ToolOptions?
----@return integer exit_code 128+N after signal N
----@return string output standard output and standard error together
-function nsight.run(words, options)
-  options = options or {}
-  local line = {}
-  for _, name in ipairs(tables.sorted_keys(options.environment or {})) do
-    line[#line + 1] = ("export %s;"):format(text.shell_word(name .. "=" .. options.environment[name]))
-  end
-  for _, word in ipairs(words) do
-    line[#line + 1] = ("'%s'"):format((word:gsub("'", "'\\''"))) -- Bare, A=b would be an assignment.
-  end
-  line[#line + 1] = options.stdout and ">" .. text.shell_word(options.stdout) or nil
-
-  -- LuaJIT's popen does not give the exit status.
-  C.gh_signals_block(false)
-  local pipe, problem = io.popen(('exec 2>&1; %s; echo "%s$?"'):format(table.concat(line, " "), EXIT_MARK))
-  C.gh_signals_block(true)
-  if not pipe then
-    errors.raise("cannot start '%s': %s", words[1], tostring(problem))
-  end
-  ---@cast pipe -nil
-  local output, exit_code = {}, 128 + C.gh_interrupt_signal()
-  for printed in pipe:lines() do
-    local before, code = printed:match("^(.*)" .. EXIT_MARK .. "(%d+)$")
-    output[#output + 1], exit_code = before or printed .. "\n", tonumber(code) or exit_code
-  end
-  pipe:close()
-  return exit_code, --[[@as integer]]
-    table.concat(output)
+  return programs.find(candidates)
+    or errors.raise("cannot find %s: install %s, and put it on the PATH or in %s", name, tool.product, tool.variable)
 end
 
 return nsight

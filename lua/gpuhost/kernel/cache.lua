@@ -1,11 +1,9 @@
 -- Compiled kernels on disk. An entry holds its whole key and a checksum, so a collision or damage is only a miss.
 local bit = require("bit")
-local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local files = require("gpuhost.files")
 local log = require("gpuhost.base.log")
 local secrets = require("gpuhost.base.secrets")
-local toolchain = require("gpuhost.kernel.toolchain")
 
 local cache = {}
 
@@ -18,18 +16,10 @@ local cache = {}
 
 local FIELDS = { "key", "image", "symbol", "signature", "log", "float_addition" }
 
-local FNV_BASIS = ffi.new("uint64_t", 0xcbf29ce4) * 2 ^ 32 + 0x84222325
-local FNV_PRIME = ffi.new("uint64_t", 2 ^ 40 + 0x1b3)
-
----FNV-1a.
 ---@param data string
----@return string
+---@return string digits 16 of them
 local function hash(data)
-  local value = FNV_BASIS
-  for i = 1, #data do
-    value = bit.bxor(value, data:byte(i)) * FNV_PRIME
-  end
-  return bit.tohex(value)
+  return bit.tohex(C.gh_text_hash(data, #data))
 end
 
 ---@param parts string[]
@@ -61,12 +51,6 @@ local function decode(contents)
   return entry
 end
 
----@return string?
-local function cache_folder()
-  local root, home = os.getenv("XDG_CACHE_HOME") or "", os.getenv("HOME") or ""
-  return root:match("^/") and root .. "/gpuhost/kernels" or home ~= "" and home .. "/.cache/gpuhost/kernels" or nil
-end
-
 ---The file appears whole or not at all.
 ---@param folder string
 ---@param name string
@@ -77,15 +61,7 @@ local function store(folder, name, entry)
     parts[i] = entry[field]
   end
   local body = join(parts)
-  local staging = C.gh_folder_create(folder) == C.GH_OK and toolchain.make_folder(folder)
-  local is_stored = staging
-    and toolchain.try_write(staging .. "/entry", hash(body) .. body)
-    and os.rename(staging .. "/entry", folder .. "/" .. name)
-  if staging then
-    os.remove(staging .. "/entry")
-    os.remove(staging)
-  end
-  if not is_stored then
+  if not (C.gh_folder_create(folder) == C.GH_OK and files.write(folder .. "/" .. name, hash(body) .. body)) then
     log.info("cannot write in '%s', so this kernel will be compiled again next time", folder)
   end
 end
@@ -95,7 +71,7 @@ end
 ---@param compile fun(): gpuhost.Compiled
 ---@return gpuhost.Compiled
 function cache.fetch(parts, compile)
-  local key, folder = join(parts), cache_folder()
+  local key, folder = join(parts), files.cache_folder() and files.cache_folder() .. "/kernels"
   local name = hash(key)
   key = secrets.from_source(key) -- The name still tells keys apart that differ only in a secret.
   local entry = folder and decode((files.read(folder .. "/" .. name)))

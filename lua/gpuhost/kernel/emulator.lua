@@ -3,6 +3,7 @@ local C = require("gpuhost.base.capi")
 local cache = require("gpuhost.kernel.cache")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local programs = require("gpuhost.files.programs")
 local source = require("gpuhost.kernel.source")
 local tables = require("gpuhost.base.tables")
 local toolchain = require("gpuhost.kernel.toolchain")
@@ -103,7 +104,7 @@ __attribute__((visibility("default"))) void (*gh_kernel_signature)() = gh_signat
 ---@return gpuhost.Compiled
 local function build(unit, includes, folder)
   local chosen = (os.getenv("GPUHOST_CXX") or ""):match(".+")
-  local compiler = toolchain.find_program(chosen and { chosen } or { "c++", "g++", "clang++" })
+  local compiler = programs.find(chosen and { chosen } or { "c++", "g++", "clang++" })
   if not compiler then
     errors.raise(
       "the cpu device needs a C++ compiler to emulate %s, and %s; install one, as with apt install g++, or name it in "
@@ -186,7 +187,7 @@ function emulator.compile(unit, options)
     key[#key + 1] = files.embedded("simt/" .. name)
   end
   return cache.fetch(key, function()
-    return toolchain.in_folder(function(folder)
+    return files.in_scratch(nil, function(folder)
       return build(unit, includes, folder)
     end)
   end)

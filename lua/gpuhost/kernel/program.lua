@@ -10,6 +10,7 @@ local files = require("gpuhost.files")
 local image = require("gpuhost.kernel.image")
 local names = require("gpuhost.base.names")
 local nvrtc = require("gpuhost.kernel.nvrtc")
+local programs = require("gpuhost.files.programs")
 local signature = require("gpuhost.kernel.signature")
 local source = require("gpuhost.kernel.source")
 local toolchain = require("gpuhost.kernel.toolchain")
@@ -120,11 +121,11 @@ end
 ---@return { image: string, log: string }
 local function assemble(name, ptx, arch)
   local headers = toolchain.find_headers()
-  local ptxas = toolchain.find_program({ "ptxas", headers and headers .. "/../bin/ptxas" })
+  local ptxas = programs.find({ "ptxas", headers and headers .. "/../bin/ptxas" })
   if not ptxas then
     check.fail("the figures of PTX need the toolkit's ptxas on the PATH; or give a cubin")
   end
-  return toolchain.in_folder(function(folder)
+  return files.in_scratch(nil, function(folder)
     local input, output = folder .. "/kernel.ptx", folder .. "/kernel.cubin"
     toolchain.write(input, ptx)
     local ok, log = toolchain.run({ ptxas, "-v", "-arch=" .. arch, input, "-o", output })

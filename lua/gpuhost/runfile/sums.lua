@@ -1,4 +1,4 @@
--- Adds up a table of events by some of its columns. The pass is the SQL function of store/query/add_up.h.
+-- Adds up a table of events by some of its columns. The pass is add_up() of host/store/query/aggregates.h.
 local ffi = require("ffi")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")

@@ -2,8 +2,9 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
+local files = require("gpuhost.files")
 local output = require("gpuhost.base.output")
-local tables = require("gpuhost.base.tables")
+local programs = require("gpuhost.files.programs")
 local text = require("gpuhost.base.text")
 
 ffi.cdef("int getpid(void);")
@@ -19,32 +20,23 @@ local MOST_SHOWN_FAILURES, MOST_KEPT_LINES = 3, 4
 ---@field seconds number
 ---@field messages string[]
 
----Starts a child on some checks. It needs a script and a run file, for which `stem` names the place.
----@param stem string
+---Starts a child on some checks.
+---@param folder string for its script and its run file
 ---@param device string
 ---@param numbers integer[]
 ---@return file*
-local function start_worker(stem, device, numbers)
-  local script = assert(io.open(stem, "w"))
-  assert(script:write(('require("gpuhost.selftest.worker")({ %s })\n'):format(table.concat(numbers, ", "))))
-  assert(script:close())
-  local words = {
-    ("/proc/%d/exe"):format(ffi.C.getpid()),
+local function start_worker(folder, device, numbers)
+  local script, own = folder .. "/selftest.lua", ("/proc/%d/exe"):format(ffi.C.getpid())
+  assert(files.write(script, ('require("gpuhost.selftest.worker")({ %s })\n'):format(table.concat(numbers, ", "))))
+  return programs.start({
+    own,
     "run",
-    stem,
+    script,
     "--device=" .. device,
-    "--output=" .. stem .. ".sqlite",
+    "--output=" .. script .. ".sqlite",
     "--force",
     "--top=1",
-  }
-  C.gh_signals_block(false)
-  local pipe, problem =
-    io.popen(table.concat(tables.map(words, text.shell_word), " ") .. ' 2>&1; echo "selftest exit $?"')
-  C.gh_signals_block(true)
-  if not pipe then
-    errors.raise("cannot start the self-test's process: %s", problem)
-  end
-  return pipe --[[@as file*]]
+  })
 end
 
 ---@param code integer
@@ -74,7 +66,7 @@ local function follow(pipe, checks, pending, finished)
     table.remove(pending, 1)
   end
   for line in pipe:lines() do
-    local word, number, detail = line:match("^selftest (%a+) (%d+) ?(.*)")
+    local word, number, detail = line:gsub(programs.EXIT_MARK, "selftest exit "):match("^selftest (%a+) (%d+) ?(.*)")
     if word == "begin" then
       local check = checks[tonumber(number)]
       result, started_ns =
@@ -142,20 +134,17 @@ function selftest.run(device, only, on_result)
     errors.usage("no check has '%s' in its name", table.concat(only, "' or '"))
   end
 
-  local stem = os.tmpname()
-  local ok, problem = true, nil
-  while ok and #pending > 0 and C.gh_interrupt_signal() == 0 do
-    local pipe = start_worker(stem, device, pending)
-    ok, problem = pcall(follow, pipe, checks, pending, function(result)
-      results[#results + 1] = result
-      on_result(result)
-    end)
-    pipe:close()
-  end
-  for _, ending in ipairs({ "", ".sqlite", ".sqlite-wal", ".sqlite-shm" }) do
-    os.remove(stem .. ending)
-  end
-  errors.rethrow(ok, problem)
+  files.in_scratch(nil, function(folder)
+    while #pending > 0 and C.gh_interrupt_signal() == 0 do
+      local pipe = start_worker(folder, device, pending)
+      local ok, problem = pcall(follow, pipe, checks, pending, function(result)
+        results[#results + 1] = result
+        on_result(result)
+      end)
+      pipe:close()
+      errors.rethrow(ok, problem)
+    end
+  end)
   return results
 end
 

@@ -1,7 +1,6 @@
 -- Where scripts, modules and kernel files are read from: the disk, or in a rerun first the original's run file.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
-local errors = require("gpuhost.base.errors")
 local extract = require("gpuhost.files.extract")
 local files = require("gpuhost.files")
 local inputs = require("gpuhost.files.inputs")
@@ -83,9 +82,7 @@ function sources.real_folder(folder)
   if not layout then
     return folder
   elseif not written then
-    local made = ffi.new("const char *[1]")
-    errors.check(C.gh_scratch_create((os.getenv("TMPDIR") or "") ~= "" and os.getenv("TMPDIR") or "/tmp", made))
-    local root = ffi.string(made[0])
+    local root = files.make_scratch()
     local remover = ffi.gc(ffi.new("char[?]", #root + 1, root), C.gh_scratch_remove)
     written = { root = root, remover = remover }
     local by_place = {}

@@ -1,5 +1,4 @@
 -- run --nsys and run --ncu: the script in a child under NVIDIA's tool, whose report becomes the run file.
-local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local child = require("gpuhost.cli.children.child")
 local errors = require("gpuhost.base.errors")
@@ -10,6 +9,7 @@ local inputs = require("gpuhost.files.inputs")
 local json = require("gpuhost.base.json")
 local log = require("gpuhost.base.log")
 local nsight = require("gpuhost.import.nsight")
+local programs = require("gpuhost.files.programs")
 local recording = require("gpuhost.session.recording")
 local run_file = require("gpuhost.runfile")
 local run_options = require("gpuhost.session.run_options")
@@ -84,7 +84,7 @@ end
 ---@param program string
 ---@param paths gpuhost.ToolPaths
 local function export_captures(program, paths)
-  local exit_code, printed = nsight.run({
+  local exit_code, printed = programs.run({
     program,
     "export",
     "--type=sqlite",
@@ -219,7 +219,7 @@ end
 ---@return integer exit_code the tool's, which is the script's
 ---@return string? run_path
 function under_tool.run(line, values)
-  local tool, made = values.nsys and "nsys" or "ncu", ffi.new("const char *[1]")
+  local tool = values.nsys and "nsys" or "ncu"
   local flag = line:unknown_short_flag()
   if flag then
     errors.usage("%s could give a secret to %s; use its long flag, or call gh.options at the script's top", flag, tool)
@@ -236,12 +236,10 @@ function under_tool.run(line, values)
   end
   inputs.check_now()
   errors.check(C.gh_folder_create(files.folder_of(paths.report)))
-  errors.check(C.gh_scratch_create(files.folder_of(paths.report), made))
-  local scratch = ffi.string(made[0])
-  paths.child, paths.export = scratch .. "/child.sqlite", scratch .. "/export.sqlite"
-  local ok, result, run_path = pcall(profile, line, values, tool, paths)
-  C.gh_scratch_remove(scratch)
-  return errors.rethrow(ok, result), run_path
+  return files.in_scratch(files.folder_of(paths.report), function(scratch)
+    paths.child, paths.export = scratch .. "/child.sqlite", scratch .. "/export.sqlite"
+    return profile(line, values, tool, paths)
+  end)
 end
 
 return under_tool

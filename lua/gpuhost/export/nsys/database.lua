@@ -2,6 +2,7 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
+local files = require("gpuhost.files")
 local output = require("gpuhost.export.output")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
@@ -40,11 +41,8 @@ end
 ---@param mode openmode
 ---@return file*
 local function open(job, path, mode)
-  local file, problem = io.open(path, mode)
-  if not file then
-    errors.raise("cannot create '%s': %s", job.destination, tostring(problem):match(".*: (.*)"))
-  end
-  return file --[[@as file*]]
+  local file, problem = files.open(path, mode)
+  return file or errors.raise("cannot create '%s': %s", job.destination, problem)
 end
 
 ---Creates the job's file, and lets `fill` write it in one transaction.
