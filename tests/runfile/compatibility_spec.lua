@@ -1,7 +1,6 @@
 -- What has been released keeps working. The files in tests/fixtures/format1 are never made again.
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
-local report = require("gpuhost.report")
 local t = require("tests.support")
 local text = require("gpuhost.base.text")
 

@@ -4,7 +4,6 @@ local commands = require("gpuhost.cli.commands")
 local gh = require("gpuhost")
 local members = require("gpuhost.cli.repl.complete").members
 local parser = require("gpuhost.cli.parser")
-local report = require("gpuhost.report")
 local scripts = require("gpuhost.session.scripts")
 local t = require("tests.support")
 local tables = require("gpuhost.base.tables")

@@ -29,7 +29,7 @@ end
 ---@return gpuhost.Column[]
 function grid.filled(columns, rows)
   return tables.filter(columns, function(column)
-    return tables.filter(rows, column.cell)[1]
+    return tables.find(rows, column.cell)
   end)
 end
 

@@ -160,11 +160,8 @@ function secrets.ask(needs)
     is_seen[label] = true
   end
   if missing[1] then
-    errors.usage(
-      "this needs what was withheld as secret: %s; give it again in %s",
-      table.concat(missing, ", "),
-      table.concat(remedies, ", and in ")
-    )
+    local message = "this needs what was withheld as secret: %s; give it again in %s"
+    errors.usage(message, table.concat(missing, ", "), table.concat(remedies, ", and in "))
   end
 end
 

@@ -90,6 +90,30 @@ function tables.filter(list, is_kept)
   return kept
 end
 
+---The first item that passes a test.
+---@generic T
+---@param list T[]
+---@param is_wanted fun(item: T): any
+---@return T?
+function tables.find(list, is_wanted)
+  for _, item in ipairs(list) do
+    if is_wanted(item) then
+      return item
+    end
+  end
+end
+
+---@param list table[]
+---@param key string an item without it counts as 0
+---@return number
+function tables.sum(list, key)
+  local sum = 0
+  for _, item in ipairs(list) do
+    sum = sum + (item[key] or 0)
+  end
+  return sum
+end
+
 ---@param list any[]
 ---@param wanted any
 ---@return boolean

@@ -46,13 +46,8 @@ return command.new(GRAMMAR, function(values, paths)
   end
   export.check_destination(paths[1], values.output, values.force) -- Before an import, which may be long.
   local file = import.open(paths[1])
-  export.write(
-    values["in"] and export.part_in(file, values["in"]) or file,
-    values.to,
-    values.output,
-    values.force,
-    values.weight
-  )
+  local part = values["in"] and export.part_in(file, values["in"]) or file
+  export.write(part, values.to, values.output, values.force, values.weight)
   file:close()
   log.info("wrote %s", values.output)
 end)

@@ -96,11 +96,8 @@ function extraction.write(original, folder, may_replace)
     is_told[need.label] = true
   end
   for _, file in ipairs(original.data_files) do
-    log.info(
-      "it read the data file %s (%s), which is not stored",
-      text.shell_word(file.path),
-      text.bytes(file.size_bytes)
-    )
+    local warning = "it read the data file %s (%s), which is not stored"
+    log.info(warning, text.shell_word(file.path), text.bytes(file.size_bytes))
   end
 end
 

@@ -26,12 +26,8 @@ end
 ---@return string[]
 function paths.expand(given)
   local patterns, found = type(given) == "string" and { given } or given, {}
-  check.that(
-    check.is_plain_table(patterns) and #patterns > 0,
-    given,
-    "the files",
-    "a path, a pattern or a list of them"
-  )
+  local is_list = check.is_plain_table(patterns) and #patterns > 0
+  check.that(is_list, given, "the files", "a path, a pattern or a list of them")
   for _, pattern in
     ipairs(patterns --[[@as table]])
   do

@@ -37,14 +37,9 @@ function token_file.open(path)
   end
   local expected_bytes = llmc.HEADER_BYTES + count * FORMATS[magic].token_bytes
   if file.size_bytes ~= expected_bytes then
+    local hint = file.size_bytes < expected_bytes and "; it is cut off" or ""
     local problem = "its length is %d bytes, but a header and the %d tokens that it counts take %d%s"
-    file:fail(
-      problem,
-      file.size_bytes,
-      count,
-      expected_bytes,
-      file.size_bytes < expected_bytes and "; it is cut off" or ""
-    )
+    file:fail(problem, file.size_bytes, count, expected_bytes, hint)
   end
   file.format, file.count = FORMATS[magic], count
   return file
@@ -55,16 +50,9 @@ end
 ---@param count integer at most BLOCK_TOKENS
 ---@return ffi.cdata* ids unsigned; valid until the next call of this module
 function token_file.read(file, first, count)
-  local format = file.format
-  file:check(
-    C.gh_file_read(
-      file.stream,
-      llmc.HEADER_BYTES + first * format.token_bytes,
-      format.block,
-      count * format.token_bytes
-    )
-  )
-  return format.block
+  local block, token_bytes = file.format.block, file.format.token_bytes
+  file:check(C.gh_file_read(file.stream, llmc.HEADER_BYTES + first * token_bytes, block, count * token_bytes))
+  return block
 end
 
 ---Starts a file with the narrowest tokens that hold the vocabulary.

@@ -209,11 +209,7 @@ end
 ---The number of tokens, in all shards.
 ---@return integer
 function Tokens:count()
-  local count = 0
-  for _, shard in ipairs(tokens.check(self).shards) do
-    count = count + shard.count
-  end
-  return count
+  return tables.sum(tokens.check(self).shards, "count")
 end
 
 ---The first `count` tokens, and the rest. Nothing is copied.

@@ -61,11 +61,8 @@ end
 function vocabulary.from_merges(vocab, merges)
   for _, file in ipairs({ vocab, merges }) do
     if file.text == "" or file.text:find("%z") then
-      errors.raise(
-        "%s:1: the file is %s",
-        file.path,
-        file.text == "" and "empty" or "UTF-16 or not text; save it as UTF-8"
-      )
+      local message = "%s:1: the file is %s"
+      errors.raise(message, file.path, file.text == "" and "empty" or "UTF-16 or not text; save it as UTF-8")
     end
   end
   local ok, ids, layouts = pcall(json_reader.read, vocab.text, vocab.path)

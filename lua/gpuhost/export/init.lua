@@ -103,9 +103,9 @@ end
 ---@param views string[]
 ---@return boolean
 local function has_any(file, views)
-  return tables.filter(views, function(view)
+  return tables.find(views, function(view)
     return run_file.has(file, view)
-  end)[1] ~= nil
+  end) ~= nil
 end
 
 ---@param file gpuhost.RunFile

@@ -52,19 +52,11 @@ local function find_decimal_mark(job)
   local mark, first = next(witnesses)
   if witnesses["."] and witnesses[","] then
     local a, b = witnesses["."], witnesses[","]
-    job.stage:refuse(
-      "'%s' on line %d and '%s' on line %d are numbers of different locales",
-      a.value,
-      a.line,
-      b.value,
-      b.line
-    )
+    local message = "'%s' on line %d and '%s' on line %d are numbers of different locales"
+    job.stage:refuse(message, a.value, a.line, b.value, b.line)
   elseif first and witnesses == doubtful and not is_as_printed then -- ncu itself never prints three decimals.
-    job.stage:refuse(
-      "'%s' on line %d may be a fraction or thousands; use the file as ncu printed it",
-      first.value,
-      first.line
-    )
+    local message = "'%s' on line %d may be a fraction or thousands; use the file as ncu printed it"
+    job.stage:refuse(message, first.value, first.line)
   end
   local stray = without_unit[mark == "." and "," or "."]
   if witnesses == certain and stray and stray.value:find("^%d+[.,]%d%d$") then

@@ -155,13 +155,8 @@ function image.find(data, name, path)
   end
   if not kernels[name] and #fitting ~= 1 then
     local known = #symbols > 0 and table.concat(symbols, ", ") or "none"
-    errors.raise(
-      "'%s' has %s kernel named '%s'; it has %s",
-      path,
-      #fitting > 1 and "more than one" or "no",
-      name,
-      known
-    )
+    local message = "'%s' has %s kernel named '%s'; it has %s"
+    errors.raise(message, path, #fitting > 1 and "more than one" or "no", name, known)
   end
   return kernels[name] or fitting[1]
 end

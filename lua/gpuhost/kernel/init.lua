@@ -268,12 +268,8 @@ local function defines(value, role)
   for name, given in pairs(check.table(value, role)) do
     check.that(type(name) == "string" and name:match("^[%a_][%w_]*$"), name, "a define's name", "an identifier")
     local is_line = type(given) == "string" and not given:find("[%c\\]")
-    check.that(
-      is_line or type(given) == "boolean" or type(given) == "number" and given - given == 0,
-      given,
-      "the define " .. name,
-      "a finite number, a boolean or one line of text"
-    )
+    local fits = is_line or type(given) == "boolean" or type(given) == "number" and given - given == 0
+    check.that(fits, given, "the define " .. name, "a finite number, a boolean or one line of text")
     texts[name] = type(given) == "number" and ("%.17g"):format(given) or given == true and "1" or given or "0"
   end
   return texts
@@ -304,13 +300,8 @@ local function take_ready(self, data, path)
   if table.concat(declared_sizes, ", ") ~= sizes then
     local hint = #found.parameter_sizes > #declared_sizes and "; Triton adds scratch pointers after a kernel's own"
       or ""
-    errors.raise(
-      "the signature %s does not fit %s, whose parameters have [%s] bytes%s",
-      signature.text(self.declared),
-      self.name,
-      sizes,
-      hint
-    )
+    local message = "the signature %s does not fit %s, whose parameters have [%s] bytes%s"
+    errors.raise(message, signature.text(self.declared), self.name, sizes, hint)
   end
   self.ready = { data = data, path = path, kernel = found }
   if image.is_cubin(data) then

@@ -83,10 +83,8 @@ local function parse_parameter(declaration)
   local name = (BY_NAME[words] or words == "void") and words or words:match("^(.*) [%a_][%w_]*$") or words
   local scalar = BY_NAME[name]
   if not scalar and not (is_pointer and name == "void") then
-    check.fail(
-      "the signature has '%s', which is neither a number type of C or Triton nor a pointer to one",
-      declaration
-    )
+    local message = "the signature has '%s', which is neither a number type of C or Triton nor a pointer to one"
+    check.fail(message, declaration)
   end
   if bare:find("%*.*%*") then
     return { is_pointer = true, is_const = false, size_bytes = 8, alignment = 8 }
@@ -110,12 +108,8 @@ function signature.parse(declared)
       list[#list + 1] = declaration
     end
   end
-  check.that(
-    check.is_plain_table(list) and (#list > 0 or not next(list)),
-    declared,
-    "the signature",
-    "a string or a list"
-  )
+  local is_list = check.is_plain_table(list) and (#list > 0 or not next(list))
+  check.that(is_list, declared, "the signature", "a string or a list")
   return tables.map(list, parse_parameter)
 end
 

@@ -34,11 +34,11 @@ local function callers()
   return places
 end
 
----@param text string
+---@param code string
 ---@param position integer
 ---@return integer
-local function line_at(text, position)
-  return select(2, text:sub(1, position - 1):gsub("\n", "")) + 1
+local function line_at(code, position)
+  return select(2, code:sub(1, position - 1):gsub("\n", "")) + 1
 end
 
 ---The line of a script at which `code` starts. If it was put together, as by format, it is found by its first
@@ -139,9 +139,8 @@ function source.assemble(code, path, name, defines)
     recording.add_source(path, "kernel", code)
   end
   gather_includes(code, { folder, folder }, {}, included)
-  local text = table.concat(lines, "\n")
   local searched = #included > 0 and sources.real_folder(folder) or nil
-  return { name = name, text = text, folder = searched, included = included }
+  return { name = name, text = table.concat(lines, "\n"), folder = searched, included = included }
 end
 
 local SHOWN_ERRORS = 3

@@ -104,12 +104,8 @@ local function sizes_by_shapes(tensors, path)
     if not tensors[name] then
       errors.raise("'%s' has no tensor '%s'", path, name)
     elseif tensors[name]:dim() ~= 2 then
-      errors.raise(
-        "'%s' has '%s' in shape %s, which is no matrix",
-        path,
-        name,
-        tensor.shape_text(tensors[name]:shape())
-      )
+      local message = "'%s' has '%s' in shape %s, which is no matrix"
+      errors.raise(message, path, name, tensor.shape_text(tensors[name]:shape()))
     end
   end
   local layers, wte = {}, tensors["wte.weight"]
@@ -131,13 +127,8 @@ end
 local function stated_sizes(settings, path)
   for _, key in ipairs(tables.sorted_keys(REQUIRED)) do
     if settings[key] ~= nil and not tables.contains(REQUIRED[key], settings[key]) then
-      errors.raise(
-        "'%s' has %s = %s, where GPT-2 has %s",
-        path,
-        key,
-        tostring(settings[key]),
-        tostring(REQUIRED[key][1])
-      )
+      local message = "'%s' has %s = %s, where GPT-2 has %s"
+      errors.raise(message, path, key, tostring(settings[key]), tostring(REQUIRED[key][1]))
     end
   end
   local sizes = {}

@@ -260,20 +260,14 @@ function nanochat.optimizer(model, rates)
   end
 
   local rho = math.sqrt(768 / model.config.n_embd)
+  local smear = { model.smear_gate.weight, model.smear_lambda, model.backout_lambda }
   local adamw = gh.optim.AdamW({
     group("lm_head", { model.lm_head.weight }, rates.unembedding_lr * rho, 0.8, 0.96, 0.01),
     group("wte", { model.transformer.wte.weight }, rates.embedding_lr * rho, 0.8, 0.995, 0.001),
     group("value_embeds", starting_with("value_embeds."), rates.embedding_lr * rho / 2, 0.8, 0.995, 0.01),
     group("resid_lambdas", { model.resid_lambdas }, rates.scalar_lr / 100, 0.8, 0.95, 0.05),
     group("x0_lambdas", { model.x0_lambdas }, rates.scalar_lr, 0.96, 0.95, 0),
-    group(
-      "smear and backout",
-      { model.smear_gate.weight, model.smear_lambda, model.backout_lambda },
-      0.2,
-      0.8,
-      0.95,
-      0
-    ),
+    group("smear and backout", smear, 0.2, 0.8, 0.95, 0),
   }, { eps = 1e-10 })
   local muon = gh.optim.Muon(starting_with("transformer.h."), {
     lr = rates.matrix_lr,

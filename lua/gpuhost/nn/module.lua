@@ -66,11 +66,8 @@ local function adopt_members(parent)
     if is_module(member) then
       labels[member] = labels[member] or names.intern(name)
     elseif member.node then
-      errors.raise(
-        "%s.%s was computed from a tensor with requires_grad; use gh.nn.parameter or :detach()",
-        parent.class_name,
-        name
-      )
+      local message = "%s.%s was computed from a tensor with requires_grad; use gh.nn.parameter or :detach()"
+      errors.raise(message, parent.class_name, name)
     else
       scope.persist(member)
     end

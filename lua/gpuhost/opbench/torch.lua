@@ -71,12 +71,8 @@ function torch.bind(name, about, args, kwargs)
     end
   end
   if next(unused) then
-    errors.raise(
-      "%s has no '%s'; it takes %s",
-      name,
-      tables.sorted_keys(unused)[1],
-      table.concat(about.parameters, ", ")
-    )
+    local message = "%s has no '%s'; it takes %s"
+    errors.raise(message, name, tables.sorted_keys(unused)[1], table.concat(about.parameters, ", "))
   end
   return bound
 end

@@ -179,10 +179,8 @@ function Optimizer:state_dict(model)
   end
   for parameter, parts in pairs(self.state) do
     if not names_of[parameter] then
-      errors.raise(
-        "the optimizer has a parameter of shape %s that the model lacks",
-        tensor.shape_text(parameter:shape())
-      )
+      local message = "the optimizer has a parameter of shape %s that the model lacks"
+      errors.raise(message, tensor.shape_text(parameter:shape()))
     end
     for key, part in pairs(parts) do
       state[names_of[parameter] .. "." .. key] = part

@@ -19,19 +19,6 @@ local function adopter(around, by_id)
   return best
 end
 
----A start/end range can outlast the range that it began in, so being below that in the tree is not enough.
----@param around gpuhost.Launch[]
----@param by_id table<integer, gpuhost.Site>
----@return boolean
-local function is_in_named_range(around, by_id)
-  for _, range in ipairs(around) do
-    if by_id[range.site_id] and by_id[range.site_id].is_named then
-      return true
-    end
-  end
-  return false
-end
-
 ---Moves one launch from its bucket to the like bucket of another site.
 ---@param bucket table one of a tree's `kernels` or `calls`
 ---@param list table[] the one that it is in
@@ -69,11 +56,15 @@ function attribution.by_time(file, tree, attribute, is_by_range)
       last_counted[key], total_ns[key] = count, (total_ns[key] or 0) + duration_ns
     end
   end
+  -- A start/end range can outlast the range that it began in, so being below that in the tree is not enough.
+  local function is_named(range)
+    return by_id[range.site_id] and by_id[range.site_id].is_named
+  end
   launches.visit(file, {
     attribute = attribute,
     with_calls = not tree.is_whole,
     launch = function(launch, around)
-      if not (tree.is_whole or is_in_named_range(around, by_id)) then
+      if not (tree.is_whole or tables.find(around, is_named)) then
         return
       end
       local duration_ns, is_kernel = launch.end_ns and launch.end_ns - launch.start_ns or 0, launch.kind == "kernel"

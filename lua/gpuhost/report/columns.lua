@@ -13,21 +13,18 @@ local columns = {}
 ---@param blank any a value that does not count
 ---@return boolean
 function columns.any_row(built, key, blank)
-  for _, row in ipairs(built.rows) do
-    if row[key] ~= nil and row[key] ~= blank then
-      return true
-    end
-  end
-  return false
+  return tables.find(built.rows, function(row)
+    return row[key] ~= nil and row[key] ~= blank
+  end) ~= nil
 end
 
 ---@param built gpuhost.Report
 ---@param key string
 ---@return boolean
 local function varies(built, key)
-  return tables.filter(built.rows, function(row)
+  return tables.find(built.rows, function(row)
     return row[key] ~= built.rows[1][key]
-  end)[1] ~= nil
+  end) ~= nil
 end
 
 -- The headings that several groupings share.

@@ -1,6 +1,7 @@
 -- Finds, by time, the ranges in which each piece of work was launched. The call tree knows only the pushed ranges
 -- of the launching thread; this also sees start/end ranges and, if asked, the process's other threads.
 local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 
 local launches = {}
 
@@ -52,15 +53,7 @@ function launches.visit(file, visitor)
     end
     visitor.launch(row, around)
   end
-  local is_by_process = visitor.attribute == "process" and 1 or 0
-  run_file.each(
-    file,
-    "report/launches",
-    take,
-    is_by_process,
-    visitor.with_calls and 1 or 0,
-    visitor.with_waits and 1 or 0
-  )
+  run_file.each(file, "report/launches", take, tables.merge(visitor, { by_process = visitor.attribute == "process" }))
   end_ranges(nil)
 end
 

@@ -76,10 +76,7 @@ function measures.derive(built, rows)
   local totals, unrecorded, is_untimed = built.totals, built.run.tool.unrecorded, built.run.untimed_reason ~= nil
   -- An operator's rate would divide all its work by the time of some of its kernels. A kernel's own stays right.
   local has_rates = not is_untimed and ((totals.lost or 0) + totals.untimed == 0 or built.grouping.ignores_owners)
-  local host_ns = 0
-  for _, row in ipairs(rows) do
-    host_ns = host_ns + (row.self_host_ns or 0)
-  end
+  local host_ns = tables.sum(rows, "self_host_ns")
   for _, row in ipairs(rows) do
     if is_untimed then
       row.self_device_ns, row.total_device_ns, row.name_device_ns = nil, nil, nil

@@ -96,14 +96,10 @@ local function device_time(built, device)
     )
   end
   add(phrases, device.launch_latency_ns and "median launch latency " .. text.duration(device.launch_latency_ns))
-  add(
-    phrases,
-    device.queue_ns
-      and ("%s queued for a median of %s"):format(
-        text.counted(device.queued_launch_count, "kernel"),
-        text.duration(device.queue_ns)
-      )
-  )
+  if device.queue_ns then
+    local queued = text.counted(device.queued_launch_count, "kernel")
+    add(phrases, ("%s queued for a median of %s"):format(queued, text.duration(device.queue_ns)))
+  end
   return phrases
 end
 

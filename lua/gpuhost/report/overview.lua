@@ -9,8 +9,9 @@ local overview = {}
 
 overview.TOTAL_KEYS = tables.join(
   tables.words(
-    "wall_ns busy_ns kernel_count kernel_ns op_count op_ns range_count capture_count peak_bytes dropped unattributed_ns "
-      .. "overhead_ns transfer_count transfer_ns api_call_count api_ns launch_count lost untimed clock_step_ns"
+    "wall_ns busy_ns kernel_count kernel_ns op_count op_ns range_count capture_count peak_bytes dropped "
+      .. "unattributed_ns overhead_ns transfer_count transfer_ns api_call_count api_ns launch_count "
+      .. "lost untimed clock_step_ns"
   ),
   usage.KEYS
 )

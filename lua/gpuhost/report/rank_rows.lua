@@ -29,15 +29,13 @@ local function read_steps(file, tree)
     numbers[tostring(id)], step_sites[#step_sites + 1] = number, number and id
     collectives[#collectives + 1] = site.is_selected and is_host_collective(site.name) and id or nil
   end
-  return run_file.query(
-    file,
-    "report/rank_steps",
-    json.encode(json.object(numbers)),
-    usage.sites(tree, "is_named") or json.encode(step_sites),
-    json.encode(collectives),
-    usage.communication_names(file),
-    usage.sites(tree, "is_selected")
-  )
+  return run_file.query(file, "report/rank_steps", {
+    numbers = json.encode(json.object(numbers)),
+    step_sites = usage.sites(tree, "is_named") or json.encode(step_sites),
+    collectives = json.encode(collectives),
+    communication_names = usage.communication_names(file),
+    selected_sites = usage.sites(tree, "is_selected"),
+  })
 end
 
 local START =

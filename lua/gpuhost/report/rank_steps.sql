@@ -1,7 +1,7 @@
 -- For each step, the time that ranks are compared on. Everything goes to the step that began last before it; what
--- comes before the first has no step. ?1 is a JSON object of step numbers by site. The other lists are JSON too: ?2 has
--- the sites to time, ?3 those of the host's collectives, ?4 the names of NCCL's kernels, ?5 NULL or their sites.
-WITH steps AS MATERIALIZED (SELECT CAST(key AS INTEGER) AS site_id, value AS number FROM json_each(?1)),
+-- comes before the first has no step. :numbers is a JSON object of step numbers by site. The other lists are JSON too: :step_sites has
+-- the sites to time, :collectives those of the host's collectives, :communication_names the names of NCCL's kernels, :selected_sites NULL or their sites.
+WITH steps AS MATERIALIZED (SELECT CAST(key AS INTEGER) AS site_id, value AS number FROM json_each(:numbers)),
 spans AS NOT MATERIALIZED (
   SELECT site_id, start_ns, end_ns FROM range_events
   UNION ALL SELECT site_id, start_ns, end_ns FROM op_events
@@ -10,15 +10,15 @@ spans AS NOT MATERIALIZED (
   FROM spans CROSS JOIN steps USING (site_id)
   UNION ALL
   SELECT start_ns, NULL, end_ns - start_ns, NULL, NULL FROM spans
-  WHERE site_id IN (SELECT value FROM json_each(?2))
+  WHERE site_id IN (SELECT value FROM json_each(:step_sites))
   UNION ALL
-  SELECT start_ns, NULL, NULL, end_ns - start_ns, NULL FROM spans WHERE site_id IN (SELECT value FROM json_each(?3))
+  SELECT start_ns, NULL, NULL, end_ns - start_ns, NULL FROM spans WHERE site_id IN (SELECT value FROM json_each(:collectives))
   UNION ALL
   SELECT coalesce((SELECT start_ns FROM main.api_call_events WHERE id = api_call_id), start_ns), NULL, NULL, NULL,
          end_ns - start_ns
   FROM kernel_events
-  WHERE ?4 IS NOT NULL AND name_id IN (SELECT value FROM json_each(?4))
-    AND (?5 IS NULL OR site_id IN (SELECT value FROM json_each(?5)))
+  WHERE :communication_names IS NOT NULL AND name_id IN (SELECT value FROM json_each(:communication_names))
+    AND (:selected_sites IS NULL OR site_id IN (SELECT value FROM json_each(:selected_sites)))
 ), placed AS (
   SELECT *, max(number) OVER (ORDER BY time_ns) AS step FROM events
 )

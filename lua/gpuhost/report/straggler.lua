@@ -30,17 +30,6 @@ function straggler.median(values)
   return (sorted[math.floor((#sorted + 1) / 2)] + sorted[math.floor(#sorted / 2) + 1]) / 2
 end
 
----@param rows table[]
----@param key string
----@return number
-local function sum_of(rows, key)
-  local sum = 0
-  for _, row in ipairs(rows) do
-    sum = sum + (row[key] or 0)
-  end
-  return sum
-end
-
 ---@param list any[]
 ---@param holds fun(item: any): any
 ---@return boolean
@@ -133,14 +122,14 @@ local function lone_lag(ranks, kind, sign)
   local count_key = kind .. "_count"
   local is_alike = all(ranks, function(rank)
     local has_as_many = kind == "span" and not rank.process
-      or kind ~= "span" and sum_of(rank.steps, count_key) == sum_of(ranks[1].steps, count_key)
+      or kind ~= "span" and tables.sum(rank.steps, count_key) == tables.sum(ranks[1].steps, count_key)
     return rank.is_finished and rank.wall_ns and has_as_many
   end)
   if not is_alike then
     return nil, false
   end
   local values = tables.map(ranks, function(rank)
-    return kind == "span" and rank.wall_ns or sign * sum_of(rank.steps, kind .. "_ns")
+    return kind == "span" and rank.wall_ns or sign * tables.sum(rank.steps, kind .. "_ns")
   end)
   local index = index_of_greatest(values)
   local lag_ns, span_ns = lag_of(values, index), ranks[index].wall_ns
@@ -165,7 +154,7 @@ function straggler.find(ranks)
   local kind = "span"
   for _, collective in ipairs({ "host", "nccl" }) do
     local some = tables.filter(ranks, function(rank)
-      return sum_of(rank.steps, collective .. "_count") > 0
+      return tables.sum(rank.steps, collective .. "_count") > 0
     end)
     kind = some[1] and collective or kind
   end

@@ -148,18 +148,13 @@ end
 ---@return gpuhost.Usage
 function usage.measure(file, tree, facts, max_gaps)
   local has_calls = run_file.has(file, "api_call_events")
-  local has_cpu_kernels = not facts.tool.unrecorded.cpu_kernels or facts.device == "cpu"
+  local parameters = { sites = usage.sites(tree, "is_selected"), is_part = file.head ~= nil }
+  parameters.has_cpu_kernels = not facts.tool.unrecorded.cpu_kernels or facts.device == "cpu"
+  parameters.nccl_names = usage.communication_names(file)
   local function pass(order)
     local out, windows_sql = ffi.new("gh_usage *[1]"), run_file.text_of(file, "report/usage_windows")
     local windows = run_file.prepare(file, windows_sql, usage.sites(tree, "is_named"))
-    local work = run_file.prepare(
-      file,
-      run_file.text_of(file, "report/usage_work") .. order,
-      usage.sites(tree, "is_selected"),
-      file.head and 1 or 0,
-      has_cpu_kernels and 1 or 0,
-      usage.communication_names(file)
-    )
+    local work = run_file.prepare(file, run_file.text_of(file, "report/usage_work") .. order, parameters)
     local status = C.gh_usage_measure(windows, work, max_gaps, not tree.is_whole and tree.has_adopted == true, out)
     C.gh_query_close(ffi.gc(windows, nil))
     C.gh_query_close(ffi.gc(work, nil))

@@ -63,7 +63,7 @@ local function bind(query, parameter, value)
   cell.type = C.GH_CELL_NULL
   if type(value) == "string" then
     cell.type, cell.text, cell.text_bytes = C.GH_CELL_TEXT, value, #value
-  elseif check.is_integer(value) or ffi.istype("int64_t", value) then
+  elseif check.is_integer(value) or type(value) == "boolean" or ffi.istype("int64_t", value) then
     cell.type, cell.integer = C.GH_CELL_INTEGER, value
   elseif value ~= nil then
     cell.type, cell.real =

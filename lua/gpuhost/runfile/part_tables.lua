@@ -80,21 +80,13 @@ function part_tables.attach(part, site_ids)
   local is_small = whole:sql(IS_SMALL, from_ns, to_ns)[1].is_small == 1
   local uncopied = is_small and "" or run_file.nearby({}) .. ",\n" -- A large part is not worth copying.
   local head = "WITH " .. uncopied .. assert(files.embedded("lua/gpuhost/runfile/cut.sql"))
-  local spans = json.encode(site_ids and { { from_ns or 0, to_ns or 0 } } or windows)
+  local sites, spans =
+    site_ids and json.encode(site_ids), json.encode(site_ids and { { from_ns or 0, to_ns or 0 } } or windows)
 
   local function load()
     part_tables.set_windows(whole, windows)
     local held = contents[whole.handle]
-    replace(
-      whole,
-      "part",
-      DESCRIBE,
-      site_ids and json.encode(site_ids),
-      part.process,
-      part.backlog_end_ns,
-      to_ns,
-      spans
-    )
+    replace(whole, "part", DESCRIBE, sites, part.process, part.backlog_end_ns, to_ns, spans)
     if is_small and not (held.from_ns and held.from_ns <= from_ns and held.to_ns >= to_ns) then
       held.from_ns = nil -- In case a copy fails.
       copy_nearby(whole, from_ns, to_ns)

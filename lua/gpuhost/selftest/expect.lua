@@ -51,16 +51,8 @@ function expect.close(got, expected, tolerance, label)
     local at = gh.ops.argmin(agrees:to("i32")):item()
     local values = { tostring(got:select(0, at):item()), tostring(expected:select(0, at):item()) }
     local wrong = agrees:logical_not():sum():item()
-    expect.that(
-      false,
-      "%s: element %d is %s, expected %s; %d of %d are off",
-      label,
-      at,
-      values[1],
-      values[2],
-      wrong,
-      got:numel()
-    )
+    local message = "%s: element %d is %s, expected %s; %d of %d are off"
+    expect.that(false, message, label, at, values[1], values[2], wrong, got:numel())
   end
 end
 

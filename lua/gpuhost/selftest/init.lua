@@ -100,15 +100,8 @@ end
 
 ---@param result gpuhost.SelfResult
 function selftest.print(result)
-  local counted = text.counted(result.cases, "case")
-  output.write(
-    ("%-8s %-40s %10s %7.1f s\n"):format(
-      result.status == "failed" and "FAILED" or result.status,
-      result.name,
-      counted,
-      result.seconds
-    )
-  )
+  local status, counted = result.status == "failed" and "FAILED" or result.status, text.counted(result.cases, "case")
+  output.write(("%-8s %-40s %10s %7.1f s\n"):format(status, result.name, counted, result.seconds))
   for i = 1, math.min(#result.messages, MOST_SHOWN_FAILURES) do
     output.write(("         %s\n"):format(text.printable(result.messages[i])))
   end

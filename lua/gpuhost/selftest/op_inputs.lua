@@ -88,12 +88,8 @@ end
 ---@param result gpuhost.Tensor
 ---@return gpuhost.Tensor
 function op_inputs.upstream(which, result)
-  return make_tensor(
-    { input = "any", shape = result:shape() },
-    result.dtype,
-    generator(which.id .. " upstream"),
-    result.device
-  )
+  local wanted = { input = "any", shape = result:shape() }
+  return make_tensor(wanted, result.dtype, generator(which.id .. " upstream"), result.device)
 end
 
 ---Each gives a tensor with the same values, laid out in its own way.

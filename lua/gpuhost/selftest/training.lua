@@ -43,12 +43,8 @@ local function optimizer_parts()
           local got = optimize(method, options, dtype, shape, gh.device().name)
           -- Five rounds of orthogonalisation amplify each rounding.
           local label = ("%s on %s [%d, %d]"):format(method, dtype, unpack(shape))
-          expect.near(
-            got,
-            optimize(method, options, dtype, shape, "cpu"),
-            method == "Muon" and 4 * limit or limit,
-            label
-          )
+          local expected = optimize(method, options, dtype, shape, "cpu")
+          expect.near(got, expected, method == "Muon" and 4 * limit or limit, label)
         end
       end
     end
@@ -179,33 +175,19 @@ local function check_records(traces)
   local totals = report.totals
   expect.that(not report.run.untimed_reason, "%s", tostring(report.run.untimed_reason))
   expect.that(totals.kernel_count > 0, "no kernel was recorded")
-  expect.that(
-    totals.lost + totals.untimed + totals.dropped == 0,
-    "of %d launches, %d have no record and %d no times; %d records were dropped",
-    totals.launch_count,
-    totals.lost,
-    totals.untimed,
-    totals.dropped
-  )
+  local is_whole = totals.lost + totals.untimed + totals.dropped == 0
+  local message = "of %d launches, %d have no record and %d no times; %d records were dropped"
+  expect.that(is_whole, message, totals.launch_count, totals.lost, totals.untimed, totals.dropped)
   local recorded = totals.kernel_count + totals.transfer_count
-  expect.that(
-    gh.device().kind == "cpu" or totals.launch_count == recorded,
-    "%d launches gave %d records",
-    totals.launch_count,
-    recorded
-  )
+  local has_all_records = gh.device().kind == "cpu" or totals.launch_count == recorded
+  expect.that(has_all_records, "%d launches gave %d records", totals.launch_count, recorded)
   expect.that(totals.busy_ns <= totals.wall_ns, "the device was busy for %d ns of %d", totals.busy_ns, totals.wall_ns)
   for _, row in ipairs(owners) do
     -- A graph may run a memset as a kernel.
     local is_memset = row.owner:lower():find("memset", 1, true) and row.eager == 0
     expect.that(row.owner ~= "no owner", "some kernels have no operator or range")
-    expect.that(
-      is_memset or row.eager == row.replayed,
-      "%s ran %d times in a step and %d in its replay",
-      row.owner,
-      row.eager,
-      row.replayed
-    )
+    local is_same = is_memset or row.eager == row.replayed
+    expect.that(is_same, "%s ran %d times in a step and %d in its replay", row.owner, row.eager, row.replayed)
     expect.that(row.least_ns > 0, "%s took no time", row.owner)
   end
 end

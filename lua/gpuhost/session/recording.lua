@@ -131,12 +131,8 @@ function recording.check_destination(settings)
   elseif kind == C.GH_PATH_FOLDER or kind == C.GH_PATH_OTHER then
     errors.raise("the output '%s' is %s", output, kind == C.GH_PATH_FOLDER and "a folder" or "not a regular file")
   elseif C.gh_folder_check_writable(existing) ~= C.GH_OK then
-    errors.raise(
-      "cannot write %s in the folder '%s': %s",
-      output and "'" .. output .. "'" or "a run file",
-      folder,
-      errors.from_host()
-    )
+    local message = "cannot write %s in the folder '%s': %s"
+    errors.raise(message, output and "'" .. output .. "'" or "a run file", folder, errors.from_host())
   elseif kind == C.GH_PATH_FILE then
     inputs.guard(output)
   end

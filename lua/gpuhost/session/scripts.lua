@@ -42,11 +42,8 @@ function scripts.find(name)
     return { path = file_name, source = ready, is_ready = true }
   elseif kind == C.GH_PATH_MISSING then
     local hint = text.suggestion(files.name_of(file_name), scripts.ready())
-    errors.usage(
-      "there is no script '%s'%s",
-      name,
-      hint ~= "" and hint or "; gpuhost list --scripts names the ready ones"
-    )
+    local message = "there is no script '%s'%s"
+    errors.usage(message, name, hint ~= "" and hint or "; gpuhost list --scripts names the ready ones")
   end
   return scripts.read(name, "script")
 end

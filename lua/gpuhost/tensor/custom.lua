@@ -127,12 +127,8 @@ local function run_backward(about, backward, node, grad)
       given = given and edge.index and check.table(given, "the gradient of a list")[edge.index]
         or not edge.index and given
       if given and not sums_to(tensor.check(given, "each gradient"), edge.layout.sizes) then
-        check.fail(
-          "argument %d has shape %s, but its gradient has shape %s",
-          edge.position,
-          tensor.shape_text(edge.layout.sizes),
-          tensor.shape_text(given:shape())
-        )
+        local message = "argument %d has shape %s, but its gradient has shape %s"
+        check.fail(message, edge.position, tensor.shape_text(edge.layout.sizes), tensor.shape_text(given:shape()))
       end
       edge = edge.next_edge
     end

@@ -50,10 +50,8 @@ function metatable.__newindex(x, key, value)
   if key == "grad" then
     rawset(x, "gradient", value ~= nil and tensor.check(value, "a gradient"):persist() or nil)
   elseif key == "data" or type(key) == "number" then
-    errors.raise(
-      "assigning to %s does not change a tensor; use :copy_ or :fill_ on it or on a view",
-      errors.describe(key)
-    )
+    local message = "assigning to %s does not change a tensor; use :copy_ or :fill_ on it or on a view"
+    errors.raise(message, errors.describe(key))
   else
     rawset(x, key, value)
   end

@@ -314,10 +314,8 @@ end
 function operator.check_writable(target, b, c, d)
   tensor.handle(target)
   if context.grad_enabled and tape.needs_gradient(target, b, c, d) then
-    check.fail(
-      "cannot write in place %s a tensor that requires a gradient; use gh.no_grad or the form without _",
-      target.requires_grad and "to" or "from"
-    )
+    local message = "cannot write in place %s a tensor that requires a gradient; use gh.no_grad or the form without _"
+    check.fail(message, target.requires_grad and "to" or "from")
   end
 end
 

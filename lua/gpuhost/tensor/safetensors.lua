@@ -102,18 +102,11 @@ local function check_coverage(file, stored, data_bytes)
   local covered = 0
   for _, entry in ipairs(stored) do
     if entry.first ~= covered then
-      file:fail(
-        "tensor '%s' %s",
-        entry.name,
-        entry.first < covered and "overlaps another" or "follows a gap in the data"
-      )
+      local message = "tensor '%s' %s"
+      file:fail(message, entry.name, entry.first < covered and "overlaps another" or "follows a gap in the data")
     elseif entry.last > data_bytes then
-      file:fail(
-        "it is cut off in tensor '%s', with %d of %d bytes of data",
-        entry.name,
-        data_bytes,
-        stored[#stored].last
-      )
+      local message = "it is cut off in tensor '%s', with %d of %d bytes of data"
+      file:fail(message, entry.name, data_bytes, stored[#stored].last)
     end
     covered = entry.last
   end

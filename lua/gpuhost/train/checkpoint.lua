@@ -93,12 +93,8 @@ function checkpoint.read_stored_state(path)
   if not metadata.gpuhost_checkpoint then
     errors.raise("'%s' holds no training state to resume; --init starts from a file's weights", path)
   elseif metadata.gpuhost_checkpoint ~= VERSION then
-    errors.raise(
-      "'%s' is a checkpoint of version %s; this gpuhost reads %s",
-      path,
-      metadata.gpuhost_checkpoint,
-      VERSION
-    )
+    local message = "'%s' is a checkpoint of version %s; this gpuhost reads %s"
+    errors.raise(message, path, metadata.gpuhost_checkpoint, VERSION)
   end
   local ok, settings = pcall(json_reader.read, metadata.settings or "", path)
   local state = { settings = ok and type(settings) == "table" and settings or nil }

@@ -3,6 +3,7 @@ local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local secrets = require("gpuhost.base.secrets")
+local tables = require("gpuhost.base.tables")
 
 local handover = {}
 
@@ -28,12 +29,9 @@ end
 ---@param patterns string[]
 ---@return boolean
 local function matches_any(word, patterns)
-  for _, pattern in ipairs(patterns) do
-    if word:find(pattern) then
-      return true
-    end
-  end
-  return false
+  return tables.find(patterns, function(pattern)
+    return word:find(pattern)
+  end) ~= nil
 end
 
 ---The script gets the variable either way, so a doubtful one is taken for secret.

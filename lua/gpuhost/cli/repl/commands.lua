@@ -213,11 +213,8 @@ function commands.run(input)
     local hint = text.suggestion(name, commands.NAMES)
     return errors.raise("there is no command :%s%s", name, hint ~= "" and hint or "; :help lists them")
   elseif argument == "" and (command.argument or "["):match("^%u") or argument ~= "" and not command.argument then
-    errors.raise(
-      "the command is :%s%s",
-      name,
-      command.argument and " " .. command.argument or ", with nothing after it"
-    )
+    local message = "the command is :%s%s"
+    errors.raise(message, name, command.argument and " " .. command.argument or ", with nothing after it")
   end
   command.run(argument)
 end

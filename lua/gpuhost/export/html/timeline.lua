@@ -49,12 +49,8 @@ function timeline.add(file, add)
       index_of[event.kind], kinds[#kinds + 1] = #kinds, event.kind
       examples[#kinds] = event
     end
-    block[#block + 1] = ("%d,%d,%d,%d"):format(
-      index_of[event.kind],
-      event.start_ns - previous_ns,
-      event.length_ns,
-      event.link
-    )
+    local elapsed_ns = event.start_ns - previous_ns
+    block[#block + 1] = ("%d,%d,%d,%d"):format(index_of[event.kind], elapsed_ns, event.length_ns, event.link)
     previous_ns = event.start_ns
     if #block == EVENTS_PER_BLOCK then
       flush()

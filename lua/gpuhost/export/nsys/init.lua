@@ -61,12 +61,9 @@ end
 ---@param name string
 ---@return integer
 local function copy_kind(name)
-  for _, kind in ipairs(COPY_KINDS) do
-    if name:find(kind.pattern) then
-      return kind.id
-    end
-  end
-  return 0
+  return assert(tables.find(COPY_KINDS, function(kind)
+    return name:find(kind.pattern)
+  end)).id
 end
 
 ---A function's name without its type, scopes and arguments; any other name as it is.

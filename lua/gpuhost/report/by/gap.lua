@@ -45,10 +45,7 @@ return {
   finish = function(built, tree)
     local count, all_ns = tree.usage.gap_count - #built.rows, tree.usage.totals.idle_ns
     if count > 0 and built.rows[1] and not built.options.match then
-      local idle_ns = all_ns
-      for _, row in ipairs(built.rows) do
-        idle_ns = idle_ns - row.idle_ns
-      end
+      local idle_ns = all_ns - tables.sum(built.rows, "idle_ns")
       local name = ("(%s more)"):format(text.number(count))
       built.omitted[built] = { name = name, idle_ns = idle_ns, idle_share = idle_ns / all_ns }
     end

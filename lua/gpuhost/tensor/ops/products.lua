@@ -66,11 +66,8 @@ Tensor.linear = operator.define("linear", {
   prepare = function(x, weight, bias)
     local shape, weight_shape = tensor.check(x):shape(), tensor.check(weight, "the weight"):shape()
     if #weight_shape ~= 2 or shape[#shape] ~= weight_shape[2] then
-      check.fail(
-        "an input of shape %s does not fit a weight of shape %s, which is [out, in]",
-        tensor.shape_text(shape),
-        tensor.shape_text(weight_shape)
-      )
+      local message = "an input of shape %s does not fit a weight of shape %s, which is [out, in]"
+      check.fail(message, tensor.shape_text(shape), tensor.shape_text(weight_shape))
     end
     return x, weight, bias ~= nil and tensor.check(bias, "the bias") or nil
   end,

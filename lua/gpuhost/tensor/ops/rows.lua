@@ -159,16 +159,8 @@ Tensor.cross_entropy = operator.define("cross_entropy", {
       log_sums, divisor = select(2, launch("cross_entropy", attributes, logits, targets))
     end
     local outputs = { unpadded(result, options) }
-    dispatch.update(
-      "cross_entropy_backward",
-      attributes,
-      outputs,
-      grad:contiguous(),
-      logits,
-      targets,
-      log_sums,
-      divisor
-    )
+    grad = grad:contiguous()
+    dispatch.update("cross_entropy_backward", attributes, outputs, grad, logits, targets, log_sums, divisor)
     if logits:size(-1) < result:size(-1) then
       result:slice(-1, logits:size(-1)):zero_()
     end
