@@ -1,6 +1,7 @@
 #include "bindings/draft.h"
 
 #include "base/status.h"
+#include "base/write_all.h"
 #include "bindings/system.h"
 
 #include <errno.h>
@@ -44,12 +45,7 @@ gh_status gh_draft_open(const char *path, int32_t flags, gh_draft **out)
 
 gh_status gh_draft_write(gh_draft *draft, int64_t offset_bytes, const void *bytes, int64_t size_bytes)
 {
-    for (int64_t done = 0, written; done < size_bytes; done += written) {
-        written = pwrite(draft->descriptor, (const char *)bytes + done, (size_t)(size_bytes - done),
-                         offset_bytes + done);
-        GH_TRY(unless(written >= 0));
-    }
-    return GH_OK;
+    return unless(gh_write_all(draft->descriptor, offset_bytes, bytes, (size_t)size_bytes));
 }
 
 gh_status gh_draft_seal(gh_draft *draft)

@@ -1,6 +1,7 @@
 #include "store/placing.h"
 
 #include "base/status.h"
+#include "base/write_all.h"
 #include "store/format.h"
 
 #include <errno.h>
@@ -50,14 +51,7 @@ static int write_draft(const char *draft, const char *bytes, size_t size_bytes)
     int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return errno;
-    int error = 0;
-    for (size_t done = 0; done < size_bytes && !error;) {
-        ssize_t written = write(descriptor, bytes + done, size_bytes - done);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno != EINTR)
-            error = errno;
-    }
+    int error = gh_write_all(descriptor, 0, bytes, size_bytes) ? 0 : errno;
     if (!error && fsync(descriptor) != 0 && errno != EINVAL)
         error = errno;
     return close(descriptor) != 0 && !error ? errno : error;

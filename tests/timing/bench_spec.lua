@@ -74,7 +74,7 @@ gh.bench("b", { %s samples = 1 }, function() x:neg():mine() end)]]):format(QUICK
       "cache/gpuhost/roofline.txt",
       ("junk\n0.25 bandwidth; %s; %s; 1\n"):format(device.device_model, device.device_details)
     )
-    local row = folder:json("XDG_CACHE_HOME=cache gpuhost run s.lua --threads 1 --format json").rows[1]
+    local row = folder:json("XDG_CACHE_HOME=$PWD/cache gpuhost run s.lua --threads 1 --format json").rows[1]
     t.all_close({ row.roofline_share }, { 50 / row.median_ns / 0.25 }, { rtol = 1e-12 })
     assert.is_nil(t.read(folder:path(".err")):match("measuring"))
   end)

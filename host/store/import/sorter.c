@@ -3,6 +3,7 @@
 #include "base/interrupt.h"
 #include "base/list.h"
 #include "base/status.h"
+#include "base/write_all.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -60,19 +61,6 @@ static gh_status fail_file(const gh_sorter *sorter)
     return gh_fail(GH_ERR_IO, "cannot use a temporary file in '%s': %s", sorter->folder, strerror(errno));
 }
 
-static gh_status write_bytes(gh_sorter *sorter, const char *bytes, size_t size_bytes)
-{
-    while (size_bytes) {
-        ssize_t written = write(sorter->descriptor, bytes, size_bytes);
-        if (written < 0)
-            return fail_file(sorter);
-        bytes += written;
-        size_bytes -= (size_t)written;
-        sorter->file_bytes += written;
-    }
-    return GH_OK;
-}
-
 static gh_status spill(gh_sorter *sorter)
 {
     GH_TRY(gh_interrupt_check());
@@ -91,7 +79,9 @@ static gh_status spill(gh_sorter *sorter)
         size_t used = 0;
         for (; i < sorter->count && used + sorter->entry_bytes <= sizeof block; used += sorter->entry_bytes)
             memcpy(block + used, sorter->order[i++], sorter->entry_bytes);
-        GH_TRY(write_bytes(sorter, block, used));
+        if (!gh_write_all(sorter->descriptor, sorter->file_bytes, block, used))
+            return fail_file(sorter);
+        sorter->file_bytes += (off_t)used;
     }
     spilled.end_offset = sorter->file_bytes;
     sorter->count = 0;

@@ -125,7 +125,7 @@ CREATE TABLE counter_values (
 ) STRICT;
 
 -- Two summaries that let a reader find one step without a pass over all events. Each holds what the SQL file of
--- its name gives, or nothing: they are filled only when a file that has start/end ranges, such as steps, is closed in order.
+-- its name gives, or nothing: they are filled when a file with start/end ranges, such as steps, is closed.
 CREATE TABLE time_blocks (
   events TEXT NOT NULL, first_id INTEGER NOT NULL, key INTEGER, launch_ns INTEGER, start_ns INTEGER, end_ns INTEGER
 ) STRICT;

@@ -2,11 +2,11 @@
 -- their first launch. A block has a row for each `key`: each device of its work, or each site of its start/end ranges.
 -- Grouping by block_starts spares SQLite a sort of all events.
 CREATE TEMP TABLE block_keys AS
-SELECT DISTINCT 'kernel_events' AS events, id & -1024 AS first_id, iif(coalesce(grid_id, api_call_id), device, -1) AS key
-FROM main.kernel_events
+SELECT DISTINCT 'kernel_events' AS events, id & -1024 AS first_id,
+       iif(coalesce(grid_id, api_call_id), device, -1) AS key FROM main.kernel_events
 UNION ALL SELECT DISTINCT 'transfer_events', id & -1024, device FROM main.transfer_events
-UNION ALL SELECT DISTINCT 'range_events', id & -1024, iif(site_id IN (SELECT id FROM sites WHERE kind = 2), site_id, NULL)
-FROM main.range_events
+UNION ALL SELECT DISTINCT 'range_events', id & -1024,
+       iif(site_id IN (SELECT id FROM sites WHERE kind = 2), site_id, NULL) FROM main.range_events
 UNION ALL SELECT DISTINCT 'op_events', id & -1024, NULL FROM main.op_events
 UNION ALL SELECT DISTINCT 'api_call_events', id & -1024, NULL FROM main.api_call_events
 UNION ALL SELECT DISTINCT 'overhead_events', id & -1024, NULL FROM main.overhead_events

@@ -43,11 +43,12 @@ function tables.join(...)
   return joined
 end
 
----@param listing string words with blanks between them
+---@param listing string
+---@param pattern string? of a word; by default, anything between blanks
 ---@return string[]
-function tables.words(listing)
+function tables.words(listing, pattern)
   local words = {}
-  for word in listing:gmatch("%S+") do
+  for word in listing:gmatch(pattern or "%S+") do
     words[#words + 1] = word
   end
   return words

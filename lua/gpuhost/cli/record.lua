@@ -66,13 +66,10 @@ end
 ---@param device string
 local function show_only(device)
   local index = device == "cuda" and ranks.local_gpu() or select(3, devices.parse(device))
-  local count, visible = C.gh_gpu_count(), {}
+  local count, visible = C.gh_gpu_count(), tables.words(os.getenv("CUDA_VISIBLE_DEVICES") or "", "[^,%s]+")
   if index >= count then
     local reason = count == 0 and errors.from_host() or ("this process sees %s"):format(text.counted(count, "GPU"))
     errors.raise("cannot use the device '%s': %s", device, reason)
-  end
-  for entry in (os.getenv("CUDA_VISIBLE_DEVICES") or ""):gmatch("[^,%s]+") do
-    visible[#visible + 1] = entry
   end
   errors.check(C.gh_environment_set("CUDA_VISIBLE_DEVICES", visible[index + 1] or tostring(index)))
 end
@@ -82,12 +79,8 @@ end
 ---@param output string?
 ---@return string folder
 local function prepare(options, output)
-  local chosen, made, problems = os.getenv("TMPDIR") or "", ffi.new("const char *[1]"), {}
-  local beside = output and files.folder_of(output) or "."
-  for _, parent in ipairs({
-    chosen ~= "" and chosen or "/tmp",
-    C.gh_path_kind(beside) == C.GH_PATH_FOLDER and beside or ".",
-  }) do
+  local made, problems, beside = ffi.new("const char *[1]"), {}, output and files.folder_of(output) or "."
+  for _, parent in ipairs({ files.temporary_folder(), C.gh_path_kind(beside) == C.GH_PATH_FOLDER and beside or "." }) do
     if C.gh_record_prepare(parent, options, made) == C.GH_OK then
       return ffi.string(made[0])
     end

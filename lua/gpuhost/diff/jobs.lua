@@ -29,9 +29,9 @@ local function gather(files, label_of)
   local runs, by_key, turns = {}, {}, {}
   for _, file in ipairs(files) do
     local label = ("%s\0%s\0"):format(label_of(file), file.facts.world_size)
-    local place = label .. file.facts.rank
-    turns[place] = (turns[place] or 0) + 1
-    local key = label .. turns[place]
+    local rank_key = label .. file.facts.rank
+    turns[rank_key] = (turns[rank_key] or 0) + 1
+    local key = label .. turns[rank_key]
     if not by_key[key] then
       by_key[key] = { files = {} }
       runs[#runs + 1] = by_key[key]
@@ -73,12 +73,7 @@ end
 ---@return string[]
 function jobs.problems(a, b)
   local function ranks_of(run)
-    return table.concat(
-      tables.map(run.files, function(file)
-        return tostring(file.facts.rank)
-      end),
-      " "
-    )
+    return table.concat(tables.pluck(tables.pluck(run.files, "facts"), "rank"), " ")
   end
   local runs, are_alike, most = tables.join(a.runs, b.runs), true, 0
   for _, run in ipairs(runs) do
@@ -89,11 +84,8 @@ function jobs.problems(a, b)
     local facts = run.files[1].facts
     local size = facts.world_size or most
     if is_rank(run.files[1]) and #run.files < size then
-      problems[#problems + 1] = ("the job of %s has %d of its %s"):format(
-        facts.file,
-        #run.files,
-        text.counted(size, "rank")
-      )
+      local message = "the job of %s has %d of its %s"
+      problems[#problems + 1] = message:format(facts.file, #run.files, text.counted(size, "rank"))
     end
   end
   return problems

@@ -1,14 +1,12 @@
 -- The words in the name of a metric, an option or a range.
+local tables = require("gpuhost.base.tables")
+
 local words = {}
 
 ---@param name string such as "stepMs", "--num-layers" or "GB/s"
 ---@return string[] words in lower case, with "per" for a slash
 function words.of(name)
-  local list = {}
-  for word in name:gsub("(%l)(%u)", "%1 %2"):lower():gsub("/", " per "):gmatch("%w+") do
-    list[#list + 1] = word
-  end
-  return list
+  return tables.words(name:gsub("(%l)(%u)", "%1 %2"):lower():gsub("/", " per "), "%w+")
 end
 
 ---@param ... string words with spaces between them

@@ -74,12 +74,17 @@ function files.move(path, destination)
   end
 end
 
+---@return string
+function files.temporary_folder()
+  return (os.getenv("TMPDIR") or ""):match(".+") or "/tmp"
+end
+
 ---A new folder that only this user can enter. C.gh_scratch_remove removes it, and so does a signal that ends the run.
 ---@param parent string? by default TMPDIR, or else /tmp
 ---@return string
 function files.make_scratch(parent)
   local made = ffi.new("const char *[1]")
-  errors.check(C.gh_scratch_create(parent or (os.getenv("TMPDIR") or ""):match(".+") or "/tmp", made))
+  errors.check(C.gh_scratch_create(parent or files.temporary_folder(), made))
   return ffi.string(made[0])
 end
 

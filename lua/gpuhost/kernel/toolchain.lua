@@ -10,11 +10,7 @@ local toolchain = {}
 ---@param name string
 ---@return string[]
 local function folders_in(name)
-  local list = {}
-  for folder in (os.getenv(name) or ""):gmatch("[^:]+") do
-    list[#list + 1] = folder
-  end
-  return list
+  return tables.words(os.getenv(name) or "", "[^:]+")
 end
 
 local LAYOUTS = { "include", "../include", "targets/x86_64-linux/include", "../../cuda_runtime/include" }

@@ -29,6 +29,14 @@ local function percent(share)
   return ("%.0f%%"):format(share < 1 and math.min(100 * share, 99) or 100)
 end
 
+---Such as "40% of the time".
+---@param s gpuhost.Subject
+---@param ns number
+---@return string
+local function share_of(s, ns)
+  return percent(ns / s.span_ns) .. " " .. s.of_time
+end
+
 ---@param name string
 ---@return string
 local function short(name)
@@ -46,14 +54,10 @@ function GPU_RULES.launch_bound(s)
     and d.starved_count >= math.max(MIN_KERNELS, 0.1 * d.kernel_count)
   if is_starved and d.median_kernel_ns < SMALL_KERNEL_NS then
     local in_waits = (", %s in short waits for a launch,"):format(percent(d.starved_idle_ns / s.span_ns))
+    local idle = share_of(s, idle_ns) .. (d.starved_idle_ns < 0.9 * idle_ns and in_waits or "")
+    local said = "%s was idle %s and the median kernel lasts %s: launch-bound"
     return d.starved_idle_ns / s.span_ns,
-      ("%s was idle %s %s%s and the median kernel lasts %s: launch-bound"):format(
-        s.title,
-        percent(idle_ns / s.span_ns),
-        s.of_time,
-        d.starved_idle_ns < 0.9 * idle_ns and in_waits or "",
-        text.duration(d.median_kernel_ns)
-      ),
+      said:format(s.title, idle, text.duration(d.median_kernel_ns)),
       { idle_ns = idle_ns, starved_ns = d.starved_idle_ns, median_kernel_ns = d.median_kernel_ns }
   end
 end
@@ -75,14 +79,9 @@ local function long_gaps(s, least_share, effect)
   local idle_ns = s.device.long_idle_ns
   local gap = idle_ns >= least_share * s.span_ns and s.explain()
   if gap then
+    local said = "gaps of 1 ms or more %s %s; in the longest, %s, %s (--by gap)"
     return idle_ns / s.span_ns,
-      ("gaps of 1 ms or more %s %s %s; in the longest, %s, %s (--by gap)"):format(
-        effect,
-        percent(idle_ns / s.span_ns),
-        s.of_time,
-        text.duration(gap.idle_ns),
-        cause_of(gap)
-      ),
+      said:format(effect, share_of(s, idle_ns), text.duration(gap.idle_ns), cause_of(gap)),
       { idle_ns = idle_ns, longest_ns = gap.idle_ns, longest_start_ns = gap.start_ns, host = gap.name }
   end
 end
@@ -98,15 +97,9 @@ local function exposed(kind, noun)
   return function(s)
     local all_ns, hidden_ns = s.device[kind .. "_ns"], s.device[kind .. "_overlap_ns"]
     if all_ns - hidden_ns >= 0.1 * s.span_ns then
+      local said = "%s ran %s and no compute %s: compute hid %s of their %s"
       return (all_ns - hidden_ns) / s.span_ns,
-        ("%s ran %s and no compute %s %s: compute hid %s of their %s"):format(
-          s.title,
-          noun,
-          percent((all_ns - hidden_ns) / s.span_ns),
-          s.of_time,
-          percent(hidden_ns / all_ns),
-          text.duration(all_ns)
-        ),
+        said:format(s.title, noun, share_of(s, all_ns - hidden_ns), percent(hidden_ns / all_ns), text.duration(all_ns)),
         { [kind .. "_ns"] = all_ns, [kind .. "_overlap_ns"] = hidden_ns }
     end
   end
@@ -118,13 +111,8 @@ GPU_RULES.exposed_communication = exposed("communication", "NCCL kernels")
 function GPU_RULES.compute_bound(s)
   local d = s.device
   if d.compute_ns >= 0.9 * s.span_ns then
-    return 0.5,
-      ("%s ran compute kernels %s %s: only faster or fewer kernels will help"):format(
-        s.title,
-        percent(d.compute_ns / s.span_ns),
-        s.of_time
-      ),
-      { compute_ns = d.compute_ns }
+    local said = "%s ran compute kernels %s: only faster or fewer kernels will help"
+    return 0.5, said:format(s.title, share_of(s, d.compute_ns)), { compute_ns = d.compute_ns }
   end
 end
 
@@ -133,12 +121,9 @@ local CPU_RULES = {}
 function CPU_RULES.overhead_bound(s)
   local d = s.device
   if d.busy_ns < 0.5 * s.span_ns and d.median_kernel_ns < SMALL_CPU_KERNEL_NS and d.long_idle_ns < 0.5 * d.idle_ns then
+    local said = "kernels ran %s and the median one lasts %s: calling and tracing them costs more than their work"
     return 1 - d.busy_ns / s.span_ns,
-      ("kernels ran %s %s and the median one lasts %s: calling and tracing them costs more than their work"):format(
-        percent(d.busy_ns / s.span_ns),
-        s.of_time,
-        text.duration(d.median_kernel_ns)
-      ),
+      said:format(share_of(s, d.busy_ns), text.duration(d.median_kernel_ns)),
       { busy_ns = d.busy_ns, median_kernel_ns = d.median_kernel_ns }
   end
 end

@@ -1,6 +1,7 @@
 -- The host's time in some gaps, by thread and by site or call. The gaps are the reader's windows.
 WITH RECURSIVE events AS NOT MATERIALIZED (
-  SELECT site_id, NULL AS name_id, process, thread, start_ns, coalesce(end_ns, 1 << 62) AS end_ns FROM nearby_range_events
+  SELECT site_id, NULL AS name_id, process, thread, start_ns, coalesce(end_ns, 1 << 62) AS end_ns
+  FROM nearby_range_events
   UNION ALL
   SELECT site_id, NULL, process, thread, start_ns, end_ns FROM nearby_op_events
   UNION ALL

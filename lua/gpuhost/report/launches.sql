@@ -11,8 +11,8 @@ WITH work AS (
          printf('transfer %d %d', site_id, name_id)
   FROM transfer_events WHERE :with_calls
 ), waits AS MATERIALIZED (
-  SELECT id, iif(text GLOB 'cudaDevice*' OR text GLOB 'cuCtx*' OR text GLOB 'cudaThread*', 'device_wait', 'wait') AS kind
-  FROM names WHERE :with_waits AND text GLOB 'cu*Synchronize*'
+  SELECT id, iif(text GLOB 'cudaDevice*' OR text GLOB 'cuCtx*' OR text GLOB 'cudaThread*', 'device_wait', 'wait')
+    AS kind FROM names WHERE :with_waits AND text GLOB 'cu*Synchronize*'
 )
 SELECT kind, process, lane, from_ns, to_ns, site_id, start_ns, end_ns, bucket FROM (
   SELECT 'range' AS kind, process, iif(:by_process, 0, thread) AS lane, start_ns AS from_ns,

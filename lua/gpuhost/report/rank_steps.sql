@@ -1,6 +1,6 @@
 -- For each step, the time that ranks are compared on. Everything goes to the step that began last before it; what
--- comes before the first has no step. :numbers is a JSON object of step numbers by site. The other lists are JSON too: :step_sites has
--- the sites to time, :collectives those of the host's collectives, :communication_names the names of NCCL's kernels, :selected_sites NULL or their sites.
+-- comes before the first has no step. :numbers is a JSON object of step numbers by site. The other parameters are JSON
+-- lists: of the sites to time, of the host's collectives, of NCCL's kernel names, and of the selected sites (or NULL).
 WITH steps AS MATERIALIZED (SELECT CAST(key AS INTEGER) AS site_id, value AS number FROM json_each(:numbers)),
 spans AS NOT MATERIALIZED (
   SELECT site_id, start_ns, end_ns FROM range_events
@@ -12,7 +12,8 @@ spans AS NOT MATERIALIZED (
   SELECT start_ns, NULL, end_ns - start_ns, NULL, NULL FROM spans
   WHERE site_id IN (SELECT value FROM json_each(:step_sites))
   UNION ALL
-  SELECT start_ns, NULL, NULL, end_ns - start_ns, NULL FROM spans WHERE site_id IN (SELECT value FROM json_each(:collectives))
+  SELECT start_ns, NULL, NULL, end_ns - start_ns, NULL FROM spans
+  WHERE site_id IN (SELECT value FROM json_each(:collectives))
   UNION ALL
   SELECT coalesce((SELECT start_ns FROM main.api_call_events WHERE id = api_call_id), start_ns), NULL, NULL, NULL,
          end_ns - start_ns

@@ -9,7 +9,7 @@ local MIN_STEPS, MIN_LAG_NS, STANDARD_ERRORS = 3, 1e6, 3
 -- The least lag, as a share of the time: if it recurs in every step, and if it is only seen in the sum.
 local STEADY_SHARE, LONE_SHARE = 0.05, 0.2
 
----A row of host/store/sql/rank_steps.sql.
+---A row of rank_steps.sql.
 ---@class gpuhost.RankStep
 ---@field step integer?
 ---@field [string] number
@@ -153,10 +153,10 @@ function straggler.find(ranks)
   end
   local kind = "span"
   for _, collective in ipairs({ "host", "nccl" }) do
-    local some = tables.filter(ranks, function(rank)
+    local function has_any(rank)
       return tables.sum(rank.steps, collective .. "_count") > 0
-    end)
-    kind = some[1] and collective or kind
+    end
+    kind = tables.find(ranks, has_any) and collective or kind
   end
   local sign = kind == "span" and 1 or -1
   local steady, has_steps = steady_lag(ranks, kind, sign)
@@ -172,17 +172,11 @@ function straggler.find(ranks)
   if found.step_count then
     whole = "its " .. text.counted(found.step_count, "step")
   end
+  found.name, found.rank, found.basis, found.index = rank.name, rank.rank, BASES[kind], nil
   return {
     id = "straggler",
     text = SAYINGS[kind]:format(rank.name, text.duration(found.lag_ns), share, whole),
-    evidence = {
-      name = rank.name,
-      rank = rank.rank,
-      basis = BASES[kind],
-      lag_ns = found.lag_ns,
-      span_ns = found.span_ns,
-      step_count = found.step_count,
-    },
+    evidence = found,
   }
 end
 

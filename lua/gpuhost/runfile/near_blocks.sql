@@ -6,6 +6,7 @@ CREATE TEMP TABLE near_blocks AS WITH reach AS MATERIALIZED (
 )
 SELECT events, first_id FROM all_blocks, reach WHERE coalesce(launch_ns, start_ns) <= to_ns AND end_ns >= from_ns
 UNION SELECT events, first_id FROM (
-  SELECT events, first_id, max(end_ns) FROM all_blocks, reach WHERE launch_ns IS NOT NULL AND end_ns < from_ns GROUP BY events, key
+  SELECT events, first_id, max(end_ns) FROM all_blocks, reach
+  WHERE launch_ns IS NOT NULL AND end_ns < from_ns GROUP BY events, key
   UNION ALL SELECT events, first_id, min(start_ns) FROM all_blocks, reach WHERE launch_ns > to_ns GROUP BY events, key
 )

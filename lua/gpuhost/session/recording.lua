@@ -24,19 +24,10 @@ local timing = require("gpuhost.device.timing")
 local recording = { unused_overrides = {} }
 
 -- Run files get shared, so they hold only these variables, which change speed or the choice of device.
-local ENVIRONMENT = {
-  "CUDA_LAUNCH_BLOCKING",
-  "CUDA_MODULE_LOADING",
-  "CUDA_VISIBLE_DEVICES",
-  "DNNL_MAX_CPU_ISA",
-  "GPUHOST_CPU_ISA",
-  "NVIDIA_TF32_OVERRIDE",
-  "OMP_NUM_THREADS",
-  "OMP_PLACES",
-  "OMP_PROC_BIND",
-  "OMP_WAIT_POLICY",
-  "ONEDNN_MAX_CPU_ISA",
-}
+local ENVIRONMENT = tables.words(
+  "CUDA_LAUNCH_BLOCKING CUDA_MODULE_LOADING CUDA_VISIBLE_DEVICES DNNL_MAX_CPU_ISA GPUHOST_CPU_ISA NVIDIA_TF32_OVERRIDE "
+    .. "OMP_NUM_THREADS OMP_PLACES OMP_PROC_BIND OMP_WAIT_POLICY ONEDNN_MAX_CPU_ISA"
+)
 
 local facts, overrides = {}, {}
 local unwritten, unwritten_order = {}, {} -- Sources, until there is a file.

@@ -68,7 +68,7 @@ local function prepare_memory(file)
   if not file.head then
     cut.set_windows(file, windows)
   end
-  return { unseen = is_known and json.encode(unseen) or nil, from_ns = windows[1][1], to_ns = windows[#windows][2] }
+  return { unseen = is_known and json.encode(unseen) or nil, to_ns = windows[#windows][2] }
 end
 
 ---Visits the values of the counters of memory, each device's in order of time.

@@ -1,13 +1,10 @@
 -- Each allocation and release as PyTorch's "[memory]" instant, and each device's total as a counter of :process, whose
--- main thread runs the script. Only the reader's windows count, which reach from :from_ns to :to_ns.
+-- main thread runs the script. Only the reader's windows count, which end at :to_ns.
 -- :unseen is a JSON list of what a total changed by between captures. If it is NULL, the totals are unknown.
-WITH nearby AS MATERIALIZED (
-  SELECT id, device_name_id, bytes, start_ns, end_ns FROM nearby_allocation_events
-  WHERE (start_ns < :from_ns AND end_ns < :from_ns OR start_ns > :to_ns AND end_ns > :to_ns) IS NOT TRUE
-), changes AS (
-  SELECT start_ns AS time_ns, device_name_id, bytes, id FROM nearby WHERE start_ns <= :to_ns
+WITH changes AS (
+  SELECT start_ns AS time_ns, device_name_id, bytes, id FROM nearby_allocation_events WHERE start_ns <= :to_ns
   UNION ALL
-  SELECT end_ns, device_name_id, -bytes, id FROM nearby WHERE end_ns <= :to_ns
+  SELECT end_ns, device_name_id, -bytes, id FROM nearby_allocation_events WHERE end_ns <= :to_ns
   UNION ALL
   SELECT json_extract(value, '$.time_ns'), json_extract(value, '$.device'), json_extract(value, '$.bytes'), NULL
   FROM json_each(:unseen)

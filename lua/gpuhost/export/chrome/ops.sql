@@ -3,7 +3,8 @@
 SELECT 'X' AS ph, 'cpu_op' AS cat, coalesce(name.text, '') AS name, e.process AS pid, e.thread AS tid,
        e.start_ns + :shift_ns AS "ts:us", coalesce(e.end_ns, :last_ns) - e.start_ns AS "dur:us",
        e.id AS "args.External id",
-       iif(e.id IN (SELECT op_id FROM kernel_events WHERE api_call_id IS NULL), :last_call_id + e.id, NULL) AS "args.correlation",
+       iif(e.id IN (SELECT op_id FROM kernel_events WHERE api_call_id IS NULL), :last_call_id + e.id, NULL)
+         AS "args.correlation",
        coalesce(e.forward_id, e.id) AS "args.Sequence number", e.forward_id IS NOT NULL AS "args.Fwd thread id",
        shapes.text AS "args.Input Dims:list", source.text AS "args.source", e.flops AS "args.flops",
        e.bytes AS "args.bytes moved", stack.text AS "args.Call stack", nullif(e.is_open, 0) AS "args.unfinished",

@@ -5,7 +5,8 @@ WITH boundaries AS (
   UNION ALL SELECT json_extract(value, '$.start_ns') - 1, 0, 1 FROM json_each(?2)
   UNION ALL SELECT json_extract(value, '$.end_ns') + 1, 0, -1 FROM json_each(?2)
 ), changes AS (
-  SELECT json_extract(value, '$.time_ns') AS time_ns, json_extract(value, '$.bytes') AS bytes, 0 AS capture_id, 0 AS opens
+  SELECT json_extract(value, '$.time_ns') AS time_ns, json_extract(value, '$.bytes') AS bytes,
+         0 AS capture_id, 0 AS opens
   FROM json_each((SELECT peak_changes(start_ns, end_ns, bytes) FROM (
     SELECT start_ns, end_ns, bytes FROM nearby_allocation_events WHERE device_name_id IS ?1 AND bytes
     UNION ALL SELECT time_ns, NULL, 0 FROM boundaries
