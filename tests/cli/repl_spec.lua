@@ -16,6 +16,14 @@ describe("the REPL with piped input", function()
     return folder:ok((command or "gpuhost repl") .. " <input")
   end
 
+  it("reports each of many profiles by itself, and stores the whole transcript", function()
+    local input = "local x = gh.ones({ 4 })\n" .. (":profile x + x\n"):rep(300) .. ":profile x:exp():exp()\n"
+    local out = feed(input, "gpuhost repl -o run.sqlite").out
+    assert.equal(300, select(2, out:gsub(" in 1 operator,", "")))
+    assert.matches("profile 301.* in 2 operators,", out)
+    t.contains(t.column(gh.open(folder:path("run.sqlite")), "SELECT text FROM sources")[1], "x:exp():exp()")
+  end)
+
   local function feed_failing(input, command)
     folder:write("input", input)
     local result = folder:shell((command or "gpuhost repl") .. " <input")

@@ -53,6 +53,22 @@ describe("gpuhost run", function()
     t.contains(folder:ok(command).err, "the script's --seed hides the host's")
   end)
 
+  it("gives a flag to the script that declares it, however its text spells that", function()
+    folder:script("s.lua", 'print("first") print(gh["opt" .. "ions"]({ ["se" .. "ed"] = { default = 0 } }).seed)')
+    assert.equal("first\n7\n", folder:ok("gpuhost run s.lua --seed 7").out)
+    assert.equal("first\n7\n", folder:ok("gpuhost run --seed 1 s.lua --trace --no-report -- --seed 7").out)
+    local late = folder:shell("gpuhost run s.lua --trace --seed 7")
+    assert.equal(2, late.code)
+    t.contains(late.err, "gpuhost took --seed before the script declared it")
+  end)
+
+  it("lets a script do nothing before it shows the help or refuses a wrong flag", function()
+    folder:script("s.lua", 'print("ran") io.open("mark", "w"):close()')
+    t.contains(folder:ok("gpuhost run s.lua --help").out, "Usage: ")
+    local refused = folder:shell("gpuhost run s.lua --threads many")
+    assert.same({ 2, "", false }, { refused.code, refused.out, t.exists(folder:path("mark")) })
+  end)
+
   it("gives the same numbers on any number of threads and any instruction set", function()
     folder:script(
       "s.lua",
