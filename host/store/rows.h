@@ -23,6 +23,7 @@ static inline int64_t gh_known_or_null(int64_t value)
           launches, lost, untimed, clock_step_ns)                                                            \
     TABLE(range, range_events, REPLACE, id, parent_id, site_id, process, thread, start_ns, end_ns, is_open,  \
           self_ns, peak_bytes, first_op_id, last_op_id)                                                      \
+    TABLE(range_sum, range_sums, FAIL, site_id, calls, total_host_ns, self_host_ns, peak_bytes)              \
     TABLE(op, op_events, REPLACE, id, parent_id, site_id, process, thread, start_ns, end_ns, is_open,        \
           self_ns, peak_bytes, range_id, forward_id, flops, bytes, allocated_bytes, stack_id)                \
     TABLE(api_call, api_call_events, FAIL, id, op_id, range_id, site_id, name_id, process, thread, start_ns, \

@@ -29,7 +29,7 @@ static const char *const statement_text[STATEMENT_COUNT] = {
 };
 
 /* Rows wait in a batch, since many in one statement take half the time. */
-enum { BATCH_ROWS = 64, MAX_COLUMNS = 18 };
+enum { BATCH_ROWS = 256, MAX_COLUMNS = 18 };
 
 /* A parameter keeps its value from one run of a statement to the next, so only changes are bound. */
 typedef struct inserter {
@@ -363,10 +363,10 @@ gh_status gh_run_file_close(gh_run_file *file)
 static uint8_t *make_empty_file(sqlite3_int64 *size_bytes)
 {
     enum { WRITE_VERSION_AT = 18, READ_VERSION_AT = 19, WITH_LOG = 2 }; /* in SQLite's header */
-    char *sql =
-        sqlite3_mprintf("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s;"
-                        "INSERT INTO facts VALUES ('status', 'unfinished'); COMMIT",
-                        GH_RUN_APPLICATION_ID, GH_RUN_FORMAT, gh_embedded_find("sql/schema.sql")->text);
+    char *sql = sqlite3_mprintf(
+        "PRAGMA page_size = 16384; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s;"
+        "INSERT INTO facts VALUES ('status', 'unfinished'); COMMIT",
+        GH_RUN_APPLICATION_ID, GH_RUN_FORMAT, gh_embedded_find("sql/schema.sql")->text);
     sqlite3 *db = NULL;
     uint8_t *bytes = NULL;
     if (sql && sqlite3_open(":memory:", &db) == SQLITE_OK &&
@@ -402,7 +402,7 @@ static void open_for_writing(gh_run_file *file)
     if (file->failure[0])
         return;
     sqlite3_busy_timeout(file->db, GH_BUSY_MS);
-    execute(file, "PRAGMA synchronous = NORMAL");
+    execute(file, "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000");
     for (int i = 0; i < STATEMENT_COUNT && !file->failure[0]; i++)
         check(file, sqlite3_prepare_v2(file->db, statement_text[i], -1, &file->statements[i], NULL));
     GH_TABLES(DESCRIBE_TABLE)

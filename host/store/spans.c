@@ -9,6 +9,8 @@ int64_t gh_site_find(gh_span_writer *writer, int64_t parent_id, gh_site site)
     size_t known = writer->sites.entries.count;
     uint32_t id = gh_intern(&writer->sites, &site, sizeof site);
     writer->out_of_memory |= id == 0;
+    writer->out_of_memory |=
+        id > known && !GH_LIST_APPEND(writer->range_sums, ((gh_range_sum_row){id, 0, 0, GH_NULL, GH_NULL}));
     if (id > known)
         gh_run_file_add_site(writer->file, &(gh_site_row){.id = id,
                                                           .parent_id = parent_id,
@@ -55,11 +57,23 @@ void gh_span_charge(gh_span *parent, const gh_span *child, int64_t until_ns)
     parent->peak_bytes = gh_larger(parent->peak_bytes, child->peak_bytes);
 }
 
+static int64_t saturating_sum(int64_t a, int64_t b)
+{
+    return __builtin_add_overflow(a, b, &a) ? INT64_MAX : a;
+}
+
 void gh_span_write(gh_span_writer *writer, const gh_span *span, int64_t end_ns, bool is_open)
 {
     bool has_self = end_ns != GH_NULL && span->kind != GH_SITE_INTERVAL;
     int64_t self_ns = has_self ? gh_larger(0, end_ns - span->start_ns - span->children_ns) : GH_NULL;
     int64_t peak_bytes = has_self ? span->peak_bytes : GH_NULL;
+    if (span->kind != GH_SITE_OP && !is_open && !writer->out_of_memory) {
+        gh_range_sum_row *sum = &writer->range_sums.items[span->inner.site_id - 1];
+        *sum = (gh_range_sum_row){
+            sum->site_id, sum->calls + 1, saturating_sum(sum->total_host_ns, end_ns - span->start_ns),
+            has_self ? saturating_sum(gh_larger(sum->self_host_ns, 0), self_ns) : GH_NULL,
+            gh_larger(sum->peak_bytes, peak_bytes)};
+    }
     if (span->kind == GH_SITE_OP)
         gh_run_file_add_op(writer->file, &(gh_op_row){.id = span->inner.op_id,
                                                       .parent_id = span->outer.op_id,
@@ -129,6 +143,10 @@ gh_status gh_span_writer_status(const gh_span_writer *writer)
 
 void gh_span_writer_clear(gh_span_writer *writer)
 {
+    for (size_t i = 0; i < writer->range_sums.count; i++)
+        if (writer->range_sums.items[i].calls > 0)
+            gh_run_file_add_range_sum(writer->file, &writer->range_sums.items[i]);
+    free(writer->range_sums.items);
     gh_stack_rows_clear(&writer->stacks);
     gh_intern_clear(&writer->sites);
 }

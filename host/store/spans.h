@@ -34,7 +34,8 @@ typedef struct gh_span {
 typedef struct gh_span_writer {
     gh_run_file *file;
     gh_stack_rows stacks;
-    gh_intern_table sites; /* of gh_site */
+    gh_intern_table sites;                /* of gh_site */
+    GH_LIST(gh_range_sum_row) range_sums; /* by site, from 0 */
     int64_t last_range_id;
     bool out_of_memory;
 } gh_span_writer;
@@ -68,4 +69,5 @@ void gh_host_work_write(gh_run_file *file, const gh_owner *owner, gh_api_call_ro
 
 /* The first failure of the writer or its file. */
 gh_status gh_span_writer_status(const gh_span_writer *writer);
+/* Writes range_sums first, so the file must still be open. */
 void gh_span_writer_clear(gh_span_writer *writer);

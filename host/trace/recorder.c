@@ -179,7 +179,7 @@ void gh_record(const gh_event *event)
 {
     if (!atomic_load_explicit(&recorder.attached, memory_order_acquire))
         return;
-    gh_thread_log *log = gh_thread_log_writable();
+    gh_thread_log *log = current_log && current_log->ring ? current_log : gh_thread_log_writable();
     if (!log) {
         atomic_fetch_add(&recorder.dropped, 1);
         return;

@@ -13,8 +13,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* FILE_BLOCKS hold twenty million ranges. They bound the seconds that closing a run can take. */
-enum { BLOCK_BYTES = 1 << 20, FILE_BLOCKS = 128, WAKING_BYTES = 32 << 10 };
+/* FILE_BLOCKS hold 18 million ranges. They bound the seconds that closing a run can take. */
+enum { BLOCK_BYTES = 1 << 20, FILE_BLOCKS = 256, WAKING_BYTES = 32 << 10 };
 
 /* The records of base/spool.h, of the kinds EVENTS and ACTIVITY. */
 typedef struct block {
@@ -114,7 +114,7 @@ static gh_status deliver(const gh_spool_record *record)
     const uint8_t *payload = (const uint8_t *)(record + 1);
     if (record->kind == GH_SPOOL_ACTIVITY)
         return writer.sink.write_activities(writer.sink.context, (const gh_activity *)payload, 1);
-    for (gh_unpacker from = {payload, payload + record->payload_bytes, 0}; from.at < from.end;) {
+    for (gh_unpacker from = {.at = payload, .end = payload + record->payload_bytes}; from.at < from.end;) {
         gh_event events[BATCH];
         size_t count = 0;
         while (count < BATCH && from.at < from.end)

@@ -1,5 +1,5 @@
 /* The writer: a thread that takes the recorder's events to a slow sink, so that no recording thread waits for
- * that sink. Events that the sink is not ready for wait in a spool: first 1 MiB of memory, then up to 128 MiB
+ * that sink. Events that the sink is not ready for wait in a spool: first 1 MiB of memory, then up to 256 MiB
  * of a file that has no name. A thread that can add to neither feeds the sink itself, so nothing is dropped.
  *
  * The end of a capture waits until the sink has everything, which keeps the writer's work out of whatever is

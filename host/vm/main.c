@@ -44,6 +44,7 @@ int main(int count, char **arguments)
     /* oneDNN allocates its packing buffers at every call; these keep that from reaching the kernel. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 128 << 20);
+    mallopt(M_MXFAST, 160); /* A tensor's handle then comes from the fastest bins. */
     /* What a script prints then keeps its place among the logs, and survives a kill. */
     setvbuf(stdout, NULL, _IOLBF, 0);
     gh_streams_reserve();

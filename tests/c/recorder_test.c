@@ -146,7 +146,7 @@ static void packed_events_come_back_and_cut_ones_are_refused(void **state)
     uint8_t bytes[3 * GH_PACKED_EVENT_MAX_BYTES];
     size_t size_bytes = gh_pack_events(bytes, events, 3), whole_cuts = 0;
     for (size_t cut = 1; cut <= size_bytes; cut++) {
-        gh_unpacker from = {bytes, bytes + cut, 0};
+        gh_unpacker from = {.at = bytes, .end = bytes + cut};
         bool is_whole = true;
         gh_event event;
         for (const gh_event *sent = events; from.at < from.end && (is_whole = gh_unpack_event(&from, &event));

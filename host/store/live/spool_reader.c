@@ -153,7 +153,8 @@ static void take_packed_events(gh_spool_reader *reader, int32_t thread, const ui
                                size_t size_bytes)
 {
     ring_state *ring = ring_of(reader, thread);
-    for (gh_unpacker from = {bytes, bytes + size_bytes, 0}; is_reading(reader) && from.at < from.end;) {
+    for (gh_unpacker from = {.at = bytes, .end = bytes + size_bytes};
+         is_reading(reader) && from.at < from.end;) {
         gh_event event;
         if (!check_sound(reader, gh_unpack_event(&from, &event)))
             return;

@@ -131,6 +131,11 @@ CREATE TABLE time_blocks (
 ) STRICT;
 CREATE TABLE memory_peaks (device_name_id INTEGER, capture_id INTEGER, old_bytes INTEGER, highest INTEGER) STRICT;
 
+-- The ranges that ended, added up by site. A reader trusts these rows only if their calls are all the ranges.
+CREATE TABLE range_sums (
+  site_id INTEGER PRIMARY KEY, calls INTEGER, total_host_ns INTEGER, self_host_ns INTEGER, peak_bytes INTEGER
+) STRICT;
+
 CREATE VIEW run AS SELECT key, value FROM facts;
 
 CREATE VIEW sources AS SELECT path, role, text FROM source_files;

@@ -105,6 +105,7 @@ local SPAN_TOTALS = {
   op_events = tables.merge(RANGE_TOTALS, WORK_TOTALS, { allocated_bytes = { sum = "allocated_bytes" } }),
   range_events = RANGE_TOTALS,
 }
+local HAS_RANGE_SUMS = "(SELECT sum(calls) AS count FROM range_sums) WHERE count = (SELECT max(id) FROM range_events)"
 local KERNEL_KEYS = { "site_id", "name_id", "grid_id", "block_id", "registers", "shared_bytes" }
 
 ---@param file gpuhost.RunFile
@@ -165,13 +166,18 @@ local function read_all(file)
     end
   end
   for events, totals in pairs(SPAN_TOTALS) do
-    sums.each(file, events, { "site_id" }, totals, function(sum)
+    local function add(sum)
       local site = by_id[sum.site_id] or { kind = "" }
       site.calls, kinds[site.kind] = sum.calls, true
       for key in pairs(totals) do
         site[key] = sum[key] or site[key]
       end
-    end)
+    end
+    if events == "range_events" and not file.head and run_file.has(file, HAS_RANGE_SUMS) then
+      run_file.stream(file, "SELECT * FROM range_sums", false, add)
+    else
+      sums.each(file, events, { "site_id" }, totals, add)
+    end
   end
   for _, site in ipairs(sites) do
     if not site.total_host_ns then
