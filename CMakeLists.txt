@@ -26,7 +26,7 @@ if(GPUHOST_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# What the binary carries: the FFI declarations, the Lua library, the ready experiments, the SQL, and what
+# What the binary carries: the FFI declarations, the Lua library, the ready scripts, the SQL, and what
 # users' kernels are compiled with.
 file(GLOB binding_headers CONFIGURE_DEPENDS bindings/*.h)
 set(declarations "${PROJECT_BINARY_DIR}/declarations.h")

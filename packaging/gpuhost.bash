@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion of gpuhost's commands, options and ready experiments in bash.
+# Completion of gpuhost's commands, options and ready scripts in bash.
 _gpuhost() {
   local candidate words=() word
   # bash splits --flag=value at the sign.

@@ -1,4 +1,4 @@
-# Completion of gpuhost's commands, options and ready experiments in fish.
+# Completion of gpuhost's commands, options and ready scripts in fish.
 function __gpuhost_candidates
     set -l words (commandline -opc)
     set -l current (commandline -ct)

@@ -72,7 +72,7 @@ for _, entry in ipairs(commands.LIST) do
   print_command(entry.name, assert(commands.find(entry.name)).grammar)
 end
 
-print(".SH READY EXPERIMENTS")
+print(".SH READY SCRIPTS")
 for _, name in ipairs(scripts.ready()) do
   item(name, scripts.description(assert(files.embedded("scripts/" .. name))):match("[^\n]*"))
 end
@@ -102,4 +102,4 @@ Under the prefix that gpuhost was installed to:
 The manual.
 .TP
 .I share/gpuhost/lua
-The annotated library, for editors, with the ready experiments beside it.]])
+The annotated library, for editors, with the ready scripts beside it.]])

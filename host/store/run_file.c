@@ -359,12 +359,12 @@ gh_status gh_run_file_close(gh_run_file *file)
     return status;
 }
 
-/* The bytes of a run file with no events, for sqlite3_free; NULL when host memory runs out. */
+/* An empty run file, for sqlite3_free; NULL without host memory. Pages of 8 KiB make long runs faster. */
 static uint8_t *make_empty_file(sqlite3_int64 *size_bytes)
 {
     enum { WRITE_VERSION_AT = 18, READ_VERSION_AT = 19, WITH_LOG = 2 }; /* in SQLite's header */
     char *sql = sqlite3_mprintf(
-        "PRAGMA page_size = 16384; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s;"
+        "PRAGMA page_size = 8192; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s;"
         "INSERT INTO facts VALUES ('status', 'unfinished'); COMMIT",
         GH_RUN_APPLICATION_ID, GH_RUN_FORMAT, gh_embedded_find("sql/schema.sql")->text);
     sqlite3 *db = NULL;
@@ -402,7 +402,7 @@ static void open_for_writing(gh_run_file *file)
     if (file->failure[0])
         return;
     sqlite3_busy_timeout(file->db, GH_BUSY_MS);
-    execute(file, "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000");
+    execute(file, "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000");
     for (int i = 0; i < STATEMENT_COUNT && !file->failure[0]; i++)
         check(file, sqlite3_prepare_v2(file->db, statement_text[i], -1, &file->statements[i], NULL));
     GH_TABLES(DESCRIBE_TABLE)

@@ -27,7 +27,7 @@ typedef struct gh_graph_call {
     gh_graph_operand *operands;
     int32_t operand_count;
     gh_backend_node *node; /* not on the host */
-    size_t step;           /* its place in the graph's script, counted from 1; 0 if it has none */
+    size_t step;           /* its position in the outline, counted from 1; 0 if it has none */
 } gh_graph_call;
 
 struct gh_graph {
@@ -36,9 +36,8 @@ struct gh_graph {
     gh_pool *pool;
     bool is_ready, is_out_of_memory;
 
-    /* The ranges that were open when the capture began; then its ranges, marks, operators and nodes. */
-    GH_LIST(gh_name) outer_ranges;
-    GH_LIST(gh_event) script;
+    GH_LIST(gh_name) outer_ranges; /* those that were open when the capture began */
+    GH_LIST(gh_event) outline;     /* the capture's ranges, marks, operators and nodes, in order */
     gh_op_series ops;
 
     GH_LIST(gh_graph_launch) launches; /* on the host: one for each node */
@@ -59,6 +58,6 @@ gh_status gh_graph_add_work(gh_graph *graph, const gh_work *work);
 gh_status gh_graph_add_call(gh_graph *graph, const gh_function *function, const gh_call *call,
                             const gh_work *work, gh_name source, int32_t *number);
 
-/* Puts the nodes made since the last call into the script. If that is just one, it gets the cost, if any. */
+/* Puts the nodes made since the last call into the outline. If that is just one, it gets the cost, if any. */
 void gh_graph_note_nodes(gh_graph *graph, const gh_cost *cost);
 void gh_graph_release_calls(gh_graph *graph);

@@ -60,9 +60,9 @@ gh_status gh_graph_add_call(gh_graph *graph, const gh_function *function, const 
             (gh_graph_launch){.launch.origin = {function->op_name, source},
                               .kernel_name = work->kernel_name,
                               .call = *number + 1};
-    size_t steps = graph->script.count;
+    size_t steps = graph->outline.count;
     gh_graph_note_nodes(graph, &work->cost);
-    graph->calls.items[*number].step = graph->script.count == steps + 1 ? steps + 1 : 0;
+    graph->calls.items[*number].step = graph->outline.count == steps + 1 ? steps + 1 : 0;
     return GH_OK;
 }
 
@@ -81,7 +81,7 @@ gh_status gh_graph_update(gh_graph *graph, int32_t number, const gh_call *call)
     }
     keep(graph, kept, call);
     if (kept->step)
-        graph->script.items[kept->step - 1].cost = (gh_cost){call->flops, call->bytes};
+        graph->outline.items[kept->step - 1].cost = (gh_cost){call->flops, call->bytes};
     return GH_OK;
 }
 

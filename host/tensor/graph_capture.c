@@ -6,7 +6,7 @@
 
 static void append(gh_graph *graph, gh_event event)
 {
-    graph->is_out_of_memory |= !GH_LIST_APPEND(graph->script, event);
+    graph->is_out_of_memory |= !GH_LIST_APPEND(graph->outline, event);
 }
 
 /* Nodes that no dispatch made come from the script's own calls into other libraries. */
@@ -149,7 +149,7 @@ void gh_graph_release(gh_graph *graph)
     gh_intern_clear(&graph->operand_numbers);
     free(graph->operands.items);
     free(graph->launches.items);
-    free(graph->script.items);
+    free(graph->outline.items);
     free(graph->outer_ranges.items);
     free(graph);
     gh_device_release(device);

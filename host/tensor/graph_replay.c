@@ -51,8 +51,8 @@ static gh_status replay_on_host(const gh_graph *graph)
         status = gh_range_push(graph->outer_ranges.items[i]);
 
     int32_t node = 0, open_ops = 0;
-    for (size_t i = 0; i < graph->script.count && status == GH_OK; i++) {
-        const gh_event *step = &graph->script.items[i];
+    for (size_t i = 0; i < graph->outline.count && status == GH_OK; i++) {
+        const gh_event *step = &graph->outline.items[i];
         if (step->kind == GH_EVENT_GRAPH_NODE) {
             status = run_node(graph, node++, step);
         } else if (step->kind == GH_EVENT_RANGE_PUSH) {
@@ -79,14 +79,14 @@ static gh_status replay_on_host(const gh_graph *graph)
 }
 
 /* The spans take no host time: they are there to own the kernels. */
-static void record_script(const gh_graph *graph)
+static void record_outline(const gh_graph *graph)
 {
     int64_t now_ns = gh_clock_ns();
     size_t shared = shared_ranges(graph);
     for (size_t i = shared; i < graph->outer_ranges.count; i++)
         record_step(&(gh_event){.kind = GH_EVENT_RANGE_PUSH, .name = graph->outer_ranges.items[i]}, now_ns);
-    for (size_t i = 0; i < graph->script.count; i++)
-        record_step(&graph->script.items[i], now_ns);
+    for (size_t i = 0; i < graph->outline.count; i++)
+        record_step(&graph->outline.items[i], now_ns);
     for (size_t i = shared; i < graph->outer_ranges.count; i++)
         record_step(&(gh_event){.kind = GH_EVENT_RANGE_POP}, now_ns);
 }
@@ -96,7 +96,7 @@ static gh_status replay_on_device(const gh_graph *graph, gh_name source)
     gh_device *device = graph->device;
     bool is_traced = gh_recorder_is_capturing();
     if (is_traced && graph->node_count > 0)
-        record_script(graph);
+        record_outline(graph);
     if (is_traced)
         gh_op_begin(gh_name_intern("(graph launch)"), 0, source, 0);
     gh_status status = device->backend->graph_launch(device->state, device->stream->handle, graph->handle);

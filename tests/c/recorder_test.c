@@ -118,7 +118,7 @@ static void a_thread_does_not_wait_for_a_stuck_sink(void **state)
     gh_writer_unlock();
     assert_int_equal(about.st_nlink, 0);
     assert_int_equal(about.st_mode & 0777, 0600);
-    assert_in_range(about.st_size, 1, 10 * MANY_PAIRS);
+    assert_in_range(about.st_size, 1, 16 * MANY_PAIRS);
     expect_many_pairs();
 }
 

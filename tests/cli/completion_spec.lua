@@ -18,7 +18,7 @@ describe("the shell's completion", function()
     return folder:ok("bash try.bash").out:sub(1, -2)
   end
 
-  it("offers commands, options, choices, ready experiments and files", function()
+  it("offers commands, options, choices, ready scripts and files", function()
     folder:write("profile mine.lua", "")
     assert.equal("doctor", offers("do"))
     assert.equal("profile_step.lua,profile mine.lua", offers("run -d cpu prof"))

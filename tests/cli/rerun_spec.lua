@@ -100,7 +100,7 @@ gh.metric("total", x:item() + require("near") + require("far") + bonus)]]
     assert.same({ ["a\n\27$b'"] = 1003 }, folder:json(command).metrics)
   end)
 
-  it("extracts a ready experiment with its config", function()
+  it("extracts a ready script with its config", function()
     folder:write("there/work/c.lua", 'return { { op = "add", shape = "4,4" } }')
     share("gpuhost run bench_ops.lua --config c.lua -w 1 -i 3")
     local command = folder:ok("gpuhost rerun here/run.sqlite --extract out").err:match("to run it: ([^\n]*)")

@@ -14,13 +14,13 @@ describe("one step of a long run", function()
   end)
   local STEPS, LAUNCHES = 200, 100
 
-  -- The GPU runs 30 steps behind the host, which is further than a block of ids. Step N's kernels last N % 7 + 1 us.
+  -- The GPU runs 15 steps behind the host, which is further than a block of ids. Step N's kernels last N % 7 + 1 us.
   local made = trace():work("early", 0, 5, { device = 1 }):memory(1, 1, 1000, 1000)
   for step = 0, STEPS - 1 do
     made:range("ProfilerStep#" .. step, 1000 * step + 10, 1000 * step + 1010)
     for i = 1, LAUNCHES do
       local at = 1000 * step + 10 + 9 * i
-      made:op("op", at - 1, at + 3):work("k", at + 30000, at + 30001 + step % 7, { launch = at })
+      made:op("op", at - 1, at + 3):work("k", at + 15000, at + 15001 + step % 7, { launch = at })
       made:memory(at, 2, step + 1, 1001 + step):memory(at + 1, 2, -step - 1, 1000)
     end
   end

@@ -287,7 +287,7 @@ __global__ void broken(float *x) {
     refuses("a template needs its arguments", kernel.compile, kernel)
   end)
 
-  it("serves the ready experiments", function()
+  it("serves the ready scripts", function()
     local run = "gpuhost run --format json -d " .. device
     local rows = folder:json(run .. " tune_kernel.lua --elements 3001 --blocks 64 --budget-ms 20").rows
     assert.equal(2, #rows)

@@ -175,8 +175,9 @@ static void read_devices(gh_kineto_reader *reader, gh_json_value list)
 {
     gh_json_scanner scanner = gh_json_inside(list);
     gh_json_value device;
-    for (int64_t place = 0; gh_json_next_item(&scanner) && gh_json_scan_value(&scanner, &device); place++) {
-        int64_t id = member_of(device, "id").text ? gh_kineto_integer(member_of(device, "id")) : place;
+    for (int64_t position = 0; gh_json_next_item(&scanner) && gh_json_scan_value(&scanner, &device);
+         position++) {
+        int64_t id = member_of(device, "id").text ? gh_kineto_integer(member_of(device, "id")) : position;
         if (id >= 0 && id < GH_KINETO_MAX_DEVICES)
             reader->summary->device_models[id] = text_of(reader, member_of(device, "name"));
     }

@@ -91,9 +91,9 @@ static void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpt
     gh_record(&event);
 }
 
-/* The place for what is known of a node, which starts as nothing; NULL without host memory. Needs the lock.
+/* The slot for what is known of a node, which starts as nothing; NULL without host memory. Needs the lock.
  */
-static node_note *place_of(uint64_t node_id)
+static node_note *note_slot(uint64_t node_id)
 {
     uint32_t number = GH_LIST_GROW(nodes.notes) ? gh_intern(&nodes.ids, &node_id, sizeof node_id) : 0;
     if (number > nodes.notes.count)
@@ -104,8 +104,8 @@ static node_note *place_of(uint64_t node_id)
 static node_note note_of(uint64_t node_id)
 {
     pthread_mutex_lock(&nodes.lock);
-    const node_note *place = place_of(node_id);
-    node_note found = place ? *place : no_note;
+    const node_note *slot = note_slot(node_id);
+    node_note found = slot ? *slot : no_note;
     pthread_mutex_unlock(&nodes.lock);
     return found;
 }
@@ -126,9 +126,9 @@ static void keep_note(CUgraphNode node, node_note note)
         gh_cupti.cuptiGetGraphNodeId(node, &id) != CUPTI_SUCCESS)
         return;
     pthread_mutex_lock(&nodes.lock);
-    node_note *place = place_of(id);
-    if (place)
-        *place = note;
+    node_note *slot = note_slot(id);
+    if (slot)
+        *slot = note;
     pthread_mutex_unlock(&nodes.lock);
 }
 

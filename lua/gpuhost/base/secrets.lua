@@ -142,18 +142,18 @@ local function given_value(label)
 end
 
 ---Sees to it that each label has a value, by asking at a terminal. Raises a usage error that names any without.
----@param needs { label: string, place: string, flag: string? }[]
+---@param needs { label: string, origin: string, flag: string? }[]
 function secrets.ask(needs)
   local missing, remedies, is_seen = {}, {}, {}
   for _, need in ipairs(needs) do
     local label = need.label
     if not given_value(label) and not is_seen[label] then
-      local prompt = ("%s was withheld from %s; enter it (not shown): "):format(label, (need.place:gsub("%c", "?")))
+      local prompt = ("%s was withheld from %s; enter it (not shown): "):format(label, (need.origin:gsub("%c", "?")))
       local typed = not missing[1] and C.gh_ask_unseen(prompt) or nil
       if typed ~= nil then
         errors.check(C.gh_environment_set(secrets.variable(label), typed)) -- A child process then has it too.
       else
-        missing[#missing + 1] = ("%s (%s)"):format(label, need.place)
+        missing[#missing + 1] = ("%s (%s)"):format(label, need.origin)
         remedies[#remedies + 1] = (need.flag and need.flag .. " or " or "") .. secrets.variable(label)
       end
     end
@@ -181,14 +181,14 @@ local function open_quote(line)
 end
 
 ---@param stored string
----@param place string for messages
+---@param origin string for messages
 ---@param needed string[] labels
 ---@param is_source boolean
 ---@return string
-local function restore(stored, place, needed, is_source)
+local function restore(stored, origin, needed, is_source)
   local needs = {}
   for i, label in ipairs(needed) do
-    needs[i] = { label = label, place = place }
+    needs[i] = { label = label, origin = origin }
   end
   secrets.ask(needs)
   local pieces, labels = secrets.split(stored)

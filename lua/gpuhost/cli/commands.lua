@@ -19,7 +19,7 @@ commands.LIST = {
   { name = "export", arguments = "FILE -o OUT", summary = "write a run or a trace for another viewer" },
   { name = "import", arguments = "FILE -o RUN", summary = "convert another tool's trace to a run file" },
   { name = "sql", arguments = "FILE QUERY", summary = "read-only SQL on a run file" },
-  { name = "list", arguments = "", summary = "the runs kept here; --scripts for the ready experiments" },
+  { name = "list", arguments = "", summary = "the runs kept here; --scripts for the ready scripts" },
   {
     name = "doctor",
     arguments = "[--selftest]",

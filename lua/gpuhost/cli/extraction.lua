@@ -67,7 +67,7 @@ function extraction.write(original, folder, may_replace)
   folder = (folder:match("^%-") and "./" or "") .. folder:gsub("(.)/+$", "%1")
   local map = nil
   if has_more_than_scripts(original) then
-    map = path_map.encode(extract.places(original.contents), original.modules)
+    map = path_map.encode(extract.targets(original.contents), original.modules)
   end
   local contents = extract.with_relative_includes(original.contents, true)
   local written, map_path = extract.write(contents, folder, may_replace, map, original.path)
@@ -91,7 +91,7 @@ function extraction.write(original, folder, may_replace)
   local is_told = {}
   for _, need in ipairs(original:needs(original.script_arguments)) do
     if not is_told[need.label] then
-      log.info("it needs %s, which was withheld from %s", secrets.variable(need.label), need.place)
+      log.info("it needs %s, which was withheld from %s", secrets.variable(need.label), need.origin)
     end
     is_told[need.label] = true
   end

@@ -174,7 +174,7 @@ inspect.sql = define(
 inspect.list = define(
   "gpuhost list [options]",
   "List the runs in gpuhost-runs/, or in the folder that GPUHOST_RUNS names, oldest first.",
-  { option.declare("scripts", { default = false, help = "list the ready experiments instead" }), host_options.format },
+  { option.declare("scripts", { default = false, help = "list the ready scripts instead" }), host_options.format },
   function(values, positional)
     if positional[1] then
       errors.usage("unexpected argument '%s'; GPUHOST_RUNS names another folder to list", positional[1])

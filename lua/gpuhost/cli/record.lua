@@ -170,7 +170,7 @@ local function record(values, program)
   end
   local arguments = tables.join(program)
   recording.begin(table.remove(arguments, 1), arguments)
-  recording.place(values)
+  recording.apply_rank(values)
   recording.check_destination(values)
 
   local options = ffi.new("gh_record_options", values.window, values.stacks == "native")

@@ -35,7 +35,7 @@ local loader = {}
 ---@field package ids ffi.cdata* a stretch in host memory
 ---@field package stretch gpuhost.Tensor one on the device
 ---@field package views gpuhost.Tensor[] its inputs and its targets
----@field package staged integer? the batch that it holds, or will
+---@field package prefetched integer? the batch that it holds, or will
 ---@field package copy { stream: gpuhost.Stream, arrived: gpuhost.Event, vacated: gpuhost.Event }? on a GPU
 local Loader = { __name = "a loader" }
 Loader.__index = Loader
@@ -93,9 +93,9 @@ end
 
 ---Queues the copy of the batch that comes next, unless that has been done.
 ---@param self gpuhost.Loader
-local function stage(self)
+local function prefetch(self)
   local batch = self.consumed % self.batch_count
-  if self.staged == batch then
+  if self.prefetched == batch then
     return
   end
   local index = batch
@@ -106,7 +106,7 @@ local function stage(self)
     end
     index = index - batches_in(shard, self.stride)
   end
-  self.staged = nil
+  self.prefetched = nil
   local copy = self.copy
   if copy then
     copy.stream:wait(copy.vacated):run(upload, self)
@@ -114,14 +114,14 @@ local function stage(self)
   else
     upload(self)
   end
-  self.staged = batch
+  self.prefetched = batch
 end
 
----A failure belongs to the step that asks for the batch, where staging is tried again.
+---A failure belongs to the step that asks for the batch, which tries the copy again.
 ---@param self gpuhost.Loader
-local function stage_ahead(self)
+local function try_prefetch(self)
   if self.copy then
-    pcall(stage, self)
+    pcall(prefetch, self)
   end
 end
 
@@ -135,7 +135,7 @@ local load_batch = operator.create("load_batch", {
   end,
   ---@param self gpuhost.Loader
   forward = function(self, inputs, targets)
-    stage(self)
+    prefetch(self)
     local copy = self.copy
     if copy then
       streams.current(self.device):wait(copy.arrived)
@@ -146,7 +146,7 @@ local load_batch = operator.create("load_batch", {
       copy.vacated:record()
     end
     self.consumed = self.consumed + 1
-    stage_ahead(self)
+    try_prefetch(self)
     return inputs, targets
   end,
 })
@@ -185,7 +185,7 @@ function loader.new(source, given)
     local vacated = streams.event(on_device):record()
     self.copy = { stream = copy_streams[self.device], arrived = streams.event(on_device), vacated = vacated }
   end
-  stage_ahead(self)
+  try_prefetch(self)
   return self
 end
 
@@ -239,7 +239,7 @@ end
 ---@param position integer
 function Loader:seek(position)
   check_loader(self).consumed = check.count(position, "the position")
-  stage_ahead(self)
+  try_prefetch(self)
 end
 
 return loader

@@ -1,4 +1,4 @@
--- This process's place in a job of mpirun, srun or torchrun: its rank, its GPU and its run file.
+-- This process's part in a job of mpirun, srun or torchrun: its rank, its GPU and its run file.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
@@ -170,7 +170,7 @@ local function master_host()
 end
 
 ---The folder of this job. Ranks start at different times and cannot talk, so they meet in the file system: the
----first to arrive names the folder, and a rank that finds its own place taken belongs to the next job.
+---first to arrive names the folder, and a rank that finds its own number taken belongs to the next job.
 ---@param own gpuhost.Rank
 ---@param stem string this rank's proposal
 ---@return string
@@ -187,12 +187,13 @@ local function meet(own, stem)
   errors.check(C.gh_folder_create(parent .. "/.jobs"))
   while true do
     attempt = attempt + 1
-    local place = ("%s/.jobs/%s-%d"):format(parent, key, attempt)
-    local _, held = claim(place, ("%d %s-%s/%s"):format(os.time(), files.name_of(stem), digest(place):sub(-4), master))
+    local job_path = ("%s/.jobs/%s-%d"):format(parent, key, attempt)
+    local _, held =
+      claim(job_path, ("%d %s-%s/%s"):format(os.time(), files.name_of(stem), digest(job_path):sub(-4), master))
     local since_s, name, its_master = held:match("^(%d+) ([^/]+)/(.*)$")
     local is_open = name and (own.launcher.job_is_unique or math.abs(os.time() - tonumber(since_s)) < MEETING_S)
     local has_same_master = its_master == master or its_master == "" or master == ""
-    if is_open and has_same_master and claim(("%s.%d"):format(place, own.rank), name) then
+    if is_open and has_same_master and claim(("%s.%d"):format(job_path, own.rank), name) then
       return parent .. "/" .. name
     end
   end
@@ -217,7 +218,7 @@ end
 ---Changes `output` to this rank's own, and leaves the report to rank 0.
 ---@param values table<string, any> the host's options
 ---@param stem string the run's default path, without an ending
-function ranks.place(values, stem)
+function ranks.apply(values, stem)
   local own = ranks.current()
   values.report = values.report and not (own and own.rank > 0)
   if os.getenv(IS_PLACED) then

@@ -99,33 +99,33 @@ end
 
 ---A loop that marks a step at the end of each turn leaves a last one with nothing, or with what follows the loop.
 ---@param list gpuhost.TracedStep[]
----@return integer first the place of the first whole step
+---@return integer first the position of the first whole step
 ---@return integer last less than `first` if there is none
 local function whole_steps(list)
-  local places = {}
-  for place, step in ipairs(list) do
+  local positions = {}
+  for position, step in ipairs(list) do
     if next(step.work) then
-      places[#places + 1] = place
+      positions[#positions + 1] = position
     end
   end
-  if #places < 2 then
-    return places[1] or 1, places[1] or 0
+  if #positions < 2 then
+    return positions[1] or 1, positions[1] or 0
   end
-  local first, last, inner = places[1], places[#places], {}
-  for i = 2, #places - 1 do
-    inner[#inner + 1] = list[places[i]]
+  local first, last, inner = positions[1], positions[#positions], {}
+  for i = 2, #positions - 1 do
+    inner[#inner + 1] = list[positions[i]]
   end
   if is_fragment(list[last], inner[1] and inner or { list[first] }, true) then
-    last = places[#places - 1]
+    last = positions[#positions - 1]
   end
   if first < last and is_fragment(list[first], inner[1] and inner or { list[last] }, false) then
-    first = places[2]
+    first = positions[2]
   end
   return first, last
 end
 
 ---Empty steps and a fragment at either end do not count, and a step that each process has counts once.
----@param file gpuhost.RunFile whole, or one process; a part can no longer be read afterwards
+---@param file gpuhost.RunFile whole, or one process
 ---@return integer count
 ---@return gpuhost.Window[] windows of the steps
 ---@return gpuhost.Window[] later_windows of all but the first
@@ -143,10 +143,10 @@ function steps.find(file)
     read_work(file, list, ids)
     local first, last = whole_steps(list)
     count = math.max(count, last - first + 1)
-    for place = first, last do
-      for _, span in ipairs(list[place].spans) do
+    for position = first, last do
+      for _, span in ipairs(list[position].spans) do
         all[#all + 1] = span
-        if place > first then
+        if position > first then
           later[#later + 1] = span
         end
       end

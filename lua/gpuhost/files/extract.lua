@@ -6,7 +6,7 @@ local tables = require("gpuhost.base.tables")
 
 local extract = {}
 
----Gives a stored path's place, relative to the folder; nil for one that lies outside what was stored.
+---Gives a stored path's target, relative to the folder; nil for one that lies outside what was stored.
 ---@alias gpuhost.Layout fun(path: string): string?
 
 ---A path's parts, without "." and "..". A relative one starts `depth` folders down.
@@ -44,7 +44,7 @@ local function common_folders(paths, depth)
   return common or {}
 end
 
----Files keep their places relative to each other. The folder stands for the original's working folder if all lay
+---Files keep their targets relative to each other. The folder stands for the original's working folder if all lay
 ---within that, and otherwise for the deepest that held them all. Beside relative paths, absolute ones go under
 ---"absolute".
 ---@param contents table<string, string> by path
@@ -69,41 +69,41 @@ function extract.layout(contents)
 end
 
 ---@param folder string
----@param place string
+---@param target string
 ---@param may_replace boolean
-local function check_free(folder, place, may_replace)
+local function check_free(folder, target, may_replace)
   local path = folder
-  for part, rest in place:gmatch("([^/]+)(/?)") do
+  for part, rest in target:gmatch("([^/]+)(/?)") do
     path = path .. "/" .. part
     local kind = C.gh_path_kind(path)
     if C.gh_path_is_link(path) then
       errors.raise("'%s' is a symbolic link, which could lead out of the folder", path)
     elseif kind ~= C.GH_PATH_MISSING and kind ~= (rest == "/" and C.GH_PATH_FOLDER or C.GH_PATH_FILE) then
-      errors.raise("'%s' is in the way of the stored '%s'", path, place)
+      errors.raise("'%s' is in the way of the stored '%s'", path, target)
     elseif kind == C.GH_PATH_FILE and not may_replace then
       errors.raise("'%s' exists; --force replaces it", path)
     end
   end
 end
 
----Each file's place in the folder. Raises if a path has none, or two files would share one.
+---Each file's target in the folder. Raises if a path has none, or two files would share one.
 ---@param contents table<string, string> by path
----@return table<string, string> places by path
-function extract.places(contents)
-  local layout, owners, places = extract.layout(contents), {}, {}
+---@return table<string, string> targets by path
+function extract.targets(contents)
+  local layout, owners, targets = extract.layout(contents), {}, {}
   for _, path in ipairs(tables.sorted_keys(contents)) do
-    local place = not path:find("%z") and layout(path) or ""
-    if place:match("^$") or place:match("/$") then
+    local target = not path:find("%z") and layout(path) or ""
+    if target:match("^$") or target:match("/$") then
       errors.raise("the stored path '%s' names no file", path)
-    elseif owners[place] and contents[owners[place]] ~= contents[path] then
-      errors.raise("the stored '%s' and '%s' would both be written to '%s'", owners[place], path, place)
+    elseif owners[target] and contents[owners[target]] ~= contents[path] then
+      errors.raise("the stored '%s' and '%s' would both be written to '%s'", owners[target], path, target)
     end
-    owners[place], places[path] = path, place
+    owners[target], targets[path] = path, target
   end
-  return places
+  return targets
 end
 
----The way from one place's folder to another place.
+---The way from one target's folder to another target.
 ---@param from string
 ---@param to string
 ---@return string
@@ -131,7 +131,7 @@ function extract.with_relative_includes(contents, is_always)
   return changed
 end
 
----Checks every place before it writes any file.
+---Checks every target before it writes any file.
 ---@param contents table<string, string> by path
 ---@param folder string with no slash at its end
 ---@param may_replace boolean
@@ -140,29 +140,29 @@ end
 ---@return table<string, string> written the new path of each
 ---@return string? map_path
 function extract.write(contents, folder, may_replace, map, input)
-  local places, by_place, written, map_place = extract.places(contents), {}, {}, "path-map.json"
-  for path, place in pairs(places) do
-    by_place[place], written[path] = contents[path], folder .. "/" .. place
+  local targets, by_target, written, map_name = extract.targets(contents), {}, {}, "path-map.json"
+  for path, target in pairs(targets) do
+    by_target[target], written[path] = contents[path], folder .. "/" .. target
   end
-  while by_place[map_place] do
-    map_place = "_" .. map_place
+  while by_target[map_name] do
+    map_name = "_" .. map_name
   end
-  by_place[map_place] = map
-  for _, place in ipairs(tables.sorted_keys(by_place)) do
-    if input and C.gh_path_is_same(folder .. "/" .. place, input) then
-      errors.raise("the stored '%s' would take the place of '%s', which not even --force replaces", place, input)
+  by_target[map_name] = map
+  for _, target in ipairs(tables.sorted_keys(by_target)) do
+    if input and C.gh_path_is_same(folder .. "/" .. target, input) then
+      errors.raise("the stored '%s' would take the place of '%s', which not even --force replaces", target, input)
     end
-    check_free(folder, place, may_replace)
+    check_free(folder, target, may_replace)
   end
-  for _, place in ipairs(tables.sorted_keys(by_place)) do
-    local path = folder .. "/" .. place
+  for _, target in ipairs(tables.sorted_keys(by_target)) do
+    local path = folder .. "/" .. target
     errors.check(C.gh_folder_create(files.folder_of(path)))
-    local ok, problem = files.write(path, by_place[place])
+    local ok, problem = files.write(path, by_target[target])
     if not ok then
       errors.raise("%s", problem)
     end
   end
-  return written, map and folder .. "/" .. map_place
+  return written, map and folder .. "/" .. map_name
 end
 
 return extract

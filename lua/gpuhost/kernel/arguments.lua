@@ -40,12 +40,12 @@ local function is_address(value)
 end
 
 ---@param parameter gpuhost.Parameter
----@param place ffi.cdata*
+---@param address ffi.cdata*
 ---@param role string
 ---@param device string
 ---@return gpuhost.ArgumentWriter
-local function pointer_writer(parameter, place, role, device)
-  local slot, scalar = ffi.cast("const void **", place), parameter.type
+local function pointer_writer(parameter, address, role, device)
+  local slot, scalar = ffi.cast("const void **", address), parameter.type
   -- Bytes and 16-bit integers are how kernels look at the bits of other types.
   local takes_any = not scalar or scalar.least and scalar.size_bytes == 1
   local takes_16_bits = scalar and scalar.least and scalar.size_bytes == 2
@@ -72,12 +72,12 @@ local function pointer_writer(parameter, place, role, device)
 end
 
 ---@param scalar gpuhost.ScalarType
----@param place ffi.cdata*
+---@param address ffi.cdata*
 ---@param role string
 ---@return gpuhost.ArgumentWriter
-local function scalar_writer(scalar, place, role)
+local function scalar_writer(scalar, address, role)
   local fraction_bits = scalar.dtype == "f16" and 10 or scalar.dtype == "bf16" and 7
-  local slot = ffi.cast((fraction_bits and "uint16_t" or scalar.name) .. " *", place)
+  local slot = ffi.cast((fraction_bits and "uint16_t" or scalar.name) .. " *", address)
   if scalar.least then
     return function(value)
       local is_boxed = type(value) == "cdata" and (ffi.istype("int64_t", value) or ffi.istype("uint64_t", value))
@@ -96,15 +96,15 @@ local function scalar_writer(scalar, place, role)
 end
 
 ---@param size_bytes integer
----@param place ffi.cdata*
+---@param address ffi.cdata*
 ---@param role string
 ---@return gpuhost.ArgumentWriter
-local function struct_writer(size_bytes, place, role)
+local function struct_writer(size_bytes, address, role)
   return function(value)
     local kind = type(value) == "cdata" and not is_address(value) and tostring(ffi.typeof(value)) or ""
     local is_aggregate = kind:find("struct ") or kind:find("union ") or kind:find("[", 1, true)
     check.that(is_aggregate and ffi.sizeof(value) == size_bytes, value, role, "an FFI struct or array of that size")
-    ffi.copy(place, value, size_bytes)
+    ffi.copy(address, value, size_bytes)
   end
 end
 
@@ -124,10 +124,10 @@ function arguments.lay_out(parameters, device)
   local memory = ffi.new("char[?]", size_bytes + widest) --[[@as any]]
   local start, writers = memory + (widest - tonumber(ffi.cast("uintptr_t", memory) % widest)), {}
   for i, parameter in ipairs(parameters) do
-    local place, role = start + offsets[i], ("argument %d (%s)"):format(i, signature.describe(parameter))
-    writers[i] = parameter.is_pointer and pointer_writer(parameter, place, role, device)
-      or parameter.type and scalar_writer(parameter.type, place, role)
-      or struct_writer(parameter.size_bytes, place, role)
+    local address, role = start + offsets[i], ("argument %d (%s)"):format(i, signature.describe(parameter))
+    writers[i] = parameter.is_pointer and pointer_writer(parameter, address, role, device)
+      or parameter.type and scalar_writer(parameter.type, address, role)
+      or struct_writer(parameter.size_bytes, address, role)
   end
   return {
     parameters = parameters,

@@ -88,9 +88,14 @@ end
 ---@param output string
 local function fail(unit, output)
   -- A refused header is blamed on the line that includes it.
-  local place, refusal = output:match("included from ([^\n]-:%d+)[:,].-error: ([^\n]*cannot be emulated[^\n]*)")
+  local location, refusal = output:match("included from ([^\n]-:%d+)[:,].-error: ([^\n]*cannot be emulated[^\n]*)")
   local hint = output:match("error: '?cuda_[%w_]+%.h[^\n]*found") or output:match("error: cuda_[%w_]+%.h: No such")
-  source.fail(unit.name, "the cpu", place and place .. ": error: " .. refusal or output, hint and source.HEADERS_HINT)
+  source.fail(
+    unit.name,
+    "the cpu",
+    location and location .. ": error: " .. refusal or output,
+    hint and source.HEADERS_HINT
+  )
 end
 
 local ENTRY = [[

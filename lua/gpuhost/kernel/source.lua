@@ -16,22 +16,22 @@ local source = {}
 ---@field folder string? where its includes are looked for
 ---@field included string[] the contents of the user's files that it may include
 
----@class gpuhost.Place
+---@class gpuhost.Location
 ---@field path string
 ---@field line integer
 
 ---The calls that led here from outside the library, innermost first.
----@return gpuhost.Place[]
+---@return gpuhost.Location[]
 local function callers()
-  local places, level = {}, 2
+  local locations, level = {}, 2
   while debug.getinfo(level, "l") do
     local frame = debug.getinfo(level, "Sl")
     if frame.source:match("^@") and frame.currentline > 0 then
-      places[#places + 1] = { path = frame.source:sub(2), line = frame.currentline }
+      locations[#locations + 1] = { path = frame.source:sub(2), line = frame.currentline }
     end
     level = level + 1
   end
-  return places
+  return locations
 end
 
 ---@param code string
@@ -63,23 +63,24 @@ local function find_start(code, script, call_line)
 end
 
 ---@param code string
----@param places gpuhost.Place[]
----@return gpuhost.Place
-local function locate(code, places)
-  for _, place in ipairs(places) do
-    local script = sources.find({ place.path }) and sources.read(place.path) or files.embedded("scripts/" .. place.path)
-    local line = script and find_start(code, (script:gsub("\r\n?", "\n")), place.line)
+---@param locations gpuhost.Location[]
+---@return gpuhost.Location
+local function locate(code, locations)
+  for _, location in ipairs(locations) do
+    local script = sources.find({ location.path }) and sources.read(location.path)
+      or files.embedded("scripts/" .. location.path)
+    local line = script and find_start(code, (script:gsub("\r\n?", "\n")), location.line)
     if line then
-      return { path = place.path, line = line }
+      return { path = location.path, line = line }
     end
   end
   return { path = "(kernel source)", line = 1 }
 end
 
----@param place gpuhost.Place
+---@param location gpuhost.Location
 ---@return string
-local function line_directive(place)
-  return ('#line %d "%s"'):format(place.line, (place.path:gsub('[\\"]', "\\%0"):gsub("%c", "?")))
+local function line_directive(location)
+  return ('#line %d "%s"'):format(location.line, (location.path:gsub('[\\"]', "\\%0"):gsub("%c", "?")))
 end
 
 ---Reads a file that a script names: beside the script, or else from the working folder.
@@ -123,13 +124,13 @@ end
 ---@param defines table<string, string>
 ---@return gpuhost.KernelSource
 function source.assemble(code, path, name, defines)
-  local places = callers()
-  local call = places[1] or { path = "(gh.kernel)", line = 1 }
+  local locations = callers()
+  local call = locations[1] or { path = "(gh.kernel)", line = 1 }
   local lines = { files.embedded("simt/nvrtc_prelude.cuh"), files.embedded("simt/signature.cuh") }
   for _, key in ipairs(tables.sorted_keys(defines)) do
     lines[#lines + 1] = ("%s\n#define %s %s"):format(line_directive(call), key, defines[key])
   end
-  lines[#lines + 1] = line_directive(path and { path = path, line = 1 } or locate(code, places))
+  lines[#lines + 1] = line_directive(path and { path = path, line = 1 } or locate(code, locations))
   lines[#lines + 1] = text.without_bom(code) .. "\n"
   lines[#lines + 1] = line_directive(call)
   lines[#lines + 1] = ("typedef decltype(gh_kernel::describe(&%s)) gh_kernel_codes;\n"):format(name)
@@ -166,9 +167,9 @@ function source.fail(name, target, output, hint)
     end
     -- After an earlier error, what goes wrong in our own lines only follows from it.
     if path and not (first and (is_ours or path == "__nv_name_map")) then
-      local place = ("%s:%s: "):format(path, number)
-      first = first or place
-      found[#found + 1] = (place == first and "" or place) .. message:gsub("^#error ", "")
+      local location = ("%s:%s: "):format(path, number)
+      first = first or location
+      found[#found + 1] = (location == first and "" or location) .. message:gsub("^#error ", "")
     end
   end
   local summary = first and table.concat(found, "; ", 1, math.min(#found, SHOWN_ERRORS))

@@ -1,4 +1,4 @@
--- The built-in models by name, and what the ready experiments ask of either.
+-- The built-in models by name, and what the ready scripts ask of either.
 local errors = require("gpuhost.base.errors")
 local gh = require("gpuhost")
 

@@ -65,8 +65,8 @@ end
 ---@param i integer
 ---@return integer
 function nanochat.window(config, i)
-  local place = i % #config.window_pattern + 1
-  local is_long = i == config.n_layer - 1 or config.window_pattern:sub(place, place) == "L"
+  local position = i % #config.window_pattern + 1
+  local is_long = i == config.n_layer - 1 or config.window_pattern:sub(position, position) == "L"
   return is_long and config.sequence_len or 128 * math.ceil(config.sequence_len / 512)
 end
 

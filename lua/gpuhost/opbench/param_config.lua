@@ -79,16 +79,16 @@ end
 local function add_operator(plan, name, node, build_id)
   node:expect_object(OPERATOR_KEYS)
   local operator, expands = { name = name, target = name, lua = node.value.lua ~= nil and node:at("lua") or nil }, {}
-  for _, stage in ipairs({ "build", "input" }) do
-    local iterator = setting(node, stage .. "_iterator", "DefaultConfigIterator")
-    expands[stage] = EXPANDS[iterator]
-    if expands[stage] == nil then
+  for _, config_kind in ipairs({ "build", "input" }) do
+    local iterator = setting(node, config_kind .. "_iterator", "DefaultConfigIterator")
+    expands[config_kind] = EXPANDS[iterator]
+    if expands[config_kind] == nil then
       local reason = "its cases come from '%s', an iterator written in Python that gpuhost does not have%s"
       local hint = text.suggestion(iterator, tables.sorted_keys(EXPANDS))
       table.insert(plan.refused, { id = name, reason = reason:format(iterator, hint) })
       return
     end
-    local generator = setting(node, stage .. "_data_generator", "DefaultDataGenerator")
+    local generator = setting(node, config_kind .. "_data_generator", "DefaultDataGenerator")
     if not generator:match("%f[%w]DefaultDataGenerator$") then
       operator.obstacle = ("its data comes from '%s', a generator that gpuhost does not have"):format(generator)
     end

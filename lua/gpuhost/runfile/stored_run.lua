@@ -22,18 +22,18 @@ StoredRun.__index = StoredRun
 
 ---What was withheld from the sources, and from those of the script's words that are to be used.
 ---@param words string[]
----@return { label: string, place: string, flag: string? }[]
+---@return { label: string, origin: string, flag: string? }[]
 function StoredRun:needs(words)
   local needs = {}
   for i, word in ipairs(words) do
     local flag = word:match("^%-%-[^=]+") or word:match("^%-%a") or words[i - 1]
     for _, label in ipairs((select(2, secrets.split(word)))) do
-      needs[#needs + 1] = { label = label, place = "the command line", flag = flag }
+      needs[#needs + 1] = { label = label, origin = "the command line", flag = flag }
     end
   end
   for _, path in ipairs(tables.sorted_keys(self.contents)) do
     for _, label in ipairs(secrets.needed_by(self.contents[path])) do
-      needs[#needs + 1] = { label = label, place = path }
+      needs[#needs + 1] = { label = label, origin = path }
     end
   end
   return needs

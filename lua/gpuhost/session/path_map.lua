@@ -8,11 +8,11 @@ local sources = require("gpuhost.session.sources")
 
 local path_map = {}
 
----@param places table<string, string> by original path, relative to the map's folder
+---@param targets table<string, string> by original path, relative to the map's folder
 ---@param modules table<string, string> original paths by module name
 ---@return string
-function path_map.encode(places, modules)
-  return json.encode(json.object({ files = json.object(places), modules = json.object(modules) }), 2) .. "\n"
+function path_map.encode(targets, modules)
+  return json.encode(json.object({ files = json.object(targets), modules = json.object(modules) }), 2) .. "\n"
 end
 
 ---@param value any
@@ -26,7 +26,7 @@ local function is_text_by_text(value)
   return true
 end
 
----From now on the map's files are read in place of the originals.
+---From now on the map's files are read instead of the originals.
 ---@param path string
 function path_map.use(path)
   local encoded, problem = files.read(path, json_reader.MAX_BYTES)
@@ -37,10 +37,10 @@ function path_map.use(path)
   if type(map) ~= "table" or not is_text_by_text(map.files) or not is_text_by_text(map.modules) then
     errors.usage("'%s' is no path map, such as rerun --extract writes", path)
   end
-  for original, place in pairs(map.files) do
-    contents[original], problem = sources.read(files.folder_of(path) .. "/" .. place)
+  for original, target in pairs(map.files) do
+    contents[original], problem = sources.read(files.folder_of(path) .. "/" .. target)
     if not contents[original] then
-      errors.usage("cannot read '%s', which '%s' names: %s", place, path, problem)
+      errors.usage("cannot read '%s', which '%s' names: %s", target, path, problem)
     end
   end
   sources.use_stored(contents, map.modules)

@@ -138,8 +138,8 @@ end
 
 ---Fills in the output's placeholders and, under a launcher, makes it this rank's own.
 ---@param values table<string, any> the host's options
-function recording.place(values)
-  ranks.place(values, default_stem())
+function recording.apply_rank(values)
+  ranks.apply(values, default_stem())
 end
 
 ---A path in the default folder, for this run, that does not exist with any of the endings.
@@ -173,7 +173,7 @@ local function create_in_default_folder()
 end
 
 ---Creates the run file, with the facts and sources so far.
----@param settings table the host's options, after recording.place
+---@param settings table the host's options, after recording.apply_rank
 ---@param more_facts table<string, string?>
 function recording.create(settings, more_facts)
   if settings.makes_folder then

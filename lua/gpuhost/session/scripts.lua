@@ -15,7 +15,7 @@ local scripts = {}
 ---@field source string
 ---@field is_ready boolean? built into the binary
 
----The file names of the ready experiments.
+---The file names of the ready scripts.
 ---@return string[]
 function scripts.ready()
   return files.list_embedded("scripts")
@@ -32,7 +32,7 @@ function scripts.read(path, role)
   return { path = path, source = source }
 end
 
----A file, or else a ready experiment, whose ".lua" may be left out.
+---A file, or else a ready script, whose ".lua" may be left out.
 ---@param name string
 ---@return gpuhost.Script
 function scripts.find(name)

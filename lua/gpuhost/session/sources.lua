@@ -93,8 +93,10 @@ function sources.real_folder(folder)
     end
     extract.write(by_place, root, false)
   end
-  local place = layout(folder)
-  return place and C.gh_path_kind(written.root .. "/" .. place) == C.GH_PATH_FOLDER and written.root .. "/" .. place
+  local relative = layout(folder)
+  return relative
+      and C.gh_path_kind(written.root .. "/" .. relative) == C.GH_PATH_FOLDER
+      and written.root .. "/" .. relative
     or folder
 end
 

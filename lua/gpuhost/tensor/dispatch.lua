@@ -10,9 +10,9 @@ local tensor = require("gpuhost.tensor")
 
 local dispatch = {}
 
-local STAGING = "struct { gh_attrs attrs; gh_tensor *inputs[GH_MAX_INPUTS], *outputs[GH_MAX_OUTPUTS]; }"
-local staging = ffi.new(STAGING) --[[@as any]]
-local attrs, inputs, outputs, STAGING_BYTES = staging.attrs, staging.inputs, staging.outputs, ffi.sizeof(staging) or 0
+local CALL = "struct { gh_attrs attrs; gh_tensor *inputs[GH_MAX_INPUTS], *outputs[GH_MAX_OUTPUTS]; }"
+local pending = ffi.new(CALL) --[[@as any]]
+local attrs, inputs, outputs, CALL_BYTES = pending.attrs, pending.inputs, pending.outputs, ffi.sizeof(pending) or 0
 local sizes = ffi.new("int64_t[?]", C.GH_MAX_RANK)
 
 local kernel_ids = setmetatable({}, {
@@ -73,7 +73,7 @@ end
 ---@param slot integer
 ---@param operand gpuhost.Operand?
 ---@return string?
-local function stage_operand(slot, operand)
+local function set_operand(slot, operand)
   if type(operand) == "number" then
     attrs.scalars[slot] = operand
   elseif operand ~= nil then
@@ -84,8 +84,8 @@ end
 
 ---Fills in the attributes and inputs, and gives the device of the first tensor.
 ---@return string
-local function stage(attributes, a, b, c, d, e, f)
-  ffi.fill(staging, STAGING_BYTES)
+local function set_arguments(attributes, a, b, c, d, e, f)
+  ffi.fill(pending, CALL_BYTES)
   if attributes then
     for key, value in pairs(attributes) do
       if key == "dtype" then
@@ -95,10 +95,10 @@ local function stage(attributes, a, b, c, d, e, f)
       end
     end
   end
-  local first, second, third = stage_operand(0, a), stage_operand(1, b), stage_operand(2, c)
-  stage_operand(3, d)
-  stage_operand(4, e)
-  stage_operand(5, f)
+  local first, second, third = set_operand(0, a), set_operand(1, b), set_operand(2, c)
+  set_operand(3, d)
+  set_operand(4, e)
+  set_operand(5, f)
   return first or second or third or ""
 end
 
@@ -109,7 +109,7 @@ end
 ---@return gpuhost.Tensor?
 ---@return gpuhost.Tensor?
 function dispatch.launch(kernel, attributes, a, b, c, d, e, f)
-  local device = stage(attributes, a, b, c, d, e, f)
+  local device = set_arguments(attributes, a, b, c, d, e, f)
   with_memory(C.gh_dispatch, kernel_ids[kernel], inputs, attrs, context.source, outputs)
   local first, second, third = tensor.wrap(outputs[0], device), outputs[1], outputs[2]
   if second == nil then
@@ -124,7 +124,7 @@ end
 ---@param targets gpuhost.Tensor[]
 ---@return gpuhost.Tensor
 function dispatch.update(kernel, attributes, targets, a, b, c, d, e, f)
-  stage(attributes, a, b, c, d, e, f)
+  set_arguments(attributes, a, b, c, d, e, f)
   outputs[0] = tensor.handle(targets[1])
   outputs[1] = targets[2] and tensor.handle(targets[2])
   outputs[2] = targets[3] and tensor.handle(targets[3])

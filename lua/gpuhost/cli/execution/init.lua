@@ -112,7 +112,7 @@ local function act_on_options()
   if has_prompt and not values.output then
     require("gpuhost.cli.repl.run_folder").choose()
   end
-  recording.place(values)
+  recording.apply_rank(values)
   local preludes = find_preludes(values)
   if values.output and line.script.source ~= "" and files.holds(values.output, line.script.source) then
     errors.raise("the output '%s' is the script itself, which not even --force replaces", values.output)

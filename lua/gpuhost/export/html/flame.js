@@ -79,8 +79,8 @@ function showFlames(flames) {
   canvas.onpointerleave = hideTip;
   const tabs = choices(
     shown.map((flame) => flame.title),
-    (place) => {
-      root = focus = flameTree(shown[place].nodes);
+    (position) => {
+      root = focus = flameTree(shown[position].nodes);
       redraw();
     },
   );

@@ -124,9 +124,9 @@ function showRoofline({ bench = [], op = [], shape = op, kernel = [] }) {
   toolbar.append(
     choices(
       views.map(([title]) => title),
-      (place) => {
-        const [element, hint] = views[place][1]();
-        const area = views[place][0] === "Benchmarks" ? "" : " Area shows time.";
+      (position) => {
+        const [element, hint] = views[position][1]();
+        const area = views[position][0] === "Benchmarks" ? "" : " Area shows time.";
         holder.replaceChildren(element, h("p", { className: "hint" }, hint + area));
       },
     ),
@@ -137,7 +137,7 @@ function showMemory(curves) {
   if (!curves.length) return;
   const { section } = addSection("memory", "Memory", "half");
   const last = Math.max(1, ...curves.map((curve) => curve.x.at(-1)));
-  curves.forEach(({ name, x, y, peak }, place) => {
+  curves.forEach(({ name, x, y, peak }, position) => {
     const axes = {
       x: { title: "Time", low: 0, high: last, format: tickTime, isWhole: true },
       y: axisFor([1.05 * peak], {
@@ -151,7 +151,7 @@ function showMemory(curves) {
     section.append(
       chart({ ...axes, height: curves.length > 1 ? 180 : 330 }, (plot) => {
         const peakNs = x[y.indexOf(peak)];
-        plot.line([...x, last], [...y, y.at(-1)], seriesColour(place), { isSteps: true, floor: 0 });
+        plot.line([...x, last], [...y, y.at(-1)], seriesColour(position), { isSteps: true, floor: 0 });
         plot.label(peakNs, peak, `peak ${bytes(peak)} at ${duration(peakNs)}`, peakNs > last / 2 ? "end" : "start");
         plot.follow(x, (i) => [
           name,
@@ -225,21 +225,21 @@ function benchChart(name, cases, { title, key, format }) {
   const legend = curves.length > 1 ? curves.map(([label], i) => [label, seriesColour(i)]) : [];
   return chart({ title: name, x, y, legend }, (plot) =>
     curves.forEach(([, members], i) => {
-      const place = (each) => xOf(each) + (along ? 0 : (0.5 * (i + 0.5)) / curves.length - 0.25);
+      const pointX = (each) => xOf(each) + (along ? 0 : (0.5 * (i + 0.5)) / curves.length - 0.25);
       members.sort((a, b) => xOf(a) - xOf(b));
       if (along)
         plot.line(
-          members.map(place),
+          members.map(pointX),
           members.map((each) => each[key]),
           seriesColour(i),
         );
       for (const each of members) {
         plot.line(
-          interval(each).map(() => place(each)),
+          interval(each).map(() => pointX(each)),
           interval(each),
           seriesColour(i),
         );
-        plot.dot(place(each), each[key], 4, seriesColour(i), pointTip(each));
+        plot.dot(pointX(each), each[key], 4, seriesColour(i), pointTip(each));
       }
     }),
   );
@@ -253,12 +253,12 @@ function showBenchmarks(points = []) {
   toolbar.append(
     choices(
       measures.map(({ title }) => title),
-      (place) => {
+      (position) => {
         const groups = groupedBy(
-          points.filter((point) => point[measures[place].key] > 0),
+          points.filter((point) => point[measures[position].key] > 0),
           (point) => point.name,
         );
-        holder.replaceChildren(...[...groups].map(([name, cases]) => benchChart(name, cases, measures[place])));
+        holder.replaceChildren(...[...groups].map(([name, cases]) => benchChart(name, cases, measures[position])));
       },
     ),
   );
@@ -268,14 +268,14 @@ function showBenchmarks(points = []) {
 function showMetrics(curves) {
   const shown = curves.filter((curve) => curve.y.length > 1);
   if (!shown.length) return;
-  const charts = shown.map(({ name, x, y, by_step }, place) => {
+  const charts = shown.map(({ name, x, y, by_step }, position) => {
     const along = by_step ? "Step" : "Value number";
     const axes = {
       x: { title: along, low: x[0], high: x.at(-1), format: tickNumber, isWhole: true },
       y: axisFor(y, { title: shortened(name, 60), format: tickNumber }),
     };
     return chart({ ...axes, height: 200 }, (plot) => {
-      plot.line(x, y, seriesColour(place));
+      plot.line(x, y, seriesColour(position));
       plot.follow(x, (i) => [
         name,
         [

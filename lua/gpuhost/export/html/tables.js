@@ -51,20 +51,20 @@ class Table {
     this.element = h("div", {}, scroller, definitions(notes));
   }
 
-  sortBy(place) {
-    const isText = this.columns[place].is_text;
-    const direction = this.order?.place === place ? -this.order.direction : isText ? 1 : -1;
-    this.order = { place, direction, isText };
-    this.heads.forEach((head, i) => (head.ariaSort = i !== place ? null : direction > 0 ? "ascending" : "descending"));
+  sortBy(position) {
+    const isText = this.columns[position].is_text;
+    const direction = this.order?.position === position ? -this.order.direction : isText ? 1 : -1;
+    this.order = { position, direction, isText };
+    this.heads.forEach((head, i) => (head.ariaSort = i !== position ? null : direction > 0 ? "ascending" : "descending"));
     this.draw();
   }
 
   /** Blank cells come last in either direction. */
   sorted(rows) {
     if (!this.order) return rows;
-    const { place, direction, isText } = this.order;
+    const { position, direction, isText } = this.order;
     const compare = isText ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
-    const keyed = rows.map((row) => [isText ? row.cells[place] || undefined : valueOf(row.cells[place]), row]);
+    const keyed = rows.map((row) => [isText ? row.cells[position] || undefined : valueOf(row.cells[position]), row]);
     keyed.sort(
       ([a], [b]) => (a === undefined) - (b === undefined) || (a === undefined ? 0 : direction * compare(a, b)),
     );
@@ -99,8 +99,8 @@ class Table {
     return cell;
   }
 
-  cell(text, place) {
-    const cell = h("td", this.columns[place].is_text ? { className: "text", title: text } : {}, text);
+  cell(text, position) {
+    const cell = h("td", this.columns[position].is_text ? { className: "text", title: text } : {}, text);
     if (/^[\d.]+%$/.test(text)) {
       cell.className = "share";
       cell.style.setProperty("--share", text);
@@ -138,8 +138,8 @@ function showTables(listed, timeline) {
   };
   const tabs = choices(
     ordered.map(({ tab }) => tab),
-    (place) => {
-      shown = made[place] ??= new Table(ordered[place], timeline);
+    (position) => {
+      shown = made[position] ??= new Table(ordered[position], timeline);
       holder.replaceChildren(shown.element);
       update();
     },

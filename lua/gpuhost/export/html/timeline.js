@@ -142,7 +142,7 @@ class Timeline {
     const track = offsetY > AXIS_HEIGHT && this.tracks.find((each) => y >= each.top && y < each.top + each.height);
     const lane = track && offsetX >= this.left && track.lanes[Math.floor((y - track.top) / LANE_HEIGHT)];
     for (const reach of lane ? [0, 2] : []) {
-      const event = lane.events[this.trace.placeAt(lane, this.time(offsetX - reach))];
+      const event = lane.events[this.trace.positionAt(lane, this.time(offsetX - reach))];
       if (this.trace.start[event] <= this.time(offsetX + reach)) return { track, event };
     }
     return { track, event: null };

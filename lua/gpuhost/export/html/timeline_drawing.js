@@ -24,23 +24,23 @@ function drawLane(context, view, lane, y) {
   const nsPerPixel = (view.to - view.from) / view.plotWidth;
   const right = view.left + view.plotWidth;
   for (
-    let place = trace.placeAt(lane, view.from), drawnTo = view.left;
-    place < lane.events.length && drawnTo < right;
+    let position = trace.positionAt(lane, view.from), drawnTo = view.left;
+    position < lane.events.length && drawnTo < right;
   ) {
-    const event = lane.events[place];
+    const event = lane.events[position];
     if (trace.start[event] > view.to) break;
     let kind = trace.kind(event);
     const from = Math.max(drawnTo, Math.floor(view.x(trace.start[event])));
     const width = Math.max(1, Math.min(right, Math.floor(view.x(trace.end[event]))) - from);
     const [fromNs, toNs] = [view.time(from), view.time(from + width)];
-    const next = width > 1 ? place + 1 : trace.placeAt(lane, toNs, place + 1);
+    const next = width > 1 ? position + 1 : trace.positionAt(lane, toNs, position + 1);
     let height = LANE_HEIGHT - 1;
     if (width === 1 && kind.category !== MARK) {
       height *= clamp((trace.busyUntil(lane, toNs) - trace.busyUntil(lane, fromNs)) / nsPerPixel, 0.3, 1);
     }
-    if (view.wanted && lane.matchesBefore[next] > lane.matchesBefore[place]) {
+    if (view.wanted && lane.matchesBefore[next] > lane.matchesBefore[position]) {
       kind = trace.kind(
-        lane.events[firstWhere(next, (i) => lane.matchesBefore[i + 1] > lane.matchesBefore[place], place)],
+        lane.events[firstWhere(next, (i) => lane.matchesBefore[i + 1] > lane.matchesBefore[position], position)],
       );
     }
     context.globalAlpha = view.wanted && !kind.isMatch ? 0.18 : 1;
@@ -48,7 +48,7 @@ function drawLane(context, view, lane, y) {
     context.fillRect(from, y + LANE_HEIGHT - 1 - height, width > 3 ? width - 1 : width, height);
     context.fillStyle = theme.text;
     writeWithin(context, kind.label, from + 4, y + LANE_HEIGHT / 2, width - 8);
-    [place, drawnTo] = [next, from + width];
+    [position, drawnTo] = [next, from + width];
   }
   context.globalAlpha = 1;
 }
@@ -56,10 +56,10 @@ function drawLane(context, view, lane, y) {
 /** The highest value within each pixel. */
 function drawCurve(context, view, { x, y, peak }, top, height) {
   context.fillStyle = theme.fills.get(HUES[0]);
-  let place = firstWhere(x.length, (i) => x[i] > view.from);
+  let position = firstWhere(x.length, (i) => x[i] > view.from);
   for (let pixel = view.left; pixel < view.left + view.plotWidth; pixel++) {
-    let highest = y[place - 1] ?? 0;
-    for (const until = view.time(pixel + 1); x[place] <= until; place++) highest = Math.max(highest, y[place]);
+    let highest = y[position - 1] ?? 0;
+    for (const until = view.time(pixel + 1); x[position] <= until; position++) highest = Math.max(highest, y[position]);
     context.fillRect(pixel, top + height, 1, (-height * Math.max(0, highest)) / peak);
   }
 }

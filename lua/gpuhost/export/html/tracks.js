@@ -99,16 +99,16 @@ class Trace {
     return this.kinds[this.kindOf[event]];
   }
 
-  /** The place in a lane of the first event that does not end before a time. */
-  placeAt({ events }, time, from = 0) {
+  /** The position in a lane of the first event that does not end before a time. */
+  positionAt({ events }, time, from = 0) {
     return firstWhere(events.length, (i) => this.end[events[i]] >= time, from);
   }
 
   /** For how long a lane has been occupied, up to a time. */
   busyUntil(lane, time) {
-    const place = this.placeAt(lane, time);
+    const position = this.positionAt(lane, time);
     return (
-      lane.busyBefore[place] + (place < lane.events.length ? Math.max(0, time - this.start[lane.events[place]]) : 0)
+      lane.busyBefore[position] + (position < lane.events.length ? Math.max(0, time - this.start[lane.events[position]]) : 0)
     );
   }
 
