@@ -23,8 +23,8 @@ typedef struct gh_json_token {
     char *text; /* a number as written, or a string or key with its escapes resolved; otherwise empty */
 } gh_json_token;
 
-/* Takes exactly one value, in UTF-8, within the limits of docs/reference/limits.md. On failure *out is NULL and
- * *error_line is where reading stopped. */
+/* Takes exactly one value, in UTF-8, within the limits of docs/reference/limits.md. On failure *out is NULL
+ * and *error_line is where reading stopped. */
 gh_status gh_json_parse(const char *text, int32_t size_bytes, gh_json **out, int32_t *error_line);
 /* Accepts NULL. */
 void gh_json_destroy(gh_json *json);

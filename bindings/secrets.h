@@ -1,5 +1,5 @@
-/* Keeps secrets and the home folder out of what is stored or printed (docs/guides/sharing.md). A secret becomes
- * "<withheld:LABEL>", and within a process one label stands for one value. Any thread may call these. */
+/* Keeps secrets and the home folder out of what is stored or printed, as docs/guides/sharing.md says. A
+ * secret becomes "<withheld:LABEL>", with one label for one value in a process. Any thread may call these. */
 #pragma once
 #include "bindings/base.h"
 

@@ -144,7 +144,7 @@ static void keep_peaks(sqlite3_context *context)
 {
     change_list none = {0}, *changes = sqlite3_aggregate_context(context, 0);
     changes = changes ? changes : &none;
-    if (changes->items)
+    if (changes->count)
         qsort(changes->items, changes->count, sizeof *changes->items, compare_times);
     sqlite3_str *json = sqlite3_str_new(sqlite3_context_db_handle(context));
     sqlite3_str_appendall(json, "[");

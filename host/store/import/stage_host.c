@@ -221,7 +221,7 @@ static gh_status add_span(host_pass *pass, thread_state *thread, const gh_host_e
         write_span(pass, &begun);
     else if (thread->spans.count >= MAX_DEPTH && end_ns != INT64_MAX)
         return gh_fail(GH_ERR_FORMAT, "its ranges and operators nest more than %d deep", MAX_DEPTH);
-    else
+    else /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list with room has items */
         pass->in->writer.out_of_memory |= !GH_LIST_APPEND(thread->spans, begun);
     return site.kind == GH_SITE_OP ? add_launcher(pass, thread, event, GH_NULL, begun.row.inner) : GH_OK;
 }

@@ -19,7 +19,7 @@ typedef struct groups {
 /* NULL when host memory runs out. */
 static double *find_group(groups *all, sqlite3_value **keys)
 {
-    double key[MAX_KEYS];
+    double key[MAX_KEYS] = {0};
     for (size_t i = 0; i < all->key_count; i++)
         key[i] =
             sqlite3_value_type(keys[i]) == SQLITE_NULL ? -INFINITY : (double)sqlite3_value_int64(keys[i]);
@@ -40,7 +40,7 @@ static void add_row(sqlite3_context *context, int count, sqlite3_value **values)
             return;
         }
         all->key_count = (size_t)key_count;
-        all->width = (size_t)(1 + key_count + 3 * (count - 1 - key_count));
+        all->width = 1 + all->key_count + 3 * ((size_t)count - 1 - all->key_count);
     }
     double *group = all ? find_group(all, values + 1) : NULL;
     if (!group) {

@@ -18,6 +18,7 @@ end
 
 ---@param format string
 ---@param ... any
+---@return any nothing since it never returns
 function errors.raise(format, ...)
   error(errors.location() .. format:format(...), 0)
 end

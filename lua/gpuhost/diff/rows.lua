@@ -39,7 +39,7 @@ end
 
 ---@param built gpuhost.Diff
 ---@param row table
----@return boolean
+---@return boolean?
 local function can_drift(built, row)
   return built.is_nondeterministic and built.grouping.shows_metrics and metrics.is_computed(row.name)
 end

@@ -17,6 +17,7 @@ File.__index = File
 
 ---@param format string
 ---@param ... any
+---@return any nothing since it never returns
 function File:fail(format, ...)
   errors.raise("cannot %s '%s': %s", self.action, self.path, format:format(...))
 end

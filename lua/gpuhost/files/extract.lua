@@ -7,7 +7,7 @@ local tables = require("gpuhost.base.tables")
 local extract = {}
 
 ---Gives a stored path's target, relative to the folder; nil for one that lies outside what was stored.
----@alias gpuhost.Layout fun(path: string): string?
+---@alias gpuhost.FolderLayout fun(path: string): string?
 
 ---A path's parts, without "." and "..". A relative one starts `depth` folders down.
 ---@param path string
@@ -48,7 +48,7 @@ end
 ---within that, and otherwise for the deepest that held them all. Beside relative paths, absolute ones go under
 ---"absolute".
 ---@param contents table<string, string> by path
----@return gpuhost.Layout
+---@return gpuhost.FolderLayout
 function extract.layout(contents)
   local absolute, relative, depth = {}, {}, 0
   for path in pairs(contents) do

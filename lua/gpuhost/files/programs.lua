@@ -55,7 +55,7 @@ function programs.run(words, options)
   local printed = pipe:read("*a") or ""
   pipe:close()
   local output, code = printed:match("^(.*)" .. programs.EXIT_MARK .. "(%d+)\n$")
-  return tonumber(code) or 128 + C.gh_interrupt_signal(), output or printed
+  return tonumber(code) or (128 + C.gh_interrupt_signal()), output or printed
 end
 
 return programs

@@ -80,7 +80,7 @@ local function backward_call(backward, about, kind, node, grad)
   -- Made-up values for a broadcast gradient would be all equal again.
   grad = span.run(verify.overhead_of(about), grad.contiguous, grad)
   local function node_with(values)
-    return setmetatable(tables.pack(unpack(values, 2, values.n)), { __index = node })
+    return setmetatable(tables.pack(unpack(values, 2, values.n)), { __index = node }) --[[@as gpuhost.Node]]
   end
   return {
     about = about,

@@ -5,7 +5,7 @@ local text = require("gpuhost.base.text")
 local columns = {}
 
 ---A column's title, how it shows a value, and optionally whether a report has the column at all.
----@alias gpuhost.Heading [string, (fun(value: any): string), (fun(built: gpuhost.Report, key: string): boolean)?]
+---@alias gpuhost.Heading { [1]: string, [2]: (fun(value: any): string), [3]?: fun(built: table, key: string): any }
 
 ---Whether any row has a value for a key.
 ---@param built gpuhost.Report

@@ -177,7 +177,7 @@ function cut.named_step(file, within)
   for _, site in ipairs(number and not file.step_parts[number] and cut.step_sites(file) or {}) do
     ids[#ids + 1] = site.number == number and site.id or nil
   end
-  if ids[1] then
+  if number and ids[1] then
     part_tables.load_blocks(file.whole or file)
     local spans = run_file.query(file.whole or file, "runfile/step_spans", json.encode(ids), file.process)
     file.step_parts[number] = cut.part(file, cut.windows_of(spans))

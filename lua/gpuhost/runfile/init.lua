@@ -125,7 +125,7 @@ function run_file.prepare(file, sql, ...)
   local query = ffi.gc(out[0], C.gh_query_close)
   local values, count = { ... }, select("#", ...)
   if type(values[1]) == "table" and C.gh_query_parameter_name(query, 0) ~= nil then
-    local named = values[1]
+    local named = values[1] --[[@as table]]
     count = 0
     while C.gh_query_parameter_name(query, count) ~= nil do
       values[count + 1], count = named[ffi.string(C.gh_query_parameter_name(query, count) + 1)], count + 1

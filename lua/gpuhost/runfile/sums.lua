@@ -16,7 +16,7 @@ local sums = {}
 ---@param events string a private table
 ---@param keys string[] integer columns
 ---@param totals table<string, gpuhost.Total>
----@param visit fun(group: table<string, number>)
+---@param visit fun(group: table<string, any>)
 function sums.each(file, events, keys, totals, visit)
   local names = tables.sorted_keys(totals)
   local arguments = tables.join(

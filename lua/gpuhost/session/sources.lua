@@ -9,7 +9,7 @@ local secrets = require("gpuhost.base.secrets")
 local sources = {}
 
 local stored, module_paths = {}, {}
-local layout ---@type gpuhost.Layout?
+local layout ---@type gpuhost.FolderLayout?
 local paths_by_place = {}
 local written ---@type { root: string, remover: any }?
 

@@ -68,9 +68,8 @@ function child.run(words, on_output)
     log.error("%s", errors.from_host())
     return exit_code[0], nil
   end
-  local ending, buffer =
-    ffi.new("gh_child_end"), --[[@as any]]
-    ffi.new("char[?]", READ_BYTES)
+  local ending = ffi.new("gh_child_end") --[[@as any]]
+  local buffer = ffi.new("char[?]", READ_BYTES)
   repeat
     local has_ended, count = C.gh_child_wait(POLL_NS, ending), C.gh_child_read(buffer, READ_BYTES)
     while on_output and count > 0 do

@@ -40,7 +40,7 @@ local function merge_sites(tree)
       end
     end
     range_row_at[site.id] = site.kind == "range" and row or outer
-    if site.kind ~= "interval" then
+    if row and site.kind ~= "interval" then
       row.self_host_ns, row.self_device_ns =
         row.self_host_ns + (site.self_host_ns or 0), row.self_device_ns + site.self_device_ns
     end
