@@ -112,11 +112,12 @@ static gh_status choose_types(gh_plan *plan, const gh_kernel_info *formula, gh_d
 
 static gh_status broadcast_inputs(const gh_plan *plan, int32_t input_count, gh_array *result)
 {
-    result->rank = 0;
-    for (int32_t i = 0; i < input_count; i++) {
+    for (int32_t i = 1; i < input_count; i++) {
         const gh_array *input = &plan->launch.inputs[i];
+        if (!input->data || gh_array_same_shape(result, input))
+            continue;
         gh_array so_far = *result;
-        if (input->data && !gh_array_broadcast_shape(result, input))
+        if (!gh_array_broadcast_shape(result, input))
             return gh_fail(GH_ERR_ARGUMENT, "shapes %s and %s do not broadcast", gh_shape_text(&so_far).text,
                            gh_shape_text(input).text);
     }
@@ -150,7 +151,7 @@ static gh_status settle_numbers(gh_plan *plan, const gh_kernel_info *formula)
 gh_status gh_rule_formula(gh_plan *plan)
 {
     const gh_kernel_info *formula = &gh_kernel_table[plan->launch.kernel];
-    gh_array result = {0};
+    gh_array result = plan->launch.inputs[0]; /* An absent input has no axes. */
     if (formula->kind == GH_FORMULA_CONVERSION)
         result.dtype = choose_conversion(plan);
     else

@@ -33,6 +33,7 @@ Figures = dict[str, float]
 
 def run(command: list[str], typed: str | None = None) -> tuple[str, Figures]:
     """What the command prints, with its time and peak resident size. `typed` is a file for its input."""
+    os.sync()  # No side waits for the disk to take what another has written.
     with tempfile.TemporaryFile() as log, open(typed or os.devnull) as stdin:
         started = time.perf_counter()
         child = subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=log, text=True)
@@ -51,7 +52,8 @@ def in_turn(rounds: int, *sides: Callable[[], Figures]) -> list[Figures]:
 
 
 def our_loop(build: Path, loop: str, count: int, *more: str) -> Figures:
-    options = f"--loop {loop} --count {count} --device cpu --by range --format json --output run.sqlite --force"
+    options = f"--loop {loop} --count {count} --device cpu --by range --format json --output run.sqlite"
+    Path("run.sqlite").unlink(missing_ok=True)
     printed, cost = run([str(build / "gpuhost"), "run", LOOPS, *options.split(), *more])
     report = json.loads(printed)
     counted = {"push": "range_count", "range": "range_count", "traced": "op_count"}.get(loop)
@@ -70,7 +72,9 @@ def recorded_pairs(build: Path, count: int) -> Figures:
 
 
 def nsys_profile(build: Path, count: int) -> Figures:
-    profile = "profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs"
+    for earlier in Path().glob("theirs.*"):
+        earlier.unlink()
+    profile = "profile -t nvtx --sample=none --cpuctxsw=none -o theirs"
     program = str(build / "tests" / "real_cuda" / "nvtx_program")
     printed, cost = run([os.environ["GPUHOST_NSYS"], *profile.split(), program, "pairs", str(count)])
     wall_ns = next(line for line in printed.splitlines() if line[:1].isdigit()).split()[1]
@@ -79,7 +83,7 @@ def nsys_profile(build: Path, count: int) -> Figures:
 
 def nsys_table(build: Path) -> Figures:
     nsys, profiled = os.environ["GPUHOST_NSYS"], nsys_profile(build, MILLION)
-    _, exported = run([nsys, "export", "-t", "sqlite", "-f", "true", "-o", "theirs.sqlite", "theirs.nsys-rep"])
+    _, exported = run([nsys, "export", "-t", "sqlite", "-o", "theirs.sqlite", "theirs.nsys-rep"])
     table, printed = run([nsys, "stats", "-q", "-f", "csv", "-r", "nvtx_sum", "theirs.sqlite"])
     if f",{MILLION}," not in table:
         sys.exit(f"nsys lost ranges:\n{table}")
@@ -97,7 +101,7 @@ def show_tenfold(what: str, ten_million: Figures, million: Figures) -> None:
 
 def compare_ranges(build: Path, rounds: int) -> None:
     pushed, called, nsys = in_turn(
-        rounds,
+        min(rounds, 3),  # nsys takes a minute for each.
         lambda: our_loop(build, "push", 10 * MILLION),
         lambda: our_loop(build, "range", 10 * MILLION),
         lambda: nsys_profile(build, 10 * MILLION),
@@ -133,7 +137,7 @@ def compare_adds(build: Path, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[2] / "build")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     build = args.build.resolve()
     with tempfile.TemporaryDirectory() as scratch:

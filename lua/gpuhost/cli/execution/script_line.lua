@@ -26,7 +26,7 @@ local script_line = {}
 script_line.GRAMMAR = {
   usage = "gpuhost run SCRIPT [options]",
   description = "Run an experiment, print its report and keep a run file. SCRIPT is a path or the name of a ready "
-    .. "experiment; gpuhost run SCRIPT --help shows its own options. After SCRIPT, a flag that it declares is its own, "
+    .. "script; gpuhost run SCRIPT --help shows its own options. After SCRIPT, a flag that it declares is its own, "
     .. "and so is everything after --.",
   groups = {
     { title = "Host options", options = run_options.GENERAL },
