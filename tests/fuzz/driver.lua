@@ -1,5 +1,6 @@
 -- What harness.c calls. A reader may refuse its input, but only in its own words: any other Lua error is kept in
 -- the target's findings, once for each line that raises it, and the search goes on.
+package.path = "./?/init.lua;" .. package.path
 require("gpuhost.base.safe_pairs")
 local C = require("gpuhost.base.capi")
 local failure = require("gpuhost.runfile.failure")
