@@ -13,8 +13,9 @@ local text = require("gpuhost.base.text")
 
 local operator = {}
 
--- A recorded operator is compiled as one long trace, for which the default limits are too tight.
-jit.opt.start("maxrecord=8000", "maxirconst=2000", "maxsnap=1000", "loopunroll=40")
+-- A recorded operator is compiled as one long trace, for which the default limits are too tight. Such a trace is slow
+-- to compile, so a new branch must be taken often first, or the first traced step would pay for dozens of them.
+jit.opt.start("maxrecord=8000", "maxirconst=2000", "maxsnap=1000", "loopunroll=40", "hotexit=200")
 
 ---@class gpuhost.OperatorSpec
 ---@field prepare? function checks the arguments and returns them in the one form that forward takes
