@@ -46,9 +46,10 @@ def main() -> None:
             "the same, fused AdamW": ([*theirs, "--fused-adamw"], TUNED_MALLOC),
             "PyTorch, default": (theirs, {}),
             "torch.compile": ([*theirs, "--compile"], TUNED_MALLOC),
-            "gpuhost, bf16": ([*ours, "--dtype", "bf16"], {"GPUHOST_RUNS": runs}),
-            "torch.compile, bf16": ([*theirs, "--compile", "--dtype", "bf16", "--warmup", "2"], TUNED_MALLOC),
         }
+        if "bf16" in Path("/proc/cpuinfo").read_text():  # Without such instructions, nobody trains in bf16.
+            sides["gpuhost, bf16"] = ([*ours, "--dtype", "bf16"], {"GPUHOST_RUNS": runs})
+            sides["torch.compile, bf16"] = ([*theirs, "--compile", "--dtype", "bf16", "--warmup", "2"], TUNED_MALLOC)
         times_ms = {name: [] for name in sides}
         peaks_mib = {name: [] for name in sides}
         printed = {}
@@ -70,8 +71,8 @@ def main() -> None:
         print(f"{name:<22} {step_ms[name]:6.0f} ms ({rounds})  {peak_mib[name]:5.0f} MiB")
     eager, fused = (step_ms[name] / step_ms["gpuhost"] for name in ("PyTorch, tuned malloc", "the same, fused AdamW"))
     print(f"\nspeed:  {eager:.2f} times tuned PyTorch's (aim: 2); {fused:.2f} times if its AdamW is fused")
-    f32, bf16 = (step_ms[f"torch.compile{kind}"] / step_ms[f"gpuhost{kind}"] for kind in ("", ", bf16"))
-    print(f"        {f32:.2f} times torch.compile's in f32, and {bf16:.2f} times in bf16 (aim: above 1)")
+    for name in filter(lambda name: name.startswith("torch.compile"), sides):
+        print(f"        {step_ms[name] / step_ms[name.replace('torch.compile', 'gpuhost')]:.2f} times {name} (aim: 1)")
     print(f"memory: {peak_mib['gpuhost'] / peak_mib['PyTorch, default']:.0%} of default PyTorch's (aim: 75%)")
 
 
