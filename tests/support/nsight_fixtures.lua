@@ -7,16 +7,17 @@ local fixtures = { SECRET = "TOKEN=hunter2" }
 ffi.cdef([[
 int fixture_open(const char *path, void **db) __asm__("sqlite3_open");
 int fixture_exec(void *db, const char *sql, void *callback, void *argument, char **problem) __asm__("sqlite3_exec");
+const char *fixture_message(void *db) __asm__("sqlite3_errmsg");
 int fixture_close(void *db) __asm__("sqlite3_close");
 ]])
 
 function fixtures.sqlite(path, sql)
-  local db, problem = ffi.new("void *[1]"), ffi.new("char *[1]")
+  local db = ffi.new("void *[1]")
   assert(ffi.C.fixture_open(path, db) == 0)
-  if ffi.C.fixture_exec(db[0], "PRAGMA synchronous = OFF;" .. sql, nil, nil, problem) ~= 0 then
-    error(ffi.string(problem[0]))
-  end
+  local result = ffi.C.fixture_exec(db[0], "PRAGMA synchronous = OFF;" .. sql, nil, nil, nil)
+  local problem = ffi.string(ffi.C.fixture_message(db[0]))
   ffi.C.fixture_close(db[0])
+  assert(result == 0, problem)
   return path
 end
 
