@@ -37,7 +37,6 @@ static struct {
 static struct {
     gh_sink sink;
     block *oldest;
-    int64_t commit_due_ns;
     char failure_message[GH_MESSAGE_BYTES];
 
     /* These need no lock. After a failure the sink is left alone. */
@@ -103,7 +102,6 @@ static void note_result(gh_status status)
 
 static void commit(int64_t now_ns)
 {
-    writer.commit_due_ns = gh_clock_ns() + GH_COMMIT_PERIOD_NS;
     if (writer.failure == GH_OK)
         note_result(writer.sink.commit(writer.sink.context, now_ns));
 }
@@ -138,7 +136,7 @@ static bool deliver_block(void)
         at += gh_spool_record_bytes(record->payload_bytes);
     }
     writer.oldest->size_bytes = 0;
-    if (is_behind && gh_clock_ns() >= writer.commit_due_ns)
+    if (is_behind)
         commit(0); /* An open span may have its end in the spool, so it is not taken to last until now. */
     pthread_mutex_unlock(&sink_lock);
     return is_behind;
