@@ -1,9 +1,16 @@
 /* The free blocks of a pool, ordered by age of segment and then address, for first fit in O(log n). */
 #pragma once
-#include <stdbool.h>
-#include <stdint.h>
+#include "bindings/tensor.h"
 
 typedef struct gh_segment gh_segment;
+
+/* What the tensors over one piece of memory share. It lies in its block, or without one on the heap. */
+struct gh_storage {
+    gh_device *device;
+    struct gh_block *block; /* NULL: the memory is another library's */
+    int64_t references;
+    uint32_t version;
+};
 
 /* A stretch of a segment, in use or free. */
 typedef struct gh_block {
@@ -15,6 +22,7 @@ typedef struct gh_block {
     bool is_free;
 
     /* In use. */
+    gh_storage storage;
     int64_t allocation_id, requested_bytes;
     uint64_t other_streams;        /* one bit for each stream but its pool's that has used it */
     struct gh_block *next_waiting; /* once released, until those streams are done with it */

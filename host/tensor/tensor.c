@@ -13,18 +13,16 @@ gh_status gh_tensor_create_as(gh_device *device, const gh_array *layout, gh_tens
     *out = NULL;
     int64_t numel = gh_array_numel(layout);
     gh_tensor *tensor = malloc(sizeof *tensor);
-    gh_storage *storage = malloc(sizeof *storage);
     gh_block *block;
-    gh_status status = tensor && storage
+    gh_status status = tensor
                            ? gh_block_allocate(device, numel * gh_dtype_size(layout->dtype), &block)
                            : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a tensor handle");
     if (status != GH_OK) {
         free(tensor);
-        free(storage);
         return status;
     }
-    *storage = (gh_storage){.device = gh_device_retain(device), .block = block, .references = 1};
-    *tensor = (gh_tensor){*layout, numel, storage};
+    block->storage = (gh_storage){.device = gh_device_retain(device), .block = block, .references = 1};
+    *tensor = (gh_tensor){*layout, numel, &block->storage};
     tensor->array.data = block->memory;
     *out = tensor;
     return GH_OK;
@@ -85,10 +83,12 @@ void gh_storage_release(gh_storage *storage)
 {
     if (--storage->references > 0)
         return;
+    gh_device *device = storage->device;
     if (storage->block)
-        gh_block_free(storage->device, storage->block);
-    gh_device_release(storage->device);
-    free(storage);
+        gh_block_free(device, storage->block);
+    else
+        free(storage);
+    gh_device_release(device);
 }
 
 bool gh_tensor_is_contiguous(const gh_tensor *tensor)

@@ -2,13 +2,6 @@
 #pragma once
 #include "tensor/device.h"
 
-struct gh_storage {
-    gh_device *device;
-    gh_block *block; /* NULL: the memory is another library's */
-    int64_t references;
-    uint32_t version;
-};
-
 /* Drops one reference. Never calls a driver, unless it was the last to an otherwise closed device. */
 void gh_storage_release(gh_storage *storage);
 
