@@ -78,7 +78,7 @@ local function run_any(op, ...)
   return unpack(results, 1, op.result_count or results.n)
 end
 
--- The functions from here to prepare_and_run are most of an operator's cost on the host, so they keep to what the JIT
+-- The functions from here to call_fixed are most of an operator's cost on the host, so they keep to what the JIT
 -- compiler can do. A trace that began inside a protected call cannot return from that call, and is thrown away if it
 -- tries. It does end in order where a variadic function returns, unless by a tail call. So what xpcall runs is
 -- variadic, and returns a surplus `true` that keeps its last call from being a tail call.
@@ -102,12 +102,13 @@ local CALLERS_LEVEL = 7 -- after run_recorded, run, prepare_and_run, protected, 
 
 ---Runs a built-in forward in a scope and a span, and puts the call on the tape.
 ---@param op gpuhost.Operator
+---@param source integer|false the caller's interned line, if it has been found already
 ---@param is_taped boolean
 ---@param count integer of the arguments
 ---@return any first_result
 ---@return any second_result
-local function run_recorded(op, is_taped, count, a, b, c, d, e)
-  local source = native.source_line(true, CALLERS_LEVEL)
+local function run_recorded(op, source, is_taped, count, a, b, c, d, e)
+  source = source or native.source_line(true, CALLERS_LEVEL)
   local shapes = span.shapes(a, b, c, d, e)
   local mark, depth = scope.enter()
   local level, id = span.enter(op.name, shapes, source, 0)
@@ -141,9 +142,10 @@ local function copy_run_recorded()
 end
 
 ---@param op gpuhost.Operator
+---@param source integer|false
 ---@param ... any prepared arguments
 ---@return any ...
-local function run(op, ...)
+local function run(op, source, ...)
   local count, a, b, c, d, e = select("#", ...), ...
   if op.users_forward or count > 5 then
     return scope.run(run_any, op, ...)
@@ -151,7 +153,7 @@ local function run(op, ...)
   local x, y
   local is_taped = context.grad_enabled and op.backward ~= nil and tape.needs_gradient(a, b, c, d, e)
   if is_taped or context.observed or op.has_temporaries then
-    x, y = op.run_recorded(op, is_taped, count, a, b, c, d, e)
+    x, y = op.run_recorded(op, source, is_taped, count, a, b, c, d, e)
   else
     x, y = op.forward(a, b, c, d, e)
   end
@@ -162,10 +164,11 @@ local function run(op, ...)
 end
 
 ---@param op gpuhost.Operator
+---@param source integer|false
 ---@param ... any
 ---@return true, any ...
-local function prepare_and_run(op, ...)
-  return true, run(op, op.prepare(...))
+local function prepare_and_run(op, source, ...)
+  return true, run(op, source, op.prepare(...))
 end
 
 ---@param ok boolean
@@ -177,6 +180,16 @@ local function leave(ok, ...)
     error((...), 0)
   end
   return ...
+end
+
+---Calls an operator that has at most five parameters. A trace ends where it asks for the caller's line, so that comes
+---first, and the next trace holds all the rest. That one could not read `...`.
+---@param op gpuhost.Operator
+---@return true, any ...
+local function call_fixed(op, a, b, c, d, e, ...) -- luacheck: no unused args
+  local is_taped = context.grad_enabled and tape.needs_gradient(a, b, c, d, e)
+  local source = (is_taped or context.observed or op.has_temporaries or false) and native.source_line(true, 3)
+  return true, leave(xpcall(protected, errors.locate, prepare_and_run, op, source, a, b, c, d, e))
 end
 
 ---@param ... any
@@ -217,6 +230,7 @@ function operator.create(name, spec)
       op.need_masks[argument] = bit.bor(op.need_masks[argument] or 0, bit.lshift(1, position))
     end
   end
+  local has_few_parameters = (operator.arity(op.prepare) or math.huge) <= 5
   return function(...)
     if context.folded then
       local x, y = op.forward(op.prepare(...))
@@ -228,7 +242,10 @@ function operator.create(name, spec)
       check_arity(op, ...)
     end
     context.operator = name
-    return leave(xpcall(protected, errors.locate, prepare_and_run, op, ...))
+    if has_few_parameters then
+      return select(2, call_fixed(op, ...))
+    end
+    return leave(xpcall(protected, errors.locate, prepare_and_run, op, false, ...))
   end
 end
 
