@@ -11,7 +11,7 @@ local command = {}
 
 ---A command that takes just what its grammar says.
 ---@param grammar gpuhost.Grammar
----@param act fun(values: table<string, any>, positional: string[]): integer? may give an exit code
+---@param act fun(values: table<string, any>, positional: string[], words: string[]): integer? may give an exit code
 ---@return gpuhost.Command
 function command.new(grammar, act)
   local function run(words)
@@ -21,7 +21,7 @@ function command.new(grammar, act)
     end
     local values, positional = parser.parse(grammar, words)
     log.set_level(values.log_level or "info")
-    return act(values, positional) or 0
+    return act(values, positional, words) or 0
   end
   return { grammar = grammar, run = run }
 end

@@ -1,4 +1,5 @@
 -- gpuhost run SCRIPT, and gpuhost repl, which is a run without a script.
+local command = require("gpuhost.cli.command")
 local errors = require("gpuhost.base.errors")
 local execution = require("gpuhost.cli.execution")
 local output = require("gpuhost.base.output")
@@ -34,19 +35,12 @@ local function run(words)
   return 0
 end
 
----@param words string[]
----@return integer exit_code
-local function repl(words)
-  if parser.wants_help(REPL_GRAMMAR, words) then
-    output.write(parser.help(REPL_GRAMMAR))
-    return 0
-  end
-  local _, positional = parser.parse(REPL_GRAMMAR, words)
+local repl = command.new(REPL_GRAMMAR, function(_, positional, words)
   if positional[1] then
     errors.usage("unexpected argument '%s'; gpuhost run --interactive SCRIPT goes on after a script", positional[1])
   end
   local script = { path = require("gpuhost.cli.repl.transcript").PATH, source = "" }
   return execution.run(script_line.new(script, "repl", words, {}), true)
-end
+end)
 
-return { run = { grammar = script_line.GRAMMAR, run = run }, repl = { grammar = REPL_GRAMMAR, run = repl } }
+return { run = { grammar = script_line.GRAMMAR, run = run }, repl = repl }
