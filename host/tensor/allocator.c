@@ -45,10 +45,8 @@ static int64_t round_up(int64_t value, int64_t grain)
 /* Lets AddressSanitizer see a kernel stray outside its tensors. Does nothing in other builds. */
 static void expose_to_sanitizer(const gh_device *device, const gh_block *block, int64_t usable_bytes)
 {
-    if (!device->backend->runs_on_host)
-        return;
     /* A graph still uses what its capture released. */
-    if (block->segment->pool->stream) {
+    if (device->backend->runs_on_host && block->segment->pool->stream) {
         ASAN_POISON_MEMORY_REGION(block->memory, block->size_bytes);
         ASAN_UNPOISON_MEMORY_REGION(block->memory, usable_bytes);
     }
