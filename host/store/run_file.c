@@ -402,7 +402,7 @@ static void open_for_writing(gh_run_file *file)
     if (file->failure[0])
         return;
     sqlite3_busy_timeout(file->db, GH_BUSY_MS);
-    execute(file, "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000");
+    execute(file, "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 2000");
     for (int i = 0; i < STATEMENT_COUNT && !file->failure[0]; i++)
         check(file, sqlite3_prepare_v2(file->db, statement_text[i], -1, &file->statements[i], NULL));
     GH_TABLES(DESCRIBE_TABLE)
