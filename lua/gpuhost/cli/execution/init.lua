@@ -324,9 +324,8 @@ end
 ---@return integer exit_code
 function execution.run(given, opens_repl)
   line, is_repl = given, opens_repl == true
-  -- A model's step has more hot paths than the defaults have room for, and Lua's own heap is small.
+  -- A model's step has more hot paths than the defaults have room for.
   jit.opt.start("maxtrace=16000", "maxmcode=32768")
-  collectgarbage("setpause", 400)
   host.settings, host.parse_options = settle, parse_options
   recording.begin(line.script.path, line:arguments())
   if line.original then
