@@ -47,6 +47,13 @@ describe("--force for a run file", function()
     keeps("c.safetensors", "gpuhost run train.lua --trace --resume c.safetensors --force -o ./c.safetensors")
   end)
 
+  it("does not take a file that cannot be opened for an empty one", function()
+    local inputs = require("gpuhost.files.inputs")
+    t.raises("cannot open '/proc/sys/vm/drop_caches': Permission denied", function()
+      inputs.may_be_run("/proc/sys/vm/drop_caches") -- Not even root may read it.
+    end)
+  end)
+
   it("replaces no run file that the command line names", function()
     folder:script("s.lua", 'gh.open(gh.options({ base = {} }).base) gh.metric("m", 1)')
     keeps("old.sqlite", "gpuhost run s.lua --trace --base=./old.sqlite --force -o old.sqlite")

@@ -21,16 +21,18 @@ local function refuse(output)
   errors.raise("the output '%s' is an input of this run, which not even --force replaces", output)
 end
 
----A file's first bytes, which are none unless it is a regular file. Looking at them does not make it an input.
+---A regular file's first bytes, and none of anything else. Looking at them does not make it an input.
 ---@param path string
 ---@param size_bytes integer
 ---@return string
 function inputs.head(path, size_bytes)
-  local file = C.gh_path_kind(path) == C.GH_PATH_FILE and open_file(path, "rb")
-  local head = file and file:read(size_bytes) or ""
-  if file then
-    file:close()
+  if C.gh_path_kind(path) ~= C.GH_PATH_FILE then
+    return ""
   end
+  local file, problem = open_file(path, "rb")
+  file = file or errors.raise("cannot open '%s': %s", path, tostring(problem):match(".*: (.*)"))
+  local head = file:read(size_bytes) or ""
+  file:close()
   return head
 end
 

@@ -176,10 +176,7 @@ end
 ---@return any ...
 local function leave(ok, ...)
   context.operator = nil
-  if not ok then
-    error((...), 0)
-  end
-  return ...
+  return errors.rethrow(ok, ...)
 end
 
 ---Calls an operator that has at most five parameters. A trace ends where it asks for the caller's line, so that comes
