@@ -82,7 +82,7 @@ describe("a run file of format 3", function()
       kineto = "PyTorch profiler",
       nsys = "Nsight Systems",
       ncu = "Nsight Compute",
-      record = "record",
+      record = require("gpuhost.base.capi").gh_version_of("cuda") ~= nil and "record" or nil, -- No other build can.
     }) do
       folder:ok(
         (name == "record" and "gpuhost record -o %s.sqlite -- true" or "gpuhost import -o %s.sqlite " .. name):format(
