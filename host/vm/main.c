@@ -1,5 +1,6 @@
 /* Starts LuaJIT and hands the command line to gpuhost.cli. */
 #include "bindings/run.h"
+#include "os/scratch.h"
 #include "os/streams.h"
 #include "vm/crash.h"
 #include "vm/lua_profiler.h"
@@ -11,6 +12,7 @@
 #include <lualib.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 typedef struct command {
     int count;
@@ -18,9 +20,32 @@ typedef struct command {
     int exit_code;
 } command;
 
+static int fail(const char *message)
+{
+    fprintf(stderr, "gpuhost: %s\n", message);
+    gh_run_finish("failed");
+    gh_scratch_abandon();
+    return 1;
+}
+
+static lua_Alloc allocate_in_heap;
+
+/* LuaJIT can corrupt its own state when its heap is full. Only a large request, which the script may have
+ * made by mistake, is refused and so becomes a Lua error. */
+static void *allocate(void *heap, void *block, size_t old_bytes, size_t new_bytes)
+{
+    void *made = allocate_in_heap(heap, block, old_bytes, new_bytes);
+    if (!made && new_bytes > 0 && new_bytes < 16 << 20)
+        exit(fail("not enough memory"));
+    return made;
+}
+
 static int run_command(lua_State *lua)
 {
     command *given = lua_touserdata(lua, 1);
+    void *heap;
+    allocate_in_heap = lua_getallocf(lua, &heap);
+    lua_setallocf(lua, allocate, heap);
     luaL_openlibs(lua);
     gh_modules_install(lua);
     gh_lua_profiler_install(lua);
@@ -50,15 +75,11 @@ int main(int count, char **arguments)
     gh_streams_reserve();
 
     lua_State *lua = luaL_newstate();
-    if (!lua || !gh_signals_install() || !gh_crash_install()) {
-        fputs("gpuhost: not enough memory to start\n", stderr);
-        return 1;
-    }
+    if (!lua || !gh_signals_install() || !gh_crash_install())
+        return fail("not enough memory to start");
     command given = {count, arguments, 1};
-    if (lua_cpcall(lua, run_command, &given) != 0) {
-        fprintf(stderr, "gpuhost: %s\n", lua_isstring(lua, -1) ? lua_tostring(lua, -1) : "unknown error");
-        gh_run_finish("failed");
-    }
+    if (lua_cpcall(lua, run_command, &given) != 0)
+        return fail(lua_isstring(lua, -1) ? lua_tostring(lua, -1) : "unknown error");
     lua_close(lua);
     return given.exit_code;
 }

@@ -1,6 +1,4 @@
 -- The library that scripts use: local gh = require("gpuhost")
-local compiles = jit.status()
-jit.off() -- Compiling the code that loads the library would only delay the start.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
@@ -211,5 +209,4 @@ function gh.open(path)
   return file
 end
 
-jit[compiles and "on" or "off"]()
 return gh

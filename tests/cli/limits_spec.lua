@@ -36,6 +36,17 @@ describe("a limit", function()
     return ffi.string(ffi.new("uint64_t[1]", claimed or #header), 8) .. header
   end
 
+  if CAP ~= "" then
+    it("holds for Lua's heap, also in compiled code, and the run is kept", function()
+      local large = 'assert(not pcall(string.rep, "x", 2 ^ 30)) gh.metric("caught", 1) '
+      folder:script("s.lua", large .. "local list while true do list = { list, {}, x = 1 } end")
+      refuses("run s.lua --threads 1 -o heap.sqlite", "gpuhost: not enough memory\n")
+      local query = "SELECT value AS status, (SELECT name FROM metrics) AS metric FROM run WHERE key = 'status'"
+      local rows = folder:json(('gpuhost sql heap.sqlite "%s" --format json'):format(query))
+      assert.same({ { status = "failed", metric = "caught" } }, rows)
+    end)
+  end
+
   it("holds for JSON", function()
     refuses(LIST .. huge("huge.json", "{"), "'huge.json': it is larger than 64 MiB")
     folder:write("deep.json", ("["):rep(3e7))

@@ -1,5 +1,4 @@
 -- The command line: chooses the command and turns errors into exit codes.
-jit.off() -- until the command is loaded: compiling code that runs once only delays the start
 require("gpuhost.base.safe_pairs")
 
 local ffi = require("ffi")
@@ -47,7 +46,6 @@ end
 local function dispatch(words)
   local first, rest = words[1] or "repl", { unpack(words, 2) }
   local found = commands.find(first)
-  jit.on()
   if found then
     return found.run(rest)
   elseif first == "--help" or first == "-h" or first == "help" and #rest == 0 then

@@ -18,21 +18,6 @@ function files.open(path, mode)
   return file, problem and problem:match(".*: (.*)")
 end
 
----@param file file*
----@param max_bytes integer
----@return string? contents
----@return string? problem
-local function read_at_most(file, max_bytes)
-  local pieces, size_bytes = {}, 0
-  local piece, problem = file:read(MIB)
-  while piece and size_bytes <= max_bytes do
-    pieces[#pieces + 1], size_bytes = piece, size_bytes + #piece
-    piece, problem = file:read(MIB)
-  end
-  problem = size_bytes > max_bytes and ("it is larger than %d MiB"):format(max_bytes / MIB) or problem
-  return not problem and table.concat(pieces) or nil, problem
-end
-
 ---The contents have no byte-order mark.
 ---@param path string
 ---@param max_bytes? integer a larger file is refused without being read to its end
@@ -43,14 +28,15 @@ function files.read(path, max_bytes)
   if not file then
     return nil, problem
   end
-  local contents, read_problem
-  if max_bytes then
-    contents, read_problem = read_at_most(file, max_bytes)
-  else
-    contents, read_problem = file:read("*a")
+  local pieces, size_bytes, limit_bytes = {}, 0, max_bytes or math.huge
+  local piece, read_problem = file:read(MIB)
+  while piece and size_bytes <= limit_bytes do
+    pieces[#pieces + 1], size_bytes = piece, size_bytes + #piece
+    piece, read_problem = file:read(MIB)
   end
   file:close()
-  return contents and text.without_bom(contents), read_problem
+  problem = size_bytes > limit_bytes and ("it is larger than %d MiB"):format(limit_bytes / MIB) or read_problem
+  return not problem and text.without_bom(table.concat(pieces)) or nil, problem
 end
 
 ---The file appears whole or not at all.
@@ -124,12 +110,7 @@ end
 ---@param contents string
 ---@return boolean
 function files.holds(path, contents)
-  local file = io.open(path, "rb")
-  local start = file and file:read(#contents + 4) -- Past a byte-order mark, and one byte more.
-  if file then
-    file:close()
-  end
-  return start ~= nil and text.without_bom(start) == contents
+  return files.read(path, #contents + 3) == contents -- There may be a byte-order mark.
 end
 
 ---@param path string
