@@ -14,9 +14,8 @@ gh_status gh_tensor_create_as(gh_device *device, const gh_array *layout, gh_tens
     int64_t numel = gh_array_numel(layout);
     gh_tensor *tensor = malloc(sizeof *tensor);
     gh_block *block;
-    gh_status status = tensor
-                           ? gh_block_allocate(device, numel * gh_dtype_size(layout->dtype), &block)
-                           : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a tensor handle");
+    gh_status status = tensor ? gh_block_allocate(device, numel * gh_dtype_size(layout->dtype), &block)
+                              : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a tensor handle");
     if (status != GH_OK) {
         free(tensor);
         return status;
