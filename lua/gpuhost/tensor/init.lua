@@ -29,7 +29,7 @@ local scope = require("gpuhost.tensor.scope")
 ---@operator pow(gpuhost.Operand): gpuhost.Tensor
 ---@operator unm: gpuhost.Tensor
 local Tensor = {}
-local getmetatable, type = getmetatable, type -- Every operator calls these, and a global costs a look-up.
+local getmetatable, setmetatable, type = getmetatable, setmetatable, type -- Every operator calls these.
 
 local metatable = { __name = "a tensor" }
 local tensor = { Tensor = Tensor, metatable = metatable }

@@ -12,6 +12,9 @@ local tensor = require("gpuhost.tensor")
 local text = require("gpuhost.base.text")
 
 local operator = {}
+-- Compiled code takes a local function as a constant, and looks any other up at each call.
+local select, xpcall, locate, rethrow = select, xpcall, errors.locate, errors.rethrow
+local needs_gradient, enter_scope, leave_scope = tape.needs_gradient, scope.enter, scope.leave
 
 -- A recorded operator is compiled as one long trace, for which the default limits are too tight. Such a trace is slow
 -- to compile, so a new branch must be taken often first, or the first traced step would pay for dozens of them.
@@ -63,7 +66,7 @@ local function run_any(op, ...)
   tape.each_tensor(arguments, function(input)
     inputs[#inputs + 1] = input
   end)
-  local is_taped = context.grad_enabled and (op.backward or op.users_backward) ~= nil and tape.needs_gradient(inputs)
+  local is_taped = context.grad_enabled and (op.backward or op.users_backward) ~= nil and needs_gradient(inputs)
   context.operator = nil
   local about = { name = op.name, shapes = span.shapes(inputs), source = native.source_line(true, 1) }
   local results = op.users_forward and tables.pack(op.users_forward(about, is_taped, ...))
@@ -110,11 +113,11 @@ local CALLERS_LEVEL = 7 -- after run_recorded, run, prepare_and_run, protected, 
 local function run_recorded(op, source, is_taped, count, a, b, c, d, e)
   source = source or native.source_line(true, CALLERS_LEVEL)
   local shapes = span.shapes(a, b, c, d, e)
-  local mark, depth = scope.enter()
+  local mark, depth = enter_scope()
   local level, id = span.enter(op.name, shapes, source, 0)
-  local ok, x, y, z = xpcall(protected, errors.locate, call_forward, op, a, b, c, d, e)
+  local ok, x, y, z = xpcall(protected, locate, call_forward, op, a, b, c, d, e)
   span.leave(level, ok)
-  scope.leave(mark, depth, ok and x, y, z)
+  leave_scope(mark, depth, ok and x, y, z)
   if not ok then
     error(x, 0)
   elseif is_taped and tensor.is_tensor(x) and tensor.is_float(x.dtype) then
@@ -151,7 +154,7 @@ local function run(op, source, ...)
     return scope.run(run_any, op, ...)
   end
   local x, y
-  local is_taped = context.grad_enabled and op.backward ~= nil and tape.needs_gradient(a, b, c, d, e)
+  local is_taped = context.grad_enabled and op.backward ~= nil and needs_gradient(a, b, c, d, e)
   if is_taped or context.observed or op.has_temporaries then
     x, y = op.run_recorded(op, source, is_taped, count, a, b, c, d, e)
   else
@@ -176,7 +179,7 @@ end
 ---@return any ...
 local function leave(ok, ...)
   context.operator = nil
-  return errors.rethrow(ok, ...)
+  return rethrow(ok, ...)
 end
 
 ---Calls an operator that has at most five parameters. A trace ends where it asks for the caller's line, so that comes
@@ -184,9 +187,9 @@ end
 ---@param op gpuhost.Operator
 ---@return true, any ...
 local function call_fixed(op, a, b, c, d, e, ...) -- luacheck: no unused args
-  local is_taped = context.grad_enabled and tape.needs_gradient(a, b, c, d, e)
+  local is_taped = context.grad_enabled and needs_gradient(a, b, c, d, e)
   local source = (is_taped or context.observed or op.has_temporaries or false) and native.source_line(true, 3)
-  return true, leave(xpcall(protected, errors.locate, prepare_and_run, op, source, a, b, c, d, e))
+  return true, leave(xpcall(protected, locate, prepare_and_run, op, source, a, b, c, d, e))
 end
 
 ---@param ... any
@@ -242,7 +245,7 @@ function operator.create(name, spec)
     if has_few_parameters then
       return select(2, call_fixed(op, ...))
     end
-    return leave(xpcall(protected, errors.locate, prepare_and_run, op, false, ...))
+    return leave(xpcall(protected, locate, prepare_and_run, op, false, ...))
   end
 end
 
@@ -328,7 +331,7 @@ end
 ---@param target any
 function operator.check_writable(target, b, c, d)
   tensor.handle(target)
-  if context.grad_enabled and tape.needs_gradient(target, b, c, d) then
+  if context.grad_enabled and needs_gradient(target, b, c, d) then
     local message = "cannot write in place %s a tensor that requires a gradient; use gh.no_grad or the form without _"
     check.fail(message, target.requires_grad and "to" or "from")
   end

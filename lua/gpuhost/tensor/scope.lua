@@ -7,6 +7,7 @@ local errors = require("gpuhost.base.errors")
 local names = require("gpuhost.base.names")
 
 local scope = {}
+local rawget, type = rawget, type -- Every operator calls these.
 
 local MIN_GROWTH_BYTES = 64 * 2 ^ 20
 local END_OF_SCOPE = "released at the end of its scope; return it from there, :keep() it or :persist() it"

@@ -10,7 +10,7 @@ local stacks = require("gpuhost.session.stacks")
 local tensor = require("gpuhost.tensor")
 
 local span = {}
-local is_tensor, is_list = tensor.is_tensor, tensor.is_list
+local is_tensor, is_list, handle_of, min = tensor.is_tensor, tensor.is_list, tensor.handle, math.min
 
 ---@class gpuhost.Span
 ---@field name string
@@ -33,7 +33,7 @@ local handles = ffi.new("gh_tensor *[?]", MAX_SHAPES + 1) -- The last slot takes
 ---@return integer
 local function add_handles(value, count)
   if is_tensor(value) then
-    handles[math.min(count, MAX_SHAPES)] = tensor.handle(value)
+    handles[min(count, MAX_SHAPES)] = handle_of(value)
     return count + 1
   elseif is_list(value) then
     for _, item in ipairs(value) do
@@ -47,7 +47,7 @@ end
 ---@return integer
 function span.shapes(a, b, c, d, e)
   local count = add_handles(e, add_handles(d, add_handles(c, add_handles(b, add_handles(a, 0)))))
-  return (C.gh_op_shapes(handles, math.min(count, MAX_SHAPES)))
+  return (C.gh_op_shapes(handles, min(count, MAX_SHAPES)))
 end
 
 -- What each open span will restore. The tables are used again, so that a span makes no garbage.
