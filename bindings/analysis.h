@@ -6,8 +6,7 @@ typedef struct gh_usage gh_usage;
 
 enum { GH_WORK_COMPUTE, GH_WORK_COMMUNICATION, GH_WORK_COPY, GH_WORK_MEMSET, GH_WORK_KINDS };
 
-/* Idle time is that within the windows in which the device ran nothing at all. The rest is of selected work.
- */
+/* Idle time is that within the windows in which the device ran nothing. The rest is of selected work. */
 typedef struct gh_device_usage {
     int64_t device;
     int64_t kernel_count, kernel_ns, busy_ns, idle_ns;

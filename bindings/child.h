@@ -1,7 +1,6 @@
 /* One child process that stands in for this one: it gets the streams, the signal mask and the ignored signals
  * that this process was started with, and once each the signals that are sent to this process or to its
- * group. It dies if this process is killed.
- */
+ * group. It dies if this process is killed. */
 #pragma once
 #include "bindings/base.h"
 

@@ -3,8 +3,7 @@
 #include "bindings/base.h"
 
 /* Runs the statements in `sql` on a file that this process made and has closed, with `argument` as the text
- * of each statement's parameter, if it has one. A transaction that the statements leave open is rolled back.
- */
+ * of each statement's parameter, if it has one. A transaction that they leave open is rolled back. */
 gh_status gh_database_edit(const char *path, const char *sql, const char *argument);
 
 /* Has SQLite check every row of a run file, of any format, against the rules of schema.sql. Fails only if it

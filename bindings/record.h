@@ -1,5 +1,4 @@
-/* gpuhost record: runs another program with the injection library, and writes what it does into the open run.
- */
+/* gpuhost record: runs a program with the injection library, and writes what it does into the open run. */
 #pragma once
 #include "bindings/base.h"
 

@@ -38,6 +38,8 @@ gh_status gh_tensor_borrow(gh_device *device, void *data, gh_dtype dtype, int32_
                            const int64_t *stride, gh_tensor **out);
 /* Never fails, never calls a driver and accepts NULL, so it can serve as a finalizer. */
 void gh_tensor_release(gh_tensor *tensor);
+/* From true to false, releases share one reading of the clock. An allocation also ends that. */
+void gh_tensors_release_together(bool begins);
 
 bool gh_tensor_is_contiguous(const gh_tensor *tensor);
 /* Whether this handle alone refers to its storage and covers all of it in row-major order, and no other

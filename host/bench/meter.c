@@ -38,8 +38,7 @@ static gh_status flush(const gh_meter *meter, int64_t count)
     return GH_OK;
 }
 
-/* What was pinned is flushed at once, since the work may set that part aside again while a flush is queued.
- */
+/* What was pinned is flushed at once, as the work may set that part aside again while a flush is queued. */
 static gh_status unpin(gh_meter *meter)
 {
     int64_t found_bytes = 0;

@@ -52,9 +52,17 @@ static void expose_to_sanitizer(const gh_device *device, const gh_block *block, 
     }
 }
 
+static _Thread_local int64_t release_ns; /* or 0 */
+
+void gh_tensors_release_together(bool begins)
+{
+    release_ns = begins && gh_recorder_is_capturing() ? gh_clock_ns() : 0;
+}
+
 static void record(const gh_device *device, gh_event_kind kind, const gh_block *block)
 {
-    gh_record(&(gh_event){.time_ns = gh_clock_ns(),
+    release_ns = kind == GH_EVENT_FREE ? release_ns : 0;
+    gh_record(&(gh_event){.time_ns = release_ns ? release_ns : gh_clock_ns(),
                           .kind = kind,
                           .name = device->name,
                           .memory = {block->allocation_id, (int64_t)(uintptr_t)block->memory,

@@ -46,8 +46,7 @@ static gh_name intern_shapes(gh_tensor *const *tensors, int32_t count)
     return gh_name_intern(text);
 }
 
-/* Formatting and interning cost as much as a small kernel, so recent answers are cached by ranks and sizes.
- */
+/* Formatting and interning cost as much as a small kernel, so recent answers are cached. */
 gh_name gh_op_shapes(gh_tensor *const *tensors, int32_t count)
 {
     static _Thread_local struct {

@@ -1,5 +1,4 @@
-/* The script's part of a stack. Only the frames of scripts, their modules and the built-in models are kept.
- */
+/* The script's part of a stack. It has only the frames of scripts, their modules and built-in models. */
 #pragma once
 #include <lua.h>
 #include <stdbool.h>

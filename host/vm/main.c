@@ -15,8 +15,7 @@
 #include <stdlib.h>
 
 typedef struct command {
-    int count;
-    char **arguments;
+    char **arguments; /* up to a NULL */
     int exit_code;
 } command;
 
@@ -34,8 +33,10 @@ static lua_Alloc allocate_in_heap;
  * made by mistake, is refused and so becomes a Lua error. */
 static void *allocate(void *heap, void *block, size_t old_bytes, size_t new_bytes)
 {
+    if (new_bytes == 0 || new_bytes >= 16 << 20)
+        return allocate_in_heap(heap, block, old_bytes, new_bytes);
     void *made = allocate_in_heap(heap, block, old_bytes, new_bytes);
-    if (!made && new_bytes > 0 && new_bytes < 16 << 20)
+    if (!made)
         exit(fail("not enough memory"));
     return made;
 }
@@ -54,10 +55,10 @@ static int run_command(lua_State *lua)
     lua_pushstring(lua, "gpuhost.cli");
     lua_call(lua, 1, 1);
     lua_getfield(lua, -1, "main");
-    lua_createtable(lua, given->count, 0);
-    for (int i = 1; i < given->count; i++) {
+    lua_newtable(lua);
+    for (int i = 0; given->arguments[i]; i++) {
         lua_pushstring(lua, given->arguments[i]);
-        lua_rawseti(lua, -2, i);
+        lua_rawseti(lua, -2, i + 1);
     }
     lua_call(lua, 1, 1);
     given->exit_code = (int)lua_tointeger(lua, -1);
@@ -77,7 +78,7 @@ int main(int count, char **arguments)
     lua_State *lua = luaL_newstate();
     if (!lua || !gh_signals_install() || !gh_crash_install())
         return fail("not enough memory to start");
-    command given = {count, arguments, 1};
+    command given = {arguments + (count > 0), 1};
     if (lua_cpcall(lua, run_command, &given) != 0)
         return fail(lua_isstring(lua, -1) ? lua_tostring(lua, -1) : "unknown error");
     lua_close(lua);

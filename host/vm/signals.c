@@ -17,8 +17,7 @@
 #include <unistd.h>
 
 enum { TICK_NS = 25000000, GRACE_TICKS = 40, PATIENCE_TICKS = 80 };
-/* Launchers and timeout deliver one signal twice, so a SIGINT this soon after the first is no second Ctrl-C.
- */
+/* Launchers and timeout deliver one signal twice, so a SIGINT this soon after one is no second Ctrl-C. */
 enum { ECHO_TICKS = 8 };
 
 static sem_t signalled;

@@ -13,6 +13,28 @@ local function growth(fn)
 end
 
 describe("a scope", function()
+  it("frees its tensors at one time, after their last use and before any later event", function()
+    local folder = t.folder()
+    finally(function()
+      folder:remove()
+    end)
+    folder:script(
+      "s.lua",
+      [[gh.trace.start()
+      local kept = gh.ones({ 3 })
+      gh.scope(function() local _ = gh.ones({ 1 }) + gh.ones({ 2 }) end)
+      gh.mark("after")
+      kept:free()]]
+    )
+    folder:ok("gpuhost run s.lua -d cpu -o run.sqlite")
+    local query = "SELECT count(*) AS n, end_ns > (SELECT max(end_ns) FROM ops) AS is_after_use,"
+      .. " end_ns > (SELECT time_ns FROM marks) AS is_after_mark FROM allocations GROUP BY end_ns ORDER BY end_ns"
+    assert.same(
+      { { n = 3, is_after_use = 1, is_after_mark = 0 }, { n = 1, is_after_use = 1, is_after_mark = 1 } },
+      folder:json(("gpuhost sql run.sqlite '%s' --format json"):format(query))
+    )
+  end)
+
   it("releases what it made, except what is returned or kept", function()
     local kept, dropped, returned
     assert.equal(

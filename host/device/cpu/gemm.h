@@ -1,5 +1,4 @@
-/* Matrix products through oneDNN 2 or 3. They raise the shield of shield.h; the end of the launch lowers it.
- */
+/* Matrix products through oneDNN 2 or 3. They raise the shield of shield.h; the launch's end lowers it. */
 #pragma once
 #include "device/cpu/cpu.h"
 

@@ -42,8 +42,7 @@ void gh_cuda_function_unload(gh_gpu *gpu, gh_backend_function *function)
     free(function);
 }
 
-/* Static and dynamic shared memory together may pass 48 KiB only by request. Below it, asking does no harm.
- */
+/* Static plus dynamic shared memory may pass 48 KiB only by request. Below it, asking does no harm. */
 static gh_status allow_shared(gh_gpu *gpu, const gh_function_launch *launch)
 {
     gh_backend_function *function = launch->function;

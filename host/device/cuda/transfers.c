@@ -24,8 +24,7 @@ void gh_transfers_close(gh_gpu *gpu)
         gh_cu.pinned_deallocate(gpu->slabs[0].memory);
 }
 
-/* Room for a copy of at most a slab. One slab serves one stream, so that one event can tell when it is idle.
- */
+/* Room for a copy of at most a slab. One slab serves one stream, so that one event tells when it is idle. */
 static gh_status reserve(gh_gpu *gpu, CUstream stream, size_t size_bytes, char **room)
 {
     gh_slab *slab = &gpu->slabs[gpu->slab];

@@ -101,8 +101,7 @@ static void end_span(gh_timeline *timeline, thread_stack *stack, gh_site_kind ki
 }
 
 /* Ends a range that has others above it, which go on. The ended range counts them as its children until now.
- * Its parent will count the lowest of them in full, and so counts the ended range only until that one began.
- */
+ * Its parent counts the lowest of them in full, so it counts the ended range only until that began. */
 static void end_range_below(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
 {
     if (event->above < 1 || (size_t)event->above >= stack->spans.count)

@@ -1,5 +1,4 @@
-/* Feeds the writer of spans (store/spans.h) from each thread's pushes and pops, and writes the other events.
- */
+/* Feeds the writer of spans (store/spans.h) from each thread's pushes and pops, and writes the rest. */
 #pragma once
 #include "store/live/launches.h"
 

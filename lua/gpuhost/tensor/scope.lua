@@ -178,7 +178,9 @@ function scope.leave(mark, own_depth, x, y, z)
   -- Most operators make only their result, and so run neither loop.
   local last = owned_count
   if last ~= mark + 1 or not owned[last].kept then
+    C.gh_tensors_release_together(last > mark + 1)
     last = scope.release_since(mark, END_OF_SCOPE)
+    C.gh_tensors_release_together(false)
   end
   depth, owned_count = depth - 1, mark
   if last > mark then

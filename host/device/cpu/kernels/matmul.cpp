@@ -85,8 +85,7 @@ struct Product {
         return {line_at(array, offset, 1).data, row_stride, column_stride};
     }
 
-    /* Puts a block of the addend where oneDNN will add to it: just before, so that it is still in the cache.
-     */
+    /* Puts a block of the addend where oneDNN will add to it: just before, so that it is still cached. */
     void seed(int64_t batch, int64_t row, int64_t rows, int64_t column, int64_t columns,
               int32_t threads) const
     {
