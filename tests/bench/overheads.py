@@ -143,7 +143,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         print(f"{'':<48}{'gpuhost':>10}{'peer':>10}{'ratio':>8}  aim")
-        compare_adds(build, args.rounds)
+        compare_adds(build, 2 * args.rounds + 1)  # They are short, and vary most.
         compare_ranges(build, args.rounds)
 
 
