@@ -28,12 +28,13 @@ end
 ---@param options gpuhost.ProgramOptions?
 ---@return file* pipe gives standard output and error, and then EXIT_MARK with the exit code, which popen would not
 function programs.start(words, options)
-  local line = { "exec 2>&1 </dev/null;" }
+  local line = { "exec 2>&1;" }
   for name, value in pairs(options and options.environment or {}) do
     line[#line + 1] = ("export %s;"):format(text.shell_word(name .. "=" .. value))
   end
   line = tables.join(
     line,
+    { ": |" }, -- No input, even in a root without /dev/null.
     tables.map(words, function(word)
       return ("'%s'"):format((word:gsub("'", "'\\''"))) -- Bare, A=b would be an assignment.
     end),

@@ -96,6 +96,7 @@ local function follow(pipe, checks, pending, finished)
       end
     end
   end
+  assert(has_begun or C.gh_interrupt_signal() ~= 0, "the self-test cannot start: " .. table.concat(stray, "; "))
 end
 
 ---@param result gpuhost.SelfResult
