@@ -175,7 +175,7 @@ static void cut(gh_block *block, int64_t size_bytes)
     gh_block *rest = block->size_bytes > size_bytes ? malloc(sizeof *rest) : NULL;
     if (!rest)
         return;
-    *rest = *block;
+    memcpy(rest, block, offsetof(gh_block, storage)); /* The later fields are set when they come into use. */
     rest->memory += size_bytes;
     rest->size_bytes -= size_bytes;
     rest->is_free = true;

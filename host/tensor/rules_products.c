@@ -122,11 +122,9 @@ static gh_status output_like(gh_plan *plan, int32_t index, const gh_array *like,
     layout.shape[CHANNEL] = channels;
     if (plan->outputs[index] || like->stride[HEAD] >= like->stride[POSITION])
         return gh_plan_output(plan, index, layout.dtype, 4, layout.shape);
-    GH_TRY(gh_shape_check(4, layout.shape));
     gh_array_move_axis(&layout, HEAD, POSITION);
-    layout = gh_array_row_major(layout.dtype, 4, layout.shape);
-    gh_array_move_axis(&layout, POSITION, HEAD);
-    GH_TRY(gh_tensor_create_as(plan->device, &layout, &plan->outputs[index]));
+    GH_TRY(gh_plan_output(plan, index, layout.dtype, 4, layout.shape));
+    gh_array_move_axis(&plan->outputs[index]->array, POSITION, HEAD);
     plan->launch.outputs[index] = plan->outputs[index]->array;
     return GH_OK;
 }

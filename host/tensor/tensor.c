@@ -8,32 +8,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-gh_status gh_tensor_create_as(gh_device *device, const gh_array *layout, gh_tensor **out)
-{
-    *out = NULL;
-    int64_t numel = gh_array_numel(layout);
-    gh_tensor *tensor = malloc(sizeof *tensor);
-    gh_block *block;
-    gh_status status = tensor ? gh_block_allocate(device, numel * gh_dtype_size(layout->dtype), &block)
-                              : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a tensor handle");
-    if (status != GH_OK) {
-        free(tensor);
-        return status;
-    }
-    block->storage = (gh_storage){.device = gh_device_retain(device), .block = block, .references = 1};
-    *tensor = (gh_tensor){*layout, numel, &block->storage};
-    tensor->array.data = block->memory;
-    *out = tensor;
-    return GH_OK;
-}
-
 gh_status gh_tensor_create(gh_device *device, gh_dtype dtype, int32_t rank, const int64_t *shape,
                            gh_tensor **out)
 {
     *out = NULL;
     GH_TRY(gh_shape_check(rank, shape));
-    gh_array layout = gh_array_row_major(dtype, rank, shape);
-    return gh_tensor_create_as(device, &layout, out);
+    int64_t numel = 1;
+    for (int32_t axis = 0; axis < rank; axis++)
+        numel *= shape[axis];
+    gh_block *block;
+    GH_TRY(gh_block_allocate(device, numel * gh_dtype_size(dtype), &block));
+    block->storage = (gh_storage){.device = gh_device_retain(device), .block = block, .references = 1};
+    gh_tensor *tensor = *out = &block->first_handle;
+    tensor->array = gh_array_row_major(dtype, rank, shape);
+    tensor->array.data = block->memory;
+    tensor->numel = numel;
+    tensor->storage = &block->storage;
+    return GH_OK;
 }
 
 gh_status gh_tensor_borrow(gh_device *device, void *data, gh_dtype dtype, int32_t rank, const int64_t *shape,
@@ -74,8 +65,11 @@ void gh_tensor_release(gh_tensor *tensor)
 {
     if (!tensor)
         return;
-    gh_storage_release(tensor->storage);
-    free(tensor);
+    gh_storage *storage = tensor->storage;
+    tensor->storage = NULL; /* So that a later use fails at once, even of a handle in a block. */
+    if (!storage->block || tensor != &storage->block->first_handle)
+        free(tensor);
+    gh_storage_release(storage);
 }
 
 void gh_storage_release(gh_storage *storage)

@@ -5,8 +5,5 @@
 /* Drops one reference. Never calls a driver, unless it was the last to an otherwise closed device. */
 void gh_storage_release(gh_storage *storage);
 
-/* Allocates storage for a dense array, whose axes may lie in any order. */
-gh_status gh_tensor_create_as(gh_device *device, const gh_array *layout, gh_tensor **out);
-
 /* A new handle to `array`, which lies in the storage of `base`. */
 gh_status gh_tensor_derive(const gh_tensor *base, const gh_array *array, gh_tensor **out);
