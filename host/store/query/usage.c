@@ -6,6 +6,7 @@
 #include "store/query/histogram.h"
 
 #include <sqlite3.h>
+#include <sys/param.h>
 
 enum { LONG_GAP_NS = 1000000 };
 
@@ -49,19 +50,10 @@ struct gh_usage {
     medians medians;
 };
 
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static int64_t time_at(sqlite3_stmt *row, int column)
 {
-    return larger(-far_ns, smaller(far_ns, sqlite3_column_int64(row, column)));
+    int64_t time_ns = sqlite3_column_int64(row, column);
+    return MAX(-far_ns, MIN(far_ns, time_ns));
 }
 
 static int longest_first(const void *left, const void *right)
@@ -90,12 +82,8 @@ static void add_idle(gh_usage *usage, const work *next)
     int64_t from_ns = now->any_until_ns, to_ns = next ? next->start_ns : far_ns;
     for (; from_ns < to_ns && now->next_window < usage->windows.count; now->next_window++) {
         window around = usage->windows.items[now->next_window];
-        gh_gap gap = {now->usage.device,
-                      larger(from_ns, around.start_ns),
-                      smaller(to_ns, around.end_ns),
-                      now->last_key,
-                      next ? next->key : 0,
-                      false};
+        gh_gap gap = {now->usage.device, MAX(from_ns, around.start_ns), MIN(to_ns, around.end_ns),
+                      now->last_key,     next ? next->key : 0,          false};
         int64_t idle_ns = gap.end_ns - gap.start_ns;
         if (idle_ns > 0) {
             gap.was_queued = next && next->has_launch && next->launch_end_ns <= gap.start_ns;
@@ -156,7 +144,7 @@ static int64_t join_stream(gh_usage *usage, const work *item)
         return -far_ns;
     }
     int64_t until_ns = usage->stream_until_ns.items[id - 1];
-    usage->stream_until_ns.items[id - 1] = larger(until_ns, item->end_ns);
+    usage->stream_until_ns.items[id - 1] = MAX(until_ns, item->end_ns);
     return until_ns;
 }
 
@@ -166,13 +154,13 @@ static void add_kernel(gh_usage *usage, const work *item, int64_t stream_until_n
 {
     device_state *now = &usage->now;
     now->usage.kernel_count++;
-    now->usage.kernel_ns = smaller(far_ns, now->usage.kernel_ns + (item->end_ns - item->start_ns));
+    now->usage.kernel_ns = MIN(far_ns, now->usage.kernel_ns + (item->end_ns - item->start_ns));
     gh_histogram_add(&now->medians.kernel, item->end_ns - item->start_ns);
     gh_histogram_add(&usage->medians.kernel, item->end_ns - item->start_ns);
     if (!item->has_launch || item->launch_start_ns > item->start_ns)
         return;
     if (stream_until_ns > item->launch_start_ns) {
-        int64_t queue_ns = smaller(stream_until_ns, item->start_ns) - item->launch_start_ns;
+        int64_t queue_ns = MIN(stream_until_ns, item->start_ns) - item->launch_start_ns;
         now->usage.queued_count++;
         gh_histogram_add(&now->medians.queue, queue_ns);
         gh_histogram_add(&usage->medians.queue, queue_ns);
@@ -186,7 +174,7 @@ static void add_kernel(gh_usage *usage, const work *item, int64_t stream_until_n
 /* How much of the work lies after `covered_ns` and before `limit_ns`. */
 static int64_t fresh_ns(const work *item, int64_t covered_ns, int64_t limit_ns)
 {
-    return larger(0, smaller(item->end_ns, limit_ns) - larger(item->start_ns, covered_ns));
+    return MAX(0, MIN(item->end_ns, limit_ns) - MAX(item->start_ns, covered_ns));
 }
 
 static void add_selected(device_state *now, const work *item)
@@ -204,8 +192,8 @@ static void add_selected(device_state *now, const work *item)
         now->usage.copy_overlap_ns += hidden_ns;
     }
     now->usage.busy_ns += fresh_ns(item, now->selected_until_ns, far_ns);
-    now->selected_until_ns = larger(now->selected_until_ns, item->end_ns);
-    *until_ns = larger(*until_ns, item->end_ns);
+    now->selected_until_ns = MAX(now->selected_until_ns, item->end_ns);
+    *until_ns = MAX(*until_ns, item->end_ns);
 }
 
 static void add_work(gh_usage *usage, const work *item)
@@ -222,7 +210,7 @@ static void add_work(gh_usage *usage, const work *item)
         now->usage.copy_overlap_ns += fresh_ns(item, now->any_compute_until_ns, until_ns[GH_WORK_COPY]);
         now->usage.communication_overlap_ns +=
             fresh_ns(item, now->any_compute_until_ns, until_ns[GH_WORK_COMMUNICATION]);
-        now->any_compute_until_ns = larger(now->any_compute_until_ns, item->end_ns);
+        now->any_compute_until_ns = MAX(now->any_compute_until_ns, item->end_ns);
     }
     if (item->end_ns >= now->any_until_ns) {
         now->any_until_ns = item->end_ns;
@@ -247,7 +235,8 @@ static bool is_in_a_window(const gh_usage *usage, int64_t start_ns, int64_t end_
 static work work_at(sqlite3_stmt *row)
 {
     work item = {.device = sqlite3_column_int64(row, 0), .start_ns = time_at(row, 1)};
-    item.end_ns = larger(item.start_ns, time_at(row, 2));
+    int64_t end_ns = time_at(row, 2);
+    item.end_ns = MAX(item.start_ns, end_ns);
     item.key = sqlite3_column_int64(row, 3);
     item.kind = (unsigned)sqlite3_column_int(row, 4) % GH_WORK_KINDS;
     item.is_selected = sqlite3_column_int(row, 5);
@@ -267,7 +256,7 @@ static gh_status read_windows(gh_usage *usage, gh_query *query)
         window next = {time_at((sqlite3_stmt *)query, 0), time_at((sqlite3_stmt *)query, 1)};
         window *last = usage->windows.count ? &usage->windows.items[usage->windows.count - 1] : NULL;
         if (last && next.start_ns <= last->end_ns)
-            last->end_ns = larger(last->end_ns, next.end_ns);
+            last->end_ns = MAX(last->end_ns, next.end_ns);
         else if (next.end_ns > next.start_ns)
             usage->out_of_memory |= !GH_LIST_APPEND(usage->windows, next);
     }
@@ -304,7 +293,7 @@ gh_status gh_usage_measure(gh_query *windows, gh_query *work_query, int32_t max_
     gh_usage *usage = calloc(1, sizeof *usage);
     if (!usage)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory to analyse the timeline");
-    usage->max_gaps = (size_t)larger(0, max_gaps);
+    usage->max_gaps = (size_t)MAX(0, max_gaps);
     gh_status status = read_windows(usage, windows);
     if (status == GH_OK)
         status = read_work(usage, work_query, selects_by_time);
