@@ -13,17 +13,14 @@ gh_status gh_tensor_create(gh_device *device, gh_dtype dtype, int32_t rank, cons
 {
     *out = NULL;
     GH_TRY(gh_shape_check(rank, shape));
-    int64_t numel = 1;
-    for (int32_t axis = 0; axis < rank; axis++)
-        numel *= shape[axis];
+    gh_array layout = gh_array_row_major(dtype, rank, shape);
+    int64_t numel = gh_array_numel(&layout);
     gh_block *block;
     GH_TRY(gh_block_allocate(device, numel * gh_dtype_size(dtype), &block));
     block->storage = (gh_storage){.device = gh_device_retain(device), .block = block, .references = 1};
-    gh_tensor *tensor = *out = &block->first_handle;
-    tensor->array = gh_array_row_major(dtype, rank, shape);
-    tensor->array.data = block->memory;
-    tensor->numel = numel;
-    tensor->storage = &block->storage;
+    block->first_handle = (gh_tensor){layout, numel, &block->storage};
+    block->first_handle.array.data = block->memory;
+    *out = &block->first_handle;
     return GH_OK;
 }
 
