@@ -1,13 +1,18 @@
 #include "store/run_file.h"
 
+#include "base/list.h"
 #include "base/status.h"
 #include "store/format.h"
 #include "store/placing.h"
 #include "store/time_functions.h"
 
+#include <aio.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { END_ALLOCATION, NAME, METRIC, COUNTER, SOURCE, READ_SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
 
@@ -53,10 +58,10 @@ struct gh_run_file {
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENT_COUNT];
     batch batches[TABLE_COUNT];
-    uint8_t *name_is_stored; /* indexed by name */
-    size_t name_capacity;
+    GH_LIST(bool) name_is_stored; /* indexed by name */
     bool has_log;
-    char failure[256]; /* empty while all is well */
+    struct aiocb log_sync; /* Its descriptor is not SQLite's, which therefore still sees any failure. */
+    char failure[256];     /* empty while all is well */
     char path[];
 };
 
@@ -102,19 +107,13 @@ static int64_t store_name(gh_run_file *file, gh_name name)
 {
     if (name == 0)
         return GH_NULL;
-    if (name >= file->name_capacity) {
-        size_t capacity = 2 * (size_t)name;
-        uint8_t *grown = realloc(file->name_is_stored, capacity);
-        if (!grown) {
+    while (file->name_is_stored.count <= name)
+        if (!GH_LIST_APPEND(file->name_is_stored, false)) {
             check(file, SQLITE_NOMEM);
             return GH_NULL;
         }
-        memset(grown + file->name_capacity, 0, capacity - file->name_capacity);
-        file->name_is_stored = grown;
-        file->name_capacity = capacity;
-    }
-    if (!file->name_is_stored[name]) {
-        file->name_is_stored[name] = true;
+    if (!file->name_is_stored.items[name]) {
+        file->name_is_stored.items[name] = true;
         sqlite3_bind_int64(file->statements[NAME], 1, name);
         check(file, sqlite3_bind_text(file->statements[NAME], 2, gh_name_text(name), -1, SQLITE_STATIC));
         run_statement(file, file->statements[NAME]);
@@ -281,7 +280,18 @@ gh_status gh_run_file_status(const gh_run_file *file)
 void gh_run_file_skip_journal(gh_run_file *file)
 {
     execute(file, "PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF");
+    close(file->log_sync.aio_fildes);
     file->has_log = false;
+}
+
+/* A checkpoint waits for the disk to take the log. After a large commit, that begins in the background. */
+static void start_log_sync(gh_run_file *file)
+{
+    enum { LARGE_COMMIT_PAGES = 128 };
+    int pages = 0, unused;
+    sqlite3_db_status(file->db, SQLITE_DBSTATUS_CACHE_WRITE, &pages, &unused, true);
+    if (pages >= LARGE_COMMIT_PAGES && aio_error(&file->log_sync) != EINPROGRESS)
+        aio_fsync(O_DSYNC, &file->log_sync);
 }
 
 gh_status gh_run_file_commit(gh_run_file *file)
@@ -290,6 +300,8 @@ gh_status gh_run_file_commit(gh_run_file *file)
         write_batch(file, &file->batches[i]);
     if (file->db && !sqlite3_get_autocommit(file->db))
         execute(file, "COMMIT");
+    if (file->has_log)
+        start_log_sync(file);
     return gh_run_file_status(file);
 }
 
@@ -310,6 +322,9 @@ static void try_to_note_failure(gh_run_file *file)
 /* The logs under the file's old name may be another run's by now, so they are left alone. */
 static void end_log(gh_run_file *file)
 {
+    while (aio_error(&file->log_sync) == EINPROGRESS)
+        aio_suspend(&(const struct aiocb *){&file->log_sync}, 1, NULL);
+    close(file->log_sync.aio_fildes);
     int has_moved = false;
     sqlite3_file_control(file->db, NULL, SQLITE_FCNTL_HAS_MOVED, &has_moved);
     if (file->failure[0])
@@ -344,17 +359,13 @@ gh_status gh_run_file_close(gh_run_file *file)
 {
     if (gh_run_file_commit(file) == GH_OK)
         add_summaries(file);
-    for (int i = 0; i < STATEMENT_COUNT; i++)
-        sqlite3_finalize(file->statements[i]);
-    for (int i = 0; i < TABLE_COUNT; i++) {
-        sqlite3_finalize(file->batches[i].one_row.statement);
-        sqlite3_finalize(file->batches[i].all_rows.statement);
-    }
+    while (file->db && sqlite3_next_stmt(file->db, NULL))
+        sqlite3_finalize(sqlite3_next_stmt(file->db, NULL));
     if (file->has_log)
         end_log(file);
     gh_status status = gh_run_file_status(file);
     sqlite3_close(file->db);
-    free(file->name_is_stored);
+    free(file->name_is_stored.items);
     free(file);
     return status;
 }
@@ -430,6 +441,9 @@ gh_status gh_run_file_create(const char *path, bool replace, gh_run_file **out)
         return status;
     }
     file->has_log = true;
+    const char *log_path = sqlite3_filename_wal(sqlite3_db_filename(file->db, "main"));
+    file->log_sync = (struct aiocb){.aio_fildes = open(log_path, O_WRONLY | O_CLOEXEC),
+                                    .aio_sigevent.sigev_notify = SIGEV_NONE};
     *out = file;
     return GH_OK;
 }
