@@ -36,11 +36,11 @@ add_custom_command(OUTPUT "${declarations}"
   DEPENDS ${binding_headers} cmake/Declarations.cmake VERBATIM)
 
 file(GLOB_RECURSE embedded_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
-  lua/*.lua lua/*.html lua/*.css lua/*.js lua/*.sql scripts/*.lua host/store/sql/*.sql
+  lua/*.lua lua/*.html lua/*.css lua/*.js lua/*.sql scripts/*.lua host/store/sql/*.sql host/inject/python/*.py
   host/device/simt/*.hpp host/device/simt/*.cuh host/device/simt/checks.cpp host/device/simt/kernel.cpp)
 set(manifest "declarations.h|${declarations}\nlua/argparse.lua|${ARGPARSE_FILE}\n")
 foreach(source IN LISTS embedded_sources)
-  string(REGEX REPLACE "^host/(store|device)/" "" path "${source}")
+  string(REGEX REPLACE "^host/(store|device|inject)/" "" path "${source}")
   string(APPEND manifest "${path}|${PROJECT_SOURCE_DIR}/${source}\n")
 endforeach()
 include(cmake/Injection.cmake)

@@ -6,7 +6,7 @@ endif()
 
 set(injection_target injection)
 file(GLOB injection_sources CONFIGURE_DEPENDS host/inject/*.c host/trace/cupti/*.c)
-foreach(name base/clock base/intern base/names base/nvidia_library base/stack base/status
+foreach(name base/clock base/intern base/names base/nvidia_library base/stack base/status base/torch_names
         trace/annotations trace/domains trace/nvtx trace/recorder trace/unwind)
   list(APPEND injection_sources host/${name}.c)
 endforeach()

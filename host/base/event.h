@@ -16,6 +16,7 @@ typedef enum gh_event_kind {
     GH_EVENT_MARK,
     GH_EVENT_OP_BEGIN,
     GH_EVENT_OP_END,
+    GH_EVENT_TORCH_OP,   /* an operator of a recorded PyTorch program begins; a pop ends it */
     GH_EVENT_KERNEL,     /* ran on the recording thread, from time_ns to kernel.end_ns */
     GH_EVENT_API_CALL,   /* a call into a GPU's API begins; its activities come later */
     GH_EVENT_LAUNCHED,   /* that call has queued work, for which activities are now awaited */
@@ -47,6 +48,10 @@ typedef struct gh_event {
             int64_t id, forward_id;
             gh_name shapes, source;
         } op;
+        struct {
+            int64_t sequence; /* as in base/torch_names.h */
+            gh_name shapes;
+        } torch_op;
         gh_cost cost; /* OP_END, COST and GRAPH_NODE */
         struct {
             int64_t end_ns;
@@ -82,6 +87,8 @@ typedef enum gh_activity_kind {
     GH_ACTIVITY_OVERHEAD,
     GH_ACTIVITY_DROPPED,    /* `amount` records were thrown away at their source */
     GH_ACTIVITY_CLOCK_STEP, /* the source's clock jumped by `amount` nanoseconds */
+    GH_ACTIVITY_UNFINISHED, /* a kernel or a transfer that was still to run when its program exited */
+    GH_ACTIVITY_FAILURE,    /* the source has stopped for good, and `name` says why */
 } gh_activity_kind;
 
 #define GH_RANGE_SEPARATOR "\x1f"
@@ -98,7 +105,7 @@ typedef struct gh_activity {
     int32_t grid[3], block[3], registers;
     int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
     /* For a graph whose nodes were not listed: the ranges pushed during its capture that were open around the
-     * node, outermost first, each followed by GH_RANGE_SEPARATOR. */
+     * node, outermost first, each followed by GH_RANGE_SEPARATOR. Operators among them have GH_OPERATOR_MARK. */
     gh_name node_ranges;
     bool is_timed;
 } gh_activity;

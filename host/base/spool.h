@@ -6,6 +6,7 @@
  * program. */
 #pragma once
 #include "base/ring.h"
+#include "bindings/record.h"
 
 /* Beside the library and the spool files, whose names sort by age. */
 #define GH_SPOOL_SETTINGS "settings"
@@ -14,9 +15,13 @@
 /* Whoever empties a spool commits this often. */
 enum { GH_COMMIT_PERIOD_NS = 500 * 1000 * 1000 };
 
+/* Everyone maps this file, and gpuhost record holds a flock on it. */
 typedef struct gh_spool_settings {
+    gh_record_options options;
     int32_t driver_version; /* 0 if unknown */
-    bool waits_for_window, keeps_stacks;
+    int32_t recorder;       /* its process */
+    atomic_uint switches;   /* for GH_WINDOW_SWITCHED: odd while the window is to be open */
+    atomic_uint settled;    /* the last count of switches that has taken effect, in the run file too */
 } gh_spool_settings;
 
 typedef struct gh_spool_header {
@@ -25,6 +30,8 @@ typedef struct gh_spool_header {
     atomic_int error;             /* the errno that stopped the writing */
     atomic_bool owes_gpu_work;    /* CUPTI may hold records, which only a normal exit gets out */
     atomic_int_least64_t dropped; /* events of threads that got no ring */
+    atomic_int_least64_t step_count; /* that PyTorch has made, in or out of windows */
+    atomic_bool has_torch, has_own_profiler;
 } gh_spool_header;
 
 typedef enum gh_spool_kind {
@@ -35,6 +42,8 @@ typedef enum gh_spool_kind {
     GH_SPOOL_ACTIVITY,    /* a gh_activity */
     GH_SPOOL_THREAD_NAME, /* `id` is the name */
     GH_SPOOL_NO_GPU,      /* `id` is the reason that kernels are not recorded */
+    GH_SPOOL_NO_OPERATORS, /* `id` is the reason that PyTorch's operators are not */
+    GH_SPOOL_VISIBLE_GPUS, /* `id` is CUDA_VISIBLE_DEVICES, as the driver found it */
 } gh_spool_kind;
 
 /* Records follow the header, each with its payload, padded to 8 bytes. */

@@ -1,7 +1,6 @@
-/* A program's use of CUDA: the collector, the window of cudaProfilerStart and cudaProfilerStop, and the
- * ranges around the nodes of captured graphs. */
+/* A program's use of CUDA: the collector, which calls lie in a window, and the ranges around the nodes of
+ * captured graphs. */
 #include "base/list.h"
-#include "bindings/trace.h"
 #include "inject/injection.h"
 #include "inject/spool_writer.h"
 #include "trace/cupti/collector.h"
@@ -13,17 +12,19 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* The calls whose correlation ids lie between those that opened and closed it. */
+/* The correlation ids of the first and the last call in a window. */
 typedef struct window {
-    uint32_t opened_by, closed_by;
+    uint32_t first, last;
 } window;
 
 static struct {
     pthread_mutex_t switching; /* for starting and stopping, which call CUPTI */
     atomic_int process;        /* that attached; a forked child must not call CUPTI, which would hang */
-    bool has_tried_collecting, is_collecting;
+    atomic_bool is_wanted;
+    bool is_attached, has_tried_collecting, is_collecting;
     pthread_mutex_t windows_lock;
-    GH_LIST(window) windows;
+    GH_LIST(window) windows;  /* that have closed */
+    atomic_uint first, last;  /* of the open one; 0 until it has a call */
     atomic_int capture_count; /* of graphs, in progress */
 } cuda = {.switching = PTHREAD_MUTEX_INITIALIZER, .windows_lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -45,12 +46,10 @@ static void stop_collecting(void)
     pthread_mutex_unlock(&cuda.switching);
 }
 
-/* It goes on until the program exits, since work launched in a window may finish long after. The threads that
- * it starts must take none of the program's signals. */
+/* Between windows the collector only pauses, since work launched in one may finish long after. The threads
+ * that it starts must take none of the program's signals. */
 static void start_collecting(void)
 {
-    if (cuda.has_tried_collecting)
-        return;
     sigset_t all, original;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &original);
@@ -64,46 +63,63 @@ static void start_collecting(void)
         gh_spool_note(GH_SPOOL_NO_GPU, 0, gh_last_error());
 }
 
-/* Both the runtime's call and the driver's inside it come here. */
-static void switch_window(bool opens, uint32_t correlation)
+/* Needs the lock `switching`. */
+static void follow_window(void)
 {
-    if (!gh_injection_settings.waits_for_window || cuda.process != getpid())
+    if (cuda.is_collecting)
+        gh_collector_pause(!cuda.is_wanted);
+    else if (cuda.is_wanted && cuda.is_attached && !cuda.has_tried_collecting)
+        start_collecting();
+}
+
+void gh_injection_collect(bool is_wanted)
+{
+    cuda.is_wanted = is_wanted;
+    if (cuda.process != getpid())
         return;
     pthread_mutex_lock(&cuda.switching);
-    if (opens != gh_recorder_is_capturing()) {
-        if (opens)
-            start_collecting();
-        pthread_mutex_lock(&cuda.windows_lock);
-        bool has_room = !opens || GH_LIST_APPEND(cuda.windows, ((window){correlation, UINT32_MAX}));
-        if (!opens)
-            cuda.windows.items[cuda.windows.count - 1].closed_by = correlation;
-        pthread_mutex_unlock(&cuda.windows_lock);
-        if (!opens)
-            gh_capture_stop();
-        else if (has_room)
-            gh_capture_start();
-    }
+    follow_window();
     pthread_mutex_unlock(&cuda.switching);
+
+    pthread_mutex_lock(&cuda.windows_lock);
+    if (cuda.first && GH_LIST_APPEND(cuda.windows, ((window){cuda.first, cuda.last})))
+        cuda.first = cuda.last = 0;
+    pthread_mutex_unlock(&cuda.windows_lock);
+}
+
+static void widen_window(uint32_t correlation)
+{
+    unsigned first = cuda.first, last = cuda.last;
+    while ((!first || correlation < first) && !atomic_compare_exchange_weak(&cuda.first, &first, correlation))
+        continue;
+    while (correlation > last && !atomic_compare_exchange_weak(&cuda.last, &last, correlation))
+        continue;
 }
 
 static bool lies_in_window(const gh_activity *activity)
 {
-    if (activity->correlation == 0)
+    uint32_t id = activity->correlation;
+    if (id == 0)
         return activity->kind != GH_ACTIVITY_OVERHEAD || gh_recorder_is_capturing();
     pthread_mutex_lock(&cuda.windows_lock);
     size_t opened = cuda.windows.count;
-    while (opened > 0 && cuda.windows.items[opened - 1].opened_by >= activity->correlation)
+    while (opened > 0 && cuda.windows.items[opened - 1].first > id)
         opened--;
-    bool is_inside = opened > 0 && activity->correlation < cuda.windows.items[opened - 1].closed_by;
+    bool is_inside = (id >= cuda.first && id <= cuda.last) || (opened > 0 && id <= cuda.windows.items[opened - 1].last);
     pthread_mutex_unlock(&cuda.windows_lock);
     return is_inside;
+}
+
+static bool has_windows(void)
+{
+    return gh_injection_settings->options.window != GH_WINDOW_WHOLE;
 }
 
 gh_status gh_injection_write_activities(void *unused, const gh_activity *activities, size_t count)
 {
     gh_status status = GH_OK;
     for (size_t i = 0; i < count && status == GH_OK; i++)
-        if (!gh_injection_settings.waits_for_window || lies_in_window(&activities[i]))
+        if (!has_windows() || lies_in_window(&activities[i]))
             status = gh_spool_write_activity(&activities[i]);
     return status;
 }
@@ -117,11 +133,18 @@ static void switch_capture(bool is_on)
 
 #define IS_CALL(name, start) (strncmp(name, start, sizeof(start) - 1) == 0)
 
+/* Both the runtime's call and the driver's inside it come here. */
 static void on_call(const char *name, bool is_entry, uint32_t correlation)
 {
-    if (is_entry ? IS_CALL(name, "ProfilerStop") : IS_CALL(name, "ProfilerStart"))
-        switch_window(!is_entry, correlation);
-    else if (is_entry ? IS_CALL(name, "StreamEndCapture") : IS_CALL(name, "StreamBeginCapture"))
+    if (IS_CALL(name, "Profiler")) {
+        if (gh_injection_settings->options.window == GH_WINDOW_PROFILER_CALLS && cuda.process == getpid() &&
+            (is_entry ? IS_CALL(name, "ProfilerStop") : IS_CALL(name, "ProfilerStart")))
+            gh_window_switch(!is_entry);
+        return;
+    }
+    if (is_entry && has_windows() && gh_recorder_is_capturing())
+        widen_window(correlation);
+    if (is_entry ? IS_CALL(name, "StreamEndCapture") : IS_CALL(name, "StreamBeginCapture"))
         switch_capture(!is_entry);
 }
 
@@ -148,13 +171,16 @@ GH_ENTRY_POINT int InitializeInjection(void)
     int none = 0;
     if (!gh_injection_start() || !atomic_compare_exchange_strong(&cuda.process, &none, getpid()))
         return 1;
-    gh_unwind_enable(gh_injection_settings.keeps_stacks);
+    gh_unwind_enable(gh_injection_settings->options.keeps_stacks);
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible)
+        gh_spool_note(GH_SPOOL_VISIBLE_GPUS, 0, visible);
     pthread_mutex_lock(&cuda.switching);
     gh_call_watcher watcher = {on_call, ranges_of_node};
-    if (gh_collector_attach_injected(gh_injection_settings.driver_version, watcher) != GH_OK)
+    cuda.is_attached = gh_collector_attach_injected(gh_injection_settings->driver_version, watcher) == GH_OK;
+    if (!cuda.is_attached)
         gh_spool_note(GH_SPOOL_NO_GPU, 0, gh_last_error());
-    else if (!gh_injection_settings.waits_for_window)
-        start_collecting();
+    follow_window();
     pthread_mutex_unlock(&cuda.switching);
     return 1;
 }

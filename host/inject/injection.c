@@ -1,21 +1,23 @@
 #include "inject/injection.h"
 
 #include "base/names.h"
-#include "bindings/trace.h"
 #include "inject/spool_writer.h"
 #include "trace/recorder.h"
 #include "trace/unwind.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 typedef enum state { NOT_STARTED, RECORDING, UNABLE } state;
 
-gh_spool_settings gh_injection_settings;
+const gh_spool_settings *gh_injection_settings;
 
 static _Atomic(state) current;
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
@@ -52,12 +54,12 @@ __attribute__((constructor)) static void on_load(void)
         snprintf(folder, sizeof folder, "%.*s", (int)(slash - library.dli_fname), library.dli_fname);
     char path[sizeof folder + sizeof GH_SPOOL_SETTINGS];
     snprintf(path, sizeof path, "%s/" GH_SPOOL_SETTINGS, folder);
-    FILE *file = slash ? fopen(path, "rbe") : NULL;
-    if (!file || fread(&gh_injection_settings, sizeof gh_injection_settings, 1, file) != 1 ||
-        pthread_atfork(before_fork, after_fork, in_child) != 0)
+    int descriptor = slash ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    gh_injection_settings = mmap(NULL, sizeof *gh_injection_settings, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (gh_injection_settings == MAP_FAILED || pthread_atfork(before_fork, after_fork, in_child) != 0)
         current = UNABLE;
-    if (file)
-        fclose(file);
+    if (descriptor >= 0)
+        close(descriptor);
 }
 
 static state start(void)
@@ -66,8 +68,7 @@ static state start(void)
         return UNABLE;
     gh_recorder_attach((gh_sink){.write = gh_spool_write, .write_activities = gh_injection_write_activities},
                        &(gh_ring_source){gh_spool_take_ring, gh_spool_give_back_ring});
-    if (!gh_injection_settings.waits_for_window)
-        gh_capture_start(); /* The spool's header tells of a failure. */
+    gh_window_begin();
     return RECORDING;
 }
 

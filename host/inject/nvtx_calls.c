@@ -96,8 +96,10 @@ static gh_name name_of(nvtxDomainHandle_t handle, const char *text)
 
 static int push(nvtxDomainHandle_t domain, const char *text)
 {
-    return gh_injection_start() ? gh_domain_push(domain_of(domain), name_of(domain, text))
-                                : NVTX_NO_PUSH_POP_TRACKING;
+    int level = NVTX_NO_PUSH_POP_TRACKING;
+    if (!gh_injection_start() || (!domain && text && gh_injection_push_torch(text, &level)))
+        return level;
+    return gh_domain_push(domain_of(domain), name_of(domain, text));
 }
 
 static int pop_in(nvtxDomainHandle_t domain)
@@ -146,7 +148,12 @@ DEFINE_FORMS(int, push, return )
 DEFINE_FORMS(nvtxRangeId_t, start, return )
 DEFINE_FORMS(void, mark, )
 
-static int pop(void)
+int gh_injection_push(const char *text)
+{
+    return push_a(text);
+}
+
+int gh_injection_pop(void)
 {
     return pop_in(NULL);
 }
@@ -206,7 +213,7 @@ static const NvtxFunctionPointer core[NVTX_CBID_CORE_SIZE] = {
     HOOK(CORE, RangePushA, push_a),
     HOOK(CORE, RangePushW, push_w),
     HOOK(CORE, RangePushEx, push_ex),
-    HOOK(CORE, RangePop, pop),
+    HOOK(CORE, RangePop, gh_injection_pop),
     HOOK(CORE, NameOsThreadA, name_thread_a),
     HOOK(CORE, NameOsThreadW, name_thread_w),
 };
@@ -246,5 +253,63 @@ GH_ENTRY_POINT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_
         !fill(callbacks, NVTX_CB_MODULE_CORE, core, NVTX_CBID_CORE_SIZE))
         return 0;
     fill(callbacks, NVTX_CB_MODULE_CORE2, core2, NVTX_CBID_CORE2_SIZE);
+    return 1;
+}
+
+/* NVTX's extension for payloads, whose header only the newest toolkits have. NCCL pushes a range in the usual
+ * way, and pops it through this. A name that lies in a payload is not read. */
+enum { PAYLOAD_MODULE = 2, OLDEST_PAYLOADS = 0x0103, NEWEST_PAYLOADS = 0x0104 };
+
+typedef struct extension_module {
+    uint16_t nvtx_version, size_bytes, id, compatibility;
+    size_t segment_count;
+    struct {
+        size_t id, slot_count;
+        intptr_t *slots;
+    } * segments;
+} extension_module;
+
+static void mark_payload(nvtxDomainHandle_t domain, const void *payloads, size_t count)
+{
+    mark(domain, NULL);
+}
+
+static int push_payload(nvtxDomainHandle_t domain, const void *payloads, size_t count)
+{
+    return push(domain, NULL);
+}
+
+static int pop_payload(nvtxDomainHandle_t domain, const void *payloads, size_t count)
+{
+    return pop_in(domain);
+}
+
+static nvtxRangeId_t start_payload(nvtxDomainHandle_t domain, const void *payloads, size_t count)
+{
+    return start(domain, NULL);
+}
+
+static void end_payload(nvtxDomainHandle_t domain, nvtxRangeId_t id, const void *payloads, size_t count)
+{
+    end(id);
+}
+
+static uint8_t is_domain_enabled(nvtxDomainHandle_t domain)
+{
+    return true;
+}
+
+/* NVTX may unload a library that returns 0, so an extension that we do not know just gets no functions. */
+GH_ENTRY_POINT int InitializeInjectionNvtxExtension(extension_module *module)
+{
+    const intptr_t hooks[] = {
+        [2] = (intptr_t)mark_payload,  [3] = (intptr_t)push_payload, [4] = (intptr_t)pop_payload,
+        [5] = (intptr_t)start_payload, [6] = (intptr_t)end_payload,  [7] = (intptr_t)is_domain_enabled};
+    if (module->id != PAYLOAD_MODULE || module->compatibility < OLDEST_PAYLOADS ||
+        module->compatibility > NEWEST_PAYLOADS || module->segment_count == 0)
+        return 1;
+    for (size_t i = 0; i < sizeof hooks / sizeof *hooks && i < module->segments->slot_count; i++)
+        if (hooks[i])
+            module->segments->slots[i] = hooks[i];
     return 1;
 }

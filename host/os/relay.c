@@ -46,7 +46,13 @@ static struct {
     int witness_line; /* a socket, or -1 once the witness has gone */
     int64_t witnessed_ns[RELAYED_COUNT], passed_ns[RELAYED_COUNT];
     struct sigaction replaced[RELAYED_COUNT];
+    void (*_Atomic user_handler)(int number);
 } relay;
+
+void gh_relay_keep_user_signals(void (*handler)(int number))
+{
+    relay.user_handler = handler;
+}
 
 /* What the child itself sends is not sent back to it. */
 static void on_signal(int number, siginfo_t *info, void *unused)
@@ -54,7 +60,10 @@ static void on_signal(int number, siginfo_t *info, void *unused)
     int saved_errno = errno;
     if (!relay.stop_signal && (number == SIGINT || number == SIGTERM || number == SIGHUP))
         relay.stop_signal = number;
-    if (!relay.child || info->si_pid != relay.child)
+    void (*user_handler)(int) = relay.user_handler;
+    if (user_handler && (number == SIGUSR1 || number == SIGUSR2))
+        user_handler(number);
+    else if (!relay.child || info->si_pid != relay.child)
         (void)!write(relay.arrivals[1], &(arrival){gh_clock_ns(), number}, sizeof(arrival));
     errno = saved_errno;
 }

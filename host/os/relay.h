@@ -7,6 +7,9 @@
  * all signals blocked. On failure errno says why, and there is nothing to stop. */
 bool gh_relay_start(void);
 
+/* Has SIGUSR1 and SIGUSR2 go to this signal handler, and not to the child. NULL undoes that. */
+void gh_relay_keep_user_signals(void (*handler)(int number));
+
 /* Names the child, which then also gets the signals that came before it. */
 void gh_relay_aim(pid_t child);
 

@@ -14,10 +14,11 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { END_ALLOCATION, NAME, METRIC, COUNTER, SOURCE, READ_SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
+enum { END_ALLOCATION, DROP_CAPTURES, NAME, METRIC, COUNTER, SOURCE, READ_SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
 
 static const char *const statement_text[STATEMENT_COUNT] = {
     [END_ALLOCATION] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",
+    [DROP_CAPTURES] = "DELETE FROM capture_events WHERE id >= ?1",
     [NAME] = "INSERT INTO names(id, text) VALUES (?,?)",
     [METRIC] = "INSERT INTO metric_events(name_id, step, time_ns, value) VALUES (?,?,?,?)",
     [COUNTER] = "INSERT INTO counter_values(kernel_id, name_id, unit_id, value) VALUES (?,?,?,?)",
@@ -263,6 +264,12 @@ void gh_run_file_add_benchmark(gh_run_file *file, const gh_benchmark *b)
         sqlite3_bind_double(statement, 2, b->samples_ns[i]);
         run_statement(file, statement);
     }
+}
+
+void gh_run_file_drop_captures(gh_run_file *file, int64_t first_id)
+{
+    bind_integer(file->statements[DROP_CAPTURES], 1, first_id);
+    run_statement(file, file->statements[DROP_CAPTURES]);
 }
 
 void gh_run_file_set(gh_run_file *file, const char *key, const char *value)

@@ -15,6 +15,8 @@ gh_status gh_run_file_close(gh_run_file *file);
 
 /* store/rows.h declares the functions for the tables of integers. */
 void gh_run_file_end_allocation(gh_run_file *file, int64_t id, int64_t end_ns);
+/* Those with this id or a higher one. */
+void gh_run_file_drop_captures(gh_run_file *file, int64_t first_id);
 void gh_run_file_add_metric(gh_run_file *file, gh_name name, double value, int64_t step, int64_t time_ns);
 void gh_run_file_add_counter(gh_run_file *file, int64_t kernel_id, gh_name name, double value, gh_name unit);
 void gh_run_file_add_source(gh_run_file *file, const char *path, const char *role, const char *text,

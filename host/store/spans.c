@@ -2,6 +2,16 @@
 
 #include "base/event.h"
 #include "base/status.h"
+#include "base/torch_names.h"
+
+gh_site gh_site_named(char *text)
+{
+    char *mark = text[0] == GH_OPERATOR_MARK[0] ? strrchr(text + 1, GH_OPERATOR_MARK[0]) : NULL;
+    if (!mark)
+        return (gh_site){.kind = GH_SITE_RANGE, .name = gh_name_intern(text)};
+    *mark = '\0';
+    return (gh_site){.kind = GH_SITE_OP, .name = gh_name_intern(text + 1), .shapes = mark[1] ? gh_name_intern(mark + 1) : 0};
+}
 
 int64_t gh_site_find(gh_span_writer *writer, int64_t parent_id, gh_site site)
 {
@@ -25,8 +35,8 @@ int64_t gh_site_find_chain(gh_span_writer *writer, int64_t parent_id, gh_name na
 {
     char *copy = strdup(gh_name_text(names)), *rest = copy;
     writer->out_of_memory |= !copy;
-    for (const char *name = strsep(&rest, GH_RANGE_SEPARATOR); rest; name = strsep(&rest, GH_RANGE_SEPARATOR))
-        parent_id = gh_site_find(writer, parent_id, (gh_site){.name = gh_name_intern(name)});
+    for (char *name = strsep(&rest, GH_RANGE_SEPARATOR); rest; name = strsep(&rest, GH_RANGE_SEPARATOR))
+        parent_id = gh_site_find(writer, parent_id, gh_site_named(name));
     free(copy);
     return parent_id;
 }

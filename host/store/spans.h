@@ -4,8 +4,8 @@
 #pragma once
 #include "store/stack_rows.h"
 
-/* The values of sites.kind. An interval is a start/end range. */
-typedef enum gh_site_kind { GH_SITE_RANGE, GH_SITE_OP, GH_SITE_INTERVAL } gh_site_kind;
+/* The values of sites.kind, which schema.sql explains. An interval is a start/end range. */
+typedef enum gh_site_kind { GH_SITE_RANGE, GH_SITE_OP, GH_SITE_INTERVAL, GH_SITE_WAIT, GH_SITE_BEFORE_CAPTURE } gh_site_kind;
 
 typedef struct gh_site {
     uint32_t parent_id, kind; /* a root's parent is 0 */
@@ -45,9 +45,14 @@ static inline int64_t gh_larger(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
+/* A range's site, or an operator's if the text has GH_OPERATOR_MARK (base/torch_names.h). It changes the
+ * text. */
+gh_site gh_site_named(char *text);
+
 /* The id of a site, which the file then holds. parent_id may be GH_NULL, and replaces site.parent_id. */
 int64_t gh_site_find(gh_span_writer *writer, int64_t parent_id, gh_site site);
-/* The same for a chain of ranges, outermost first, each followed by GH_RANGE_SEPARATOR. */
+/* The same for a chain of such texts as gh_site_named takes, outermost first, each followed by
+ * GH_RANGE_SEPARATOR. */
 int64_t gh_site_find_chain(gh_span_writer *writer, int64_t parent_id, gh_name names);
 
 /* A span begins in two calls. Between them, the feeder of an operator sets inner.op_id and what else it

@@ -6,6 +6,7 @@
 typedef struct gh_domain_level {
     gh_name domain;
     int32_t level; /* among the open ranges of that domain, from 0 */
+    bool is_torch;
 } gh_domain_level;
 
 typedef struct gh_thread_log {

@@ -117,7 +117,7 @@ static void open_spans_are_committed_and_a_capture_clips_them(void **state)
 /* Under gpuhost record no event tells of memory, and a process may die inside its ranges. */
 static void an_open_span_has_no_peak_where_memory_is_unknown(void **state)
 {
-    gh_timeline_lack_memory(timeline);
+    gh_timeline_expect_foreign(timeline);
     AT(0, CAPTURE_BEGIN, NULL, 0);
     AT(10, RANGE_PUSH, "outer", 0);
     AT(15, RANGE_PUSH, "ended", 0);

@@ -67,27 +67,3 @@ typedef struct gh_live_memory {
 /* Takes events in order of time. True if it counts towards live_bytes, as the CPU's do not beside a GPU's. */
 bool gh_live_memory_add(gh_live_memory *memory, gh_importer *in, const gh_host_event *event, gh_owner owner);
 void gh_live_memory_clear(gh_live_memory *memory);
-
-/* stage_forwards.c: the latest forward operators, by thread and sequence number. All zero is none. */
-typedef struct gh_forward {
-    int64_t sequence, op_id;
-    uint32_t thread;
-    gh_name source;
-} gh_forward;
-
-enum { GH_FORWARD_THREADS = 64 };
-
-typedef struct gh_forwards {
-    gh_forward *slots;
-    struct gh_forward_thread {
-        int64_t process;
-        uint32_t thread;
-        uint16_t own_number; /* 0 until a backward operator has shown it */
-    } threads[GH_FORWARD_THREADS];
-    size_t thread_count;
-} gh_forwards;
-
-/* False when host memory runs out. */
-bool gh_forwards_add(gh_forwards *forwards, int64_t process, gh_forward forward);
-/* The forward of a backward operator, or NULL. */
-const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, const gh_host_event *backward);

@@ -1,7 +1,10 @@
 /* Feeds the writer of spans (store/spans.h) from a trace's host events, and writes the other host events.
  * They come in order of their starts, and each thread's stack says what is around them. */
 #include "base/status.h"
+#include "base/torch_names.h"
+#include "store/forwards.h"
 #include "store/import/stage.h"
+#include "store/waits.h"
 
 #include <stdio.h>
 
@@ -151,7 +154,7 @@ static void describe_op(host_pass *pass, thread_state *thread, const gh_host_eve
         return;
     }
     /* The autograd engine's wrapper, around the operator, has the same sequence number. */
-    const gh_forward *forward = gh_forwards_find(&pass->forwards, thread->id.process, event);
+    const gh_forward *forward = gh_forwards_find(&pass->forwards, thread->id.process, event->op.sequence, event->forward_thread);
     if (forward && !(parent && parent->row.forward_id == forward->op_id)) {
         op->row.forward_id = forward->op_id;
         op->source = forward->source ? forward->source : op->source;

@@ -1,5 +1,6 @@
 #include "store/live/launches.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -135,6 +136,12 @@ static void add_gpu_work(gh_launches *launches, gh_launch_call *call, const gh_a
 {
     if (call)
         launches->counts.recorded += ++call->received <= call->awaited;
+    if (activity->kind == GH_ACTIVITY_UNFINISHED) {
+        char count[24];
+        snprintf(count, sizeof count, "%" PRId64, ++launches->unfinished_count);
+        gh_run_file_set(launches->writer->file, "unfinished_launches", count);
+        return;
+    }
     launches->counts.untimed += !activity->is_timed;
     if (!activity->is_timed)
         return;
@@ -183,12 +190,14 @@ void gh_launches_add_activity(gh_launches *launches, const gh_activity *activity
         launches->counts.dropped += activity->amount;
     else if (activity->kind == GH_ACTIVITY_CLOCK_STEP)
         launches->counts.clock_step_ns += llabs(activity->amount);
+    else if (activity->kind == GH_ACTIVITY_FAILURE)
+        gh_run_file_set(launches->writer->file, "tracing_failure", gh_name_text(activity->name));
     else if (!call && activity->is_timed && activity->start_ns < capture_start_ns)
         return;
-    else if (activity->kind == GH_ACTIVITY_KERNEL || activity->kind == GH_ACTIVITY_TRANSFER)
-        add_gpu_work(launches, call, activity);
-    else
+    else if (activity->kind == GH_ACTIVITY_API_CALL || activity->kind == GH_ACTIVITY_OVERHEAD)
         add_host_work(launches, call, activity);
+    else
+        add_gpu_work(launches, call, activity);
 }
 
 void gh_launches_clear(gh_launches *launches)

@@ -31,7 +31,7 @@ typedef struct gh_launches {
     gh_launch_counts counts;
     gh_launch_call *calls, *overdue;
     gh_launch_node *nodes;
-    int64_t call_count, node_count;
+    int64_t call_count, node_count, unfinished_count;
 } gh_launches;
 
 /* Takes API_CALL, LAUNCHED, COST and GRAPH_NODE. False when host memory runs out. */

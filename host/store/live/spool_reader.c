@@ -5,6 +5,7 @@
 #include "base/packing.h"
 #include "base/spool.h"
 #include "base/status.h"
+#include "store/live/time_order.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,8 +27,13 @@ typedef struct ring_state {
     size_t recorded; /* seen in records */
     size_t taken;    /* given to the timeline */
     size_t written;  /* before the records were read, so these events' names are known */
-    int64_t stall_ns;
+    int64_t stall_ns, latest_ns;
 } ring_state;
+
+typedef struct known_name {
+    gh_name whole;
+    gh_site site; /* what a push of it begins */
+} known_name;
 
 struct gh_spool_reader {
     gh_spool_destination *to;
@@ -38,9 +44,14 @@ struct gh_spool_reader {
     char *block; /* a part of the file */
     size_t block_start, block_bytes;
 
-    GH_LIST(gh_name) names; /* ours, by theirs less 1 */
+    GH_LIST(known_name) names; /* ours, by theirs less 1 */
     GH_LIST(gh_stack_id) stacks;
     GH_LIST(ring_state) rings;
+    gh_time_order order;
+    int64_t latest_read_ns;
+    gh_name visible_gpus;
+    int32_t last_own_gpu, last_gpu; /* the first is -1 if there was none */
+    size_t window;                  /* its open one, among the destination's */
     gh_launch_call *calls;
     int32_t process;
     int64_t serial;                     /* keeps its ranges' ids apart from other processes' */
@@ -93,7 +104,7 @@ static void *look_at(gh_spool_reader *reader, size_t offset, size_t size_bytes, 
 
 static gh_name our_name(const gh_spool_reader *reader, gh_name name)
 {
-    return name >= 1 && name <= reader->names.count ? reader->names.items[name - 1] : 0;
+    return name >= 1 && name <= reader->names.count ? reader->names.items[name - 1].whole : 0;
 }
 
 static void end_window(gh_spool_reader *reader, int64_t end_ns, bool is_open)
@@ -101,18 +112,42 @@ static void end_window(gh_spool_reader *reader, int64_t end_ns, bool is_open)
     if (!reader->window_start_ns)
         return;
     gh_timeline_cut_process(reader->to->timeline, end_ns, is_open);
-    check_memory(reader, GH_LIST_APPEND(reader->to->windows, ((gh_window){reader->window_start_ns, end_ns})));
+    reader->to->windows.items[reader->window].end_ns = end_ns;
+    reader->to->open_count--;
     reader->window_start_ns = 0;
 }
 
-static void take_event(gh_spool_reader *reader, int32_t thread, gh_event event)
+static void begin_window(gh_spool_reader *reader, int64_t start_ns)
 {
-    if (!check_sound(reader, event.time_ns > 0 && event.time_ns < INT64_MAX / 2))
+    end_window(reader, start_ns, true);
+    reader->window = reader->to->windows.count;
+    if (!check_memory(reader, GH_LIST_APPEND(reader->to->windows, ((gh_window){start_ns, GH_WINDOW_OPEN}))))
         return;
+    reader->to->open_count++;
+    reader->window_start_ns = start_ns;
+}
+
+/* An operator without a sequence number comes as a push. */
+static void name_event(const gh_spool_reader *reader, gh_event *event)
+{
+    bool is_push = event->kind == GH_EVENT_RANGE_PUSH;
+    if ((!is_push && event->kind != GH_EVENT_TORCH_OP) || !our_name(reader, event->name)) {
+        event->name = our_name(reader, event->name);
+        return;
+    }
+    gh_site site = reader->names.items[event->name - 1].site;
+    event->kind = site.kind == GH_SITE_OP ? GH_EVENT_TORCH_OP : GH_EVENT_RANGE_PUSH;
+    event->name = site.name;
+    event->torch_op.shapes = site.shapes;
+    event->torch_op.sequence = is_push ? -1 : event->torch_op.sequence;
+}
+
+static void write_event(gh_spool_reader *reader, int32_t thread, gh_event event)
+{
     reader->latest_ns = event.time_ns > reader->latest_ns ? event.time_ns : reader->latest_ns;
     switch (event.kind) {
     case GH_EVENT_CAPTURE_BEGIN:
-        reader->window_start_ns = event.time_ns;
+        begin_window(reader, event.time_ns);
         return;
     case GH_EVENT_CAPTURE_END:
         end_window(reader, reader->latest_ns, false);
@@ -122,6 +157,7 @@ static void take_event(gh_spool_reader *reader, int32_t thread, gh_event event)
         event.range_id ^= reader->serial << 40;
         break;
     case GH_EVENT_RANGE_PUSH:
+    case GH_EVENT_TORCH_OP:
     case GH_EVENT_RANGE_POP:
     case GH_EVENT_RANGE_POP_BELOW:
     case GH_EVENT_MARK:
@@ -134,11 +170,42 @@ static void take_event(gh_spool_reader *reader, int32_t thread, gh_event event)
     }
     if (!reader->window_start_ns || event.time_ns < reader->window_start_ns)
         return;
-    event.name = our_name(reader, event.name);
+    name_event(reader, &event);
     event.stack =
         event.stack && event.stack <= reader->stacks.count ? reader->stacks.items[event.stack - 1] : 0;
     reader->to->summary.event_count++;
     reader->status = gh_timeline_write(reader->to->timeline, thread, &event, 1);
+}
+
+static void write_ordered(void *context, const gh_ordered *item)
+{
+    gh_spool_reader *reader = context;
+    if (reader->status != GH_OK)
+        return;
+    if (item->is_activity)
+        reader->status = gh_timeline_write_activities(reader->to->timeline, &item->activity, 1);
+    else
+        write_event(reader, item->thread, item->event);
+}
+
+static bool needs_order(const gh_spool_reader *reader)
+{
+    return reader->rings.count > 1;
+}
+
+/* `ring` may be NULL. A step's start has an earlier time than the events before it, and keeps its place. */
+static void take_event(gh_spool_reader *reader, ring_state *ring, int32_t thread, const gh_event *event)
+{
+    if (!check_sound(reader, event->time_ns > 0 && event->time_ns < INT64_MAX / 2))
+        return;
+    int64_t time_ns = gh_larger(event->time_ns, ring ? ring->latest_ns : 0);
+    if (ring)
+        ring->latest_ns = time_ns;
+    reader->latest_read_ns = gh_larger(reader->latest_read_ns, time_ns);
+    if (needs_order(reader))
+        check_memory(reader, gh_time_order_add(&reader->order, (gh_ordered){time_ns, .thread = thread, .event = *event}, write_ordered, reader));
+    else
+        write_event(reader, thread, *event);
 }
 
 static ring_state *ring_of(const gh_spool_reader *reader, int32_t thread)
@@ -163,7 +230,7 @@ static void take_packed_events(gh_spool_reader *reader, int32_t thread, const ui
                 continue;
             ring->taken++;
         }
-        take_event(reader, thread, event);
+        take_event(reader, ring, thread, &event);
     }
 }
 
@@ -178,7 +245,24 @@ static void take_activity(gh_spool_reader *reader, gh_activity activity)
         activity.name = gh_name_intern(plain);
     free(plain);
     reader->to->summary.gpu_record_count++;
-    reader->status = gh_timeline_write_activities(reader->to->timeline, &activity, 1);
+    if (activity.kind <= GH_ACTIVITY_TRANSFER && activity.device >= 0) {
+        if (activity.device != reader->last_own_gpu)
+            reader->last_gpu = gh_gpu_number(&reader->to->gpus, reader->visible_gpus ? gh_name_text(reader->visible_gpus) : NULL, activity.device);
+        reader->last_own_gpu = activity.device;
+        activity.device = reader->last_gpu;
+    }
+    gh_ordered item = {reader->latest_read_ns, .is_activity = true, .activity = activity}; /* after its call */
+    if (needs_order(reader))
+        check_memory(reader, gh_time_order_add(&reader->order, item, write_ordered, reader));
+    else
+        write_ordered(reader, &item);
+}
+
+static void take_name(gh_spool_reader *reader, char *text)
+{
+    known_name name = {.whole = gh_name_intern(text)};
+    name.site = gh_site_named(text);
+    check_memory(reader, GH_LIST_APPEND(reader->names, name));
 }
 
 static void take_stack(gh_spool_reader *reader, gh_frame *frames, size_t count)
@@ -219,7 +303,7 @@ static void take_record(gh_spool_reader *reader, gh_spool_record record, void *p
 {
     char *bytes = payload;
     if (record.kind == GH_SPOOL_NAME && record.payload_bytes > 0 && !bytes[record.payload_bytes - 1])
-        check_memory(reader, GH_LIST_APPEND(reader->names, gh_name_intern(bytes)));
+        take_name(reader, bytes);
     else if (record.kind == GH_SPOOL_STACK)
         take_stack(reader, payload, record.payload_bytes / sizeof(gh_frame));
     else if (record.kind == GH_SPOOL_EVENTS)
@@ -231,8 +315,40 @@ static void take_record(gh_spool_reader *reader, gh_spool_record record, void *p
                                                                             our_name(reader, record.id)});
     else if (record.kind == GH_SPOOL_NO_GPU)
         reader->to->summary.no_gpu_reason = our_name(reader, record.id);
+    else if (record.kind == GH_SPOOL_NO_OPERATORS)
+        reader->to->summary.no_operators_reason = our_name(reader, record.id);
+    else if (record.kind == GH_SPOOL_VISIBLE_GPUS)
+        reader->visible_gpus = our_name(reader, record.id);
     else
         reader->is_damaged = true;
+}
+
+static int by_start(const void *a, const void *b)
+{
+    int64_t first_ns = ((const gh_window *)a)->start_ns, second_ns = ((const gh_window *)b)->start_ns;
+    return (first_ns > second_ns) - (first_ns < second_ns);
+}
+
+gh_status gh_spool_show_windows(gh_spool_destination *to)
+{
+    if (!to->has_windows)
+        return GH_OK;
+    to->merged.count = 0;
+    bool has_memory = true;
+    for (size_t i = 0; i < to->windows.count && has_memory; i++)
+        has_memory = GH_LIST_APPEND(to->merged, to->windows.items[i]);
+    gh_window *windows = to->merged.items;
+    size_t count = 0;
+    if (to->merged.count > 1)
+        qsort(windows, to->merged.count, sizeof *windows, by_start);
+    for (size_t i = 0; i < to->merged.count; i++) {
+        if (count > 0 && windows[i].start_ns <= windows[count - 1].end_ns)
+            windows[count - 1].end_ns = gh_larger(windows[count - 1].end_ns, windows[i].end_ns);
+        else
+            windows[count++] = windows[i];
+    }
+    gh_timeline_set_windows(to->timeline, windows, count);
+    return has_memory ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the recording's windows");
 }
 
 gh_status gh_spool_commit_when_due(gh_spool_destination *to)
@@ -241,6 +357,7 @@ gh_status gh_spool_commit_when_due(gh_spool_destination *to)
     if (now_ns - to->committed_ns < GH_COMMIT_PERIOD_NS)
         return GH_OK;
     to->committed_ns = now_ns;
+    GH_TRY(gh_spool_show_windows(to));
     GH_TRY(gh_timeline_commit(to->timeline, now_ns));
     return gh_interrupt_check();
 }
@@ -283,7 +400,7 @@ static void read_ring(gh_spool_reader *reader, ring_state *ring, bool is_last)
         for (size_t i = 0; i < count && is_reading(reader); i++, ring->taken++) {
             if (events[i].stack > reader->stacks.count && !is_last)
                 return;
-            take_event(reader, ring->thread, events[i]);
+            take_event(reader, ring, ring->thread, &events[i]);
         }
     }
 }
@@ -312,6 +429,9 @@ static void sum_up(gh_spool_reader *reader, const gh_spool_header *header, bool 
 {
     gh_spool_destination *to = reader->to;
     end_window(reader, reader->alive_ns > reader->latest_ns ? reader->alive_ns : reader->latest_ns, true);
+    to->summary.step_count = gh_larger(to->summary.step_count, header->step_count);
+    to->summary.has_torch |= header->has_torch != 0;
+    to->summary.has_own_profiler |= header->has_own_profiler != 0;
     to->summary.running_count += is_running;
     to->summary.unflushed_count += header->owes_gpu_work;
     if (reader->is_damaged || header->error)
@@ -351,6 +471,8 @@ static bool read_open_file(gh_spool_reader *reader, int64_t final_ns)
     if (reader->rings.count > known_rings)
         read_once(reader, &header, is_last);
     is_last |= reader->is_damaged;
+    /* What is later than the start of this reading may have been missed on another thread. */
+    gh_time_order_release(&reader->order, is_last ? INT64_MAX : now_ns, write_ordered, reader);
     if (is_last)
         sum_up(reader, &header, lock_error == EWOULDBLOCK && final_ns);
     gh_timeline_switch_process(reader->to->timeline, 0, &reader->calls);
@@ -376,6 +498,7 @@ gh_spool_reader *gh_spool_reader_create(const char *path)
     gh_spool_reader *reader = calloc(1, sizeof *reader + strlen(path) + 1);
     if (reader) {
         reader->read_bytes = reader->freed_bytes = sizeof(gh_spool_header);
+        reader->last_own_gpu = -1;
         memcpy(reader->path, path, strlen(path) + 1);
     }
     return reader;
@@ -386,6 +509,7 @@ void gh_spool_reader_destroy(gh_spool_reader *reader)
     free(reader->names.items);
     free(reader->stacks.items);
     free(reader->rings.items);
+    free(reader->order.held.items);
     free(reader->calls);
     free(reader);
 }

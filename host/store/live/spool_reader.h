@@ -1,11 +1,8 @@
 /* Reads one process's spool file (base/spool.h) into a timeline, while it is being written or after. */
 #pragma once
 #include "bindings/record.h"
+#include "store/live/gpu_numbers.h"
 #include "store/live/timeline.h"
-
-typedef struct gh_window {
-    int64_t start_ns, end_ns;
-} gh_window;
 
 /* What the readers of one recording share. */
 typedef struct gh_spool_destination {
@@ -14,7 +11,11 @@ typedef struct gh_spool_destination {
     int64_t committed_ns; /* when the file last was */
     gh_record_summary summary;
     int64_t dropped, stall_ns;
+    gh_gpu_numbers gpus;
+    bool has_windows;           /* they are the file's captures */
     GH_LIST(gh_window) windows; /* in which some process was capturing, in no order */
+    GH_LIST(gh_window) merged;
+    int32_t open_count; /* of the windows */
 } gh_spool_destination;
 
 typedef struct gh_spool_reader gh_spool_reader;
@@ -29,5 +30,7 @@ void gh_spool_reader_destroy(gh_spool_reader *reader);
 gh_status gh_spool_reader_read(gh_spool_reader *reader, gh_spool_destination *to, int64_t final_ns,
                                bool *is_done);
 
+/* Tells the timeline of the windows so far. */
+gh_status gh_spool_show_windows(gh_spool_destination *to);
 /* Commits, unless that was done within the last half second. */
 gh_status gh_spool_commit_when_due(gh_spool_destination *to);

@@ -1,18 +1,11 @@
 #include "store/live/timeline.h"
 
 #include "base/status.h"
+#include "base/torch_names.h"
+#include "store/live/thread_stack.h"
 
-typedef struct span {
-    gh_span row;
-    int64_t launch_stack_id; /* an operator's: the stack of its first launch, or 0 */
-    int64_t handle;          /* an interval's */
-} span;
-
-typedef struct thread_stack {
-    int32_t process, thread;
-    GH_LIST(span) spans;
-    gh_launch_trail launched;
-} thread_stack;
+typedef gh_live_span span;
+typedef gh_thread_stack thread_stack;
 
 struct gh_timeline {
     gh_span_writer writer;
@@ -23,23 +16,70 @@ struct gh_timeline {
     GH_LIST(span) intervals;      /* open start/end ranges, which any thread may end */
     GH_LIST(gh_event) early_ends; /* whose starts may still be in another thread's buffer */
     int64_t last_op_id, live_bytes;
+    bool is_foreign; /* the events are another program's */
+    gh_torch_ops torch_ops;
+    int64_t tick;
+    const gh_window *windows; /* NULL, or what stands for the capture in the file */
+    size_t window_count;
     struct {
         bool is_open;
         int64_t id, start_ns, latest_ns, peak_bytes;
     } capture;
 };
 
+/* A program may start any number of threads, so those after this many are forgotten while they are idle. */
+enum { KEPT_THREADS = 256 };
+
 /* An end that has waited this long has its start outside the capture. */
 static const int64_t STRAY_END_NS = INT64_C(60000000000);
 
-static span *innermost(const thread_stack *stack)
-{
-    return stack->spans.count ? &stack->spans.items[stack->spans.count - 1] : NULL;
-}
-
 static const gh_owner *owner_on(const thread_stack *stack)
 {
-    return stack->spans.count ? &innermost(stack)->row.inner : &gh_no_owner;
+    return stack->spans.count ? &gh_innermost_span(stack)->row.inner : &stack->outermost;
+}
+
+static const span *innermost_range(const thread_stack *stack)
+{
+    for (size_t i = stack->spans.count; i-- > 0;)
+        if (stack->spans.items[i].row.kind == GH_SITE_RANGE)
+            return &stack->spans.items[i];
+    return NULL;
+}
+
+static bool is_forward(const gh_event *event)
+{
+    return event->kind == GH_EVENT_TORCH_OP && event->torch_op.sequence >= 0 && !gh_forwards_is_backward(event->name, 0);
+}
+
+/* Before a span or a call that is in no span of its thread: finds the range that waits for it, if any does.
+ * store/waits.h has the rule. */
+static void find_wait(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
+{
+    stack->doings.has_own_range |= event->kind == GH_EVENT_RANGE_PUSH && !gh_wait_is_library_range(event->name);
+    bool is_backward = event->kind == GH_EVENT_TORCH_OP && gh_torch_wrapped_node(gh_name_text(event->name));
+    bool is_helper = is_backward || (gh_wait_is_helper(&stack->doings, stack->process, stack->thread) && !is_forward(event));
+    const span *waiting = NULL;
+    int64_t best_claim = -1;
+    for (size_t t = 0; t < timeline->threads.count && is_helper; t++) {
+        const thread_stack *other = &timeline->threads.items[t];
+        int64_t claim = gh_wait_claim(&other->doings, is_backward);
+        const span *range = other->process == stack->process && other->doings.has_own_range ? innermost_range(other) : NULL;
+        /* On the CPU the backward pass runs on the thread of the forward pass, which then waits for none. */
+        if (claim > best_claim && (range || (is_backward && other->process == stack->process && other->doings.forward_tick))) {
+            waiting = range;
+            best_claim = claim;
+        }
+    }
+    stack->outermost.site_id = waiting ? gh_site_find(&timeline->writer, waiting->row.inner.site_id, (gh_site){.kind = GH_SITE_WAIT}) : GH_NULL;
+}
+
+static void note_doings(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
+{
+    bool is_work = event->kind == GH_EVENT_TORCH_OP || event->kind == GH_EVENT_API_CALL;
+    if (stack->spans.count == 0 && (is_work || event->kind == GH_EVENT_RANGE_PUSH))
+        find_wait(timeline, stack, event);
+    if (is_work)
+        stack->doings.work_tick = ++timeline->tick;
 }
 
 /* As owner_on, with the event's own call stack if it has one. An operator takes that of its first launch. */
@@ -49,20 +89,28 @@ static gh_owner owner_of_work(gh_timeline *timeline, const thread_stack *stack, 
     if (!event->stack)
         return owner;
     owner.stack_id = gh_stack_rows_add(&timeline->writer.stacks, event->stack);
-    span *around = innermost(stack);
+    span *around = gh_innermost_span(stack);
     if (around && !around->launch_stack_id && event->kind != GH_EVENT_API_CALL)
         around->launch_stack_id = owner.stack_id;
     return owner;
 }
 
-static void begin_span(gh_timeline *timeline, const thread_stack *stack, gh_site_kind kind,
+static void begin_span(gh_timeline *timeline, thread_stack *stack, gh_site_kind kind,
                        const gh_event *event, span *begun)
 {
     gh_site site = {.kind = kind, .name = event->name};
     gh_span *row = &begun->row;
-    gh_span_begin(row, owner_on(stack), timeline->process, stack->thread,
+    span *parent = gh_innermost_span(stack);
+    gh_span_begin(row, parent || kind != GH_SITE_INTERVAL ? owner_on(stack) : &gh_no_owner, timeline->process, stack->thread,
                   event->time_ns - timeline->origin_ns, timeline->live_bytes);
     begun->launch_stack_id = 0;
+    begun->torch = (gh_torch_span){.backward_depth = parent ? parent->torch.backward_depth : 0};
+    if (event->kind == GH_EVENT_TORCH_OP) {
+        gh_torch_ops_begin(&timeline->torch_ops, stack, event, begun);
+        return;
+    }
+    if (parent && parent->torch.is_torch && kind == GH_SITE_RANGE)
+        gh_torch_ops_add_child(&timeline->torch_ops, parent);
     if (kind == GH_SITE_OP) {
         site.shapes = event->op.shapes;
         site.source = event->op.source;
@@ -78,6 +126,8 @@ static void begin_span(gh_timeline *timeline, const thread_stack *stack, gh_site
 /* An operator that goes on must be passed as a copy, since its stack is replaced. */
 static void write_span(gh_timeline *timeline, span *s, int64_t end_ns, bool is_open)
 {
+    if (s->torch.is_merged)
+        return;
     if (s->launch_stack_id)
         s->row.inner.stack_id = s->launch_stack_id;
     if (s->row.kind == GH_SITE_INTERVAL)
@@ -88,16 +138,18 @@ static void write_span(gh_timeline *timeline, span *s, int64_t end_ns, bool is_o
 /* Ends the innermost span if it is of this kind. Otherwise its beginning lay outside the capture. */
 static void end_span(gh_timeline *timeline, thread_stack *stack, gh_site_kind kind, const gh_event *event)
 {
-    span *ended = innermost(stack);
-    if (!ended || ended->row.kind != kind)
+    span *ended = gh_innermost_span(stack);
+    if (!ended || (ended->row.kind != kind && !ended->torch.is_torch))
         return;
     if (kind == GH_SITE_OP) {
         ended->row.flops = gh_known_or_null(event->cost.flops);
         ended->row.bytes = gh_known_or_null(event->cost.bytes);
     }
     write_span(timeline, ended, event->time_ns, false);
-    if (--stack->spans.count)
-        gh_span_charge(&innermost(stack)->row, &ended->row, event->time_ns - timeline->origin_ns);
+    if (--stack->spans.count && ended->torch.is_merged)
+        gh_torch_ops_end_merged(gh_innermost_span(stack), ended, event->time_ns - timeline->origin_ns);
+    else if (stack->spans.count)
+        gh_span_charge(&gh_innermost_span(stack)->row, &ended->row, event->time_ns - timeline->origin_ns);
 }
 
 /* Ends a range that has others above it, which go on. The ended range counts them as its children until now.
@@ -106,7 +158,7 @@ static void end_range_below(gh_timeline *timeline, thread_stack *stack, const gh
 {
     if (event->above < 1 || (size_t)event->above >= stack->spans.count)
         return;
-    span *ended = innermost(stack) - event->above;
+    span *ended = gh_innermost_span(stack) - event->above;
     gh_span_charge(&ended->row, &ended[1].row, event->time_ns - timeline->origin_ns);
     write_span(timeline, ended, event->time_ns, false);
     if (ended > stack->spans.items)
@@ -115,7 +167,7 @@ static void end_range_below(gh_timeline *timeline, thread_stack *stack, const gh
     stack->spans.count--;
 }
 
-static void start_interval(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
+static void start_interval(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
 {
     span begun = {.handle = event->range_id};
     begin_span(timeline, stack, GH_SITE_INTERVAL, event, &begun);
@@ -158,6 +210,24 @@ static void write_open_spans(gh_timeline *timeline, const thread_stack *stack, i
     }
 }
 
+/* The first has the whole capture's counts. With no window, the file has one capture of no length. */
+static void write_windows(gh_timeline *timeline, gh_capture_row whole)
+{
+    gh_capture_row row = whole;
+    row.start_ns = whole.end_ns;
+    for (size_t i = 0; i == 0 || i < timeline->window_count; i++) {
+        if (timeline->window_count > 0) {
+            gh_window window = timeline->windows[i];
+            row.start_ns = window.start_ns - timeline->origin_ns;
+            row.is_open = whole.is_open && window.end_ns == GH_WINDOW_OPEN;
+            row.end_ns = window.end_ns == GH_WINDOW_OPEN ? whole.end_ns : window.end_ns - timeline->origin_ns;
+        }
+        gh_run_file_add_capture(timeline->writer.file, &row);
+        row = (gh_capture_row){.id = row.id + 1, .peak_bytes = whole.peak_bytes};
+    }
+    gh_run_file_drop_captures(timeline->writer.file, row.id); /* Two windows may have grown into one. */
+}
+
 /* Writes the capture and all that is open in it as if it ended now, and changes none of them. */
 static void write_open_work(gh_timeline *timeline, int64_t now_ns, const gh_event *capture_end)
 {
@@ -168,9 +238,7 @@ static void write_open_work(gh_timeline *timeline, int64_t now_ns, const gh_even
         write_open_spans(timeline, &timeline->threads.items[t], end_ns, is_open);
     for (size_t i = 0; i < timeline->intervals.count; i++)
         write_span(timeline, &timeline->intervals.items[i], end_ns, is_open);
-    gh_run_file_add_capture(
-        timeline->writer.file,
-        &(gh_capture_row){.id = timeline->capture.id,
+    gh_capture_row row = {.id = timeline->capture.id,
                           .start_ns = timeline->capture.start_ns - timeline->origin_ns,
                           .end_ns = end_ns - timeline->origin_ns,
                           .is_open = is_open,
@@ -180,7 +248,11 @@ static void write_open_work(gh_timeline *timeline, int64_t now_ns, const gh_even
                           .launches = counts->launched,
                           .lost = counts->launched - counts->recorded,
                           .untimed = counts->untimed,
-                          .clock_step_ns = counts->clock_step_ns});
+                          .clock_step_ns = counts->clock_step_ns};
+    if (timeline->windows)
+        write_windows(timeline, row);
+    else
+        gh_run_file_add_capture(timeline->writer.file, &row);
 }
 
 static void begin_capture(gh_timeline *timeline, const gh_event *event)
@@ -211,7 +283,7 @@ static void add_allocation(gh_timeline *timeline, const thread_stack *stack, con
                              event->memory.address, event->memory.size_bytes, start_ns, .end_ns = GH_NULL});
     timeline->live_bytes = event->memory.live_bytes;
     timeline->capture.peak_bytes = gh_larger(timeline->capture.peak_bytes, timeline->live_bytes);
-    span *maker = innermost(stack);
+    span *maker = gh_innermost_span(stack);
     if (maker) {
         maker->row.allocated_bytes += event->memory.size_bytes;
         maker->row.peak_bytes = gh_larger(maker->row.peak_bytes, timeline->live_bytes);
@@ -240,13 +312,16 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
 {
     int64_t time_ns = event->time_ns - timeline->origin_ns;
     timeline->capture.latest_ns = gh_larger(timeline->capture.latest_ns, event->time_ns);
+    if (timeline->is_foreign)
+        note_doings(timeline, stack, event);
     switch (event->kind) {
     case GH_EVENT_RANGE_PUSH:
     case GH_EVENT_OP_BEGIN:
+    case GH_EVENT_TORCH_OP:
         timeline->writer.out_of_memory |= !GH_LIST_GROW(stack->spans);
         if (timeline->writer.out_of_memory)
             break;
-        begin_span(timeline, stack, event->kind == GH_EVENT_OP_BEGIN ? GH_SITE_OP : GH_SITE_RANGE, event,
+        begin_span(timeline, stack, event->kind == GH_EVENT_RANGE_PUSH ? GH_SITE_RANGE : GH_SITE_OP, event,
                    &stack->spans.items[stack->spans.count]);
         stack->spans.count++;
         stack->launched.kernel_count = 0;
@@ -303,7 +378,7 @@ static thread_stack *find_stack(gh_timeline *timeline, int32_t thread)
         if (timeline->threads.items[t].thread == thread &&
             timeline->threads.items[t].process == timeline->process)
             return &timeline->threads.items[t];
-    thread_stack added = {.process = timeline->process, .thread = thread};
+    thread_stack added = {.process = timeline->process, .thread = thread, .outermost = gh_no_owner};
     if (!GH_LIST_APPEND(timeline->threads, added))
         return NULL;
     return &timeline->threads.items[timeline->threads.count - 1];
@@ -352,7 +427,7 @@ void gh_timeline_switch_process(gh_timeline *timeline, int32_t process, gh_launc
     timeline->launches.calls = *calls;
     *calls = parked;
     timeline->process = timeline->launches.process = process;
-    for (size_t t = timeline->threads.count; t-- > 0;) { /* A program may start any number of threads. */
+    for (size_t t = timeline->threads.count; t-- > KEPT_THREADS;) {
         thread_stack *stack = &timeline->threads.items[t];
         if (stack->spans.count == 0) {
             free(stack->spans.items);
@@ -379,14 +454,17 @@ void gh_timeline_cut_process(gh_timeline *timeline, int64_t end_ns, bool is_open
     }
 }
 
-void gh_timeline_lack_memory(gh_timeline *timeline)
+void gh_timeline_expect_foreign(gh_timeline *timeline)
 {
+    timeline->is_foreign = true;
     timeline->live_bytes = GH_NULL;
 }
 
-void gh_timeline_move_capture(gh_timeline *timeline, int64_t start_ns)
+void gh_timeline_set_windows(gh_timeline *timeline, const gh_window *windows, size_t count)
 {
-    timeline->capture.start_ns = timeline->capture.latest_ns = start_ns;
+    static const gh_window none;
+    timeline->windows = windows ? windows : &none;
+    timeline->window_count = count;
 }
 
 gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_ns, gh_timeline **out)
@@ -397,6 +475,8 @@ gh_status gh_timeline_create(gh_run_file *file, int32_t process, int64_t origin_
     **out = (gh_timeline){
         .writer = {.file = file, .stacks.file = file}, .process = process, .origin_ns = origin_ns};
     (*out)->launches = (gh_launches){.writer = &(*out)->writer, .process = process, .origin_ns = origin_ns};
+    (*out)->torch_ops.writer = &(*out)->writer;
+    (*out)->torch_ops.last_op_id = &(*out)->last_op_id;
     return GH_OK;
 }
 
@@ -419,6 +499,7 @@ void gh_timeline_destroy(gh_timeline *timeline)
     free(timeline->threads.items);
     free(timeline->intervals.items);
     free(timeline->early_ends.items);
+    free(timeline->torch_ops.forwards.slots);
     gh_launches_clear(&timeline->launches);
     gh_span_writer_clear(&timeline->writer);
     free(timeline);

@@ -24,7 +24,16 @@ gh_status gh_timeline_commit(void *context, int64_t now_ns);
 void gh_timeline_switch_process(gh_timeline *timeline, int32_t process, gh_launch_call **calls);
 /* Ends the current process's spans; with `is_open`, as ones that never ended. */
 void gh_timeline_cut_process(gh_timeline *timeline, int64_t end_ns, bool is_open);
-/* Gives the open capture another start, just before it ends. */
-void gh_timeline_move_capture(gh_timeline *timeline, int64_t start_ns);
-/* Says, before the first event, that none will tell of memory, so that peaks are unknown rather than 0. */
-void gh_timeline_lack_memory(gh_timeline *timeline);
+/* Says, before the first event, that the events are another program's. None will tell of memory, so peaks are
+ * unknown rather than 0. They must come in order of time, as one thread may wait for another (store/waits.h). */
+void gh_timeline_expect_foreign(gh_timeline *timeline);
+
+#define GH_WINDOW_OPEN INT64_MAX
+
+typedef struct gh_window {
+    int64_t start_ns, end_ns; /* the end may be GH_WINDOW_OPEN */
+} gh_window;
+
+/* From now on the file has these as its captures, in place of the one that is open. They must be in order and
+ * apart, and stay valid until the next call or the capture's end. */
+void gh_timeline_set_windows(gh_timeline *timeline, const gh_window *windows, size_t count);

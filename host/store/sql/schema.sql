@@ -11,10 +11,12 @@ CREATE TABLE names (id INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
 
 -- The call tree: one site for each distinct chain of ranges and operators. Reports add events up by site
 -- and do the rest on this small tree.
--- kind: 0 pushed range, 1 operator, 2 start/end range.
+-- kind: 0 pushed range, 1 operator, 2 start/end range. Two more kinds have no name and no spans:
+--   3 a wait. What is below it ran on another thread, for which the range above it waited.
+--   4 the owner of the GPU's work that was launched before the capture.
 CREATE TABLE sites (
   id INTEGER PRIMARY KEY, parent_id INTEGER REFERENCES sites CHECK (parent_id < id),
-  kind INTEGER NOT NULL CHECK (kind BETWEEN 0 AND 2),
+  kind INTEGER NOT NULL CHECK (kind BETWEEN 0 AND 4),
   name_id INTEGER REFERENCES names, shapes_id INTEGER REFERENCES names, source_id INTEGER REFERENCES names
 ) STRICT;
 

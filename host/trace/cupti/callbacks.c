@@ -77,13 +77,14 @@ static void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpt
         event.call.is_graph = own.knows_graph;
     } else {
         call_kind kind = classify(bare_name(call));
-        if (kind == CALL_OTHER || has_failed(call) || own.has_made_node ||
-            call->correlationId == own.settled || (kind == CALL_GRAPH && !own.knows_graph) ||
+        if (kind == CALL_OTHER || has_failed(call) || own.has_made_node || call->correlationId == own.settled ||
+            (kind == CALL_GRAPH && !own.knows_graph && !gh_cupti_watcher.on_call) ||
             (kind == CALL_TRANSFER && gh_cupti_is_empty_copy(domain, id, call->functionParams)))
             return;
         own.settled = call->correlationId;
         event.kind = GH_EVENT_LAUNCHED;
-        event.call.activities = kind == CALL_GRAPH ? own.graph_activities : 1;
+        /* Of another program's graph, all that is known is that it has some work. */
+        event.call.activities = kind == CALL_GRAPH && own.knows_graph ? own.graph_activities : 1;
         event.call.is_kernel = kind == CALL_KERNEL;
     }
     event.stack = own.stack;
@@ -147,6 +148,12 @@ static void on_node(CUpti_CallbackId id, const CUpti_GraphData *graph)
     }
 }
 
+static bool is_reset(CUpti_CallbackDomain domain, CUpti_CallbackId id)
+{
+    return domain == CUPTI_CB_DOMAIN_RUNTIME_API ? id == CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020
+                                                 : id == CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxReset_v2;
+}
+
 void CUPTIAPI gh_cupti_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                 const void *data)
 {
@@ -154,8 +161,14 @@ void CUPTIAPI gh_cupti_callback(void *unused, CUpti_CallbackDomain domain, CUpti
         on_node(id, ((const CUpti_ResourceData *)data)->resourceDescriptor);
         return;
     }
+    if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
+        gh_cupti_note_failure(data);
+    if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API)
+        return;
     const CUpti_CallbackData *call = data;
     bool is_entry = call->callbackSite == CUPTI_API_ENTER;
+    if (is_entry && is_reset(domain, id)) /* The device's records would go with its context. */
+        gh_cupti.cuptiActivityFlushAll(0);
     if (gh_cupti_watcher.on_call && (is_entry || !has_failed(call)))
         gh_cupti_watcher.on_call(bare_name(call), is_entry, call->correlationId);
     if (gh_recorder_is_capturing())

@@ -11,6 +11,7 @@
 
 enum {
     FLUSH_PERIOD_NS = 250 * 1000 * 1000,
+    LINGER_NS = 1000 * 1000 * 1000, /* from a pause until records are off, for the work that is queued */
     DEADLOCKING_VERSION = 130000, /* CUPTI 13.0 before its first update can hang when a kind is disabled */
 };
 
@@ -31,7 +32,20 @@ static struct {
     int users;
     pthread_t reader;
     sem_t stop_reader;
-} collector;
+    pthread_mutex_t pausing; /* guards has_enabled_kinds and paused_ns while the reader runs */
+    int64_t paused_ns;       /* 0 unless paused */
+    _Atomic(gh_name) fatal_error;
+    bool has_told_of_error;
+} collector = {.pausing = PTHREAD_MUTEX_INITIALIZER};
+
+void gh_cupti_note_failure(const CUpti_StateData *state)
+{
+    const char *name = NULL, *message = state->notification.message;
+    gh_cupti.cuptiGetResultString(state->notification.result, &name);
+    char text[GH_MESSAGE_BYTES];
+    snprintf(text, sizeof text, "CUPTI stopped with %s%s%.200s", name ? name : "an error", message ? ": " : "", message ? message : "");
+    collector.fatal_error = gh_name_intern(text);
+}
 
 /* Newer CUPTIs let two tools subscribe, and the other's figures would then include our cost. */
 static const char *tool_in_environment(void)
@@ -63,6 +77,7 @@ static gh_status attach(int driver_version)
     GH_TRY(gh_cupti_check(gh_cupti.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM)));
     GH_TRY(gh_cupti_check(
         gh_cupti.cuptiActivityRegisterCallbacks(gh_cupti_buffer_requested, gh_cupti_buffer_completed)));
+    gh_cupti.cuptiEnableCallback(1, collector.subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
     GH_TRY(gh_cupti_check(gh_cupti.cuptiEnableCallback(1, collector.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                                        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED)));
     return gh_cupti_check(gh_cupti.cuptiEnableCallback(1, collector.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
@@ -77,17 +92,11 @@ gh_status gh_collector_attach(int driver_version)
     return collector.failure[0] ? gh_fail(GH_ERR_DEVICE, "%s", collector.failure) : GH_OK;
 }
 
-static gh_status hear_calls(void)
-{
-    GH_TRY(gh_cupti_check(gh_cupti.cuptiEnableDomain(1, collector.subscriber, CUPTI_CB_DOMAIN_DRIVER_API)));
-    return gh_cupti_check(gh_cupti.cuptiEnableDomain(1, collector.subscriber, CUPTI_CB_DOMAIN_RUNTIME_API));
-}
-
 gh_status gh_collector_attach_injected(int driver_version, gh_call_watcher watcher)
 {
     gh_cupti_watcher = watcher;
     GH_TRY(gh_collector_attach(driver_version));
-    return hear_calls();
+    return gh_cupti_hear_calls(collector.subscriber, false);
 }
 
 bool gh_collector_is_left_to_tool(void)
@@ -103,15 +112,70 @@ static int64_t take_dropped(void)
     return (int64_t)dropped;
 }
 
-/* Without FLUSH_FORCED, CUPTI holds back every buffer that has an unfinished record. */
+/* What CUPTI missed after a fatal error is unknown, so it counts as one dropped record. */
+static void tell_of_error(void)
+{
+    gh_activity notes[] = {{.kind = GH_ACTIVITY_DROPPED, .amount = 1},
+                           {.kind = GH_ACTIVITY_FAILURE, .name = collector.fatal_error}};
+    if (!collector.has_told_of_error)
+        gh_record_activities(notes, 2);
+    collector.has_told_of_error = true;
+}
+
+/* Without FLUSH_FORCED, CUPTI holds back every buffer that has an unfinished record. Only another program's
+ * GPU can still be at work at a forced flush. */
 static void collect(uint32_t flush_flags)
 {
-    gh_cupti.cuptiActivityFlushAll(flush_flags);
-    gh_activity notes[] = {{.kind = GH_ACTIVITY_DROPPED, .amount = take_dropped()},
-                           {.kind = GH_ACTIVITY_CLOCK_STEP, .amount = gh_cupti_clock_compare()}};
-    if (notes[0].amount || notes[1].amount)
-        gh_record_activities(notes, 2);
-    gh_cupti_read_buffers();
+    if (collector.fatal_error) { /* Any call would attach CUPTI again. */
+        tell_of_error();
+    } else {
+        gh_cupti.cuptiActivityFlushAll(flush_flags);
+        gh_activity notes[] = {{.kind = GH_ACTIVITY_DROPPED, .amount = take_dropped()},
+                               {.kind = GH_ACTIVITY_CLOCK_STEP, .amount = gh_cupti_clock_compare()}};
+        if (notes[0].amount || notes[1].amount)
+            gh_record_activities(notes, 2);
+    }
+    gh_cupti_read_buffers(flush_flags && gh_cupti_watcher.on_call);
+}
+
+static gh_status enable_kinds(void)
+{
+    if (collector.has_enabled_kinds)
+        return GH_OK;
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        GH_TRY(gh_cupti_check(gh_cupti.cuptiActivityEnable(kinds[i])));
+    gh_cupti_skip_trivial_records();
+    collector.has_enabled_kinds = true;
+    return GH_OK;
+}
+
+static void disable_kinds(void)
+{
+    if (collector.version == DEADLOCKING_VERSION || collector.fatal_error)
+        return;
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        gh_cupti.cuptiActivityDisable(kinds[i]);
+    collector.has_enabled_kinds = false;
+}
+
+void gh_collector_pause(bool is_paused)
+{
+    if (collector.fatal_error)
+        return;
+    pthread_mutex_lock(&collector.pausing);
+    collector.paused_ns = is_paused ? gh_clock_ns() : 0;
+    if (!is_paused)
+        enable_kinds(); /* If that fails, the launches are counted as lost. */
+    gh_cupti_hear_calls(collector.subscriber, !is_paused);
+    pthread_mutex_unlock(&collector.pausing);
+}
+
+static void end_lingering(void)
+{
+    pthread_mutex_lock(&collector.pausing);
+    if (collector.paused_ns && collector.has_enabled_kinds && gh_clock_ns() - collector.paused_ns > LINGER_NS)
+        disable_kinds();
+    pthread_mutex_unlock(&collector.pausing);
 }
 
 static void *run_reader(void *unused)
@@ -122,6 +186,7 @@ static void *run_reader(void *unused)
         if (sem_clockwait(&collector.stop_reader, CLOCK_MONOTONIC, &deadline) == 0)
             return unused;
         collect(0);
+        end_lingering();
     }
 }
 
@@ -130,26 +195,20 @@ static gh_status switch_on(void)
     /* What came since the last trace belongs to none. */
     if (collector.has_enabled_kinds)
         gh_cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    gh_cupti_read_buffers();
+    gh_cupti_read_buffers(false);
     gh_cupti_keep_buffers(true);
     take_dropped();
     gh_cupti_clock_start();
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds && !collector.has_enabled_kinds; i++)
-        GH_TRY(gh_cupti_check(gh_cupti.cuptiActivityEnable(kinds[i])));
-    collector.has_enabled_kinds = true;
-    return hear_calls();
+    GH_TRY(enable_kinds());
+    return gh_cupti_hear_calls(collector.subscriber, true);
 }
 
 static void switch_off(void)
 {
     gh_cupti_keep_buffers(false);
-    gh_cupti.cuptiEnableDomain(0, collector.subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
-    gh_cupti.cuptiEnableDomain(0, collector.subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
-    if (collector.version == DEADLOCKING_VERSION)
-        return;
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
-        gh_cupti.cuptiActivityDisable(kinds[i]);
-    collector.has_enabled_kinds = false;
+    if (!collector.fatal_error)
+        gh_cupti_hear_calls(collector.subscriber, false);
+    disable_kinds();
 }
 
 gh_status gh_collector_start(void)
@@ -158,6 +217,8 @@ gh_status gh_collector_start(void)
         collector.users++;
         return GH_OK;
     }
+    if (collector.fatal_error)
+        return gh_fail(GH_ERR_DEVICE, "%s", gh_name_text(collector.fatal_error));
     gh_status status = switch_on();
     sem_init(&collector.stop_reader, 0, 0);
     int error = status == GH_OK ? pthread_create(&collector.reader, NULL, run_reader, NULL) : 0;
@@ -177,7 +238,7 @@ void gh_collector_stop(void)
     sem_post(&collector.stop_reader);
     pthread_join(collector.reader, NULL);
     sem_destroy(&collector.stop_reader);
-    gh_cupti.cuptiActivityFlushAll(0);
+    collect(0);
     collect(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     switch_off();
 }

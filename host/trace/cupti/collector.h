@@ -11,7 +11,8 @@ gh_status gh_collector_attach(int driver_version);
 
 /* What an injected library wants to know of a program's calls. Both run inside those calls. */
 typedef struct gh_call_watcher {
-    /* At entry and at a successful exit, traced or not. The name lacks its "cu" or "cuda". */
+    /* At entry and at a successful exit; between traces, only for the calls that start the profiler or
+     * begin or end a graph's capture. The name lacks its "cu" or "cuda". */
     void (*on_call)(const char *name, bool is_entry, uint32_t correlation);
     /* For a graph node that this thread has just made: gh_activity's node_ranges, or 0. */
     gh_name (*ranges_of_node)(void);
@@ -27,6 +28,10 @@ bool gh_collector_is_left_to_tool(void);
  * every record that CUPTI still has. */
 gh_status gh_collector_start(void);
 void gh_collector_stop(void);
+
+/* Between a start and its stop, with the GPUs in any state. A pause ends the callbacks at once and the making
+ * of records a little later, while the records of earlier work still come. */
+void gh_collector_pause(bool is_paused);
 
 /* While on, the graph nodes that this thread creates are numbered from 0, and activities of their replays
  * carry those numbers. The count is 0 while off. */

@@ -12,6 +12,16 @@ extern gh_call_watcher gh_cupti_watcher;
 /* Fills in node_order and node_ranges, from what was noted of the activity's node or its original. */
 void gh_cupti_describe_node(gh_activity *activity);
 
+/* collector.c: CUPTI has met an error, and has detached itself. This runs inside CUPTI. */
+void gh_cupti_note_failure(const CUpti_StateData *state);
+
+/* chosen_calls.c: turns on the callbacks of all but the trivial calls, or else only of those that a watcher
+ * needs between traces. */
+gh_status gh_cupti_hear_calls(CUpti_SubscriberHandle subscriber, bool hears_all);
+/* After the kinds of records are enabled. Not every CUPTI can leave out single calls. */
+void gh_cupti_skip_trivial_records(void);
+bool gh_cupti_is_trivial(CUpti_CallbackDomain domain, CUpti_CallbackId id);
+
 /* empty_copies.c: whether a call that has succeeded was a copy or memset of no bytes. */
 bool gh_cupti_is_empty_copy(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *arguments);
 
@@ -29,5 +39,6 @@ void CUPTIAPI gh_cupti_buffer_completed(CUcontext context, uint32_t stream, uint
                                         size_t size_bytes, size_t valid_bytes);
 /* While they are not kept, buffers are emptied unread. */
 void gh_cupti_keep_buffers(bool keeps);
-/* Empties the completed buffers into the recorder. Calls must not overlap. */
-void gh_cupti_read_buffers(void);
+/* Empties the completed buffers into the recorder. Calls must not overlap. `is_cut_off`: they were forced out of
+ * CUPTI while the GPU may have been at work, so a record without times is unfinished, and not spoilt. */
+void gh_cupti_read_buffers(bool is_cut_off);

@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { BUFFER_BYTES = 2 << 20, MOST_SPARE_BUFFERS = 8, BATCH = 256, CALL_IDS = 1024 };
+enum { BUFFER_BYTES = 2 << 20, MOST_SPARE_BUFFERS = 8, RESERVE_BUFFERS = 4, BATCH = 256, CALL_IDS = 1024 };
 
 typedef struct buffer {
     struct buffer *next;
@@ -19,20 +19,30 @@ typedef struct buffer {
 static struct {
     pthread_mutex_t lock; /* never held across a call into CUPTI */
     buffer *completed, *spare;
-    int spare_count;
+    int spare_count, reserve_taken;
     atomic_bool are_kept;
 } buffers = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void CUPTIAPI gh_cupti_buffer_requested(uint8_t **records, size_t *size_bytes, size_t *most_records)
+/* For when host memory runs out, since CUPTI before 12.9 can crash if it gets no buffer. */
+static buffer reserve[RESERVE_BUFFERS];
+
+static buffer *take_buffer(void)
 {
     pthread_mutex_lock(&buffers.lock);
     buffer *given = buffers.spare;
     if (given) {
         buffers.spare = given->next;
         buffers.spare_count--;
+    } else if (!(given = malloc(sizeof *given)) && buffers.reserve_taken < RESERVE_BUFFERS) {
+        given = &reserve[buffers.reserve_taken++];
     }
     pthread_mutex_unlock(&buffers.lock);
-    given = given ? given : malloc(sizeof *given);
+    return given;
+}
+
+void CUPTIAPI gh_cupti_buffer_requested(uint8_t **records, size_t *size_bytes, size_t *most_records)
+{
+    buffer *given = take_buffer();
     *records = given ? given->records : NULL;
     *size_bytes = given ? BUFFER_BYTES : 0;
     *most_records = 0;
@@ -41,7 +51,7 @@ void CUPTIAPI gh_cupti_buffer_requested(uint8_t **records, size_t *size_bytes, s
 static void recycle(buffer *empty)
 {
     pthread_mutex_lock(&buffers.lock);
-    if (buffers.spare_count < MOST_SPARE_BUFFERS) {
+    if (buffers.spare_count < MOST_SPARE_BUFFERS || (uintptr_t)empty - (uintptr_t)reserve < sizeof reserve) {
         empty->next = buffers.spare;
         buffers.spare = empty;
         buffers.spare_count++;
@@ -156,7 +166,7 @@ static gh_name overhead_name(uint32_t kind)
         gh_cupti_clock_convert((record)->start, (record)->end, out);                                         \
     } while (0)
 
-/* False for a kind that we did not ask for. */
+/* False for a record that we did not ask for. */
 static bool read_record(const CUpti_Activity *record, gh_activity *out)
 {
     switch (record->kind) {
@@ -195,8 +205,11 @@ static bool read_record(const CUpti_Activity *record, gh_activity *out)
     case CUPTI_ACTIVITY_KIND_DRIVER:
     case CUPTI_ACTIVITY_KIND_RUNTIME: {
         const CUpti_ActivityAPI *call = (const void *)record;
+        bool is_driver = call->kind == CUPTI_ACTIVITY_KIND_DRIVER;
+        if (gh_cupti_is_trivial(is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, call->cbid))
+            return false;
         *out = (gh_activity){.kind = GH_ACTIVITY_API_CALL,
-                             .name = call_name(call->kind == CUPTI_ACTIVITY_KIND_DRIVER, call->cbid),
+                             .name = call_name(is_driver, call->cbid),
                              .correlation = call->correlationId,
                              .thread = (int32_t)call->threadId};
         gh_cupti_clock_convert(call->start, call->end, out);
@@ -217,7 +230,7 @@ static bool read_record(const CUpti_Activity *record, gh_activity *out)
     }
 }
 
-static void read_buffer(buffer *full)
+static void read_buffer(buffer *full, bool is_cut_off)
 {
     gh_activity batch[BATCH];
     size_t count = 0;
@@ -225,7 +238,12 @@ static void read_buffer(buffer *full)
     CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
     while (full->valid_bytes > 0 && (result = gh_cupti.cuptiActivityGetNextRecord(
                                          full->records, full->valid_bytes, &record)) == CUPTI_SUCCESS) {
-        count += read_record(record, &batch[count]);
+        gh_activity *read = &batch[count];
+        if (!read_record(record, read))
+            continue;
+        if (is_cut_off && !read->is_timed && read->kind <= GH_ACTIVITY_TRANSFER)
+            read->kind = GH_ACTIVITY_UNFINISHED;
+        count++;
         if (count == BATCH) {
             gh_record_activities(batch, count);
             count = 0;
@@ -242,7 +260,7 @@ void gh_cupti_keep_buffers(bool keeps)
     atomic_store(&buffers.are_kept, keeps);
 }
 
-void gh_cupti_read_buffers(void)
+void gh_cupti_read_buffers(bool is_cut_off)
 {
     pthread_mutex_lock(&buffers.lock);
     buffer *oldest = NULL;
@@ -258,7 +276,7 @@ void gh_cupti_read_buffers(void)
         buffer *full = oldest;
         oldest = full->next;
         if (atomic_load(&buffers.are_kept))
-            read_buffer(full);
+            read_buffer(full, is_cut_off);
         recycle(full);
     }
 }

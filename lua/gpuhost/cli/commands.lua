@@ -13,6 +13,7 @@ commands.LIST = {
   { name = "run", arguments = "SCRIPT [options]", summary = "run an experiment, print its report, keep a run file" },
   { name = "repl", arguments = "", summary = "explore interactively; so does gpuhost alone" },
   { name = "record", arguments = "-- COMMAND...", summary = "trace a program that knows nothing of gpuhost" },
+  { name = "window", arguments = "open|close", summary = "start or stop a paused record, as on a running server" },
   { name = "report", arguments = "[FILE...]", summary = "tables from a run or a trace; by default, the latest run" },
   { name = "diff", arguments = "A B", summary = "what changed, and is it more than noise; files, or folders of runs" },
   { name = "rerun", arguments = "FILE [options]", summary = "run the script stored in a run file again, and compare" },
@@ -34,6 +35,7 @@ commands.NAMES = tables.pluck(commands.LIST, "name")
 function commands.find(name)
   return (name == "run" or name == "repl") and require("gpuhost.cli.run")[name]
     or name == "record" and require("gpuhost.cli.record")
+    or name == "window" and require("gpuhost.cli.record.window").command
     or name == "diff" and require("gpuhost.cli.diff")
     or name == "rerun" and require("gpuhost.cli.rerun")
     or name == "export" and require("gpuhost.cli.export")

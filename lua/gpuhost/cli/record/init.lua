@@ -1,4 +1,4 @@
--- gpuhost record -- COMMAND: traces a program through NVTX and CUDA injection.
+-- gpuhost record -- COMMAND: traces a program through NVTX and CUDA injection, and a hook for PyTorch.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local command = require("gpuhost.cli.command")
@@ -6,6 +6,7 @@ local devices = require("gpuhost.device")
 local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.runfile.failure")
 local files = require("gpuhost.files")
+local gaps = require("gpuhost.cli.record.gaps")
 local host_options = require("gpuhost.cli.host_options")
 local inputs = require("gpuhost.files.inputs")
 local json = require("gpuhost.base.json")
@@ -19,6 +20,7 @@ local run_report = require("gpuhost.cli.run_report")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
+local window = require("gpuhost.cli.record.window")
 
 ---@type gpuhost.ToolDeclaration
 local TOOL =
@@ -28,7 +30,6 @@ local TOOL =
 local INTERRUPTIONS = { 1, 2, 9, 13, 15 }
 
 local OPTIONS = {
-  option.declare("window", { default = false, help = "record only from cudaProfilerStart to cudaProfilerStop" }),
   option.declare("stacks", { default = "none", choices = { "none", "native" }, help = "keep each CUDA call's stack" }),
   option.declare("device", { short = "d", help = "show the program only this GPU; cuda is the rank's" }, {
     placeholder = "cuda[:N]",
@@ -47,8 +48,9 @@ local OPTIONS = {
 ---@type gpuhost.Grammar
 local GRAMMAR = {
   usage = "gpuhost record [options] -- COMMAND...",
-  description = "Run a program and its children unchanged, and keep their NVTX ranges and GPU work in a run file.",
-  groups = { { title = "Options", options = OPTIONS }, host_options.report },
+  description = "Run a program and its children unchanged, and keep their PyTorch operators, modules and steps, "
+    .. "NVTX ranges and GPU work in a run file.",
+  groups = { { title = "Options", options = OPTIONS }, window.OPTIONS, host_options.report },
 }
 
 local function check_machine()
@@ -100,43 +102,45 @@ local function gpu_model()
   return model ~= "" and model or nil
 end
 
----@param summary any gh_record_summary
----@param has_window boolean
-local function warn_of_gaps(summary, has_window)
-  if summary.no_gpu_reason ~= 0 then
-    log.warning("this trace has no GPU times: %s", ffi.string(C.gh_name_text(summary.no_gpu_reason)))
+---Runs the program to its end, and tells of its window on the way.
+---@param values table<string, any>
+---@param program string[]
+---@param folder string
+---@return any summary a gh_record_summary
+---@return string? problem
+local function follow(values, program, folder)
+  local words, summary = ffi.new("const char *[?]", #program + 1), ffi.new("gh_record_summary") --[[@as any]]
+  for i, word in ipairs(program) do
+    words[i - 1] = word
   end
-  if summary.spool_failure ~= 0 then
-    local reason = ffi.string(C.gh_name_text(summary.spool_failure))
-    log.warning("a process's later events are missing, as its spool file in TMPDIR failed: %s", reason)
+  local started, exit_code = ffi.new("gh_recording *[1]"), ffi.new("int32_t[1]")
+  if C.gh_record_start(folder, words, started, exit_code) ~= C.GH_OK then
+    summary.exit_code = exit_code[0]
+    return summary, errors.from_host()
+  elseif values.paused then
+    log.info("paused; gpuhost window open, or kill -USR1 %d, starts recording", C.gh_record_owner(folder))
   end
-  if summary.running_count > 0 then
-    log.warning("the recording ends with the program, though %d of its processes went on", summary.running_count)
-  elseif summary.unflushed_count > 0 then
-    log.warning("a process ended without its exit handlers, so its last GPU work may be missing")
-  end
-  if has_window and summary.window_count == 0 and summary.no_gpu_reason == 0 then
-    log.warning("--window captured nothing: no process called cudaProfilerStart or cuProfilerStart")
-  elseif summary.event_count == 0 and summary.no_gpu_reason == 0 and summary.spool_failure == 0 then
-    log.warning("the program made no NVTX or CUDA call that could be seen")
-  end
+  repeat
+    local news = C.gh_record_follow(started[0])
+    if news == C.GH_RECORD_OPENED then
+      log.info("the window is open")
+    elseif news == C.GH_RECORD_CLOSED then
+      log.info("the window has closed, and the program goes on; gpuhost report %s shows it", text.shell_word(recording.path))
+    end
+  until news == C.GH_RECORD_ENDED
+  return summary, C.gh_record_finish(started[0], summary) ~= C.GH_OK and errors.from_host() or nil
 end
 
 ---Runs the program into a new run file, and closes that.
 ---@param values table<string, any>
 ---@param program string[]
 ---@param folder string
----@param options ffi.cdata*
 ---@return any summary
 ---@return string? problem
-local function trace_program(values, program, folder, options)
+local function trace_program(values, program, folder)
   local stacks = values.stacks ~= "none" and values.stacks or nil
   recording.create(values, { source = "record", tool = json.encode(TOOL), stacks = stacks })
-  local words, summary = ffi.new("const char *[?]", #program + 1), ffi.new("gh_record_summary") --[[@as any]]
-  for i, word in ipairs(program) do
-    words[i - 1] = word
-  end
-  local problem = C.gh_record_run(folder, options, words, summary) ~= C.GH_OK and errors.from_host() or nil
+  local summary, problem = follow(values, program, folder)
   local is_interrupted = tables.contains(INTERRUPTIONS, summary.signal) or C.gh_interrupt_signal() ~= 0
   local status = is_interrupted and "interrupted" or (problem or summary.exit_code ~= 0) and "failed" or "finished"
   local has_gpu_work = summary.gpu_record_count > 0
@@ -147,6 +151,7 @@ local function trace_program(values, program, folder, options)
     device = has_gpu_work and "cuda" or nil,
     device_model = has_gpu_work and gpu_model() or nil,
     untimed_reason = is_untimed and ffi.string(C.gh_name_text(summary.no_gpu_reason)) or nil,
+    own_profiler = summary.has_own_profiler and "yes" or nil,
   })
   return summary, problem or unclosed
 end
@@ -159,6 +164,8 @@ local function record(values, program)
     errors.usage("record needs a command, as in gpuhost record -- python train.py")
   end
   local report_options, exit_code = host_options.report_options(values), ffi.new("int32_t[1]")
+  local options = window.choose(values) --[[@as any]]
+  options.keeps_stacks = values.stacks == "native"
   program = tables.map(program, secrets.restore_word)
   inputs.note_words(program)
   check_machine()
@@ -173,9 +180,8 @@ local function record(values, program)
   recording.apply_rank(values)
   recording.check_destination(values)
 
-  local options = ffi.new("gh_record_options", values.window, values.stacks == "native")
   local folder = prepare(options, values.output)
-  local ok, summary, problem = pcall(trace_program, values, program, folder, options)
+  local ok, summary, problem = pcall(trace_program, values, program, folder)
   C.gh_scratch_remove(folder)
   errors.rethrow(ok, summary)
   if problem then
@@ -185,7 +191,7 @@ local function record(values, program)
     end
     return summary.exit_code ~= 0 and summary.exit_code or 1
   end
-  warn_of_gaps(summary, values.window)
+  gaps.warn(summary, values)
   if values.report then
     C.gh_stdout_divert(values.report_to == "stderr")
     local is_printed, raised = xpcall(run_report.print, errors.locate, recording.path, report_options, values.format)

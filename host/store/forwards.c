@@ -1,6 +1,9 @@
-/* Finds the forward operator behind a backward one. Both have the autograd node's sequence number. Operators
- * that make no node show the number of the next, so of those that have a number the latest made the node. */
-#include "store/import/stage.h"
+#include "store/forwards.h"
+
+#include "base/torch_names.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 /* A backward operator is matched if fewer nodes than this were made since its forward. */
 enum { SLOT_COUNT = 1 << 19 };
@@ -32,18 +35,18 @@ bool gh_forwards_add(gh_forwards *forwards, int64_t process, gh_forward forward)
 
 /* The trace never says which thread has which of PyTorch's own numbers; a sequence number that only one
  * thread has used does. */
-const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, const gh_host_event *backward)
+const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, int64_t sequence, uint16_t forward_thread)
 {
     const gh_forward *latest = NULL;
     struct gh_forward_thread *its_thread = NULL;
     int candidates = 0;
     for (size_t i = 0; i < known_threads(forwards); i++) {
         struct gh_forward_thread *thread = &forwards->threads[i];
-        const gh_forward *forward = slot_of(forwards, thread->thread, backward->op.sequence);
-        bool matches = forward->thread == thread->thread && forward->sequence == backward->op.sequence;
+        const gh_forward *forward = slot_of(forwards, thread->thread, sequence);
+        bool matches = forward->thread == thread->thread && forward->sequence == sequence;
         if (thread->process != process || !matches)
             continue;
-        if (thread->own_number == backward->forward_thread)
+        if (thread->own_number == forward_thread)
             return forward;
         candidates += !thread->own_number;
         if (!thread->own_number && (!latest || forward->op_id > latest->op_id)) {
@@ -52,6 +55,33 @@ const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, const
         }
     }
     if (candidates == 1 && its_thread)
-        its_thread->own_number = backward->forward_thread;
+        its_thread->own_number = forward_thread;
     return latest;
+}
+
+bool gh_forwards_is_backward(gh_name name, gh_name outer_name)
+{
+    const char *text = gh_name_text(name), *node = gh_torch_wrapped_node(gh_name_text(outer_name));
+    if (node && strcmp(node, text) == 0)
+        return true;
+    const char *ending = strstr(text, "Backward"); /* Before PyTorch 1.10 nothing was around a node. */
+    return ending && !ending[8 + strspn(ending + 8, "0123456789")];
+}
+
+const gh_forward *gh_forwards_guess(const gh_forwards *forwards, int64_t process, int64_t sequence, uint32_t thread, bool is_nested)
+{
+    const gh_forward *best = NULL;
+    int best_fit = -1;
+    for (size_t i = 0; i < known_threads(forwards); i++) {
+        const gh_forward *forward = slot_of(forwards, forwards->threads[i].thread, sequence);
+        if (forwards->threads[i].process != process || forward->thread != forwards->threads[i].thread ||
+            forward->sequence != sequence)
+            continue;
+        int fit = 2 * (forward->is_in_backward == is_nested) + (forward->thread == thread);
+        if (!best || fit > best_fit || (fit == best_fit && forward->op_id > best->op_id)) {
+            best = forward;
+            best_fit = fit;
+        }
+    }
+    return best;
 }

@@ -1,0 +1,1 @@
+-- Format 5 only added kinds of sites, which an older file is without.
