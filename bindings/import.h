@@ -20,28 +20,38 @@ typedef struct gh_staged_events gh_staged_events;
 gh_status gh_staged_events_create(const char *folder, gh_staged_events **out);
 void gh_staged_events_destroy(gh_staged_events *events);
 
+/* The launches that were captured into graphs, with what was around each. */
+typedef struct gh_graph_captures gh_graph_captures;
+gh_status gh_graph_captures_create(gh_graph_captures **out);
+void gh_graph_captures_destroy(gh_graph_captures *captures);
+int64_t gh_graph_captures_count(const gh_graph_captures *captures);
+
 /* Creates the run file, which must not exist, from the stage's tables and the events, which it uses up. A
- * failure may leave part of it. */
-gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, const char *run_path);
+ * failure may leave part of it. Replayed graphs are joined to `captures`, to which the trace adds its own. */
+gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, gh_graph_captures *captures,
+                         const char *run_path);
 
 enum { GH_KINETO_MAX_DEVICES = 256 };
 
-/* What a PyTorch trace says of itself. Unknown numbers are negative, and unknown names 0. */
+/* What a trace in Chrome's format says of itself. Unknown numbers are negative, and unknown names 0. */
 typedef struct gh_kineto_summary {
     int64_t event_count, unknown_count,
-        damaged_count; /* those staged, those of no kind of PyTorch's, and those skipped */
+        damaged_count; /* those staged, those that are no events, and the broken */
     int64_t rank, world_size;
     int64_t start_epoch_ns; /* of time 0 in the run file */
     gh_name host, own_device, own_device_model;
     gh_name device_models[GH_KINETO_MAX_DEVICES];
-    bool device_is_used[GH_KINETO_MAX_DEVICES];
+    gh_name gpu_kind; /* such as "cuda" or "rocm" */
     bool has_event_list, has_schema;
+    bool is_pytorch;    /* otherwise its spans have become ranges, whatever their categories */
     bool is_own_export; /* gpuhost wrote it */
     bool is_cut, is_corrupt;
 } gh_kineto_summary;
 
-/* Reads JSON, plain or gzipped. A file that is damaged or no trace is no failure; the summary tells. */
-gh_status gh_kineto_read(const char *path, gh_staged_events *events, gh_kineto_summary *summary);
+/* Reads JSON, plain or gzipped, into the events and the stage's tables `gpus`, `processes`, `threads` and
+ * `skipped`. A file that is damaged or no trace is no failure; the summary tells. */
+gh_status gh_kineto_read(const char *path, gh_reader *stage, gh_staged_events *events,
+                         gh_kineto_summary *summary);
 
 /* Reads the first bytes that a gzip file unpacks to, and returns how many it could. */
 int32_t gh_unpacked_head(const char *path, char *head, int32_t capacity);

@@ -34,8 +34,9 @@ typedef struct gh_record_summary {
     gh_name no_gpu_reason, no_operators_reason, spool_failure;
 } gh_record_summary;
 
-/* Makes a private folder under `parent`, and puts the library and the hook for Python there. *folder is valid until the
- * next call, and is for gh_scratch_remove. Fails if a program could not load the library from there. */
+/* Makes a private folder under `parent`, and puts the library and the hook for Python there. *folder is valid
+ * until the next call, and is for gh_scratch_remove. Fails if a program could not load the library from
+ * there. */
 gh_status gh_record_prepare(const char *parent, const gh_record_options *options, const char **folder);
 
 /* Looks for a program as gh_record_start will. On failure, *exit_code is a shell's. */

@@ -105,7 +105,8 @@ typedef struct gh_activity {
     int32_t grid[3], block[3], registers;
     int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
     /* For a graph whose nodes were not listed: the ranges pushed during its capture that were open around the
-     * node, outermost first, each followed by GH_RANGE_SEPARATOR. Operators among them have GH_OPERATOR_MARK. */
+     * node, outermost first, each followed by GH_RANGE_SEPARATOR. Operators among them have GH_OPERATOR_MARK.
+     */
     gh_name node_ranges;
     bool is_timed;
 } gh_activity;

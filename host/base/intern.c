@@ -61,6 +61,11 @@ uint32_t gh_intern(gh_intern_table *table, const void *key, size_t size_bytes)
     return *slot = (uint32_t)table->entries.count;
 }
 
+uint32_t gh_intern_find(const gh_intern_table *table, const void *key, size_t size_bytes)
+{
+    return table->slot_count ? *find_slot(table, key, size_bytes, hash_bytes(key, size_bytes)) : 0;
+}
+
 const char *gh_intern_key(const gh_intern_table *table, uint32_t id)
 {
     return id >= 1 && id <= table->entries.count ? table->entries.items[id - 1].key : NULL;

@@ -20,6 +20,9 @@ typedef struct gh_intern_table {
 /* The key's number, or 0 when host memory runs out. */
 uint32_t gh_intern(gh_intern_table *table, const void *key, size_t size_bytes);
 
+/* The key's number, or 0 if the table does not have it. */
+uint32_t gh_intern_find(const gh_intern_table *table, const void *key, size_t size_bytes);
+
 /* The table's copy of a key, followed by a NUL, or NULL for an unknown number. It never moves. */
 const char *gh_intern_key(const gh_intern_table *table, uint32_t id);
 

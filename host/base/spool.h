@@ -27,21 +27,21 @@ typedef struct gh_spool_settings {
 typedef struct gh_spool_header {
     atomic_size_t end; /* of the last whole record; 0 until the file is locked */
     int32_t process;
-    atomic_int error;             /* the errno that stopped the writing */
-    atomic_bool owes_gpu_work;    /* CUPTI may hold records, which only a normal exit gets out */
-    atomic_int_least64_t dropped; /* events of threads that got no ring */
+    atomic_int error;                /* the errno that stopped the writing */
+    atomic_bool owes_gpu_work;       /* CUPTI may hold records, which only a normal exit gets out */
+    atomic_int_least64_t dropped;    /* events of threads that got no ring */
     atomic_int_least64_t step_count; /* that PyTorch has made, in or out of windows */
     atomic_bool has_torch, has_own_profiler;
 } gh_spool_header;
 
 typedef enum gh_spool_kind {
-    GH_SPOOL_NAME,        /* the next name's text, with its NUL */
-    GH_SPOOL_STACK,       /* the next stack's frames */
-    GH_SPOOL_RING,        /* ring `id` is now the thread's; the first time, the ring itself follows */
-    GH_SPOOL_EVENTS,      /* as in base/packing.h; all but a capture's ends were in the thread's ring */
-    GH_SPOOL_ACTIVITY,    /* a gh_activity */
-    GH_SPOOL_THREAD_NAME, /* `id` is the name */
-    GH_SPOOL_NO_GPU,      /* `id` is the reason that kernels are not recorded */
+    GH_SPOOL_NAME,         /* the next name's text, with its NUL */
+    GH_SPOOL_STACK,        /* the next stack's frames */
+    GH_SPOOL_RING,         /* ring `id` is now the thread's; the first time, the ring itself follows */
+    GH_SPOOL_EVENTS,       /* as in base/packing.h; all but a capture's ends were in the thread's ring */
+    GH_SPOOL_ACTIVITY,     /* a gh_activity */
+    GH_SPOOL_THREAD_NAME,  /* `id` is the name */
+    GH_SPOOL_NO_GPU,       /* `id` is the reason that kernels are not recorded */
     GH_SPOOL_NO_OPERATORS, /* `id` is the reason that PyTorch's operators are not */
     GH_SPOOL_VISIBLE_GPUS, /* `id` is CUDA_VISIBLE_DEVICES, as the driver found it */
 } gh_spool_kind;

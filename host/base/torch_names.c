@@ -60,12 +60,15 @@ bool gh_torch_name_parse(const char *text, gh_torch_name *out)
     return false;
 }
 
+bool gh_torch_has_namespace(const char *name)
+{
+    size_t namespace_bytes = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+    return namespace_bytes > 0 && strncmp(name + namespace_bytes, "::", 2) == 0;
+}
+
 bool gh_torch_name_is_operator(const char *text, const gh_torch_name *parts)
 {
-    if (parts->sequence >= 0 || parts->sizes)
-        return true;
-    size_t namespace_bytes = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_");
-    return namespace_bytes > 0 && strncmp(text + namespace_bytes, "::", 2) == 0;
+    return parts->sequence >= 0 || parts->sizes || gh_torch_has_namespace(text);
 }
 
 void gh_torch_name_mark(const char *text, const gh_torch_name *parts, char *out)

@@ -18,6 +18,9 @@ typedef struct gh_torch_name {
 /* False unless the text has that form, with at least one of the parts after NAME. */
 bool gh_torch_name_parse(const char *text, gh_torch_name *out);
 
+/* Whether a name starts as an operator's does, with a namespace such as aten. */
+bool gh_torch_has_namespace(const char *name);
+
 /* False for a range of record_function. Where shapes were not asked for, so it is for some operators. */
 bool gh_torch_name_is_operator(const char *text, const gh_torch_name *parts);
 

@@ -105,7 +105,8 @@ static bool lies_in_window(const gh_activity *activity)
     size_t opened = cuda.windows.count;
     while (opened > 0 && cuda.windows.items[opened - 1].first > id)
         opened--;
-    bool is_inside = (id >= cuda.first && id <= cuda.last) || (opened > 0 && id <= cuda.windows.items[opened - 1].last);
+    bool is_inside =
+        (id >= cuda.first && id <= cuda.last) || (opened > 0 && id <= cuda.windows.items[opened - 1].last);
     pthread_mutex_unlock(&cuda.windows_lock);
     return is_inside;
 }

@@ -116,6 +116,7 @@ GH_ENTRY_POINT void gh_hook_add_step(int64_t number, int64_t start_ns, int64_t e
     char text[32];
     snprintf(text, sizeof text, "step %" PRId64, number);
     int64_t id = (INT64_C(1) << 39) + number; /* above those of NVTX's ranges */
-    gh_record(&(gh_event){.time_ns = start_ns, .kind = GH_EVENT_RANGE_START, .name = published(text), .range_id = id});
+    gh_record(&(gh_event){
+        .time_ns = start_ns, .kind = GH_EVENT_RANGE_START, .name = published(text), .range_id = id});
     gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_RANGE_END, .range_id = id});
 }

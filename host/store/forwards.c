@@ -35,7 +35,8 @@ bool gh_forwards_add(gh_forwards *forwards, int64_t process, gh_forward forward)
 
 /* The trace never says which thread has which of PyTorch's own numbers; a sequence number that only one
  * thread has used does. */
-const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, int64_t sequence, uint16_t forward_thread)
+const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, int64_t sequence,
+                                   uint16_t forward_thread)
 {
     const gh_forward *latest = NULL;
     struct gh_forward_thread *its_thread = NULL;
@@ -68,7 +69,8 @@ bool gh_forwards_is_backward(gh_name name, gh_name outer_name)
     return ending && !ending[8 + strspn(ending + 8, "0123456789")];
 }
 
-const gh_forward *gh_forwards_guess(const gh_forwards *forwards, int64_t process, int64_t sequence, uint32_t thread, bool is_nested)
+const gh_forward *gh_forwards_guess(const gh_forwards *forwards, int64_t process, int64_t sequence,
+                                    uint32_t thread, bool is_nested)
 {
     const gh_forward *best = NULL;
     int best_fit = -1;

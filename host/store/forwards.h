@@ -30,10 +30,12 @@ typedef struct gh_forwards {
 bool gh_forwards_add(gh_forwards *forwards, int64_t process, gh_forward forward);
 
 /* The forward of a backward operator that gives PyTorch's own number of the forward's thread; or NULL. */
-const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, int64_t sequence, uint16_t forward_thread);
+const gh_forward *gh_forwards_find(gh_forwards *forwards, int64_t process, int64_t sequence,
+                                   uint16_t forward_thread);
 
 /* emit_nvtx names no such thread, and numbers both kinds of operator alike. This tells a backward one by its
  * name and that of the operator around it, which may be 0. */
 bool gh_forwards_is_backward(gh_name name, gh_name outer_name);
 /* Its forward, or NULL. `is_nested`: the backward pass was begun by another's node. */
-const gh_forward *gh_forwards_guess(const gh_forwards *forwards, int64_t process, int64_t sequence, uint32_t thread, bool is_nested);
+const gh_forward *gh_forwards_guess(const gh_forwards *forwards, int64_t process, int64_t sequence,
+                                    uint32_t thread, bool is_nested);

@@ -14,7 +14,19 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { END_ALLOCATION, DROP_CAPTURES, NAME, METRIC, COUNTER, SOURCE, READ_SOURCE, FACT, BENCHMARK, SAMPLE, STATEMENT_COUNT };
+enum {
+    END_ALLOCATION,
+    DROP_CAPTURES,
+    NAME,
+    METRIC,
+    COUNTER,
+    SOURCE,
+    READ_SOURCE,
+    FACT,
+    BENCHMARK,
+    SAMPLE,
+    STATEMENT_COUNT
+};
 
 static const char *const statement_text[STATEMENT_COUNT] = {
     [END_ALLOCATION] = "UPDATE allocation_events SET end_ns = ?2 WHERE id = ?1",

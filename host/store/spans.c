@@ -10,7 +10,9 @@ gh_site gh_site_named(char *text)
     if (!mark)
         return (gh_site){.kind = GH_SITE_RANGE, .name = gh_name_intern(text)};
     *mark = '\0';
-    return (gh_site){.kind = GH_SITE_OP, .name = gh_name_intern(text + 1), .shapes = mark[1] ? gh_name_intern(mark + 1) : 0};
+    return (gh_site){.kind = GH_SITE_OP,
+                     .name = gh_name_intern(text + 1),
+                     .shapes = mark[1] ? gh_name_intern(mark + 1) : 0};
 }
 
 int64_t gh_site_find(gh_span_writer *writer, int64_t parent_id, gh_site site)

@@ -5,7 +5,13 @@
 #include "store/stack_rows.h"
 
 /* The values of sites.kind, which schema.sql explains. An interval is a start/end range. */
-typedef enum gh_site_kind { GH_SITE_RANGE, GH_SITE_OP, GH_SITE_INTERVAL, GH_SITE_WAIT, GH_SITE_BEFORE_CAPTURE } gh_site_kind;
+typedef enum gh_site_kind {
+    GH_SITE_RANGE,
+    GH_SITE_OP,
+    GH_SITE_INTERVAL,
+    GH_SITE_WAIT,
+    GH_SITE_BEFORE_CAPTURE
+} gh_site_kind;
 
 typedef struct gh_site {
     uint32_t parent_id, kind; /* a root's parent is 0 */

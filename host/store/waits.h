@@ -33,5 +33,6 @@ static inline bool gh_wait_is_helper(const gh_thread_doings *doings, int64_t pro
 /* Higher is better: the thread that ran the forward pass, or else the one that worked last. */
 static inline int64_t gh_wait_claim(const gh_thread_doings *doings, bool is_for_backward)
 {
-    return is_for_backward && doings->forward_tick ? (INT64_C(1) << 62) + doings->forward_tick : doings->work_tick;
+    return is_for_backward && doings->forward_tick ? (INT64_C(1) << 62) + doings->forward_tick
+                                                   : doings->work_tick;
 }

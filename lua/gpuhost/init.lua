@@ -200,11 +200,13 @@ end
 
 ---Opens a run file, or a temporary import of another tool's trace, for reports and SQL.
 ---@param path string
+---@param options { capture: string? }? a trace with the captures of the graphs that this one replays
 ---@return gpuhost.OpenedRun
-function gh.open(path)
+function gh.open(path, options)
+  local capture = check.options(options, { capture = check.text }).capture
   inputs.note(check.text(path, "the path"))
   -- Required here so that a script that opens no file does not pay for loading the importers and the reports.
-  local file = require("gpuhost.import").open(path) --[[@as gpuhost.OpenedRun]]
+  local file = require("gpuhost.import").open(path, { capture }) --[[@as gpuhost.OpenedRun]]
   file.report = require("gpuhost.report").build
   return file
 end

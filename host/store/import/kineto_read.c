@@ -1,11 +1,13 @@
-/* Walks a PyTorch trace, one event at a time. Of the metadata, which may hold secrets, only a few keys are
- * read. */
+/* Walks a trace in Chrome's format, one event at a time. Of the metadata, which may hold secrets, only a few
+ * keys are read. */
 #include "base/status.h"
 #include "store/import/json_stream.h"
 #include "store/import/kineto.h"
 
 /* With this many more broken events than whole ones, it is no trace. */
 enum { MAX_EXCESS_DAMAGE = 1000 };
+
+enum { MAX_SKIPPED_NAMES = 100, MAX_SKIPPED_NAME_BYTES = 60 };
 
 typedef struct walk {
     gh_json_stream stream;
@@ -52,6 +54,9 @@ static gh_json_value *argument_of(gh_kineto_event *event, gh_json_value key)
     FIELD("Addr", address);
     FIELD("Total Allocated", total_bytes);
     FIELD("Device Type", device_type);
+    FIELD("kernel", kernel);
+    FIELD("size", size);
+    FIELD("name", label);
     FIELD("source", source);
     FIELD("bytes moved", bytes_moved);
     FIELD("thread", own_thread);
@@ -152,7 +157,7 @@ static gh_status read_events(walk *w)
         }
         GH_TRY(skip_damage(&w->stream));
         summary->damaged_count += w->stream.at != w->stream.end;
-        if (summary->damaged_count > summary->event_count + MAX_EXCESS_DAMAGE)
+        if (summary->damaged_count > summary->event_count + w->reader.foreign_count + MAX_EXCESS_DAMAGE)
             return gh_fail(GH_ERR_FORMAT, "most of its events are broken");
     }
 }
@@ -187,7 +192,9 @@ static void read_metadata(gh_kineto_reader *reader, gh_json_value key, gh_json_v
 {
     gh_kineto_summary *summary = reader->summary;
     if (GH_JSON_IS(key, "schemaVersion")) {
-        summary->has_schema = true;
+        summary->has_schema = summary->is_pytorch = true;
+    } else if (GH_JSON_IS(key, "roctracer_version") || GH_JSON_IS(key, "hip_runtime_version")) {
+        summary->gpu_kind = gh_name_intern("rocm");
     } else if (GH_JSON_IS(key, "baseTimeNanoseconds")) {
         summary->start_epoch_ns = gh_kineto_integer(value);
     } else if (GH_JSON_IS(key, "host_name")) {
@@ -254,7 +261,8 @@ static void choose_origin(const gh_kineto_reader *reader)
 {
     static const int64_t year_2001_ns = INT64_C(1000000000000000000), day_ns = INT64_C(86400000000000);
     gh_kineto_summary *summary = reader->summary;
-    int64_t origin_ns = reader->first_ns != INT64_MAX ? reader->first_ns : reader->first_device_ns;
+    int64_t origin_ns = summary->is_pytorch ? reader->first_ns : reader->first_foreign_ns;
+    origin_ns = origin_ns != INT64_MAX ? origin_ns : reader->first_device_ns;
     if (origin_ns == INT64_MAX || summary->is_own_export || (reader->has_time_zero && origin_ns < day_ns))
         origin_ns = 0;
     reader->events->origin_ns = origin_ns;
@@ -264,6 +272,65 @@ static void choose_origin(const gh_kineto_reader *reader)
         summary->start_epoch_ns += origin_ns;
     else
         summary->start_epoch_ns = -1;
+}
+
+void gh_kineto_skip(gh_kineto_reader *reader, gh_json_value category, bool is_foreign)
+{
+    static const char others[] = "others", unnamed[] = "(unnamed)";
+    const char *name = category.size_bytes ? category.text : unnamed;
+    size_t size_bytes = category.size_bytes ? category.size_bytes : sizeof unnamed - 1;
+    size_bytes = size_bytes < MAX_SKIPPED_NAME_BYTES ? size_bytes : MAX_SKIPPED_NAME_BYTES;
+    uint32_t id = gh_intern_find(&reader->skipped_names, name, size_bytes);
+    if (!id)
+        id = reader->skipped.count < MAX_SKIPPED_NAMES
+                 ? gh_intern(&reader->skipped_names, name, size_bytes)
+                 : gh_intern(&reader->skipped_names, others, sizeof others - 1);
+    if (!gh_kineto_check_memory(reader, id && (id <= reader->skipped.count ||
+                                               GH_LIST_APPEND(reader->skipped, (gh_skipped_count){0}))))
+        return;
+    reader->skipped.items[id - 1].always += !is_foreign;
+    reader->skipped.items[id - 1].if_pytorch += is_foreign;
+}
+
+/* What gpuhost's export has beyond its events only draws them. */
+static gh_status write_skipped(const gh_kineto_reader *reader)
+{
+    for (uint32_t id = 1; id <= reader->skipped.count && !reader->summary->is_own_export; id++) {
+        gh_skipped_count counts = reader->skipped.items[id - 1];
+        long long count = counts.always + (reader->summary->is_pytorch ? counts.if_pytorch : 0);
+        if (count > 0)
+            GH_TRY(gh_stage_format(reader->stage, "INSERT INTO skipped VALUES (%Q, %lld)",
+                                   gh_intern_key(&reader->skipped_names, id), count));
+    }
+    return GH_OK;
+}
+
+/* Where no event shows the maker, the model or gpuhost's own name for the device does. */
+static gh_name gpu_kind(const gh_kineto_summary *summary)
+{
+    const char *own = gh_name_text(summary->own_device);
+    for (const char *const *kind = (const char *const[]){"rocm", "xpu", "mtia", NULL}; *kind; kind++)
+        if (strstr(own, *kind))
+            return gh_name_intern(*kind);
+    for (int id = 0; id < GH_KINETO_MAX_DEVICES && !summary->gpu_kind; id++) {
+        const char *model = gh_name_text(summary->device_models[id]);
+        if (strncmp(model, "AMD", 3) == 0 || strncmp(model, "Intel", 5) == 0)
+            return gh_name_intern(model[0] == 'A' ? "rocm" : "xpu");
+    }
+    return summary->gpu_kind ? summary->gpu_kind : gh_name_intern(summary->is_pytorch ? "cuda" : "gpu");
+}
+
+static gh_status conclude(gh_kineto_reader *reader)
+{
+    gh_kineto_summary *summary = reader->summary;
+    GH_TRY(gh_kineto_pair_halves(reader));
+    gh_kineto_end_tracks(reader);
+    GH_TRY(reader->status);
+    reader->events->keeps_foreign = !summary->is_pytorch;
+    summary->event_count += summary->is_pytorch ? 0 : reader->foreign_count;
+    summary->gpu_kind = reader->events->gpu_kind = gpu_kind(summary);
+    choose_origin(reader);
+    return write_skipped(reader);
 }
 
 static gh_status read_file(walk *w, const char *path)
@@ -283,24 +350,28 @@ static gh_status read_file(walk *w, const char *path)
     }
     w->reader.summary->is_cut |= w->stream.is_cut;
     w->reader.summary->is_corrupt = w->stream.is_corrupt;
-    choose_origin(&w->reader);
-    return GH_OK;
+    return conclude(&w->reader);
 }
 
-gh_status gh_kineto_read(const char *path, gh_staged_events *events, gh_kineto_summary *summary)
+gh_status gh_kineto_read(const char *path, gh_reader *stage, gh_staged_events *events,
+                         gh_kineto_summary *summary)
 {
     *summary = (gh_kineto_summary){.rank = -1, .world_size = -1, .start_epoch_ns = -1};
-    walk w = {.reader = {.events = events,
+    walk w = {.reader = {.stage = (sqlite3 *)stage,
+                         .events = events,
                          .summary = summary,
                          .text = malloc(GH_KINETO_MAX_NAME_BYTES + 1),
-                         .last_process = GH_NULL,
+                         .first_foreign_ns = INT64_MAX,
                          .first_ns = INT64_MAX,
                          .first_device_ns = INT64_MAX}};
     gh_status status = read_file(&w, path);
     gh_json_stream_close(&w.stream);
     free(w.reader.text);
     free(w.reader.stacks.items);
-    gh_intern_clear(&w.reader.labels);
+    free(w.reader.skipped.items);
+    gh_intern_clear(&w.reader.skipped_names);
+    gh_kineto_clear_tracks(&w.reader.tracks);
+    gh_sorter_destroy(w.reader.halves);
     gh_intern_clear(&w.reader.stack_texts);
     return status;
 }

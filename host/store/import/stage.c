@@ -23,6 +23,18 @@ gh_status gh_stage_execute(gh_reader *stage, const char *sql)
     return gh_stage_check(db, sqlite3_exec(db, sql, NULL, NULL, NULL));
 }
 
+gh_status gh_stage_format(sqlite3 *db, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    char *sql = sqlite3_vmprintf(format, values);
+    va_end(values);
+    gh_status status = sql ? gh_stage_execute((gh_reader *)db, sql)
+                           : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a statement");
+    sqlite3_free(sql);
+    return status;
+}
+
 gh_status gh_stage_open(gh_reader **out)
 {
     *out = NULL;
@@ -64,10 +76,8 @@ gh_status gh_stage_attach(gh_reader *stage, const char *path)
 {
     /* Without "immutable", reading a file in WAL mode creates two more beside it. */
     char *uri = gh_sqlite_uri(path, "?mode=ro&immutable=1");
-    char *sql = uri ? sqlite3_mprintf("ATTACH %Q AS source", uri) : NULL;
-    gh_status status =
-        sql ? gh_stage_execute(stage, sql) : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a path");
-    sqlite3_free(sql);
+    gh_status status = uri ? gh_stage_format((sqlite3 *)stage, "ATTACH %Q AS source", uri)
+                           : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a path");
     sqlite3_free(uri);
     return status;
 }

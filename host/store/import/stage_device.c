@@ -8,7 +8,7 @@ enum { MAX_PROCESSES = 4096, MAX_LAUNCH_EVENTS = 1 << 17 };
 typedef struct device_row {
     gh_kernel_row columns;
     gh_owner owner;
-    bool is_kernel;
+    bool is_kernel, is_launched;
 } device_row;
 
 typedef struct device_pass {
@@ -19,61 +19,82 @@ typedef struct device_pass {
     GH_LIST(gh_device_event) launch; /* the events of one correlation and process */
 } device_pass;
 
+/* Moves on to the calls of one correlation id, and counts the launches before them that got no work. */
 static gh_status gather_launchers(device_pass *pass, int64_t correlation)
 {
-    if (pass->launchers.count && pass->launchers.items[0].correlation != correlation)
-        pass->launchers.count = 0;
-    for (const gh_launcher *next; (next = pass->next_launcher) && next->correlation <= correlation;) {
-        bool is_wanted = next->correlation == correlation && pass->launchers.count < MAX_PROCESSES;
-        for (size_t i = 0; is_wanted && i < pass->launchers.count; i++)
-            is_wanted = pass->launchers.items[i].process != next->process;
-        pass->in->writer.out_of_memory |= is_wanted && !GH_LIST_APPEND(pass->launchers, *next);
+    for (;;) {
+        const gh_launcher *next = pass->next_launcher;
+        bool is_due = next && next->correlation <= correlation;
+        if (pass->launchers.count &&
+            pass->launchers.items[0].correlation != (is_due ? next->correlation : correlation)) {
+            for (size_t i = 0; i < pass->launchers.count; i++)
+                pass->in->lost += pass->launchers.items[i].awaits_work;
+            pass->launchers.count = 0;
+        }
+        if (!is_due)
+            return GH_OK;
+        size_t same = 0;
+        while (same < pass->launchers.count && pass->launchers.items[same].process != next->process)
+            same++;
+        if (same < pass->launchers.count)
+            pass->launchers.items[same].awaits_work |= next->awaits_work;
+        else if (pass->launchers.count < MAX_PROCESSES)
+            pass->in->writer.out_of_memory |= !GH_LIST_APPEND(pass->launchers, *next);
         GH_TRY(gh_sorter_next(pass->in->launchers, &pass->next_launcher));
     }
-    return GH_OK;
 }
 
 /* The call that launched the event: the one with its correlation id in its process. Some tools give a GPU's
- * events no true process. Then the latest such call of any process that precedes the event will do, or else
- * the first. */
-static const gh_launcher *launcher_of(const device_pass *pass, const gh_device_event *event)
+ * events no true process. Then the latest such call that precedes the event will do, or else the first, of
+ * any process of the same trace. */
+static gh_launcher *launcher_of(const device_pass *pass, const gh_device_event *event)
 {
-    const gh_launcher *guess = NULL;
+    gh_launcher *guess = NULL;
     for (size_t i = 0; i < pass->launchers.count; i++) {
-        const gh_launcher *call = &pass->launchers.items[i];
+        gh_launcher *call = &pass->launchers.items[i];
         if (call->process == event->process)
             return call;
-        guess = !guess || call->start_ns <= event->start_ns ? call : guess;
+        if (call->merged == event->merged || !gh_backlog_has_calls(&pass->in->backlog, event->merged))
+            guess = !guess || call->start_ns <= event->start_ns ? call : guess;
     }
     return event->is_process_a_guess ? guess : NULL;
 }
 
-/* The graph capture that the launch replays, if the kernels are known to be in the order of that capture. */
-static const gh_graph_capture *capture_of(const device_pass *pass, const gh_launcher *call)
+static int64_t before_capture(gh_importer *in)
 {
-    const gh_device_event *events = pass->launch.items;
-    size_t kernel_count = 0;
-    for (size_t i = 0; i < pass->launch.count; i++) {
-        if (events[i].graph_node == GH_NULL && events[i].stream != events[0].stream)
-            return NULL;
-        kernel_count += events[i].is_kernel;
-    }
-    return gh_importer_replayed(pass->in, call, kernel_count);
+    return gh_site_find(&in->writer, GH_NULL, (gh_site){.kind = GH_SITE_BEFORE_CAPTURE});
+}
+
+/* `matched` is the chain that the event has by its name or its place among its launch's. */
+static int64_t site_of(gh_importer *in, const gh_launcher *call, const gh_device_event *event,
+                       gh_chain matched)
+{
+    if (event->range_names)
+        return gh_site_find_chain(&in->writer, GH_NULL, event->range_names);
+    if (!call)
+        return gh_backlog_precedes_calls(&in->backlog, event) ? before_capture(in) : GH_NULL;
+    gh_chain chain = gh_graph_captures_node(in->graphs, call->process, event->graph_node);
+    chain = chain ? chain : matched;
+    return chain ? gh_chain_graft(in->graphs, &in->writer, chain, call->owner.site_id) : call->owner.site_id;
 }
 
 static gh_status add_launch(device_pass *pass)
 {
     gh_importer *in = pass->in;
     GH_TRY(gather_launchers(pass, pass->launch.items[0].correlation));
-    const gh_launcher *call = launcher_of(pass, pass->launch.items);
-    const gh_graph_capture *graph = call ? capture_of(pass, call) : NULL;
+    gh_launcher *call = launcher_of(pass, pass->launch.items);
+    bool is_replay = call && call->is_graph_launch;
+    const gh_chain *chains = is_replay ? gh_graph_captures_match(in->graphs, call->process, call->start_ns,
+                                                                 pass->launch.items, pass->launch.count)
+                                       : NULL;
+    if (call)
+        call->awaits_work = false;
     for (size_t i = 0, kernel = 0; i < pass->launch.count; i++) {
         const gh_device_event *e = &pass->launch.items[i];
         gh_owner owner = call ? call->owner : gh_no_owner;
-        if (e->range_names)
-            owner.site_id = gh_site_find_chain(&in->writer, GH_NULL, e->range_names);
-        else if (graph && e->is_kernel)
-            owner.site_id = gh_importer_graft(in, graph, kernel++, owner.site_id);
+        owner.site_id = site_of(in, call, e, chains && e->is_kernel ? chains[kernel++] : 0);
+        if (call)
+            gh_backlog_note_launched(&in->backlog, e);
         gh_kernel_row columns = {.api_call_id = call ? call->call_id : GH_NULL,
                                  .name_id = e->name,
                                  .process = call ? call->process : e->process,
@@ -83,13 +104,14 @@ static gh_status add_launch(device_pass *pass)
                                  .block_id = e->block,
                                  .registers = e->registers,
                                  .shared_bytes = e->shared_bytes,
-                                 .graph_node = e->graph_node,
+                                 .graph_node =
+                                     is_replay && e->graph_node == GH_NULL ? (int64_t)i + 1 : e->graph_node,
                                  .flops = e->flops,
                                  .bytes = e->bytes,
                                  .start_ns = e->start_ns,
                                  .end_ns = e->end_ns};
         GH_TRY(gh_sorter_add(pass->rows, (gh_sort_key){{e->index}},
-                             &(device_row){columns, owner, e->is_kernel}));
+                             &(device_row){columns, owner, e->is_kernel, call != NULL}));
     }
     pass->launch.count = 0;
     return gh_span_writer_status(&in->writer);
@@ -113,12 +135,12 @@ static gh_status join(device_pass *pass)
     for (const void *record;;) {
         GH_TRY(gh_sorter_next(pass->in->events->device, &record));
         const gh_device_event *next = record, *first = pass->launch.items;
-        if (pass->launch.count &&
-            (!next || next->correlation != first->correlation || next->process != first->process ||
-             first->correlation == GH_NULL || pass->launch.count == MAX_LAUNCH_EVENTS))
+        if (pass->launch.count && (!next || next->correlation != first->correlation ||
+                                   next->process != first->process || next->merged != first->merged ||
+                                   first->correlation == GH_NULL || pass->launch.count == MAX_LAUNCH_EVENTS))
             GH_TRY(add_launch(pass));
         if (!next)
-            return GH_OK;
+            return gather_launchers(pass, INT64_MAX);
         gh_device_event event = *next;
         shift_times(pass->in, &event);
         pass->in->writer.out_of_memory |= !GH_LIST_APPEND(pass->launch, event);
@@ -132,7 +154,12 @@ static gh_status write_rows(device_pass *pass)
         const device_row *row = record;
         if (!row)
             return gh_span_writer_status(&pass->in->writer);
-        gh_device_work_write(pass->in->writer.file, &row->owner, row->columns, row->is_kernel);
+        gh_owner owner = row->owner;
+        const gh_kernel_row *work = &row->columns;
+        if (!row->is_launched && owner.site_id == GH_NULL &&
+            gh_backlog_precedes_work(&pass->in->backlog, work->device, work->stream, work->start_ns))
+            owner.site_id = before_capture(pass->in);
+        gh_device_work_write(pass->in->writer.file, &owner, *work, row->is_kernel);
     }
 }
 

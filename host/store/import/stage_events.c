@@ -1,6 +1,7 @@
 #include "store/import/stage_events.h"
 
 #include "base/status.h"
+#include "store/waits.h"
 
 enum { MAX_THREADS = 1 << 18 };
 
@@ -28,6 +29,7 @@ void gh_staged_events_destroy(gh_staged_events *events)
     gh_sorter_destroy(events->host);
     gh_sorter_destroy(events->device);
     gh_intern_clear(&events->threads);
+    free(events->has_own_range.items);
     free(events);
 }
 
@@ -36,14 +38,21 @@ gh_status gh_staged_events_thread(gh_staged_events *events, gh_thread_id id, uin
     *thread = gh_intern(&events->threads, &id, sizeof id);
     if (*thread > MAX_THREADS)
         return gh_fail(GH_ERR_FORMAT, "it has more than %d threads", MAX_THREADS);
-    return *thread ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a trace's threads");
+    bool is_known =
+        *thread && (*thread <= events->has_own_range.count || GH_LIST_APPEND(events->has_own_range, false));
+    return is_known ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a trace's threads");
 }
 
 /* By start, and then each event after all that enclose it. One that never ended is the longest. */
 gh_status gh_staged_events_add_host(gh_staged_events *events, const gh_host_event *event)
 {
     int64_t layer = event->kind == GH_HOST_FRAME ? 0 : event->kind <= GH_HOST_OP ? 1 : 2;
-    int64_t shortness = event->end_ns == GH_NULL ? INT64_MIN : -event->end_ns;
+    int64_t shortness = event->is_end_lost         ? -event->start_ns
+                        : event->end_ns == GH_NULL ? INT64_MIN
+                                                   : -event->end_ns;
+    bool *has_own_range = &events->has_own_range.items[event->thread - 1];
+    if (!*has_own_range && (event->kind == GH_HOST_RANGE || event->kind == GH_HOST_STEP))
+        *has_own_range = !gh_wait_is_library_range(event->name);
     return gh_sorter_add(events->host, (gh_sort_key){{event->start_ns, layer, shortness}}, event);
 }
 

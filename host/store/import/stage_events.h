@@ -19,18 +19,21 @@ typedef enum gh_host_kind {
     GH_HOST_CALL,
     GH_HOST_MARK,
     GH_HOST_OVERHEAD,
-    GH_HOST_MEMORY, /* `name` is the device */
+    GH_HOST_MEMORY,
+    GH_HOST_NODE, /* a graph's node is made; `correlation` is its id */
     GH_HOST_CAPTURE,
 } gh_host_kind;
 
 typedef struct gh_host_event {
     int64_t start_ns, end_ns;
-    int64_t correlation; /* a call's, or that of an operator that runs kernels without one */
+    /* A call's, or that of an operator that runs kernels without one. For memory, the GPU's number. */
+    int64_t correlation;
     union {
         struct {
             int64_t flops, bytes;
             int64_t sequence; /* PyTorch's number of an autograd node, which each thread counts by itself */
         } op;
+        gh_name kernel; /* that a call launches, if the trace says */
         struct {
             int64_t address, total_bytes;
             int64_t bytes; /* negative for a release */
@@ -41,7 +44,11 @@ typedef struct gh_host_event {
     gh_stack_id stack;
     uint16_t forward_thread; /* a backward operator: PyTorch's own number of its forward's thread; or 0 */
     uint8_t kind;
-    bool is_gpu; /* memory */
+    bool is_gpu : 1;     /* memory */
+    bool is_of_nvtx : 1; /* an operator of emit_nvtx, which has no forward_thread even if it is a backward one
+                          */
+    bool is_end_lost : 1; /* it ended, but nothing says when */
+    bool is_foreign : 1;  /* of a category that is not PyTorch's */
 } gh_host_event;
 
 /* A kernel or a transfer. It belongs to the call of the same process and correlation. */
@@ -50,6 +57,7 @@ typedef struct gh_device_event {
     int64_t device, stream, graph_node, bytes, flops, registers, shared_bytes;
     int64_t index; /* in the trace; filled in when the event is added */
     gh_name name, grid, block;
+    gh_name merged;      /* as in gh_thread_id */
     gh_name range_names; /* as gh_site_find_chain takes them */
     bool is_kernel;
     bool is_process_a_guess; /* another's call will do, if that process has none */
@@ -57,14 +65,18 @@ typedef struct gh_device_event {
 
 typedef struct gh_thread_id {
     int64_t process, thread;
+    int64_t merged; /* the label of its trace, as a gh_name, if several were merged */
 } gh_thread_id;
 
 struct gh_staged_events {
     gh_sorter *host, *device;
-    gh_intern_table threads; /* of gh_thread_id */
+    gh_intern_table threads;     /* of gh_thread_id */
+    GH_LIST(bool) has_own_range; /* by thread, less 1; as in store/waits.h */
     int64_t device_count;
     int64_t origin_ns; /* taken off every time */
     bool has_memory, has_gpu_memory;
+    bool keeps_foreign;
+    gh_name gpu_kind; /* for the names of GPUs' memory */
     char folder[];
 };
 

@@ -8,15 +8,17 @@
 
 #include <stdio.h>
 
-enum { MAX_DEPTH = 10000, MAX_STACK_FRAMES = 512 };
+enum { MAX_DEPTH = 10000, MAX_STACK_FRAMES = 512, MAX_WAITERS = 64 };
 
 typedef struct span {
     gh_span row;
     int64_t end_ns;   /* INT64_MAX if the end never came */
     int64_t until_ns; /* the span owns nothing after this: its end, or an earlier end of a span around it */
     int64_t inner_flops;
-    gh_name source;
+    gh_name name, source;
+    int32_t backward_depth; /* the autograd engine's operators around it, itself included */
     bool is_backward;
+    bool can_wait; /* a range, or one of record_function that an old trace has as an operator */
 } span;
 
 typedef struct frame {
@@ -33,6 +35,10 @@ typedef struct thread_state {
     span step;
     int64_t last_correlation;
     gh_name last_call;
+    gh_thread_doings doings;
+    const struct thread_state **waiters; /* the list of its process's threads that may wait for others */
+    const struct thread_state *next_waiter;
+    bool is_waiter;
 } thread_state;
 
 typedef struct host_pass {
@@ -40,7 +46,7 @@ typedef struct host_pass {
     thread_state *threads;
     gh_live_memory memory;
     gh_forwards forwards;
-    int64_t last_op_id, last_call_id;
+    int64_t last_op_id, last_call_id, tick;
 } host_pass;
 
 static span *innermost(const thread_state *thread)
@@ -129,6 +135,65 @@ static const frame *frame_around(host_pass *pass, const thread_state *thread, in
     return found;
 }
 
+/* What owns an event that is in no span of its thread: nothing, or a wait. store/waits.h has the rule. */
+static gh_owner outermost_owner(host_pass *pass, const thread_state *thread, const gh_host_event *event)
+{
+    bool is_op = event->kind == GH_HOST_OP;
+    bool is_backward = is_op && (event->forward_thread || gh_torch_wrapped_node(gh_name_text(event->name)));
+    bool is_forward = is_op && event->op.sequence != GH_NULL && !gh_forwards_is_backward(event->name, 0);
+    if (!*thread->waiters ||
+        !(is_backward ||
+          (gh_wait_is_helper(&thread->doings, thread->id.process, thread->id.thread) && !is_forward)))
+        return gh_no_owner;
+    const span *waiting = NULL;
+    int64_t best_claim =
+        is_backward && thread->doings.forward_tick ? gh_wait_claim(&thread->doings, true) : -1;
+    const thread_state *other = *thread->waiters;
+    for (int count = 0; other && count < MAX_WAITERS; other = other->next_waiter, count++) {
+        size_t depth = other->spans.count;
+        while (depth && (!other->spans.items[depth - 1].can_wait ||
+                         other->spans.items[depth - 1].until_ns <= event->start_ns))
+            depth--;
+        int64_t claim = gh_wait_claim(&other->doings, is_backward);
+        if (other != thread && claim > best_claim && (depth || (is_backward && other->doings.forward_tick))) {
+            waiting = depth ? &other->spans.items[depth - 1] : NULL;
+            best_claim = claim;
+        }
+    }
+    gh_owner owner = gh_no_owner;
+    if (waiting)
+        owner.site_id =
+            gh_site_find(&pass->in->writer, waiting->row.inner.site_id, (gh_site){.kind = GH_SITE_WAIT});
+    return owner;
+}
+
+/* In emit_nvtx's ranges only the node has a number, and the engine's operator around it gets the link. */
+static void link_passes(host_pass *pass, thread_state *thread, const gh_host_event *event, span *op)
+{
+    span *parent = innermost(thread);
+    gh_name outer_name = parent ? parent->name : 0;
+    if (event->is_of_nvtx ? !gh_forwards_is_backward(event->name, outer_name) : !event->forward_thread) {
+        gh_forward forward = {event->op.sequence, op->row.inner.op_id, event->thread, op->source,
+                              op->backward_depth > 0};
+        pass->in->writer.out_of_memory |= !gh_forwards_add(&pass->forwards, thread->id.process, forward);
+        thread->doings.forward_tick =
+            op->backward_depth || op->is_backward ? thread->doings.forward_tick : pass->tick;
+        return;
+    }
+    const gh_forward *forward =
+        event->is_of_nvtx ? gh_forwards_guess(&pass->forwards, thread->id.process, event->op.sequence,
+                                              event->thread, op->backward_depth > 1)
+                          : gh_forwards_find(&pass->forwards, thread->id.process, event->op.sequence,
+                                             event->forward_thread);
+    if (!forward || (parent && parent->row.forward_id == forward->op_id))
+        return;
+    span *linked =
+        event->is_of_nvtx && parent && gh_torch_wrapped_node(gh_name_text(outer_name)) ? parent : op;
+    linked->row.forward_id = forward->op_id;
+    op->source = forward->source ? forward->source : op->source;
+    op->is_backward = true;
+}
+
 /* A backward operator, and all inside it, has the source line of its forward. */
 static void describe_op(host_pass *pass, thread_state *thread, const gh_host_event *event, span *op)
 {
@@ -146,20 +211,9 @@ static void describe_op(host_pass *pass, thread_state *thread, const gh_host_eve
                                 : 0;
     if (parent && parent->source && (op->is_backward || !op->source))
         op->source = parent->source;
-    if (event->op.sequence == GH_NULL)
-        return;
-    if (!event->forward_thread) {
-        gh_forward forward = {event->op.sequence, op->row.inner.op_id, event->thread, op->source};
-        pass->in->writer.out_of_memory |= !gh_forwards_add(&pass->forwards, thread->id.process, forward);
-        return;
-    }
-    /* The autograd engine's wrapper, around the operator, has the same sequence number. */
-    const gh_forward *forward = gh_forwards_find(&pass->forwards, thread->id.process, event->op.sequence, event->forward_thread);
-    if (forward && !(parent && parent->row.forward_id == forward->op_id)) {
-        op->row.forward_id = forward->op_id;
-        op->source = forward->source ? forward->source : op->source;
-        op->is_backward = true;
-    }
+    op->backward_depth += gh_torch_wrapped_node(gh_name_text(event->name)) != NULL;
+    if (event->op.sequence != GH_NULL)
+        link_passes(pass, thread, event, op);
 }
 
 /* Ranges come first, so that each owns exactly the calls that lie within it. One that outlasts the range
@@ -188,26 +242,64 @@ static gh_site_kind make_way(host_pass *pass, thread_state *thread, const gh_hos
 static gh_status add_launcher(host_pass *pass, const thread_state *thread, const gh_host_event *event,
                               int64_t call_id, gh_owner owner)
 {
-    gh_launcher launcher = {event->correlation, thread->id.process, call_id, event->start_ns, owner,
-                            event->name};
-    if (call_id != GH_NULL && event->correlation != thread->last_correlation)
-        gh_importer_note_call(pass->in, &launcher);
+    gh_importer *in = pass->in;
+    gh_launcher launcher = {event->correlation,
+                            thread->id.process,
+                            call_id,
+                            event->start_ns,
+                            owner,
+                            .merged = (gh_name)thread->id.merged};
+    if (call_id != GH_NULL &&
+        (event->correlation == GH_NULL || event->correlation != thread->last_correlation)) {
+        bool is_captured =
+            gh_graph_captures_note_call(in->graphs, &in->writer, event, thread->id.process, owner.site_id);
+        const char *name = gh_name_text(event->name);
+        launcher.is_graph_launch = strstr(name, "GraphLaunch");
+        launcher.awaits_work =
+            !is_captured && (launcher.is_graph_launch ? !in->has_whole_graphs : gh_is_kernel_launch(name));
+    }
     if (event->correlation == GH_NULL)
         return GH_OK;
+    if (call_id != GH_NULL)
+        gh_backlog_note_call(&in->backlog, &launcher);
     return gh_sorter_add(pass->in->launchers, (gh_sort_key){{event->correlation, event->start_ns}},
                          &launcher);
 }
 
+static void note_waiter(thread_state *thread, const gh_host_event *event, span *begun)
+{
+    const span *parent = innermost(thread);
+    bool may_be_range = begun->row.kind == GH_SITE_OP && event->op.sequence == GH_NULL &&
+                        !event->forward_thread && !event->is_end_lost &&
+                        (parent ? parent->can_wait : begun->row.outer.site_id == GH_NULL);
+    begun->can_wait = begun->row.kind == GH_SITE_RANGE
+                          ? thread->doings.has_own_range
+                          : may_be_range && !gh_torch_has_namespace(gh_name_text(event->name)) &&
+                                !gh_wait_is_library_range(event->name);
+    if (begun->can_wait && !thread->is_waiter) {
+        thread->is_waiter = true;
+        thread->next_waiter = *thread->waiters;
+        *thread->waiters = thread;
+    }
+}
+
 static gh_status add_span(host_pass *pass, thread_state *thread, const gh_host_event *event)
 {
-    int64_t end_ns = event->end_ns == GH_NULL ? INT64_MAX : event->end_ns;
+    int64_t known_end_ns = event->end_ns == GH_NULL ? INT64_MAX : event->end_ns;
+    int64_t end_ns = event->is_end_lost ? event->start_ns : known_end_ns;
     advance(pass, thread, event->start_ns, end_ns);
     gh_site site = {.kind = make_way(pass, thread, event, end_ns), .name = event->name};
     const span *parent = innermost(thread);
-    span begun = {.end_ns = end_ns, .inner_flops = GH_NULL, .is_backward = parent && parent->is_backward};
+    span begun = {.end_ns = known_end_ns,
+                  .inner_flops = GH_NULL,
+                  .name = event->name,
+                  .backward_depth = parent ? parent->backward_depth : 0,
+                  .is_backward = parent && parent->is_backward};
     begun.until_ns = parent && parent->until_ns < end_ns ? parent->until_ns : end_ns;
-    gh_span_begin(&begun.row, parent ? &parent->row.inner : &gh_no_owner, thread->id.process,
-                  thread->id.thread, event->start_ns,
+    gh_owner outer = parent                          ? parent->row.inner
+                     : site.kind == GH_SITE_INTERVAL ? gh_no_owner
+                                                     : outermost_owner(pass, thread, event);
+    gh_span_begin(&begun.row, &outer, thread->id.process, thread->id.thread, event->start_ns,
                   pass->in->peak_bytes == GH_NULL ? GH_NULL : pass->memory.live_bytes);
     if (site.kind == GH_SITE_OP) {
         describe_op(pass, thread, event, &begun);
@@ -217,6 +309,7 @@ static gh_status add_span(host_pass *pass, thread_state *thread, const gh_host_e
         begun.source = parent ? parent->source : 0;
     }
     gh_span_set_site(&pass->in->writer, &begun.row, site);
+    note_waiter(thread, event, &begun);
 
     if (event->kind == GH_HOST_STEP)
         thread->step = begun;
@@ -248,8 +341,10 @@ static gh_status add_call(host_pass *pass, thread_state *thread, const gh_host_e
         event->name == thread->last_call)
         return GH_OK;
     int64_t end_ns = gh_larger(event->start_ns, event->end_ns);
-    if (owner.site_id == GH_NULL && thread->step.row.inner.site_id && thread->step.end_ns >= end_ns)
-        owner = thread->step.row.inner;
+    if (owner.site_id == GH_NULL)
+        owner = thread->step.row.inner.site_id && thread->step.end_ns >= end_ns
+                    ? thread->step.row.inner
+                    : outermost_owner(pass, thread, event);
     const frame *caller = owner.stack_id == GH_NULL ? frame_around(pass, thread, end_ns) : NULL;
     owner.stack_id = caller ? caller->stack_id : owner.stack_id;
     write_host_work(pass, thread, event, &owner, ++pass->last_call_id);
@@ -261,10 +356,9 @@ static gh_status add_call(host_pass *pass, thread_state *thread, const gh_host_e
 
 static void add_memory(host_pass *pass, const gh_host_event *event, span *maker)
 {
-    int64_t before_bytes = pass->memory.live_bytes;
     if (!gh_live_memory_add(&pass->memory, pass->in, event, maker ? maker->row.inner : gh_no_owner))
         return;
-    int64_t peak_bytes = gh_larger(before_bytes, pass->memory.live_bytes);
+    int64_t peak_bytes = pass->memory.highest_bytes;
     pass->in->peak_bytes = gh_larger(pass->in->peak_bytes, peak_bytes);
     if (maker) {
         maker->row.allocated_bytes += gh_larger(event->memory.bytes, 0);
@@ -288,8 +382,10 @@ static gh_status add_event(host_pass *pass, const gh_host_event *event)
             thread->frames.count < MAX_DEPTH && !GH_LIST_APPEND(thread->frames, called);
         return GH_OK;
     }
-    if (event->kind != GH_HOST_OVERHEAD)
+    if (event->kind != GH_HOST_OVERHEAD && event->kind != GH_HOST_NODE)
         gh_importer_extend(in, event->start_ns, end_ns);
+    if (event->kind == GH_HOST_OP || event->kind == GH_HOST_CALL)
+        thread->doings.work_tick = ++pass->tick;
     if (event->kind <= GH_HOST_OP)
         return add_span(pass, thread, event);
 
@@ -300,6 +396,9 @@ static gh_status add_event(host_pass *pass, const gh_host_event *event)
         return add_call(pass, thread, event, owner);
     if (event->kind == GH_HOST_MEMORY)
         add_memory(pass, event, around);
+    else if (event->kind == GH_HOST_NODE)
+        gh_graph_captures_note_node(in->graphs, &in->writer, thread->id.process, event->correlation,
+                                    owner.site_id);
     else if (event->kind == GH_HOST_MARK)
         gh_run_file_add_mark(in->writer.file, &(gh_mark_row){owner.range_id, event->name, thread->id.process,
                                                              thread->id.thread, event->start_ns});
@@ -316,6 +415,8 @@ static gh_status add_events(host_pass *pass)
         if (!record)
             return GH_OK;
         gh_host_event event = *(const gh_host_event *)record;
+        if (event.is_foreign && !events->keeps_foreign)
+            continue;
         event.start_ns -= events->origin_ns;
         event.end_ns -= event.end_ns == GH_NULL ? 0 : events->origin_ns;
         GH_TRY(add_event(pass, &event));
@@ -331,21 +432,40 @@ static void end_thread(host_pass *pass, thread_state *thread)
     free(thread->frames.items);
 }
 
+/* `waiters` has room for one for each thread. False when host memory runs out. */
+static bool begin_threads(const gh_staged_events *events, thread_state *threads, const thread_state **waiters)
+{
+    gh_intern_table processes = {0};
+    uint32_t process = 1;
+    for (uint32_t i = 1; i <= events->threads.entries.count && process; i++) {
+        thread_state *thread = &threads[i];
+        memcpy(&thread->id, gh_intern_key(&events->threads, i), sizeof thread->id);
+        thread->last_correlation = GH_NULL;
+        thread->doings.has_own_range = events->has_own_range.items[i - 1];
+        process = gh_intern(&processes, &thread->id.process, sizeof thread->id.process);
+        thread->waiters = &waiters[process];
+    }
+    gh_intern_clear(&processes);
+    return process != 0;
+}
+
 gh_status gh_importer_write_host(gh_importer *in)
 {
     size_t count = in->events->threads.entries.count;
     thread_state *threads = calloc(count + 1, sizeof *threads);
+    const thread_state **waiters = (const thread_state **)calloc(count + 1, sizeof(thread_state *));
     host_pass pass = {.in = in, .threads = threads};
-    if (!threads)
+    if (!threads || !waiters || !begin_threads(in->events, threads, waiters)) {
+        free(threads);
+        free((void *)waiters);
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a trace's threads");
-    for (uint32_t i = 1; i <= count; i++) {
-        memcpy(&pass.threads[i].id, gh_intern_key(&in->events->threads, i), sizeof(gh_thread_id));
-        pass.threads[i].last_correlation = GH_NULL;
     }
     gh_status status = add_events(&pass);
+    status = status == GH_OK ? gh_live_memory_write_peaks(&pass.memory, in->stage) : status;
     for (size_t i = 1; i <= count; i++)
         end_thread(&pass, &threads[i]);
     free(threads);
+    free((void *)waiters);
     free(pass.forwards.slots);
     gh_live_memory_clear(&pass.memory);
     return status;

@@ -1,5 +1,6 @@
 /* From the rows of a stage's tables to events. */
 #include "base/status.h"
+#include "base/torch_names.h"
 #include "store/import/stage.h"
 
 gh_status gh_stage_each_row(sqlite3 *db, const char *sql,
@@ -38,17 +39,59 @@ static gh_status time_at(sqlite3_stmt *row, int column, int64_t *time_ns)
     return GH_OK;
 }
 
+typedef struct host_rows {
+    sqlite3 *db;
+    gh_staged_events *events;
+    bool knows_of_shapes, has_shapes; /* whether any range of emit_nvtx has them */
+} host_rows;
+
+static gh_status note_shapes(void *rows, sqlite3_stmt *row)
+{
+    ((host_rows *)rows)->has_shapes = true;
+    return GH_OK;
+}
+
+/* Without shapes, nothing tells a range of record_function from an operator, so all count as operators. */
+static gh_status take_torch_name(host_rows *rows, const char *text, const gh_torch_name *parts,
+                                 gh_host_event *event)
+{
+    if (!rows->knows_of_shapes)
+        GH_TRY(gh_stage_each_row(rows->db, "SELECT 1 FROM ranges WHERE instr(name, ', sizes = [') LIMIT 1",
+                                 note_shapes, rows));
+    rows->knows_of_shapes = true;
+    char *marked = malloc(parts->name_bytes + parts->sizes_bytes + 3);
+    if (marked)
+        gh_torch_name_mark(text, parts, marked);
+    gh_site site = marked ? gh_site_named(marked) : (gh_site){0};
+    free(marked);
+    event->name = site.name;
+    if (!rows->has_shapes || gh_torch_name_is_operator(text, parts)) {
+        event->kind = GH_HOST_OP;
+        event->is_of_nvtx = true;
+        event->shapes = site.shapes;
+        event->op.flops = event->op.bytes = GH_NULL;
+        event->op.sequence = gh_known_or_null(parts->sequence);
+    }
+    return site.name ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the trace's names");
+}
+
 /* A row of stage_host_events.sql. */
-static gh_status add_host_row(void *events, sqlite3_stmt *row)
+static gh_status add_host_row(void *rows, sqlite3_stmt *row)
 {
     enum { PROCESS, THREAD, START, END, KIND, NAME, CORRELATION };
-    static const gh_host_kind kinds[] = {GH_HOST_RANGE, GH_HOST_INTERVAL, GH_HOST_CALL, GH_HOST_MARK,
-                                         GH_HOST_OVERHEAD};
+    static const gh_host_kind kinds[] = {GH_HOST_RANGE, GH_HOST_INTERVAL, GH_HOST_CALL,
+                                         GH_HOST_MARK,  GH_HOST_OVERHEAD, GH_HOST_NODE};
+    gh_staged_events *events = ((host_rows *)rows)->events;
     gh_host_event event = {.kind = kinds[sqlite3_column_int(row, KIND)],
                            .correlation = integer_at(row, CORRELATION)};
-    gh_thread_id id = {sqlite3_column_int(row, PROCESS), sqlite3_column_int(row, THREAD)};
+    gh_thread_id id = {.process = sqlite3_column_int(row, PROCESS),
+                       .thread = sqlite3_column_int(row, THREAD)};
     GH_TRY(gh_staged_events_thread(events, id, &event.thread));
-    GH_TRY(name_at(row, NAME, &event.name));
+    const char *text = (const char *)sqlite3_column_text(row, NAME);
+    gh_torch_name parts;
+    GH_TRY(event.kind == GH_HOST_RANGE && text && gh_torch_name_parse(text, &parts)
+               ? take_torch_name(rows, text, &parts, &event)
+               : name_at(row, NAME, &event.name));
     GH_TRY(time_at(row, START, &event.start_ns));
     GH_TRY(time_at(row, END, &event.end_ns));
     if (event.start_ns == GH_NULL)
@@ -98,7 +141,8 @@ static gh_status add_device_row(void *events, sqlite3_stmt *row)
 
 gh_status gh_stage_load_tables(sqlite3 *db, gh_staged_events *events)
 {
-    GH_TRY(gh_stage_each_row(db, gh_embedded_find("sql/stage_host_events.sql")->text, add_host_row, events));
+    GH_TRY(gh_stage_each_row(db, gh_embedded_find("sql/stage_host_events.sql")->text, add_host_row,
+                             &(host_rows){.db = db, .events = events}));
     return gh_stage_each_row(db, gh_embedded_find("sql/stage_device_events.sql")->text, add_device_row,
                              events);
 }

@@ -64,37 +64,65 @@ static gh_status add_captures(void *context, sqlite3_stmt *row)
                                                   .peak_bytes = i ? GH_NULL : in->peak_bytes,
                                                   .dropped = GH_NULL,
                                                   .stall_ns = GH_NULL,
-                                                  .launches = i ? 0 : in->events->device_count,
-                                                  .lost = GH_NULL,
+                                                  .launches = i ? 0 : in->events->device_count + in->lost,
+                                                  .lost = i ? 0 : in->lost,
                                                   .untimed = i ? 0 : in->untimed,
                                                   .clock_step_ns = GH_NULL});
     }
     return GH_OK;
 }
 
+static gh_status add_thread_name(void *context, sqlite3_stmt *row)
+{
+    gh_importer *in = context;
+    gh_run_file_add_thread_name(in->writer.file,
+                                &(gh_thread_name_row){sqlite3_column_int64(row, 0),
+                                                      sqlite3_column_int64(row, 1), name_at(in, row, 2)});
+    return gh_span_writer_status(&in->writer);
+}
+
+static gh_status note_whole_graphs(void *context, sqlite3_stmt *row)
+{
+    ((gh_importer *)context)->has_whole_graphs = true;
+    return GH_OK;
+}
+
 static gh_status write_all(gh_importer *in, sqlite3 *db)
 {
     GH_TRY(gh_stage_load_tables(db, in->events));
+    GH_TRY(
+        gh_stage_each_row(db, "SELECT 1 FROM facts WHERE key = 'graph_launch_count'", note_whole_graphs, in));
     GH_TRY(gh_sorter_create(in->events->folder, sizeof(gh_launcher), &in->launchers));
     GH_TRY(gh_importer_write_host(in));
     GH_TRY(gh_importer_write_device(in));
+    in->writer.out_of_memory |= in->graphs->out_of_memory || in->backlog.out_of_memory;
+    GH_TRY(gh_span_writer_status(&in->writer));
     GH_TRY(gh_stage_each_row(db, "SELECT kernel, name, value, unit FROM counters", add_counter, in));
+    GH_TRY(gh_stage_each_row(db, "SELECT process, thread, name FROM threads", add_thread_name, in));
     GH_TRY(gh_stage_each_row(db, "SELECT count(*) FROM facts WHERE key = 'timeline'", add_captures, in));
-    return gh_stage_each_row(db, "SELECT key, value FROM facts", add_fact, in);
+    return gh_stage_each_row(
+        db,
+        "SELECT key, value FROM facts UNION ALL SELECT 'device_peaks', json_group_object(name, bytes) FROM "
+        "(SELECT name, sum(bytes) AS bytes FROM device_peaks GROUP BY name) HAVING count(*) > 0",
+        add_fact, in);
 }
 
-gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, const char *run_path)
+gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, gh_graph_captures *captures,
+                         const char *run_path)
 {
-    gh_importer in = {.events = events, .first_ns = INT64_MAX, .last_ns = INT64_MIN};
+    gh_importer in = {.events = events,
+                      .graphs = captures,
+                      .first_ns = INT64_MAX,
+                      .last_ns = INT64_MIN,
+                      .stage = (sqlite3 *)stage};
     in.peak_bytes = events->has_memory ? 0 : GH_NULL;
+    gh_graph_captures_begin_trace(captures);
     GH_TRY(gh_run_file_create(run_path, false, &in.writer.file));
     gh_run_file_skip_journal(in.writer.file);
     in.writer.stacks.file = in.writer.file;
-    gh_status status = write_all(&in, (sqlite3 *)stage);
-    for (size_t i = 0; i < in.graphs.count; i++)
-        free(in.graphs.items[i].launch_sites.items);
-    free(in.graphs.items);
+    gh_status status = write_all(&in, in.stage);
     free(in.captures.items);
+    gh_backlog_clear(&in.backlog);
     gh_sorter_destroy(in.launchers);
     gh_span_writer_clear(&in.writer);
     gh_status closed = gh_run_file_close(in.writer.file);

@@ -34,7 +34,9 @@ int32_t gh_gpu_number(gh_gpu_numbers *numbers, const char *visible, int32_t own_
         lowest_free = numbers->entries[number] ? lowest_free : number;
     }
     long wanted = strtol(gh_name_text(entry), &rest, 10);
-    int32_t number = !*rest && wanted >= 0 && wanted < GH_MOST_GPUS && !numbers->entries[wanted] ? (int32_t)wanted : lowest_free;
+    int32_t number = !*rest && wanted >= 0 && wanted < GH_MOST_GPUS && !numbers->entries[wanted]
+                         ? (int32_t)wanted
+                         : lowest_free;
     if (number < 0)
         return own_number;
     numbers->entries[number] = entry;

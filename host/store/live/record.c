@@ -20,7 +20,8 @@
 
 enum {
     POLL_NS = 50 * 1000 * 1000,
-    SETTLING_NS = 400 * 1000 * 1000, /* for a switch to reach Python, and for CUPTI to hand over its records */
+    SETTLING_NS =
+        400 * 1000 * 1000, /* for a switch to reach Python, and for CUPTI to hand over its records */
 };
 
 /* A process that has not followed a switch by now is stopped. */
@@ -50,7 +51,8 @@ static bool add_reader(session *s, const char *name)
 {
     size_t known = s->seen.entries.count;
     uint32_t number = GH_LIST_GROW(s->readers) ? gh_intern(&s->seen, name, strlen(name)) : 0;
-    gh_spool_reader *reader = number > known ? gh_spool_reader_create(gh_path_in(s->folder, name).text) : NULL;
+    gh_spool_reader *reader =
+        number > known ? gh_spool_reader_create(gh_path_in(s->folder, name).text) : NULL;
     if (reader)
         s->readers.items[s->readers.count++] = reader;
     return reader || (number > 0 && number <= known);
@@ -103,7 +105,9 @@ static gh_status begin_capture(void *context, gh_run_file *file, gh_timeline *ti
 static gh_status end_capture(void *context, gh_run_file *file, gh_timeline *timeline)
 {
     session *s = context;
-    gh_event end = {.time_ns = s->end.time_ns, .kind = GH_EVENT_CAPTURE_END, .capture_end = {s->to.dropped, s->to.stall_ns}};
+    gh_event end = {.time_ns = s->end.time_ns,
+                    .kind = GH_EVENT_CAPTURE_END,
+                    .capture_end = {s->to.dropped, s->to.stall_ns}};
     GH_TRY(gh_spool_show_windows(&s->to));
     return gh_timeline_write(timeline, 0, &end, 1);
 }

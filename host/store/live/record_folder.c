@@ -57,14 +57,17 @@ static gh_status fill_folder(const char *folder, const gh_record_options *option
     gh_spool_settings settings = {.options = *options,
                                   .driver_version = driver_version(),
                                   .recorder = getpid(),
-                                  .switches = options->window == GH_WINDOW_SWITCHED && options->delay_ns == 0};
-    GH_TRY(gh_file_write(gh_path_in(folder, GH_SPOOL_SETTINGS).text, (const char *)&settings, sizeof settings, false));
+                                  .switches =
+                                      options->window == GH_WINDOW_SWITCHED && options->delay_ns == 0};
+    GH_TRY(gh_file_write(gh_path_in(folder, GH_SPOOL_SETTINGS).text, (const char *)&settings, sizeof settings,
+                         false));
     GH_TRY(unpack(folder, library));
     for (int32_t i = 0; i < gh_embedded_file_count; i++)
         if (strncmp(gh_embedded_files[i].path, GH_RECORD_PYTHON "/", sizeof GH_RECORD_PYTHON) == 0)
             GH_TRY(unpack(folder, &gh_embedded_files[i]));
     /* NVTX and the driver say nothing of a library that does not load. */
-    return dlopen(gh_path_in(folder, GH_RECORD_LIBRARY).text, RTLD_NOW) ? GH_OK : gh_fail(GH_ERR_IO, "%s", dlerror());
+    return dlopen(gh_path_in(folder, GH_RECORD_LIBRARY).text, RTLD_NOW) ? GH_OK
+                                                                        : gh_fail(GH_ERR_IO, "%s", dlerror());
 }
 
 gh_status gh_record_prepare(const char *parent, const gh_record_options *options, const char **folder)
@@ -77,7 +80,9 @@ gh_status gh_record_prepare(const char *parent, const gh_record_options *options
     if (!realpath(parent, absolute) ||
         (made = gh_path_in(absolute, ".gpuhost-record-XXXXXX"), !mkdtemp(made.text)))
         return gh_fail(GH_ERR_IO, "cannot write in '%s': %s", parent, strerror(errno));
-    gh_status status = strchr(made.text, ':') ? gh_fail(GH_ERR_IO, "PYTHONPATH cannot hold '%s', as it has a colon", absolute) : fill_folder(made.text, options);
+    gh_status status = strchr(made.text, ':')
+                           ? gh_fail(GH_ERR_IO, "PYTHONPATH cannot hold '%s', as it has a colon", absolute)
+                           : fill_folder(made.text, options);
     if (status != GH_OK)
         gh_scratch_remove(made.text);
     *folder = made.text;
@@ -92,7 +97,8 @@ gh_status gh_record_settings_map(const char *folder, bool locks, gh_spool_settin
     bool is_sound = descriptor >= 0 && fstat(descriptor, &about) == 0 && about.st_size == sizeof **out;
     if (is_sound && locks)
         flock(descriptor, LOCK_EX);
-    *out = is_sound ? mmap(NULL, sizeof **out, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+    *out =
+        is_sound ? mmap(NULL, sizeof **out, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
     if (descriptor >= 0)
         close(descriptor);
     if (*out == MAP_FAILED) {
@@ -142,7 +148,8 @@ gh_status gh_record_switch(const char *folder, bool opens)
     gh_spool_settings *settings;
     GH_TRY(gh_record_settings_map(folder, false, &settings));
     unsigned count = gh_record_settings_switch(settings, opens);
-    for (unsigned settled; (settled = settings->settled) < count && is_owned(folder) && !gh_interrupt_signal();)
+    for (unsigned settled;
+         (settled = settings->settled) < count && is_owned(folder) && !gh_interrupt_signal();)
         gh_futex_wait(&settings->settled, settled, OWNER_CHECK_NS);
     gh_record_settings_unmap(settings);
     return GH_OK;

@@ -203,7 +203,9 @@ static void take_event(gh_spool_reader *reader, ring_state *ring, int32_t thread
         ring->latest_ns = time_ns;
     reader->latest_read_ns = gh_larger(reader->latest_read_ns, time_ns);
     if (needs_order(reader))
-        check_memory(reader, gh_time_order_add(&reader->order, (gh_ordered){time_ns, .thread = thread, .event = *event}, write_ordered, reader));
+        check_memory(reader, gh_time_order_add(&reader->order,
+                                               (gh_ordered){time_ns, .thread = thread, .event = *event},
+                                               write_ordered, reader));
     else
         write_event(reader, thread, *event);
 }
@@ -247,11 +249,14 @@ static void take_activity(gh_spool_reader *reader, gh_activity activity)
     reader->to->summary.gpu_record_count++;
     if (activity.kind <= GH_ACTIVITY_TRANSFER && activity.device >= 0) {
         if (activity.device != reader->last_own_gpu)
-            reader->last_gpu = gh_gpu_number(&reader->to->gpus, reader->visible_gpus ? gh_name_text(reader->visible_gpus) : NULL, activity.device);
+            reader->last_gpu = gh_gpu_number(&reader->to->gpus,
+                                             reader->visible_gpus ? gh_name_text(reader->visible_gpus) : NULL,
+                                             activity.device);
         reader->last_own_gpu = activity.device;
         activity.device = reader->last_gpu;
     }
-    gh_ordered item = {reader->latest_read_ns, .is_activity = true, .activity = activity}; /* after its call */
+    gh_ordered item = {reader->latest_read_ns, .is_activity = true,
+                       .activity = activity}; /* after its call */
     if (needs_order(reader))
         check_memory(reader, gh_time_order_add(&reader->order, item, write_ordered, reader));
     else

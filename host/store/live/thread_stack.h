@@ -46,6 +46,7 @@ typedef struct gh_torch_ops {
 /* Before any span begins inside an operator of PyTorch's. Returns whether it is the first. */
 bool gh_torch_ops_add_child(gh_torch_ops *ops, gh_live_span *parent);
 /* Follows gh_span_begin for the span that is about to go on the stack. */
-void gh_torch_ops_begin(gh_torch_ops *ops, gh_thread_stack *stack, const gh_event *event, gh_live_span *begun);
+void gh_torch_ops_begin(gh_torch_ops *ops, gh_thread_stack *stack, const gh_event *event,
+                        gh_live_span *begun);
 /* In place of writing a merged operator, and of charging it to its parent. */
 void gh_torch_ops_end_merged(gh_live_span *parent, const gh_live_span *merged, int64_t end_ns);

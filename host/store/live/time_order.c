@@ -10,7 +10,8 @@ static int by_time(const void *left, const void *right)
     return (a->position > b->position) - (a->position < b->position);
 }
 
-static void release(gh_time_order *order, int64_t until_ns, size_t most, gh_ordered_taker *take, void *context)
+static void release(gh_time_order *order, int64_t until_ns, size_t most, gh_ordered_taker *take,
+                    void *context)
 {
     gh_ordered *items = order->held.items;
     size_t count = order->held.count, sorted = 1, taken = 0;

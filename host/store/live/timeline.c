@@ -48,29 +48,36 @@ static const span *innermost_range(const thread_stack *stack)
 
 static bool is_forward(const gh_event *event)
 {
-    return event->kind == GH_EVENT_TORCH_OP && event->torch_op.sequence >= 0 && !gh_forwards_is_backward(event->name, 0);
+    return event->kind == GH_EVENT_TORCH_OP && event->torch_op.sequence >= 0 &&
+           !gh_forwards_is_backward(event->name, 0);
 }
 
 /* Before a span or a call that is in no span of its thread: finds the range that waits for it, if any does.
  * store/waits.h has the rule. */
 static void find_wait(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
 {
-    stack->doings.has_own_range |= event->kind == GH_EVENT_RANGE_PUSH && !gh_wait_is_library_range(event->name);
+    stack->doings.has_own_range |=
+        event->kind == GH_EVENT_RANGE_PUSH && !gh_wait_is_library_range(event->name);
     bool is_backward = event->kind == GH_EVENT_TORCH_OP && gh_torch_wrapped_node(gh_name_text(event->name));
-    bool is_helper = is_backward || (gh_wait_is_helper(&stack->doings, stack->process, stack->thread) && !is_forward(event));
+    bool is_helper = is_backward ||
+                     (gh_wait_is_helper(&stack->doings, stack->process, stack->thread) && !is_forward(event));
     const span *waiting = NULL;
     int64_t best_claim = -1;
     for (size_t t = 0; t < timeline->threads.count && is_helper; t++) {
         const thread_stack *other = &timeline->threads.items[t];
         int64_t claim = gh_wait_claim(&other->doings, is_backward);
-        const span *range = other->process == stack->process && other->doings.has_own_range ? innermost_range(other) : NULL;
+        const span *range =
+            other->process == stack->process && other->doings.has_own_range ? innermost_range(other) : NULL;
         /* On the CPU the backward pass runs on the thread of the forward pass, which then waits for none. */
-        if (claim > best_claim && (range || (is_backward && other->process == stack->process && other->doings.forward_tick))) {
+        if (claim > best_claim &&
+            (range || (is_backward && other->process == stack->process && other->doings.forward_tick))) {
             waiting = range;
             best_claim = claim;
         }
     }
-    stack->outermost.site_id = waiting ? gh_site_find(&timeline->writer, waiting->row.inner.site_id, (gh_site){.kind = GH_SITE_WAIT}) : GH_NULL;
+    stack->outermost.site_id =
+        waiting ? gh_site_find(&timeline->writer, waiting->row.inner.site_id, (gh_site){.kind = GH_SITE_WAIT})
+                : GH_NULL;
 }
 
 static void note_doings(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
@@ -95,14 +102,14 @@ static gh_owner owner_of_work(gh_timeline *timeline, const thread_stack *stack, 
     return owner;
 }
 
-static void begin_span(gh_timeline *timeline, thread_stack *stack, gh_site_kind kind,
-                       const gh_event *event, span *begun)
+static void begin_span(gh_timeline *timeline, thread_stack *stack, gh_site_kind kind, const gh_event *event,
+                       span *begun)
 {
     gh_site site = {.kind = kind, .name = event->name};
     gh_span *row = &begun->row;
     span *parent = gh_innermost_span(stack);
-    gh_span_begin(row, parent || kind != GH_SITE_INTERVAL ? owner_on(stack) : &gh_no_owner, timeline->process, stack->thread,
-                  event->time_ns - timeline->origin_ns, timeline->live_bytes);
+    gh_span_begin(row, parent || kind != GH_SITE_INTERVAL ? owner_on(stack) : &gh_no_owner, timeline->process,
+                  stack->thread, event->time_ns - timeline->origin_ns, timeline->live_bytes);
     begun->launch_stack_id = 0;
     begun->torch = (gh_torch_span){.backward_depth = parent ? parent->torch.backward_depth : 0};
     if (event->kind == GH_EVENT_TORCH_OP) {

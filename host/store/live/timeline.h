@@ -25,7 +25,8 @@ void gh_timeline_switch_process(gh_timeline *timeline, int32_t process, gh_launc
 /* Ends the current process's spans; with `is_open`, as ones that never ended. */
 void gh_timeline_cut_process(gh_timeline *timeline, int64_t end_ns, bool is_open);
 /* Says, before the first event, that the events are another program's. None will tell of memory, so peaks are
- * unknown rather than 0. They must come in order of time, as one thread may wait for another (store/waits.h). */
+ * unknown rather than 0. They must come in order of time, as one thread may wait for another (store/waits.h).
+ */
 void gh_timeline_expect_foreign(gh_timeline *timeline);
 
 #define GH_WINDOW_OPEN INT64_MAX

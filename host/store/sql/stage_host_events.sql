@@ -6,3 +6,5 @@ UNION ALL
 SELECT process, thread, time_ns, time_ns, 3, name, NULL FROM marks
 UNION ALL
 SELECT process, thread, start_ns, end_ns, 4, name, NULL FROM overheads
+UNION ALL
+SELECT process, thread, time_ns, time_ns, 5, NULL, graph_node FROM graph_nodes

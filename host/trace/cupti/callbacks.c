@@ -77,7 +77,8 @@ static void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpt
         event.call.is_graph = own.knows_graph;
     } else {
         call_kind kind = classify(bare_name(call));
-        if (kind == CALL_OTHER || has_failed(call) || own.has_made_node || call->correlationId == own.settled ||
+        if (kind == CALL_OTHER || has_failed(call) || own.has_made_node ||
+            call->correlationId == own.settled ||
             (kind == CALL_GRAPH && !own.knows_graph && !gh_cupti_watcher.on_call) ||
             (kind == CALL_TRANSFER && gh_cupti_is_empty_copy(domain, id, call->functionParams)))
             return;

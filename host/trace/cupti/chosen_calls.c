@@ -8,8 +8,14 @@ typedef struct call {
     CUpti_CallbackId id;
 } call;
 
-#define RUNTIME(name) {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##name}
-#define DRIVER(name) {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name}
+#define RUNTIME(name)                                                                                        \
+    {                                                                                                        \
+        CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##name                                         \
+    }
+#define DRIVER(name)                                                                                         \
+    {                                                                                                        \
+        CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name                                           \
+    }
 
 /* Questions about state, of which PyTorch asks over a dozen for each kernel. Tracing one costs far more than
  * the call, and would make a program look launch-bound. */

@@ -12,7 +12,7 @@
 enum {
     FLUSH_PERIOD_NS = 250 * 1000 * 1000,
     LINGER_NS = 1000 * 1000 * 1000, /* from a pause until records are off, for the work that is queued */
-    DEADLOCKING_VERSION = 130000, /* CUPTI 13.0 before its first update can hang when a kind is disabled */
+    DEADLOCKING_VERSION = 130000,   /* CUPTI 13.0 before its first update can hang when a kind is disabled */
 };
 
 /* Never CUPTI_ACTIVITY_KIND_KERNEL, which runs kernels one at a time. Libraries launch through a runtime. */
@@ -43,7 +43,8 @@ void gh_cupti_note_failure(const CUpti_StateData *state)
     const char *name = NULL, *message = state->notification.message;
     gh_cupti.cuptiGetResultString(state->notification.result, &name);
     char text[GH_MESSAGE_BYTES];
-    snprintf(text, sizeof text, "CUPTI stopped with %s%s%.200s", name ? name : "an error", message ? ": " : "", message ? message : "");
+    snprintf(text, sizeof text, "CUPTI stopped with %s%s%.200s", name ? name : "an error",
+             message ? ": " : "", message ? message : "");
     collector.fatal_error = gh_name_intern(text);
 }
 
@@ -77,7 +78,8 @@ static gh_status attach(int driver_version)
     GH_TRY(gh_cupti_check(gh_cupti.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM)));
     GH_TRY(gh_cupti_check(
         gh_cupti.cuptiActivityRegisterCallbacks(gh_cupti_buffer_requested, gh_cupti_buffer_completed)));
-    gh_cupti.cuptiEnableCallback(1, collector.subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+    gh_cupti.cuptiEnableCallback(1, collector.subscriber, CUPTI_CB_DOMAIN_STATE,
+                                 CUPTI_CBID_STATE_FATAL_ERROR);
     GH_TRY(gh_cupti_check(gh_cupti.cuptiEnableCallback(1, collector.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                                        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED)));
     return gh_cupti_check(gh_cupti.cuptiEnableCallback(1, collector.subscriber, CUPTI_CB_DOMAIN_RESOURCE,

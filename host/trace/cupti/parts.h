@@ -39,6 +39,6 @@ void CUPTIAPI gh_cupti_buffer_completed(CUcontext context, uint32_t stream, uint
                                         size_t size_bytes, size_t valid_bytes);
 /* While they are not kept, buffers are emptied unread. */
 void gh_cupti_keep_buffers(bool keeps);
-/* Empties the completed buffers into the recorder. Calls must not overlap. `is_cut_off`: they were forced out of
- * CUPTI while the GPU may have been at work, so a record without times is unfinished, and not spoilt. */
+/* Empties the completed buffers into the recorder. Calls must not overlap. `is_cut_off`: they were forced out
+ * of CUPTI while the GPU may have been at work, so a record without times is unfinished, and not spoilt. */
 void gh_cupti_read_buffers(bool is_cut_off);

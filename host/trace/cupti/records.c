@@ -206,7 +206,8 @@ static bool read_record(const CUpti_Activity *record, gh_activity *out)
     case CUPTI_ACTIVITY_KIND_RUNTIME: {
         const CUpti_ActivityAPI *call = (const void *)record;
         bool is_driver = call->kind == CUPTI_ACTIVITY_KIND_DRIVER;
-        if (gh_cupti_is_trivial(is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, call->cbid))
+        if (gh_cupti_is_trivial(is_driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
+                                call->cbid))
             return false;
         *out = (gh_activity){.kind = GH_ACTIVITY_API_CALL,
                              .name = call_name(is_driver, call->cbid),

@@ -9,9 +9,12 @@ local grid = {}
 ---@field title string
 ---@field cell fun(row: table): string?
 ---@field is_text? boolean aligned left, and shortened if the table is still too wide
+---@field wanted_width? integer of the first column: minor columns are dropped to show this much of it
 ---@field expendable? integer to fit the terminal, columns are dropped from the highest number down
 
 local GAP, MIN_TEXT_WIDTH, COMFORTABLE_TEXT_WIDTH = 2, 12, 36
+-- Columns from this rank up are dropped sooner than have two names look alike. So much of a difference is shown.
+local MINOR_RANK, DIFFERENCE_WIDTH = 4, 14
 
 ---A value with all its digits; nil is blank.
 ---@param value any
@@ -77,25 +80,82 @@ local function total_width(columns, text_limit)
   return width
 end
 
+---For each text, the byte at which it first differs from the one that is most like it.
+---@param cells string[]
+---@return table<string, integer>
+local function first_differences(cells)
+  local differs_at = {}
+  for _, cell in ipairs(cells) do
+    differs_at[cell] = 1
+  end
+  local sorted = tables.sorted_keys(differs_at)
+  for i = 2, #sorted do
+    local a, b, at = sorted[i - 1], sorted[i], 1
+    while a:byte(at) == b:byte(at) do
+      at = at + 1
+    end
+    differs_at[a], differs_at[b] = math.max(differs_at[a], at), at
+  end
+  return differs_at
+end
+
+---Shortens a name in its middle if cutting its end would lose what tells it from the others.
+---@param name string
+---@param differs_at integer
+---@param width integer
+---@return string
+local function shorten_name(name, differs_at, width)
+  if differs_at <= width - 3 or text.width(name) <= width or width < 2 * DIFFERENCE_WIDTH then
+    return text.shorten(name, width)
+  end
+  local word_start = name:sub(math.max(1, differs_at - 8), differs_at - 1):match("[%w\128-\255]*$")
+  local tail = text.shorten(text.valid_utf8(name:sub(differs_at - #word_start)), math.floor(width / 2))
+  return text.shorten(name, width - text.width(tail)) .. tail
+end
+
 ---@param columns gpuhost.FilledColumn[]
 ---@param width number
-local function fit(columns, width)
-  while total_width(columns, COMFORTABLE_TEXT_WIDTH) > width do
+---@param text_width number how much of each text is to be seen
+---@param least_rank integer
+local function drop_columns(columns, width, text_width, least_rank)
+  while total_width(columns, text_width) > width do
     local worst
     for i, column in ipairs(columns) do
-      worst = column.expendable and (not worst or column.expendable > columns[worst].expendable) and i or worst
+      worst = (column.expendable or -1) >= least_rank
+          and (not worst or column.expendable > columns[worst].expendable)
+          and i
+        or worst
     end
     if not worst then
       break
     end
     table.remove(columns, worst)
   end
+end
+
+---@param columns gpuhost.FilledColumn[]
+---@param width number
+local function fit(columns, width)
+  drop_columns(columns, width, COMFORTABLE_TEXT_WIDTH, 0)
+  local names = columns[1]
+  local telling_width = names and names.wanted_width or 0
+  local differs_at = names
+    and names.is_text
+    and total_width(columns, math.huge) > width
+    and first_differences(names.cells)
+  for _, at in pairs(differs_at or {}) do
+    telling_width = math.max(telling_width, at > 1 and at + DIFFERENCE_WIDTH or 0)
+  end
+  drop_columns(columns, width, telling_width, MINOR_RANK)
   local text_limit = width
   while text_limit > MIN_TEXT_WIDTH and total_width(columns, text_limit) > width do
     text_limit = text_limit - 1
   end
   for _, column in ipairs(columns) do
     column.width = column.is_text and math.min(column.width, text_limit) or column.width
+  end
+  for i, name in ipairs(differs_at and names.cells or {}) do
+    names.cells[i] = shorten_name(name, differs_at[name], names.width)
   end
 end
 

@@ -113,6 +113,20 @@ function text.bytes(bytes)
   return scaled(bytes, 1024, { "B", "KiB", "MiB", "GiB", "TiB", "PiB" })
 end
 
+---Such as "632 TFLOP/s".
+---@param billions number a second
+---@param unit string such as "FLOP/s"
+---@return string
+function text.rate(billions, unit)
+  for _, prefix in ipairs({ "G", "T" }) do
+    if billions < 999.5 then
+      return ("%s %s%s"):format(text.rounded(billions), prefix, unit)
+    end
+    billions = billions / 1000
+  end
+  return ("%s P%s"):format(text.rounded(billions), unit)
+end
+
 ---@param share number from 0 to 1
 ---@return string
 function text.percent(share)

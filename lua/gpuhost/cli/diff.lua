@@ -38,6 +38,7 @@ local GRAMMAR = {
         declare("better", { choices = { "lower", "higher" }, help = "for metrics (default: as the name suggests)" }),
         declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),
         (parser.find(host_options.report.options, "--attribute")),
+        host_options.capture,
         declare("match", { help = "only rows that contain this text" }),
         declare(
           "top",
@@ -79,6 +80,7 @@ local function diff_options(values)
     better = values.better,
     ["in"] = values["in"],
     attribute = values.attribute,
+    capture = values.capture,
     match = values.match,
     limit = values.fail_above and parse_limit(values.fail_above),
     strict = values.strict,

@@ -21,6 +21,7 @@ local OPTIONS = {
   ),
   option.declare("weight", { choices = { "device", "host" }, help = "for folded: which time (default: device)" }),
   option.declare("force", { default = false, help = "replace the output file if it exists" }),
+  host_options.capture,
   host_options.log_level,
 }
 
@@ -45,7 +46,7 @@ return command.new(GRAMMAR, function(values, paths)
     errors.usage("--weight goes with --to folded")
   end
   export.check_destination(paths[1], values.output, values.force) -- Before an import, which may be long.
-  local file = import.open(paths[1])
+  local file = import.open(paths[1], values.capture)
   local part = values["in"] and export.part_in(file, values["in"]) or file
   export.write(part, values.to, values.output, values.force, values.weight)
   file:close()

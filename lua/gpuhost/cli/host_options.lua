@@ -11,6 +11,11 @@ local DEFAULT_TABLE_ROWS = 15
 local declare = option.declare
 
 host_options.format = declare("format", { default = "table", choices = render.FORMATS, help = "how to print" })
+host_options.capture = declare(
+  "capture",
+  { default = {}, help = "a trace, or a folder, with the captures of the graphs that are replayed; may be repeated" },
+  { placeholder = "FILE", keeps_commas = true }
+)
 host_options.log_level = run_options.BY_KEY.log_level
 
 ---@type gpuhost.OptionGroup
@@ -23,9 +28,9 @@ host_options.report = {
     declare("in", { help = "only this range, by name or path, and all below it" }, { placeholder = "RANGE" }),
     declare("match", { help = "only rows that contain this text" }),
     declare("attribute", {
-      default = "thread",
-      choices = { "thread", "process" },
-      help = "whose launches a range is given: its own thread's, or its whole process's",
+      default = "auto",
+      choices = { "auto", "thread", "process" },
+      help = "whose launches a range is given: its thread's and those it waits for, its thread's, or its process's",
     }),
     host_options.format,
   },

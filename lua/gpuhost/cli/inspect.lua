@@ -82,7 +82,8 @@ end
 ---@param paths string[]
 ---@param options gpuhost.ReportOptions
 ---@param format string
-local function report_on(paths, options, format)
+---@param capture string[]
+local function report_on(paths, options, format, capture)
   local held, printed = {}, 0
   local function print_each(reports)
     if #paths > 1 and (format == "json" or format == "csv") then
@@ -94,7 +95,7 @@ local function report_on(paths, options, format)
     end
   end
   for _, path in ipairs(paths) do
-    local file = import.open(path)
+    local file = import.open(path, capture)
     local may_be_job = #paths > 1 and printed == 0 and file:facts().rank ~= nil
     held[#held + 1] = report.build(file, may_be_job and job.options_for_ranks(options) or options, may_be_job)
     file:close()
@@ -111,9 +112,9 @@ end
 
 inspect.report = define(
   "gpuhost report [FILE...] [options]",
-  "Print tables from run files, or from traces of PyTorch, Nsight Systems and Nsight Compute; by default, from the "
+  "Print tables from run files, or from traces of PyTorch, Nsight and other tools; by default, from the "
     .. "latest run or job. Files that are ranks of one job, or a folder of them, are compared.",
-  host_options.report.options,
+  tables.join(host_options.report.options, { host_options.capture }),
   function(values, paths)
     local options = host_options.report_options(values)
     if #paths == 0 then
@@ -127,14 +128,14 @@ inspect.report = define(
     for _, path in ipairs(paths) do
       expanded = tables.join(expanded, side.run_paths(path))
     end
-    report_on(expanded, options, values.format)
+    report_on(expanded, options, values.format, values.capture)
   end
 )
 
 inspect.import = define(
   "gpuhost import FILE -o RUN [options]",
-  "Convert a PyTorch trace (JSON, plain or gzipped), or a report of Nsight Systems (SQLite or .nsys-rep) or Nsight "
-    .. "Compute (CSV or .ncu-rep), to a run file.",
+  "Convert a trace of PyTorch or another tool in Chrome's format (JSON, plain or gzipped), or a report of Nsight "
+    .. "Systems (SQLite or .nsys-rep) or Nsight Compute (text, CSV, .ncu-rep or .ncu-repz), to a run file.",
   {
     option.declare(
       "output",
@@ -142,6 +143,7 @@ inspect.import = define(
       { placeholder = "RUN", keeps_commas = true }
     ),
     option.declare("force", { default = false, help = "replace the run file if it exists" }),
+    host_options.capture,
   },
   function(values, paths)
     if #paths ~= 1 then
@@ -149,7 +151,7 @@ inspect.import = define(
     elseif (values.output or "") == "" then
       errors.usage("import needs -o RUN, the run file to write")
     end
-    import.convert(paths[1], values.output, { force = values.force })
+    import.convert(paths[1], values.output, { force = values.force, capture = values.capture })
     log.info("wrote %s", values.output)
   end
 )
@@ -159,12 +161,12 @@ inspect.sql = define(
   "Run one read-only SQL statement on a run file or another tool's trace. The views are run, sources, captures, "
     .. "ranges, ops, kernels, transfers, api_calls, overheads, allocations, marks, metrics, benchmarks, samples and "
     .. "counters.",
-  { host_options.format },
+  { host_options.format, host_options.capture },
   function(values, positional)
     if #positional ~= 2 then
       errors.usage("sql takes a file and a query in quotes, got %s", text.counted(#positional, "argument"))
     end
-    local file = import.open(positional[1])
+    local file = import.open(positional[1], values.capture)
     local rows, columns = file:sql(positional[2])
     file:close()
     output.write(render.rows(columns, rows, values.format))

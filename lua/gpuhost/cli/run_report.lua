@@ -37,9 +37,9 @@ end
 ---@return string[]
 local function diffs(original, path, format)
   local diff = require("gpuhost.diff")
-  local views = { diff.build(original, path, { attribute = "thread" }) }
+  local views = { diff.build(original, path, {}) }
   if not views[1].grouping.shows_metrics and views[1].a.files[1].has.metric then
-    views[2] = diff.build(original, path, { attribute = "thread", by = "metric" })
+    views[2] = diff.build(original, path, { by = "metric" })
     views[2].differences, views[2].problems, views[2].warnings = {}, {}, {} -- The first has said it.
   end
   views[1].warnings = tables.filter(views[1].warnings, function(warning)

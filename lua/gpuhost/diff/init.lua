@@ -5,6 +5,7 @@ local groupings = require("gpuhost.report.by")
 local jobs = require("gpuhost.diff.jobs")
 local metrics = require("gpuhost.diff.metrics")
 local readings = require("gpuhost.diff.readings")
+local renamed = require("gpuhost.diff.renamed")
 local rows = require("gpuhost.diff.rows")
 local side = require("gpuhost.diff.side")
 local tables = require("gpuhost.base.tables")
@@ -20,7 +21,8 @@ local LARGE_SHARE = 0.25
 ---@field metrics string[]? only these
 ---@field better "lower"|"higher"? for metrics; by default, what the name suggests
 ---@field in string?
----@field attribute "thread"|"process"?
+---@field attribute gpuhost.Attribution
+---@field capture string[]? as in gpuhost.ImportOptions, for the traces of both sides
 ---@field match string?
 ---@field limit number? the slowdown that the gate allows, such as 0.1
 ---@field strict boolean?
@@ -32,6 +34,7 @@ local LARGE_SHARE = 0.25
 ---@field grouping gpuhost.Grouping
 ---@field basis gpuhost.Basis
 ---@field is_nondeterministic boolean some run used a kernel that does not repeat bit for bit
+---@field lacks_events boolean? some trace lost records, so no row has a verdict
 ---@field has_outside_rows boolean? some row is of work outside the steps
 ---@field rows table[]
 ---@field total table? the row for all kernels of a trace
@@ -177,8 +180,12 @@ end
 ---@param built gpuhost.Diff
 ---@return fun(run: gpuhost.SideRun): gpuhost.Reading[][]
 local function trace_reader(built)
+  renamed.match(built.a.files, built.b.files)
   local chosen, read = basis.choose(built.a, built.b, built.grouping)
   built.basis = chosen
+  built.lacks_events = tables.find(tables.join(built.a.files, built.b.files), function(file)
+    return (file.facts.missing_events or 0) > 0
+  end) ~= nil
   if (chosen.hidden_ratio or 0) > 1 + (built.options.limit or 0.05) then
     local problem =
       "B makes fewer calls, and would take %sx as long for A's; if it is a shorter capture, mark the steps"

@@ -4,6 +4,7 @@ local columns = require("gpuhost.report.columns")
 local diff_rows = require("gpuhost.diff.rows")
 local grid = require("gpuhost.base.grid")
 local json = require("gpuhost.base.json")
+local kernel_names = require("gpuhost.report.kernel_names")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -51,9 +52,15 @@ local function columns_for(built, rows)
       varies[key] = varies[key] or row ~= built.elapsed and row[key] ~= rows[1][key]
     end
   end
+  if built.options.by == "kernel" then
+    kernel_names.shorten_all(built.rows)
+  end
+  local function name_of(row)
+    return row.short_name or row.name
+  end
   local per = built.basis.per and "/" .. built.basis.per or ""
   local all = {
-    { title = grouping.title, is_text = true, cell = field("name") },
+    { title = grouping.title, is_text = true, cell = name_of },
     { title = case[1], is_text = true, cell = field("case") },
     { title = "Variant", is_text = true, cell = field("variant") },
     { title = "A" .. per, cell = figure("a") },

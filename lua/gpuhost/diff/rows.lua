@@ -210,6 +210,7 @@ function rows.make(built, match, role)
   row.verdict = row.verdict or #match.A == 0 and "new" or #match.B == 0 and "gone" or nil
   if not row.verdict and a[1] and b[1] then
     judge(built, row, a, b, role)
+    row.verdict = built.lacks_events and "inconclusive" or row.verdict
   else
     row.verdict = row.verdict or "inconclusive"
   end

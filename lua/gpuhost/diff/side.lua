@@ -13,7 +13,7 @@ local traces = require("gpuhost.diff.traces")
 local side = {}
 
 -- A folder's runs are its files of the first kind that it has, as a report may lie beside its converted copy.
-local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep" }, { "csv" }, { "json", "gz" } }
+local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep", "ncu-repz" }, { "csv" }, { "json", "gz" } }
 -- Such as SIDE/job-1/node-2/rank-3.sqlite.
 local MOST_FOLDER_LEVELS = 3
 -- Without --by, the first of these that fits is taken.
@@ -97,7 +97,7 @@ end
 ---@param options gpuhost.DiffOptions
 ---@return gpuhost.SideFile
 local function read_file(path, options)
-  local file = import.open(path)
+  local file = import.open(path, options.capture)
   local read = { facts = file:facts(), sources = {}, has = {}, readings = {}, traces = {} }
   for _, source in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, text FROM sources"))) do
     read.sources[source.role == "script" and "" or files.name_of(source.path or "?")] = source.text

@@ -14,6 +14,7 @@ local folded = { SELF = "(self)" }
 ---@field kind "kernel"|"api"|"self" the last is a range's or an operator's own time on the host
 ---@field site gpuhost.Site?
 ---@field site_id integer? the site that the file gives it
+---@field origin string? as in gpuhost.SiteKernels
 ---@field name string
 ---@field ns integer
 ---@field is_moved boolean? attribution by time has given some of this time to another site
@@ -54,7 +55,7 @@ local function shares_of(tree, is_host)
   for _, bucket in ipairs(is_host and tree.calls or tree.kernels) do
     local b = bucket --[[@as any]]
     if not is_host or b.kind == "api" then
-      local share = { kind = b.kind or "kernel", site = b.site, site_id = b.site_id, name = b.name }
+      local share = { kind = b.kind or "kernel", site = b.site, site_id = b.site_id, name = b.name, origin = b.origin }
       share.ns, share.is_moved = b.total_ns or b.device_ns, b.moved ~= nil
       shares[#shares + 1] = share
     end
@@ -85,7 +86,7 @@ local function split_by_stack(file, shares, is_host)
   for _, share in ipairs(shares) do
     local key = key_of(share)
     for _, part in ipairs(parts[key] or { share }) do
-      part.site, split[#split + 1] = share.site, part
+      part.site, part.origin, split[#split + 1] = share.site, share.origin, part
     end
     parts[key] = parts[key] and {}
   end
@@ -130,10 +131,10 @@ end
 ---Frames come after the ranges and before the outermost operator. A range inside an operator stays there.
 ---@param root gpuhost.FoldedNode
 ---@param frames string[]
----@return fun(site: gpuhost.Site?): gpuhost.FoldedNode node_of
+---@return fun(site: gpuhost.Site?, origin: string?): gpuhost.FoldedNode node_of
 local function site_nodes(root, frames)
   local nodes, is_in_op = {}, {}
-  return function(wanted)
+  return function(wanted, origin)
     local new_sites, site = {}, wanted
     while site and not nodes[site] do
       new_sites[#new_sites + 1], site = site, site.parent
@@ -144,7 +145,8 @@ local function site_nodes(root, frames)
       nodes[site] = below(is_outermost_op and below(outer, frames) or outer, { label(site.name) })
       is_in_op[site] = site.kind == "op" or is_in_op[site.parent]
     end
-    return is_in_op[wanted] and nodes[wanted] or below(nodes[wanted] or below(root, { "(unattributed)" }), frames)
+    return is_in_op[wanted] and nodes[wanted]
+      or below(nodes[wanted] or below(root, { origin or "(unattributed)" }), frames)
   end
 end
 
@@ -162,7 +164,8 @@ function folded.paths(file, tree, is_host)
     if share.ns > 0 then
       local stack_id = share.stack_id or 0
       by_stack[stack_id] = by_stack[stack_id] or site_nodes(root, stacks[stack_id] or {})
-      local node = below(by_stack[stack_id](share.site), { share.kind ~= "self" and label(share.name) or nil })
+      local node =
+        below(by_stack[stack_id](share.site, share.origin), { share.kind ~= "self" and label(share.name) or nil })
       -- Readers take two numbers at the end of a line for the two weights of a comparison.
       node = node.label:find(" [%d.]+$") and below(node, { folded.SELF }) or node
       node.ns = (node.ns or 0) + share.ns

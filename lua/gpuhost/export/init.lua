@@ -89,8 +89,9 @@ function export.part_in(file, within)
     return part.whole and named(part, true) or part --[[@as gpuhost.ExportPart]]
   end
   local selected, pushed, intervals = {}, {}, {}
-  for i, site in ipairs(call_tree.sites_within(part, rest)) do
-    selected[i] = site.id
+  for _, site in ipairs(call_tree.sites_within(part, rest)) do
+    selected[#selected + 1] = site.id
+    selected[#selected + 1] = site.wait_id
     if site.is_named then
       table.insert(site.kind == "range" and pushed or intervals, site.id)
     end

@@ -8,7 +8,7 @@ local text = require("gpuhost.base.text")
 
 local guess = {
   HEAD_BYTES = 4096,
-  UNKNOWN_FORMAT = "not a gpuhost run file, nor a report of Nsight Systems or Nsight Compute, nor a PyTorch trace",
+  UNKNOWN_FORMAT = "not a gpuhost run file, nor a report of Nsight Systems or Nsight Compute, nor a trace in Chrome's format",
 }
 
 local GZIP = "^\31\139"
@@ -16,9 +16,7 @@ local GZIP = "^\31\139"
 -- Patterns for a file's first bytes, with what the file then seems to be. The first match counts.
 local SIGNS = {
   { "^version https://git%-lfs", "a Git LFS pointer, so fetch the file with git lfs pull" },
-  { "==PROF==", "ncu's output without a table, which --csv asks for" },
-  { '^%s*[{%[].*"ph"%s*:', "a trace in Chrome's format from another tool than PyTorch" },
-  { '^%s*{.*"traceEvents"', "a trace in Chrome's format from another tool than PyTorch" },
+  { "==PROF==", "ncu's output without any kernel's figures" },
   { '^%s*{.*"nodes"%s*:.*"ctrl_deps"', "an execution trace of PyTorch, which has no times; give the profiler's trace" },
   { '^%s*{.*"input_data_generator"', "a PARAM config, which bench_ops.lua takes" },
   { '^%s*{.*"totals"%s*:.*"rows"', "JSON that gpuhost report printed; give the run file" },

@@ -17,6 +17,7 @@ local import = {}
 ---@field force? boolean replace the run file if it exists
 ---@field nsys? string the tool for a binary report; found by nsight.find without this
 ---@field ncu? string
+---@field capture? string[] traces, or folders of them, with the captures of the graphs that this one replays
 ---@field facts? table<string, string|number> keys of the `run` view, which replace the reader's own
 
 ---@class gpuhost.ImportJob
@@ -36,7 +37,8 @@ local import = {}
 ---  device_peaks    each device's own peak of memory; a capture's peak is that of all devices together
 ---  cpu_kernels     the CPU's work as kernels, unless the fact `device` is "cpu"
 ---  capture_bounds  where the user wanted the capture to begin and end; it may take in the program's start
----  losses          how many events were dropped, and how many launches have no record
+---  drops           how many events the tool dropped
+---  losses          that, and how many launches have no record
 ---  timeline        when kernels started, and so the wall, busy and idle times
 ---  range_times     when ranges began and ended
 ---  threads         which thread launched a kernel
@@ -52,7 +54,7 @@ local import = {}
 ---@field recognises fun(head: string, path: string): boolean given the file's first bytes
 ---@field read fun(job: gpuhost.ImportJob) fills the stage, or calls stage.refuse
 
--- In the order in which they are asked. CSV may start anywhere in a file, so it comes last.
+-- In the order in which they are asked. ncu's output may start anywhere in a file, so it comes last.
 ---@type gpuhost.Format[]
 local FORMATS = {
   require("gpuhost.import.nsys_sqlite"),
@@ -60,6 +62,7 @@ local FORMATS = {
   require("gpuhost.import.ncu_report"),
   require("gpuhost.import.kineto"),
   require("gpuhost.import.ncu_csv"),
+  require("gpuhost.import.ncu_text"),
 }
 
 ---@param path string
@@ -79,6 +82,58 @@ local function recognise(path)
   error(guess.refusal(path), 0)
 end
 
+---@param path string
+---@param format gpuhost.Format
+---@param scratch string
+---@param options gpuhost.ImportOptions
+---@param captures ffi.cdata*
+---@param run_path string
+local function write_run(path, format, scratch, options, captures, run_path)
+  local staged = stage.open(path, scratch)
+  local ok, problem = pcall(function()
+    staged:set_facts({ status = "finished", tool = json.encode(format.tool) })
+    format.read({ path = path, stage = staged, scratch = scratch, options = options })
+    staged:set_facts(tables.merge({
+      source_file = files.name_of(path),
+      capture_files = options.capture and table.concat(tables.map(options.capture, files.name_of), ", "),
+      gpuhost_version = ffi.string(C.gh_version_of("gpuhost")),
+    }, options.facts))
+    staged:write(run_path, captures)
+  end)
+  staged:close()
+  errors.rethrow(ok, problem)
+end
+
+---Reads the traces of `options.capture` for their graph captures alone.
+---@param scratch string
+---@param options gpuhost.ImportOptions
+---@return ffi.cdata* captures a gh_graph_captures
+local function read_captures(scratch, options)
+  local made = ffi.new("gh_graph_captures *[1]")
+  errors.check(C.gh_graph_captures_create(made))
+  local captures = ffi.gc(made[0], C.gh_graph_captures_destroy)
+  for _, given in ipairs(options.capture or {}) do
+    local count, paths = C.gh_graph_captures_count(captures), { given }
+    if C.gh_path_kind(given) == C.GH_PATH_FOLDER then
+      paths = tables.map(files.list(given), function(name)
+        return given .. "/" .. name
+      end)
+      paths = tables.filter(paths, function(path)
+        return path:find("%.json$") or path:find("%.json%.gz$")
+      end)
+    end
+    for _, path in ipairs(paths) do
+      files.in_scratch(scratch, function(own)
+        write_run(path, recognise(path), own, options, captures, own .. "/run.sqlite")
+      end)
+    end
+    if C.gh_graph_captures_count(captures) == count then
+      errors.raise("'%s' holds no capture of a graph: it has no launches between BeginCapture and EndCapture", given)
+    end
+  end
+  return captures
+end
+
 ---Imports into a folder of its own, and lets `use` have the run file before that folder is removed.
 ---@param path string
 ---@param parent string? where to put the folder, as for files.make_scratch
@@ -86,23 +141,15 @@ end
 ---@param use fun(run_path: string): any
 ---@return any result of `use`
 local function with_import(path, parent, options, use)
-  local format, scratch, staged = recognise(path), files.make_scratch(parent), nil
+  local format, scratch = recognise(path), files.make_scratch(parent)
+  options = tables.merge(options)
+  options.capture = options.capture and options.capture[1] and options.capture or nil
   C.gh_withhold_every_home(not options.facts) -- With facts it is this user's own run, under a tool.
   local ok, result = pcall(function()
-    staged = stage.open(path, scratch)
-    staged:set_facts({ status = "finished", tool = json.encode(format.tool) })
-    format.read({ path = path, stage = staged, scratch = scratch, options = options })
-    staged:set_facts(tables.merge({
-      source_file = files.name_of(path),
-      gpuhost_version = ffi.string(C.gh_version_of("gpuhost")),
-    }, options.facts))
-    staged:write(scratch .. "/run.sqlite")
+    write_run(path, format, scratch, options, read_captures(scratch, options), scratch .. "/run.sqlite")
     return use(scratch .. "/run.sqlite")
   end)
   C.gh_withhold_every_home(false)
-  if staged then
-    staged:close()
-  end
   C.gh_scratch_remove(scratch)
   return errors.rethrow(ok, result)
 end
@@ -137,12 +184,16 @@ end
 
 ---Opens a run file, or another tool's trace as a run file that has no name on disk and is gone once closed.
 ---@param path string
+---@param capture string[]? as in gpuhost.ImportOptions
 ---@return gpuhost.RunFile
-function import.open(path)
+function import.open(path, capture)
   if C.gh_path_kind(path) ~= C.GH_PATH_FILE or inputs.is_run_head(inputs.head(path, guess.HEAD_BYTES)) then
+    if capture and capture[1] and C.gh_path_kind(path) == C.GH_PATH_FILE then
+      errors.usage("'%s' is a run file already; give --capture to gpuhost import, with the trace", path)
+    end
     return run_file.open_own(path)
   end
-  local file = with_import(path, nil, {}, run_file.open_own)
+  local file = with_import(path, nil, { capture = capture }, run_file.open_own)
   file.path = path
   return file
 end

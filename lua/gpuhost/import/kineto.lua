@@ -1,8 +1,9 @@
--- The JSON traces of PyTorch's profiler, plain or gzipped. host/store/import/kineto_read.c does the reading.
+-- Traces in Chrome's JSON format, plain or gzipped: those of PyTorch's profiler, and any other tool's.
+-- host/store/import/kineto_read.c does the reading.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
-local errors = require("gpuhost.base.errors")
 local guess = require("gpuhost.import.guess")
+local json = require("gpuhost.base.json")
 local log = require("gpuhost.base.log")
 local text = require("gpuhost.base.text")
 
@@ -10,8 +11,10 @@ local kineto = {}
 
 kineto.tool = {
   title = "PyTorch profiler",
-  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds losses",
+  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds drops",
 }
+
+local OTHER_TOOL = { title = "Chrome trace", unrecorded = kineto.tool.unrecorded }
 
 ---Any JSON object or list of objects, since the events may come after any amount of metadata.
 ---@param head string
@@ -43,16 +46,13 @@ end
 ---@param staged gpuhost.Stage
 ---@param summary any
 local function add_facts(staged, summary)
-  local devices = {}
-  for id = 0, C.GH_KINETO_MAX_DEVICES - 1 do
-    devices[#devices + 1] = summary.device_is_used[id] and { device = id } or nil
-  end
   staged:set_devices(function(id)
-    return text_of(summary.device_models[id])
-  end, devices)
+    return id < C.GH_KINETO_MAX_DEVICES and text_of(summary.device_models[id]) or nil
+  end, text_of(summary.gpu_kind))
   local epoch_ns = summary.start_epoch_ns >= 0 and summary.start_epoch_ns or nil
   staged:set_facts({
-    source = "kineto",
+    source = summary.is_pytorch and "kineto" or "chrome",
+    tool = not summary.is_pytorch and json.encode(OTHER_TOOL) or nil,
     rank = summary.rank >= 0 and tonumber(summary.rank) or nil,
     world_size = summary.world_size > 0 and tonumber(summary.world_size) or nil,
     host = text_of(summary.host),
@@ -65,10 +65,7 @@ end
 
 ---@param job gpuhost.ImportJob
 function kineto.read(job)
-  local summary = ffi.new("gh_kineto_summary") --[[@as any]]
-  if C.gh_kineto_read(job.path, job.stage.events, summary) ~= C.GH_OK then
-    job.stage:refuse("%s", errors.from_host())
-  end
+  local summary = job.stage:read_chrome(job.path)
   local damage = damage_of(summary)
   if summary.event_count == 0 then
     if damage and (summary.has_schema or summary.is_cut and summary.unknown_count == 0 or summary.is_corrupt) then

@@ -1,76 +1,135 @@
--- Nsight Compute's CSV. ncu times each launch alone and gives no start, so the launches are laid end to end.
-local log = require("gpuhost.base.log")
-local ncu_numbers = require("gpuhost.import.ncu_numbers")
-local ncu_table = require("gpuhost.import.ncu_table")
+-- Finds the table in Nsight Compute's CSV output, among ncu's own lines and the program's, and reads it launch by
+-- launch. The details page has a row for each metric; the raw page has a column for each, and a row of units.
+local ncu_launches = require("gpuhost.import.ncu_launches")
+local ncu_lines = require("gpuhost.import.ncu_lines")
 local tables = require("gpuhost.base.tables")
 
-local ncu_csv = {}
+local ncu_csv = { tool = ncu_launches.TOOL }
 
-ncu_csv.tool = {
-  title = "Nsight Compute",
-  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds losses "
-    .. "timeline range_times threads transfers api_calls",
-  caveat = "ncu times each kernel alone, by default with cold caches and locked clocks",
-}
+local MAX_ROW_LINES = 1000
+
+-- In lower case. A spreadsheet may have dropped the quotes, changed the separator or moved the columns.
+local PROCESS_TITLE = '[,;\t\r\n\191] *"? *process id *"? *[,;\t\r\n]'
+
+-- By their lower case, the titles that the readers look up.
+local TITLES = {}
+for title in ("ID,Process ID,Kernel Name,Stream,Block Size,Grid Size,Device,CC"):gmatch("[^,]+") do
+  TITLES[title:lower()] = title
+end
+for _, title in ipairs({ "Section Name", "Metric Name", "Metric Unit", "Metric Value" }) do
+  TITLES[title:lower()] = title
+end
 
 ---@param head string
 ---@param path string
 ---@return boolean
 function ncu_csv.recognises(head, path)
-  return not head:find("%z") and ncu_table.is_in(path)
+  return not head:find("%z") and ncu_lines.has(path, "process id", PROCESS_TITLE)
 end
 
--- What the metrics that fill a kernel's own columns are called, on either page.
-local ROLES = {
-  ["Duration"] = "duration",
-  ["gpu__time_duration.sum"] = "duration",
-  ["Registers Per Thread"] = "registers",
-  ["launch__registers_per_thread"] = "registers",
-  ["Static Shared Memory Per Block"] = "static_bytes",
-  ["launch__shared_mem_per_block_static"] = "static_bytes",
-  ["Dynamic Shared Memory Per Block"] = "dynamic_bytes",
-  ["launch__shared_mem_per_block_dynamic"] = "dynamic_bytes",
-}
-
----One cell cannot tell whether 84.480 is a fraction, so the whole file decides. Values without a unit may be text,
----such as a list of cores, and count only if nothing else does.
----@param job gpuhost.ImportJob
----@return string
-local function find_decimal_mark(job)
-  local certain, without_unit, doubtful, is_as_printed = {}, {}, {}, true
-  ncu_table.each_launch(job, function(launch)
-    is_as_printed = is_as_printed and launch.is_as_printed
-    for _, metric in ipairs(launch.metrics) do
-      local mark, is_certain = ncu_numbers.decimal_mark(metric.value)
-      if mark then
-        local witnesses = not is_certain and doubtful or metric.unit == "" and without_unit or certain
-        witnesses[mark] = witnesses[mark] or metric
-      end
+---@param line string
+---@param separator string
+---@param next_line fun(): string? for a field that goes on
+---@return string[]? fields nil if a quote is not closed, or is followed by more of its field
+local function split(line, separator, next_line)
+  local fields, at, line_count = {}, 1, 1
+  while at <= #line + 1 do
+    local stop
+    while line:sub(at, at) == " " do
+      at = at + 1
     end
-  end)
-  local witnesses = next(certain) and certain or next(without_unit) and without_unit or doubtful
-  local mark, first = next(witnesses)
-  if witnesses["."] and witnesses[","] then
-    local a, b = witnesses["."], witnesses[","]
-    local message = "'%s' on line %d and '%s' on line %d are numbers of different locales"
-    job.stage:refuse(message, a.value, a.line, b.value, b.line)
-  elseif first and witnesses == doubtful and not is_as_printed then -- ncu itself never prints three decimals.
-    local message = "'%s' on line %d may be a fraction or thousands; use the file as ncu printed it"
-    job.stage:refuse(message, first.value, first.line)
+    if line:sub(at, at) == '"' then
+      stop = line:find('"', at + 1, true)
+      local searched = at
+      while not stop or line:sub(stop + 1, stop + 1) == '"' do
+        searched = stop and stop + 1 or #line
+        if not stop then
+          local more = next_line()
+          line_count = line_count + 1
+          if not more or line_count > MAX_ROW_LINES or #line > ncu_lines.MAX_BYTES then
+            return nil
+          end
+          line = line .. "\n" .. more
+        end
+        stop = line:find('"', searched + 1, true)
+      end
+      local field = line:sub(at + 1, stop - 1)
+      fields[#fields + 1], stop = searched > at and field:gsub('""', '"') or field, stop + 1
+      if stop <= #line and line:sub(stop, stop) ~= separator then
+        return nil
+      end
+    else
+      stop = line:find(separator, at, true) or #line + 1
+      fields[#fields + 1] = line:sub(at, stop - 1)
+    end
+    at = stop + 1
   end
-  local stray = without_unit[mark == "." and "," or "."]
-  if witnesses == certain and stray and stray.value:find("^%d+[.,]%d%d$") then
-    local format = "'%s' has '%s' on line %d, unlike its other numbers, so such values are left out as text"
-    log.warning(format, job.path, stray.value, stray.line)
-  end
-  return mark or "."
+  return fields
 end
 
----@param cell string? such as "(256, 1, 1)"
----@return string? json
-local function dimensions(cell)
-  local x, y, z = (cell or ""):match("^%((%d+), *(%d+), *(%d+)%)$")
-  return x and ("[%s,%s,%s]"):format(x, y, z)
+---@class gpuhost.NcuHeader
+---@field titles string[]
+---@field at table<string, integer>
+---@field units string[]? of the raw page
+---@field needed integer how many fields a row has at least
+---@field quote string
+---@field separator string
+
+local function no_more() end
+
+---@param line string
+---@return gpuhost.NcuHeader? header nil for any other line
+local function header_of(line)
+  local lower = line:lower()
+  local separator = lower:find("process id", 1, true)
+    and (lower:match('process id *"? *([,;\t])') or lower:match('([,;\t]) *"? *process id'))
+  local titles, at = separator and split(line, separator, no_more) or {}, {}
+  while titles[#titles] == "" do
+    titles[#titles] = nil
+  end
+  for i, written in ipairs(titles) do
+    local title = written:match("%S.*%S") or written
+    titles[i] = TITLES[title:lower()] or title:find("^[^%l]*_[^%l]*$") and title:lower() or title
+    at[titles[i]] = at[titles[i]] or i
+  end
+  if not (at.ID and at["Process ID"]) then
+    return nil
+  end
+  local needed = not at["Metric Name"] and #titles or 0 -- The rows of the details page are shorter than its header.
+  for _, title in pairs(TITLES) do
+    needed = math.max(needed, at[title] or 0)
+  end
+  return { titles = titles, at = at, needed = needed, quote = line:match('^"?'), separator = separator }
+end
+
+---Tells the table's rows from other output.
+---@param header gpuhost.NcuHeader
+---@param line string
+---@return string? id "" in the row of units
+local function id_of(header, line)
+  if header.quote ~= "" and not line:find('"', 1, true) then
+    return nil
+  elseif header.at.ID == 1 then
+    return line:match('^"?(%d*)%.?0?"?' .. header.separator) -- pandas writes 1.0.
+  end
+  local fields = split(line, header.separator, no_more) or split(line .. '"', header.separator, no_more) or {}
+  return (fields[header.at.ID] or "?"):match("^(%d*)%.?0?$")
+end
+
+---@param header gpuhost.NcuHeader
+---@param fields string[]
+---@param line integer
+---@return gpuhost.NcuLaunch
+local function launch_of(header, fields, line)
+  local launch = { about = {}, metrics = {}, is_as_printed = header.quote ~= "" and header.separator == "," }
+  for i, title in ipairs(header.titles) do
+    if header.units and (title:find("__", 1, true) or title:find("^%l%S*$")) then
+      launch.metrics[#launch.metrics + 1] = { name = title, unit = header.units[i], value = fields[i], line = line }
+    else
+      launch.about[title] = fields[i]
+    end
+  end
+  return launch
 end
 
 ---The names in an NVTX column, whose ranges read "DOMAIN:NAME:" and six more fields, the last being the name again.
@@ -82,13 +141,13 @@ local function add_range_names(cell, names)
     local name = rest
       and (rest:match("^(.*):[^:]*:[^:]*:[^:]*:[^:]*:[^:]*:%1$") or rest:match("^(.-):none:") or rest:match("^[^:]*"))
     if name then
-      names[#names + 1] = (domain == "<default domain>" and name or domain .. ":" .. name):gsub("\31", " ")
+      names[#names + 1] = ncu_launches.range_name(domain, name)
     end
   end
 end
 
 ---@param about table<string, string>
----@return string? range_names as the stage takes them; start/end ranges go outside the pushed ones
+---@return string[] names start/end ranges go outside the pushed ones
 local function range_names(about)
   local pushed, started = {}, {}
   for title, cell in pairs(about) do
@@ -98,80 +157,76 @@ local function range_names(about)
       add_range_names((cell:gsub('"%d+:', '"')), started)
     end
   end
-  return (started[1] or pushed[1]) and table.concat(tables.join(started, pushed), "\31")
+  return tables.join(started, pushed)
 end
 
----Stores a launch's numeric metrics as counters.
 ---@param job gpuhost.ImportJob
----@param launch gpuhost.NcuLaunch
----@param kernel integer
----@param mark string
----@return table<string, any> by_role with the GPU's `model`
-local function add_counters(job, launch, kernel, mark)
-  local by_role, section_of = {}, {}
-  for _, metric in ipairs(launch.metrics) do
-    local unit, power = ncu_numbers.base_unit(metric.unit)
-    local value, role = ncu_numbers.parse(metric.value, mark, power), ROLES[metric.name]
-    if role == "duration" and (value and (unit ~= "ns" or value < 0) or not value and metric.value:find("%d")) then
-      job.stage:refuse("the duration on line %d, '%s %s', is no time", metric.line, metric.value, metric.unit)
-    elseif metric.name == "device__attribute_display_name" then
-      by_role.model = metric.value
-    elseif value then
-      local key, section = metric.name .. "\0" .. unit, metric.section or ""
-      section_of[key] = section_of[key] or section
-      local name = section_of[key] == section and metric.name or section .. ": " .. metric.name
-      job.stage:add("counters", kernel, name, value, unit ~= "" and unit or nil)
-      if role and not by_role[role] then
-        by_role[role] = math.floor(value + 0.5)
+---@param visit fun(launch: gpuhost.NcuLaunch)
+local function each_launch(job, visit)
+  local number, header, launch, read_line = 0, nil, nil, ncu_lines.open(job)
+  local function next_line()
+    local line
+    line, number = read_line()
+    return line
+  end
+  local function fields_of(line, separator, needed)
+    local first, fields = number, split(line, separator, next_line)
+    if not fields or #fields < needed then
+      job.stage:refuse("the row on line %d is cut short or damaged", first)
+    end
+    return fields --[[@as string[] ]]
+  end
+  local function end_launch()
+    if launch and #launch.metrics == 0 and not launch.about["Metric Name"] then
+      job.stage:refuse("no column of its table is named like a metric")
+    elseif launch then
+      launch.ranges = range_names(launch.about)
+      visit(launch)
+    end
+    launch = nil
+  end
+
+  for line in next_line do
+    local id = header and id_of(header, line)
+    local new_header = not id and header_of(line)
+    if new_header then
+      end_launch()
+      header = new_header
+      if
+        not header.at["Kernel Name"]
+        or header.at["Metric Name"] and not (header.at["Metric Value"] and header.at["Metric Unit"])
+      then
+        job.stage:refuse("the header on line %d lacks Kernel Name, Metric Unit or Metric Value", number)
+      end
+    elseif header and id then
+      local fields, at = fields_of(line, header.separator, id == "" and 0 or header.needed), header.at
+      if id == "" then
+        header.units = header.units or not at["Metric Name"] and #fields >= header.needed and fields or nil
+      elseif not (at["Metric Name"] or header.units) then
+        job.stage:refuse("line %d is a launch, but the row of units has not come", number)
+      else
+        local about = launch and launch.about
+        if header.units or about and (about.ID ~= fields[at.ID] or about["Process ID"] ~= fields[at["Process ID"]]) then
+          end_launch()
+        end
+        launch = launch or launch_of(header, fields, number)
+        if at["Metric Name"] and fields[at["Metric Name"]] ~= "" then
+          local metric = { section = fields[at["Section Name"]], name = fields[at["Metric Name"]], line = number }
+          metric.unit, metric.value = fields[at["Metric Unit"]], fields[at["Metric Value"]]
+          table.insert(launch.metrics, metric)
+        end
       end
     end
   end
-  return by_role
+  end_launch()
+  if not header then
+    job.stage:refuse("it has no whole header with the columns ID and Process ID, as ncu's CSV has")
+  end
 end
 
 ---@param job gpuhost.ImportJob
 function ncu_csv.read(job)
-  local mark, count, clock_ns, is_timed, models, capabilities = find_decimal_mark(job), 0, 0, false, {}, {}
-  ncu_table.each_launch(job, function(launch)
-    count = count + 1
-    if #launch.metrics == 0 and not launch.about["Metric Name"] then
-      job.stage:refuse("no column of its table is named like a metric")
-    end
-    local about, found = launch.about, add_counters(job, launch, count, mark)
-    local device, start_ns = tonumber(about.Device or ""), found.duration and clock_ns
-    clock_ns, is_timed = clock_ns + (found.duration or 0), is_timed or found.duration ~= nil
-    models[device or false] = found.model or models[device or false]
-    capabilities[about.CC and "compute capability " .. about.CC:gsub(",", ".") or ""] = true
-    job.stage:add(
-      "kernels",
-      tonumber(about["Process ID"]),
-      nil,
-      about["Kernel Name"],
-      device,
-      tonumber(about.Stream or ""),
-      start_ns,
-      start_ns and clock_ns,
-      nil,
-      dimensions(about["Grid Size"]),
-      dimensions(about["Block Size"]),
-      found.registers,
-      found.static_bytes and found.dynamic_bytes and found.static_bytes + found.dynamic_bytes,
-      range_names(about)
-    )
-  end)
-  if count == 0 then
-    job.stage:refuse("its table has no launch")
-  end
-  capabilities[""] = nil
-  job.stage:set_facts({
-    source = "ncu",
-    timeline = "end to end",
-    device_details = next(capabilities) and table.concat(tables.sorted_keys(capabilities), ", "),
-    untimed_reason = not is_timed and "ncu was not asked for gpu__time_duration.sum" or nil,
-  })
-  job.stage:set_devices(function(device)
-    return models[device or false]
-  end)
+  ncu_launches.add(job, each_launch)
 end
 
 return ncu_csv

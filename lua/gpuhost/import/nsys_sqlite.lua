@@ -8,7 +8,7 @@ local nsys_sqlite = {}
 
 nsys_sqlite.tool = {
   title = "Nsight Systems",
-  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds losses",
+  unrecorded = "script operators shapes allocations device_peaks cpu_kernels capture_bounds drops",
 }
 
 ---@param head string
@@ -18,6 +18,7 @@ function nsys_sqlite.recognises(head)
 end
 
 local KERNEL, RUNTIME = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME"
+local NODES = "CUDA_GRAPH_NODE_EVENTS"
 
 -- One of these makes a database an export, together with StringIds.
 local SIGNS =
@@ -28,7 +29,7 @@ local THREAD = "(e.globalTid >> 24) & 0xFFFFFF, e.globalTid & 0xFFFFFF"
 local PROCESS = "(e.globalPid >> 24) & 0xFFFFFF"
 local LAUNCH = PROCESS .. ", nullif({correlationId}, 0)"
 -- deviceId counts the GPUs that one process sees, so two processes' device 0 need not be one GPU.
-local PLACE = ("coalesce((SELECT gpu FROM gpus WHERE process = %s AND cuda = e.deviceId), e.deviceId), "):format(
+local PLACE = ("coalesce((SELECT gpu FROM visible_gpus WHERE process = %s AND cuda = e.deviceId), e.deviceId), "):format(
   PROCESS
 ) .. "{streamId}, e.start, e.end, nullif({graphNodeId}, 0)"
 
@@ -47,6 +48,8 @@ local UNVERSIONED = [[INSERT OR IGNORE INTO unversioned
   SELECT id, substr(value, 1, length(rtrim(value, '0123456789')) - 2) FROM source.StringIds
   WHERE value GLOB '*_v[0-9][0-9][0-9][0-9]*' AND value GLOB '*[0-9]']]
 local CALL_NAME = ("coalesce((SELECT name FROM unversioned WHERE id = e.nameId), %s)"):format(string_of("e.nameId"))
+-- A launch that failed has no kernel to wait for.
+local CALL_ID = ("iif({returnValue} AND %s LIKE '%%Launch%%', NULL, nullif({correlationId}, 0))"):format(CALL_NAME)
 
 local COPY_NAME = [[CASE {copyKind}
   WHEN 1 THEN 'Memcpy HtoD' WHEN 2 THEN 'Memcpy DtoH' WHEN 8 THEN 'Memcpy DtoD' WHEN 9 THEN 'Memcpy HtoH'
@@ -64,8 +67,11 @@ local FEEDS = {
     },
   },
   marks = { { "NVTX_EVENTS", { THREAD, "e.start", NVTX_NAME }, "e.eventType IN (34, 69)" } },
-  calls = { { RUNTIME, { THREAD, "e.start, e.end", CALL_NAME, "nullif({correlationId}, 0)" } } },
-  overheads = { { "PROFILER_OVERHEAD", { THREAD, "e.start, e.end", string_of("{nameId}") } } },
+  calls = { { RUNTIME, { THREAD, "e.start, e.end", CALL_NAME, CALL_ID } } },
+  overheads = {
+    { "PROFILER_OVERHEAD", { THREAD, "e.start, e.end", string_of("{nameId}") } },
+    { "CUPTI_ACTIVITY_KIND_OVERHEAD", { THREAD, "e.start, e.end", string_of("{nameId}") } },
+  },
   kernels = {
     {
       KERNEL,
@@ -119,13 +125,13 @@ local function create_views(staged, found)
   staged:execute([[
     CREATE TABLE unversioned (id INTEGER PRIMARY KEY, name);
     CREATE TABLE domains (process INTEGER, id INTEGER, name, PRIMARY KEY (process, id)) WITHOUT ROWID;
-    CREATE TABLE gpus (process INTEGER, cuda INTEGER, gpu, PRIMARY KEY (process, cuda)) WITHOUT ROWID]])
+    CREATE TABLE visible_gpus (process INTEGER, cuda INTEGER, gpu, PRIMARY KEY (process, cuda)) WITHOUT ROWID]])
   staged:execute(UNVERSIONED)
   local domain =
     { "(e.globalTid >> 24) & 0xFFFFFF, {domainId}", ("coalesce({text}, %s)"):format(string_of("{textId}")) }
   for name, sql in pairs({
     domains = select_from(found, "NVTX_EVENTS", domain, "e.eventType = 75"),
-    gpus = select_from(found, "TARGET_INFO_CUDA_DEVICE", { "{pid}, {cudaId}, {gpuId}" }),
+    visible_gpus = select_from(found, "TARGET_INFO_CUDA_DEVICE", { "{pid}, {cudaId}, {gpuId}" }),
   }) do
     staged:execute(("INSERT OR IGNORE INTO %s %s"):format(name, sql))
   end
@@ -167,6 +173,43 @@ local function add_facts(staged, found)
   end)
 end
 
+-- Instantiating a graph clones its nodes, and a clone may be cloned again. It counts as made where its original was.
+local GRAPH_NODES = [[CREATE INDEX by_original ON node_events (process, original);
+  INSERT INTO graph_nodes WITH RECURSIVE made (process, thread, time_ns, node, depth) AS (
+    SELECT process, thread, min(time_ns), node, 0 FROM node_events GROUP BY process, node HAVING max(original) IS NULL
+    UNION SELECT made.process, made.thread, made.time_ns, clone.node, depth + 1
+    FROM made JOIN node_events AS clone ON clone.process = made.process AND clone.original = made.node WHERE depth < 8
+  ) SELECT process, thread, time_ns, node FROM made]]
+
+---@param staged gpuhost.Stage
+---@param found gpuhost.SourceTables
+local function add_graph_nodes(staged, found)
+  local sql = select_from(found, NODES, { THREAD, "e.start, {graphNodeId}, nullif({originalGraphNodeId}, 0)" })
+  if sql then
+    staged:execute(
+      "CREATE TABLE node_events (process, thread, time_ns, node, original); INSERT INTO node_events " .. sql
+    )
+    staged:execute(GRAPH_NODES)
+  end
+end
+
+---Counts the rows of the tables of events that feed nothing. nsys's own have names in capitals.
+---@param staged gpuhost.Stage
+---@param found gpuhost.SourceTables
+local function count_skipped(staged, found)
+  local is_read = { [NODES] = true, DIAGNOSTIC_EVENT = true }
+  for _, feeds in pairs(FEEDS) do
+    for _, feed in ipairs(feeds) do
+      is_read[feed[1]] = true
+    end
+  end
+  for name, columns in pairs(found) do
+    if (columns.start or columns.timestamp) and not is_read[name] and name:find("^%u[%u%d_]*$") then
+      staged:execute(("INSERT INTO skipped SELECT '%s', count(*) FROM source.[%s]"):format(name, name))
+    end
+  end
+end
+
 ---@param job gpuhost.ImportJob
 function nsys_sqlite.read(job)
   job.stage:attach(job.path)
@@ -181,7 +224,9 @@ function nsys_sqlite.read(job)
     job.stage:refuse("this SQLite database is %s", guess.UNKNOWN_FORMAT)
   end
   create_views(job.stage, found)
+  add_graph_nodes(job.stage, found)
   add_facts(job.stage, found)
+  count_skipped(job.stage, found)
 end
 
 return nsys_sqlite

@@ -2,7 +2,9 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
+local json = require("gpuhost.base.json")
 local run_file = require("gpuhost.runfile")
+local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local stage = {}
@@ -74,28 +76,74 @@ function Stage:set_facts(facts)
   end
 end
 
----Sets `device` and `device_model` from the GPUs that did any work.
----@param model_of fun(device: integer): string?
----@param used { device: integer }[]? by default, those in the tables
-function Stage:set_devices(model_of, used)
-  local names, models, is_listed = {}, {}, {}
-  local sql = "SELECT DISTINCT device FROM kernels UNION SELECT DISTINCT device FROM transfers ORDER BY 1"
-  for _, row in ipairs(used or self:query(sql)) do
-    names[#names + 1] = row.device and "cuda:" .. tostring(row.device) or "cuda"
-    local model = model_of(row.device)
-    if model and not is_listed[model] then
-      models[#models + 1], is_listed[model] = model, true
+---@param gpus { device: integer?, own_device: integer?, merged: string? }[]
+---@param kind string
+---@return string[]
+local function gpu_names(gpus, kind)
+  local is_ambiguous = tables.find(gpus, function(gpu)
+    return gpu.own_device and gpu.own_device ~= gpu.device
+  end)
+  return tables.map(gpus, function(gpu)
+    if is_ambiguous and gpu.merged then
+      return ("%s %s:%s"):format(gpu.merged, kind, gpu.own_device)
     end
+    return gpu.device and kind .. ":" .. tostring(gpu.device) or kind
+  end)
+end
+
+---Sets `device`, `device_model` and `device_names` from the GPUs that did any work.
+---@param model_of fun(device: integer): string? given a GPU's number in its own trace
+---@param kind string? "cuda" by default
+function Stage:set_devices(model_of, kind)
+  local gpus = self:query([[SELECT device, own_device, merged FROM gpus UNION ALL
+    SELECT device, NULL, NULL FROM (SELECT DISTINCT device FROM kernels UNION ALL SELECT DISTINCT device FROM transfers)
+    GROUP BY device ORDER BY 1]])
+  local names, models, unusual = gpu_names(gpus, kind or "cuda"), {}, {}
+  for i, gpu in ipairs(gpus) do
+    local model, number = model_of(gpu.own_device or gpu.device), tostring(gpu.device)
+    models[#models + 1] = not tables.contains(models, model) and model or nil
+    unusual[number] = gpu.device and names[i] ~= "cuda:" .. number and names[i] or nil
   end
   self:set_facts({
     device = names[1] and table.concat(names, ", "),
     device_model = models[1] and table.concat(models, ", "),
+    device_names = next(unusual) and json.encode(json.object(unusual)),
+  })
+end
+
+---Sets `skipped` and `process_names`. A process of a merged trace goes by that trace's label, if it is its only one.
+---@private
+function Stage:set_labels()
+  local skipped, names = {}, {}
+  for _, row in ipairs(self:query("SELECT name, count FROM skipped WHERE count > 0")) do
+    skipped[text.valid_utf8(row.name)] = row.count
+  end
+  local sql =
+    [[SELECT CAST(process AS TEXT) AS process, iif(count(*) OVER (PARTITION BY merged) = 1, coalesce(merged, name), name)
+    AS name FROM processes LIMIT 4096]]
+  for _, row in ipairs(self:query(sql)) do
+    names[row.process] = text.valid_utf8(row.name)
+  end
+  self:set_facts({
+    skipped = next(skipped) and json.encode(json.object(skipped)),
+    process_names = next(names) and json.encode(json.object(names)),
   })
 end
 
 ---@param run_path string
-function Stage:write(run_path)
-  self:check(C.gh_stage_write(self.database.handle, self.events, run_path))
+---@param captures ffi.cdata* a gh_graph_captures
+function Stage:write(run_path, captures)
+  self:set_labels()
+  self:check(C.gh_stage_write(self.database.handle, self.events, captures, run_path))
+end
+
+---Reads a trace in Chrome's format.
+---@param path string
+---@return any summary a gh_kineto_summary
+function Stage:read_chrome(path)
+  local summary = ffi.new("gh_kineto_summary")
+  self:check(C.gh_kineto_read(path, self.database.handle, self.events, summary))
+  return summary
 end
 
 function Stage:close()

@@ -154,8 +154,8 @@ local function numeric(is_integer)
     elseif is_integer and ranged.value then
       return plain(stepping(value, ranged.value))
     end
-    local read = is_integer and value.integer or value.number
-    return constant({ value = value:is_list() and tables.map(value:items(), read) or read(value) })
+    -- PARAM passes a value on as it is, whatever its type says.
+    return constant({ value = value:is_list() and tables.map(value:items(), value.number) or value:number() })
   end
 end
 

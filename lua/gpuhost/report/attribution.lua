@@ -44,7 +44,7 @@ end
 ---around its launch. Buckets may be left with no calls.
 ---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree with all its kernels and calls still
----@param attribute "thread"|"process"|nil
+---@param attribute gpuhost.Attribution
 ---@param is_by_range boolean? a pushed range also takes in the work of operators that are in no range
 function attribution.by_time(file, tree, attribute, is_by_range)
   local by_id, buckets, total_ns, last_counted, count = tree.by_id, {}, {}, {}, 0
@@ -60,11 +60,12 @@ function attribution.by_time(file, tree, attribute, is_by_range)
   local function is_named(range)
     return by_id[range.site_id] and by_id[range.site_id].is_named
   end
-  launches.visit(file, {
+  launches.visit(file, tree, {
     attribute = attribute,
     with_calls = not tree.is_whole,
     launch = function(launch, around)
-      if not (tree.is_whole or tables.find(around, is_named)) then
+      local is_left_out = tree.skips_untimed and launch.kind ~= "api" and not launch.end_ns
+      if is_left_out or not (tree.is_whole or tables.find(around, is_named)) then
         return
       end
       local duration_ns, is_kernel = launch.end_ns and launch.end_ns - launch.start_ns or 0, launch.kind == "kernel"

@@ -6,7 +6,10 @@ local sums = require("gpuhost.runfile.sums")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
-local call_tree = {}
+local call_tree = { GRAPH_LAUNCH = "(graph launch)", BEFORE_CAPTURE = "(before the capture)" }
+
+---Whose launches a range is given. By default, "auto".
+---@alias gpuhost.Attribution "auto"|"thread"|"process"|nil
 
 ---@class gpuhost.Site
 ---@field id integer
@@ -25,6 +28,8 @@ local call_tree = {}
 ---@field bytes number?
 ---@field allocated_bytes integer
 ---@field peak_bytes integer?
+---@field wait_id integer? the file's site for the other threads' work that it waited for
+---@field lane integer? the wait_id of the nearest such work that it is part of
 ---@field is_selected boolean
 ---@field is_named boolean? --in names it, not just a range around it
 ---@field is_untimed boolean? it never ended, or is known by name only; its host times are then 0
@@ -40,6 +45,7 @@ local call_tree = {}
 ---@field block string?
 ---@field registers integer?
 ---@field shared_bytes integer?
+---@field origin string? call_tree.GRAPH_LAUNCH or call_tree.BEFORE_CAPTURE, if either says where they came from
 ---@field bucket string
 
 ---@class gpuhost.SiteCalls
@@ -59,6 +65,8 @@ local call_tree = {}
 ---@field by_id table<integer, gpuhost.Site> all sites, selected or not
 ---@field usage gpuhost.Usage which gpuhost.report adds
 ---@field device_ns_by_name table<string, integer> of all ranges of a name, with each kernel counted once
+---@field is_waited table<integer, true> by a site's id in the file: its work is another thread's than its range's
+---@field skips_untimed boolean? kernels and transfers without times are left out
 ---@field has_adopted? boolean some work is with another site than the run file gives it
 
 ---A sum that is unknown if either part is.
@@ -90,7 +98,7 @@ local function present_in_part(sites, kernels)
       site.self_host_ns = site.total_host_ns
     end
     local parent = site.kind ~= "interval" and site.parent
-    if parent and parent.kind == "range" and parent.self_host_ns then
+    if parent and parent.kind == "range" and parent.self_host_ns and parent.lane == site.lane then
       parent.self_host_ns = parent.self_host_ns - site.total_host_ns
     end
   end
@@ -106,14 +114,16 @@ local SPAN_TOTALS = {
   range_events = RANGE_TOTALS,
 }
 local HAS_RANGE_SUMS = "(SELECT sum(calls) AS count FROM range_sums) WHERE count = (SELECT max(id) FROM range_events)"
-local KERNEL_KEYS = { "site_id", "name_id", "grid_id", "block_id", "registers", "shared_bytes" }
+local IS_REPLAYED = "graph_node IS NOT NULL"
+local KERNEL_KEYS = { "site_id", "name_id", "grid_id", "block_id", "registers", "shared_bytes", IS_REPLAYED }
 
 ---@param file gpuhost.RunFile
----@param by_id table<integer, gpuhost.Site>
----@return gpuhost.SiteKernels[]
----@return gpuhost.SiteCalls[]
-local function read_work(file, by_id)
-  local kernels, calls, texts = {}, {}, {}
+---@param tree gpuhost.CallTree gets its `kernels` and `calls`
+---@param before_id integer? the site of what was launched before the capture
+local function read_work(file, tree, before_id)
+  local kernels, calls, by_id, texts = tree.kernels, tree.calls, tree.by_id, {}
+  tree.skips_untimed = run_file.has(file, "capture_events WHERE untimed > 0 AND start_ns IS NOT NULL")
+  local timed = tree.skips_untimed and " WHERE end_ns IS NOT NULL" or ""
   local function text_of(id)
     if id and not texts[id] then
       texts[id] = file:sql("SELECT text FROM names WHERE id = ?", id)[1] or {}
@@ -122,19 +132,21 @@ local function read_work(file, by_id)
   end
   sums.each(
     file,
-    "kernel_events",
+    "kernel_events" .. timed,
     KERNEL_KEYS,
     tables.merge(WORK_TOTALS, { device_ns = { sum = DURATION } }),
     function(sum)
-      sum.bucket = ("%d %d %d %d %d %d"):format(unpack(tables.map(KERNEL_KEYS, function(key)
+      sum.bucket = ("%d %d %d %d %d %d %d"):format(unpack(tables.map(KERNEL_KEYS, function(key)
         return sum[key] or 0
       end)))
       sum.name, sum.grid, sum.block = text_of(sum.name_id) or "", text_of(sum.grid_id), text_of(sum.block_id)
+      sum.origin = sum[IS_REPLAYED] == 1 and call_tree.GRAPH_LAUNCH or nil
+      sum.origin = before_id and sum.site_id == before_id and call_tree.BEFORE_CAPTURE or sum.origin
       kernels[#kernels + 1], sum.site, sum.device_ns = sum, by_id[sum.site_id], sum.device_ns or 0
     end
   )
   for _, kind in ipairs({ "api", "overhead", "transfer" }) do
-    local events = kind == "api" and "api_call_events" or kind .. "_events"
+    local events = kind == "api" and "api_call_events" or kind .. "_events" .. (kind == "transfer" and timed or "")
     sums.each(
       file,
       events,
@@ -147,24 +159,47 @@ local function read_work(file, by_id)
       end
     )
   end
-  return kernels, calls
+end
+
+---The ranges and operators. A wait is none: its work goes to the range that waited, or with "thread" to none.
+---@param file gpuhost.RunFile
+---@param attribute gpuhost.Attribution
+---@return gpuhost.CallTree
+---@return integer? before_id
+local function read_sites(file, attribute)
+  local tree = { sites = {}, by_id = {}, is_waited = {}, kernels = {}, calls = {}, device_ns_by_name = {} }
+  local by_id, is_waited, before_id = tree.by_id, tree.is_waited, nil
+  run_file.each(file, "report/sites", function(site)
+    local parent = by_id[site.parent]
+    is_waited[site.id] = parent and (site.kind == "wait" and attribute ~= "thread" or is_waited[site.parent]) or nil
+    if site.kind == "before" then
+      before_id = site.id
+    elseif site.kind == "wait" then
+      if is_waited[site.id] then
+        by_id[site.id], parent.wait_id = parent, site.id
+      end
+    else
+      site.lane = parent and (site.parent == parent.wait_id and parent.wait_id or parent.lane)
+      tree.sites[#tree.sites + 1], site.parent, by_id[site.id] = site, parent, site
+      local outer_path = parent and parent.path or ""
+      site.path = site.kind == "op" and outer_path or outer_path == "" and site.name or outer_path .. "/" .. site.name
+      site.self_device_ns, site.total_device_ns, site.is_selected, site.calls, site.allocated_bytes = 0, 0, true, 0, 0
+      if site.kind == "range" then
+        site.flops, site.bytes = 0, 0
+      end
+    end
+  end)
+  return tree, before_id
 end
 
 ---Reads all of a run, or of a part. A site's figures do not yet include those of the sites below it.
 ---@param file gpuhost.RunFile
+---@param attribute gpuhost.Attribution
 ---@return gpuhost.CallTree
 ---@return table<string, true> kinds of the sites that have events; Nsight Compute's ranges have none
-local function read_all(file)
-  local sites, by_id, kinds = run_file.query(file, "report/sites"), {}, {}
-  for _, site in ipairs(sites) do
-    site.parent, by_id[site.id] = by_id[site.parent], site
-    local outer_path = site.parent and site.parent.path or ""
-    site.path = site.kind == "op" and outer_path or outer_path == "" and site.name or outer_path .. "/" .. site.name
-    site.self_device_ns, site.total_device_ns, site.is_selected, site.calls, site.allocated_bytes = 0, 0, true, 0, 0
-    if site.kind == "range" then
-      site.flops, site.bytes = 0, 0
-    end
-  end
+local function read_all(file, attribute)
+  local tree, before_id = read_sites(file, attribute)
+  local sites, by_id, kinds = tree.sites, tree.by_id, {}
   for events, totals in pairs(SPAN_TOTALS) do
     local function add(sum)
       local site = by_id[sum.site_id] or { kind = "" }
@@ -187,9 +222,9 @@ local function read_all(file)
   for _, row in ipairs(kinds.interval and kinds.op and run_file.query(file, "report/interval_kernels") or {}) do
     (by_id[row.site_id] or {}).total_device_ns = row.device_ns
   end
-  local kernels, calls = read_work(file, by_id)
-  sites = file.windows and present_in_part(sites, kernels) or sites
-  return { sites = sites, by_id = by_id, kernels = kernels, calls = calls, device_ns_by_name = {} }, kinds
+  read_work(file, tree, before_id)
+  tree.sites = file.windows and present_in_part(sites, tree.kernels) or sites
+  return tree, kinds
 end
 
 ---@param sites gpuhost.Site[]
@@ -262,11 +297,11 @@ end
 
 ---@param file gpuhost.RunFile
 ---@param within string? a range's name, or the end of its path
----@param attribute "thread"|"process"|nil
+---@param attribute gpuhost.Attribution
 ---@param grouping gpuhost.Grouping? the only one that the tree is for
 ---@return gpuhost.CallTree
 function call_tree.read(file, within, attribute, grouping)
-  local tree, kinds = read_all(file)
+  local tree, kinds = read_all(file, attribute)
   for _, kernel in ipairs(tree.kernels) do
     if kernel.site then
       kernel.site.self_device_ns = kernel.site.self_device_ns + kernel.device_ns

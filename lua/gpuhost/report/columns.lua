@@ -27,6 +27,23 @@ local function varies(built, key)
   end) ~= nil
 end
 
+---A column of rates in billions a second. If any is a thousand or more, each cell has a unit of its own.
+---@param rows table[]
+---@param key "gflop_per_s"|"gb_per_s"
+---@return string title
+---@return fun(value: number): string
+function columns.rate(rows, key)
+  local unit, name = unpack(key == "gb_per_s" and { "B/s", "Bandwidth" } or { "FLOP/s", "Compute" })
+  if not tables.find(rows, function(row)
+    return (row[key] or 0) >= 999.5
+  end) then
+    return "G" .. unit, text.rounded
+  end
+  return name, function(value)
+    return text.rate(value, unit)
+  end
+end
+
 -- The headings that several groupings share.
 ---@type table<string, gpuhost.Heading>
 local SHARED = {
@@ -73,6 +90,9 @@ end
 ---@return gpuhost.Column
 local function column_for(built, key, expendable)
   local title, format = unpack((assert(columns.heading(built.grouping, key))))
+  if key == "gflop_per_s" or key == "gb_per_s" then
+    title, format = columns.rate(built.rows, key)
+  end
   return {
     title = title,
     is_text = format == tostring,
@@ -83,7 +103,10 @@ local function column_for(built, key, expendable)
   }
 end
 
----The column that the rows are sorted on is always there. Those that another tool left empty are not.
+local DEVICE_TIMES = { "self_device_ns", "total_device_ns", "forward_device_ns", "backward_device_ns" }
+
+---The column that the rows are sorted on is always there. Those that another tool left empty are not, nor those of a
+---device that did nothing.
 ---@param built gpuhost.Report
 ---@param is_flat boolean? do not indent the names of a tree
 ---@return gpuhost.Column[]
@@ -96,12 +119,19 @@ function columns.of(built, is_flat)
     hides_blanks = built.run.tool.unrecorded.operators
   end
   local function label(row)
-    return (is_flat and "" or ("  "):rep(row.depth or 0)) .. (grouping.label and grouping.label(row) or row.name)
+    return (is_flat and "" or ("  "):rep(row.depth or 0))
+      .. (grouping.label and grouping.label(row) or row.short_name or row.name)
   end
-  local list, is_listed = { { title = grouping.title, is_text = true, cell = label } }, {}
+  local has_device_time = built.totals.kernel_ns
+    and tables.find(DEVICE_TIMES, function(key)
+      return columns.any_row(built, key, 0)
+    end)
+  local list, is_listed =
+    { { title = grouping.title, is_text = true, cell = label, wanted_width = grouping.name_width } }, {}
   for key, rank in layout:gmatch("([%a_]+):?(%d*)") do
     local is_wanted = assert(columns.heading(grouping, key), key)[3]
-    local is_unknown = not built.totals.kernel_ns and (key:find("_device_") or key:find("_per_s$"))
+    local is_unknown = key:find("_device_") and not has_device_time
+      or key:find("_per_s$") and not built.totals.kernel_ns
     if
       not (is_unknown or hides_blanks and not columns.any_row(built, key) or is_wanted and not is_wanted(built, key))
     then

@@ -1,6 +1,7 @@
 -- What a report's figures suggest, each with its evidence. docs/reference/analyses.md gives the rules.
 local gaps = require("gpuhost.report.gaps")
 local json = require("gpuhost.base.json")
+local kernel_names = require("gpuhost.report.kernel_names")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 local usage = require("gpuhost.report.usage")
@@ -8,7 +9,7 @@ local usage = require("gpuhost.report.usage")
 local findings = {}
 
 local MAX_FINDINGS, MIN_KERNELS, MIN_SPAN_NS, NAME_WIDTH = 5, 20, 1e5, 60
-local SMALL_KERNEL_NS, SMALL_CPU_KERNEL_NS = 50e3, 10e3
+local SMALL_KERNEL_NS, SMALL_CPU_KERNEL_NS, LONG_GAP_NS = 50e3, 10e3, 1e6
 
 ---@class gpuhost.Finding
 ---@field id string
@@ -21,7 +22,7 @@ local SMALL_KERNEL_NS, SMALL_CPU_KERNEL_NS = 50e3, 10e3
 ---@field title string "the GPU", or its name if there are several
 ---@field span_ns integer the report's time, less that before the device's first work and after its last
 ---@field of_time string how to speak of that
----@field explain fun(): table? the row of the longest gap between the device's work
+---@field explain fun(): table[] the rows of the long gaps between the device's work, the longest first
 
 ---@param share number
 ---@return string
@@ -40,7 +41,7 @@ end
 ---@param name string
 ---@return string
 local function short(name)
-  return text.shorten(text.valid_utf8((name:gsub("^void ", ""))), NAME_WIDTH)
+  return text.shorten(text.valid_utf8(name), NAME_WIDTH)
 end
 
 -- Each rule returns the share of the time that is at stake, a text and its evidence; or nothing.
@@ -71,18 +72,45 @@ local function cause_of(gap)
   return gap.name == gaps.UNTRACED and "the host ran untraced code" or "the host was in " .. short(gap.name)
 end
 
+---The cause that has the most time over some gaps.
+---@param rows table[]
+---@return { name: string, idle_ns: integer, count: integer }?
+local function main_cause(rows)
+  local by_name, main = {}, nil
+  for _, row in ipairs(rows) do
+    local cause = by_name[row.name] or { name = row.name, idle_ns = 0, count = 0 }
+    by_name[row.name], cause.idle_ns, cause.count = cause, cause.idle_ns + row.idle_ns, cause.count + 1
+    main = main and main.idle_ns >= cause.idle_ns and main or cause
+  end
+  return main
+end
+
 ---@param s gpuhost.Subject
 ---@param least_share number
 ---@param effect string what the gaps did, before the share
 ---@return number?, string?, table?
 local function long_gaps(s, least_share, effect)
   local idle_ns = s.device.long_idle_ns
-  local gap = idle_ns >= least_share * s.span_ns and s.explain()
-  if gap then
-    local said = "gaps of 1 ms or more %s %s; in the longest, %s, %s (--by gap)"
+  local rows = idle_ns >= least_share * s.span_ns and s.explain() or {}
+  local cause = main_cause(rows)
+  if cause then
+    local said = "gaps of 1 ms or more %s %s; for %s of that, in %s, %s (--by gap)"
     return idle_ns / s.span_ns,
-      said:format(effect, share_of(s, idle_ns), text.duration(gap.idle_ns), cause_of(gap)),
-      { idle_ns = idle_ns, longest_ns = gap.idle_ns, longest_start_ns = gap.start_ns, host = gap.name }
+      said:format(
+        effect,
+        share_of(s, idle_ns),
+        text.duration(cause.idle_ns),
+        text.counted(cause.count, "gap"),
+        cause_of(cause)
+      ),
+      {
+        idle_ns = idle_ns,
+        longest_ns = rows[1].idle_ns,
+        longest_start_ns = rows[1].start_ns,
+        host = cause.name,
+        host_ns = cause.idle_ns,
+        host_gap_count = cause.count,
+      }
   end
 end
 
@@ -106,7 +134,7 @@ local function exposed(kind, noun)
 end
 
 GPU_RULES.exposed_copies = exposed("copy", "copies")
-GPU_RULES.exposed_communication = exposed("communication", "NCCL kernels")
+GPU_RULES.exposed_communication = exposed("communication", "communication kernels")
 
 function GPU_RULES.compute_bound(s)
   local d = s.device
@@ -151,9 +179,9 @@ local function add_of_device(found, built, file, tree, device)
       or "of the time",
     explain = function()
       local inner = tables.filter(tree.usage.gaps, function(gap)
-        return gap.device == device.name and gap.previous_key ~= 0 and gap.next_key ~= 0
+        return gap.device == device.name and gap.previous_key ~= 0 and gap.next_key ~= 0 and gap.idle_ns >= LONG_GAP_NS
       end)
-      return gaps.explain(file, tree, { inner[1] })[1]
+      return gaps.explain(file, tree, inner)
     end,
   }
   local rules = device.name == "cpu" and CPU_RULES or GPU_RULES
@@ -184,14 +212,14 @@ local function dominant_kernel(built, tree, found)
   end
   local share = top.device_ns / totals.kernel_ns
   local busy_share = totals.idle_ns and totals.busy_ns and totals.busy_ns / (totals.busy_ns + totals.idle_ns) or 1
-  if top.name:lower():find("ccl.*kernel") or found[1] and busy_share < 0.25 then
-    return nil -- NCCL has a rule of its own, and an idle device has greater troubles.
+  if kernel_names.is_communication(top.name) or found[1] and busy_share < 0.25 then
+    return nil -- Communication has a rule of its own, and an idle device has greater troubles.
   end
   return {
     id = "dominant_kernel",
     weight = math.min(1, top.device_ns / math.max(1, built.window_ns * #built.devices)),
     text = ("%s takes %s of all kernel time, in %s"):format(
-      short(top.name),
+      short(kernel_names.short(top.name)),
       percent(share),
       text.counted(top.calls, "call")
     ),

@@ -20,7 +20,7 @@ local OPTIONS = {
   top = check.integer,
   ["in"] = check.text,
   match = check.text,
-  attribute = check.one_of({ "thread", "process" }),
+  attribute = check.one_of({ "auto", "thread", "process" }),
 }
 
 ---Checks what can be checked without a file, and fills in the defaults.
@@ -84,7 +84,7 @@ end
 function report.empty(run, options)
   local built = overview.new(secrets.from_option("run", run), options, groupings.get(options.by or "op"))
   for _, key in ipairs(overview.TOTAL_KEYS) do
-    built.totals[key] = key ~= "peak_bytes" and not tables.contains(usage.KEYS, key) and 0 or nil
+    built.totals[key] = not key:find("^peak_") and not tables.contains(usage.KEYS, key) and 0 or nil
   end
   built.findings, built.run.tool = {}, { unrecorded = {} }
   return built

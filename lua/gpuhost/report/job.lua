@@ -114,10 +114,9 @@ local function notes_of(built)
   })
   warnings[1] = facts.are_apart and "the ranks' traces do not overlap in time, so they may be of different jobs" or nil
   for _, of_rank in ipairs(built.reports) do
-    local totals, name = of_rank.totals, of_rank.rank_row.name
-    local is_lossy = (totals.lost or 0) + (totals.untimed or 0) + (totals.dropped or 0) > 0
+    local name = of_rank.rank_row.name
     warnings[#warnings + 1] = not of_rank.rank_row.is_finished and name .. " did not finish" or nil
-    warnings[#warnings + 1] = is_lossy and name .. " lost records" or nil
+    warnings[#warnings + 1] = of_rank.rank_row.is_lossy and name .. " lost records" or nil
   end
   footing[#footing + 1] = warnings[1] and { "Beware", warnings }
   return heading, footing

@@ -4,7 +4,8 @@
 -- :with_calls adds transfers and all API calls. :with_waits adds the calls that wait for the GPU.
 WITH work AS (
   SELECT 'kernel' AS kind, site_id, op_id, range_id, api_call_id, graph_node, process, start_ns, end_ns,
-         printf('%d %d %d %d %d %d', site_id, name_id, grid_id, block_id, registers, shared_bytes) AS bucket
+         printf('%d %d %d %d %d %d %d', site_id, name_id, grid_id, block_id, registers, shared_bytes,
+                graph_node IS NOT NULL) AS bucket
   FROM kernel_events
   UNION ALL
   SELECT 'transfer', site_id, op_id, range_id, api_call_id, graph_node, process, start_ns, end_ns,
@@ -14,12 +15,12 @@ WITH work AS (
   SELECT id, iif(text GLOB 'cudaDevice*' OR text GLOB 'cuCtx*' OR text GLOB 'cudaThread*', 'device_wait', 'wait')
     AS kind FROM names WHERE :with_waits AND text GLOB 'cu*Synchronize*'
 )
-SELECT kind, process, lane, from_ns, to_ns, site_id, start_ns, end_ns, bucket FROM (
-  SELECT 'range' AS kind, process, iif(:by_process, 0, thread) AS lane, start_ns AS from_ns,
+SELECT kind, process, thread, iif(:by_process, 0, thread) AS lane, from_ns, to_ns, site_id, start_ns, end_ns, bucket FROM (
+  SELECT 'range' AS kind, process, thread, start_ns AS from_ns,
          iif(is_open, NULL, end_ns) AS to_ns, site_id, NULL AS start_ns, NULL AS end_ns, NULL AS bucket, id
   FROM range_events
   UNION ALL
-  SELECT work.kind, work.process, iif(:by_process, 0, coalesce(call.thread, op.thread, around.thread)),
+  SELECT work.kind, work.process, coalesce(call.thread, op.thread, around.thread),
          iif(call.id IS NULL, work.start_ns, iif(work.graph_node AND op.id, op.start_ns, call.start_ns)),
          iif(call.id IS NULL, work.start_ns,
              iif(work.graph_node AND op.id, op.start_ns, coalesce(call.end_ns, call.start_ns))),
@@ -30,11 +31,11 @@ SELECT kind, process, lane, from_ns, to_ns, site_id, start_ns, end_ns, bucket FR
   LEFT JOIN range_events AS around ON around.id = work.range_id AND call.id IS NULL
   WHERE coalesce(call.id, op.id, around.id) IS NOT NULL
   UNION ALL
-  SELECT 'api', process, iif(:by_process, 0, thread), start_ns, coalesce(end_ns, start_ns), site_id, start_ns, end_ns,
+  SELECT 'api', process, thread, start_ns, coalesce(end_ns, start_ns), site_id, start_ns, end_ns,
          printf('api %d %d', site_id, name_id), NULL
   FROM api_call_events WHERE :with_calls
   UNION ALL
-  SELECT waits.kind, process, iif(:by_process, 0, thread), start_ns, end_ns, site_id, start_ns, end_ns, NULL, NULL
+  SELECT waits.kind, process, thread, start_ns, end_ns, site_id, start_ns, end_ns, NULL, NULL
   FROM api_call_events CROSS JOIN waits ON waits.id = name_id WHERE :with_waits AND end_ns IS NOT NULL
 )
 WHERE from_ns IS NOT NULL

@@ -1,5 +1,6 @@
 -- The measures that rows of operators, ranges and kernels share. Each kernel is in the self time of exactly one row.
 local call_tree = require("gpuhost.report.call_tree")
+local kernel_names = require("gpuhost.report.kernel_names")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -47,18 +48,51 @@ function measures.add_totals(row, site)
   row.peak_bytes = site.peak_bytes and math.max(row.peak_bytes or 0, site.peak_bytes) or row.peak_bytes
 end
 
----The row of the kernels that have no owner of the kind in question, if there are any.
+---A row for each name among some kernels, with its `short_name`.
+---@param list gpuhost.SiteKernels[]
+---@param visit fun(row: table, kernels: gpuhost.SiteKernels)? called before the kernels are added to their row
+---@return table[] rows
+---@return table<string, table> by_name
+function measures.by_kernel(list, visit)
+  local rows, by_name = {}, {}
+  for _, kernels in ipairs(list) do
+    local row = by_name[kernels.name] or measures.kernel_row(kernels.name)
+    rows[#rows + 1], by_name[kernels.name] = not by_name[kernels.name] and row or nil, row
+    if visit then
+      visit(row, kernels)
+    end
+    measures.add_kernels(row, kernels)
+  end
+  kernel_names.shorten_all(rows)
+  return rows, by_name
+end
+
+---The rows of the kernels that have no owner of the kind in question, by where they came from. That of replayed graphs
+---has `kernels`: a row for each, the longest first.
 ---@param tree gpuhost.CallTree
 ---@param is_owner fun(site: gpuhost.Site): any
----@return table?
-function measures.unattributed(tree, is_owner)
-  local row = tables.merge(measures.kernel_row("(unattributed)"), { path = "(unattributed)" })
+---@return table[]
+function measures.ownerless(tree, is_owner)
+  local rows, by_name, replayed = {}, {}, {}
   for _, kernels in ipairs(tree.kernels) do
     if not (kernels.site and is_owner(kernels.site)) then
-      measures.add_kernels(row, kernels)
+      local name = kernels.origin or "(unattributed)"
+      if not by_name[name] then
+        by_name[name] = tables.merge(measures.kernel_row(name), { path = name })
+        rows[#rows + 1] = by_name[name]
+      end
+      measures.add_kernels(by_name[name], kernels)
+      replayed[#replayed + 1] = name == call_tree.GRAPH_LAUNCH and kernels or nil
     end
   end
-  return row.calls > 0 and row or nil
+  if replayed[1] then
+    local listed = measures.by_kernel(replayed)
+    table.sort(listed, function(a, b)
+      return a.self_device_ns > b.self_device_ns or a.self_device_ns == b.self_device_ns and a.name < b.name
+    end)
+    by_name[call_tree.GRAPH_LAUNCH].kernels = listed
+  end
+  return rows
 end
 
 ---@param part number|false|nil
@@ -78,6 +112,9 @@ function measures.derive(built, rows)
   local has_rates = not is_untimed and ((totals.lost or 0) + totals.untimed == 0 or built.grouping.ignores_owners)
   local host_ns = tables.sum(rows, "self_host_ns")
   for _, row in ipairs(rows) do
+    if row.kernels then
+      measures.derive(built, row.kernels)
+    end
     if is_untimed then
       row.self_device_ns, row.total_device_ns, row.name_device_ns = nil, nil, nil
     end
@@ -85,6 +122,9 @@ function measures.derive(built, rows)
     row.self_device_share = ratio(row.self_device_ns, totals.kernel_ns)
     row.total_device_share = ratio(row.total_device_ns, totals.kernel_ns)
     row.avg_host_ns, row.avg_device_ns = ratio(row.total_host_ns, row.calls), ratio(row.total_device_ns, row.calls)
+    if row.has_replays then
+      row.avg_device_ns = nil
+    end
     -- FLOPs and bytes per nanosecond are GFLOP/s and GB/s.
     row.gflop_per_s = has_rates and row.flops ~= 0 and ratio(row.flops, row.total_device_ns) or nil
     row.gb_per_s = has_rates and row.bytes ~= 0 and ratio(row.bytes, row.total_device_ns) or nil
@@ -116,6 +156,7 @@ function measures.of_operators(built, tree, key_of)
       local row = by_key[key]
       row.calls, row.shapes = row.calls + site.calls, row.shapes == site.shapes and row.shapes or nil
       row.self_host_ns = row.self_host_ns + (site.self_host_ns or 0)
+      row.has_replays = row.has_replays or site.calls == 0 -- A replayed graph's operator has kernels, but no calls.
       row.ops[site.name] = (row.ops[site.name] or 0) + site.self_device_ns
       row_of[site] = row
       while outer and row_of[outer] ~= row do
@@ -131,10 +172,10 @@ function measures.of_operators(built, tree, key_of)
       owner.self_device_ns = owner.self_device_ns + site.self_device_ns
     end
   end
-  rows[#rows + 1] = measures.unattributed(tree, function(site)
+  local ownerless = measures.ownerless(tree, function(site)
     return site.kind ~= "interval" and operator_at[site]
   end)
-  return measures.derive(built, rows)
+  return measures.derive(built, tables.join(rows, ownerless))
 end
 
 ---@param built gpuhost.Report

@@ -71,7 +71,13 @@ local function traced(built)
   )
   add_time(totals.kernel_ns, totals.kernel_count, "kernel")
   add_time(totals.transfer_ns, totals.transfer_count ~= 0 and totals.transfer_count, "transfer")
-  add(phrases, totals.peak_bytes and "peak memory " .. text.bytes(totals.peak_bytes))
+  add(
+    phrases,
+    totals.peak_bytes
+      and "peak memory "
+        .. text.bytes(totals.peak_bytes)
+        .. (totals.peak_device and " on " .. totals.peak_device or "")
+  )
   return phrases
 end
 
@@ -87,7 +93,7 @@ local function device_time(built, device)
     local within = built.options["in"] and " of the range" or ""
     add(phrases, ("idle for %s (%s%s)"):format(text.duration(device.idle_ns), share, within))
   end
-  for _, kind in ipairs({ { "copy", "copies" }, { "communication", "NCCL" } }) do
+  for _, kind in ipairs({ { "copy", "copies" }, { "communication", "communication" } }) do
     local all_ns, hidden_ns = device[kind[1] .. "_ns"] or 0, device[kind[1] .. "_overlap_ns"]
     add(
       phrases,
@@ -116,6 +122,15 @@ local function caveats(built)
   end
   add(phrases, built.run.jit == "off" and "--stacks native turned Lua's JIT compiler off, so host times are longer")
   add(phrases, built.run.source_damage and "the trace is incomplete: " .. built.run.source_damage)
+  add(phrases, built.run.tracing_failure and "the GPU's trace ends early: " .. built.run.tracing_failure)
+  add(phrases, built.run.own_profiler and "the program ran its own profiler, so operators and kernels may be missing")
+  add(
+    phrases,
+    built.run.unfinished_launches
+      and ("the program exited before %s of its GPU launches had finished"):format(
+        text.number(built.run.unfinished_launches)
+      )
+  )
   add(phrases, built.run.untimed_reason and "no GPU times: " .. built.run.untimed_reason)
   add(phrases, built.run.product_reason and "gh_product ran without tensor cores, as " .. built.run.product_reason)
   local emulated = table.concat(tables.map(built.run.emulated or {}, tostring), ", ")
@@ -126,11 +141,7 @@ local function caveats(built)
   add(phrases, (totals.dropped or 0) > 0 and text.counted(totals.dropped, "event") .. " dropped")
   if (totals.unattributed_ns or 0) > 0 and (totals.range_count > 0 or not unrecorded.operators) then
     add(phrases, text.duration(totals.unattributed_ns) .. " unattributed")
-    local may_help = unrecorded.operators and not unrecorded.threads and not built.grouping.ignores_owners
-    add(
-      phrases,
-      may_help and built.options.attribute ~= "process" and "--attribute process also counts other threads' launches"
-    )
+    add(phrases, built.process_would_help and "--attribute process also counts other threads' launches")
   end
   if built.run.graph_launch_count then
     local count, time = text.number(built.run.graph_launch_count), text.duration(built.run.graph_launch_ns or 0)
@@ -149,6 +160,39 @@ local function caveats(built)
     add(phrases, built.run.threads and "so times are inflated" or "so host times are inflated")
   end
   return phrases
+end
+
+---What is known of replayed kernels that have no operator, if there is something to do about them.
+---@param built gpuhost.Report
+---@return string?
+local function graph_advice(built)
+  local has_replays = not built.grouping.shows_ranges
+    and tables.find(built.rows, function(row)
+      return row.kernels
+    end)
+  if has_replays and built.run.capture_files then
+    return "no capture in " .. built.run.capture_files .. " fits the kernels under (graph launch)"
+  end
+  return has_replays
+      and built.run.source_file
+      and built.totals.op_count > 0
+      and "--capture FILE gives replayed kernels their operators, from a trace of their capture"
+    or nil
+end
+
+---The categories of events that the reader left out, the largest first.
+---@param skipped table<string, any>
+---@return string[]
+local function skipped_events(skipped)
+  local names = tables.filter(tables.sorted_keys(skipped), function(name)
+    return type(skipped[name]) == "number"
+  end)
+  table.sort(names, function(a, b)
+    return skipped[a] > skipped[b] or skipped[a] == skipped[b] and a < b
+  end)
+  return tables.map(names, function(name)
+    return text.number(skipped[name]) .. " " .. name
+  end)
 end
 
 ---@param built gpuhost.Report
@@ -176,6 +220,8 @@ function notes.footing(built)
     add(overheads, ns > NOTABLE_OVERHEAD_SHARE * (built.totals.wall_ns or 0) and text.duration(ns) .. " " .. name)
   end
   add(lines, #overheads > 0 and { "Overhead", overheads })
+  add(lines, built.run.skipped and { "Skipped", skipped_events(built.run.skipped) })
+  add(lines, graph_advice(built) and { "Graphs", { graph_advice(built) } })
   add(lines, #warnings > 0 and { "Beware", warnings })
   lines = tables.join(lines, notes.verdicts(built))
   if #built.metric_names > 0 and not built.grouping.shows_metrics then

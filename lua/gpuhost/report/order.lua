@@ -53,12 +53,12 @@ end
 
 ---One row that stands for several, and for whatever is below them.
 ---@param rows table[]
----@param keys string[] those that add up
+---@param keys string[]? those that add up; by default, calls and self times
 ---@return table
-local function summary(rows, keys)
+function order.summary(rows, keys)
   local sum = { name = ("(%s more)"):format(text.number(#rows)), depth = rows[1].depth }
   for _, row in ipairs(rows) do
-    for _, key in ipairs(keys) do
+    for _, key in ipairs(keys or USUAL_SUMS) do
       sum[key] = row[key] and (sum[key] or 0) + row[key] or sum[key]
     end
   end
@@ -92,7 +92,7 @@ local function arrange(built, children, parent)
       arrange(built, children, row)
     end
   end
-  built.omitted[parent] = #left_out > 0 and summary(left_out, grouping.sums or USUAL_SUMS) or nil
+  built.omitted[parent] = #left_out > 0 and order.summary(left_out, grouping.sums) or nil
 end
 
 ---Gives a report those of the rows that its options keep, in order.

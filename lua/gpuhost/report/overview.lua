@@ -9,7 +9,7 @@ local overview = {}
 
 overview.TOTAL_KEYS = tables.join(
   tables.words(
-    "wall_ns busy_ns kernel_count kernel_ns op_count op_ns range_count capture_count peak_bytes dropped "
+    "wall_ns busy_ns kernel_count kernel_ns op_count op_ns range_count capture_count peak_bytes peak_device dropped "
       .. "unattributed_ns overhead_ns transfer_count transfer_ns api_call_count api_ns launch_count "
       .. "lost untimed clock_step_ns"
   ),
@@ -19,8 +19,11 @@ overview.TOTAL_KEYS = tables.join(
 -- So many of the longest idle gaps are kept, unless --top asks for more of them.
 local GAP_COUNT, MOST_GAPS = 1000, 100000
 
+local NOTABLE_SHARE, MOST_KERNELS_TRIED = 0.001, 1e6
+
 -- The totals that are unknown, by what the tool does not record.
 local UNKNOWN_TOTALS = {
+  drops = "dropped",
   losses = "dropped lost",
   timeline = "wall_ns busy_ns",
   transfers = "transfer_count transfer_ns",
@@ -34,11 +37,11 @@ local UNKNOWN_WITHOUT_GPU_TIMES = "busy_ns kernel_ns unattributed_ns transfer_co
 ---@field top? integer in a tree, for the ranges under each range; 0 or nil for all
 ---@field in? string a range's name or path, which may begin with a step
 ---@field match? string text that a row's name, path or line must contain
----@field attribute? "thread"|"process" whose launches a range is given; by default, its own thread's
+---@field attribute? gpuhost.Attribution
 
 ---@class gpuhost.Report
 ---@field run table<string, any>
----@field totals table<string, number>
+---@field totals table<string, any> numbers, but for peak_device
 ---@field devices table[] busy and idle time, overlap and launch latency of each device that ran anything
 ---@field findings gpuhost.Finding[]
 ---@field window_ns integer? the time within which idleness was looked for
@@ -46,6 +49,7 @@ local UNKNOWN_WITHOUT_GPU_TIMES = "busy_ns kernel_ns unattributed_ns transfer_co
 ---@field no_straggler_reason string? by rank
 ---@field metrics table<string, number> NaN for a value that was no number
 ---@field metric_names string[] in order of first appearance
+---@field process_would_help boolean? --attribute process would give a range some of what is unattributed
 ---@field is_live boolean? the REPL is showing its own run, which has not ended
 ---@field overheads table<string, number> nanoseconds that the driver and CUPTI own up to, by kind
 ---@field steps string[]? by range: phrases about the steps, if there are several
@@ -76,7 +80,7 @@ local function add_up(file, tree)
   end
   for _, kernel in ipairs(tree.kernels) do
     totals.kernel_count, totals.kernel_ns = totals.kernel_count + kernel.calls, totals.kernel_ns + kernel.device_ns
-    totals.unattributed_ns = totals.unattributed_ns + (kernel.site and 0 or kernel.device_ns)
+    totals.unattributed_ns = totals.unattributed_ns + ((kernel.site or kernel.origin) and 0 or kernel.device_ns)
   end
   totals.launch_count, totals.lost, totals.untimed = captures.launches, captures.lost, captures.untimed
   totals.clock_step_ns = captures.clock_step_ns
@@ -106,6 +110,19 @@ local function blank_unknowns(totals, run)
   end
 end
 
+---The devices whose memory the peak is of: the GPUs that have any, or else the CPU.
+---@param run table<string, any>
+---@return string?
+local function peak_device(run)
+  if not run.device_peaks then
+    return not run.tool.unrecorded.device_peaks and run.device or nil
+  end
+  local gpus = tables.filter(tables.sorted_keys(run.device_peaks), function(name)
+    return name ~= "cpu"
+  end)
+  return gpus[1] and table.concat(gpus, " + ") or "cpu"
+end
+
 ---A report that has no figures yet.
 ---@param run table<string, any>
 ---@param options gpuhost.ReportOptions
@@ -115,6 +132,27 @@ function overview.new(run, options, grouping)
   local built = { run = run, options = options, grouping = grouping, totals = {}, devices = {}, overheads = {} }
   built.metrics, built.metric_names, built.rows, built.omitted = {}, {}, {}, {}
   return built
+end
+
+---Finds out by trying, which takes a pass over the launches, so only for a share that matters in a file of modest size.
+---@param built gpuhost.Report
+---@param file gpuhost.RunFile
+---@param within string?
+---@return boolean
+local function would_process_help(built, file, within)
+  local totals, left_ns = built.totals, 0
+  if
+    built.options.attribute == "process"
+    or (totals.unattributed_ns or 0) <= NOTABLE_SHARE * (totals.kernel_ns or 0)
+    or totals.range_count == 0
+    or totals.kernel_count > MOST_KERNELS_TRIED
+  then
+    return false
+  end
+  for _, kernel in ipairs(call_tree.read(file, within, "process", built.grouping).kernels) do
+    left_ns = left_ns + ((kernel.site or kernel.origin) and 0 or kernel.device_ns)
+  end
+  return left_ns < totals.unattributed_ns
 end
 
 ---@param file gpuhost.RunFile
@@ -131,6 +169,8 @@ function overview.read(file, options, grouping)
   built.totals, tree.usage = add_up(part, tree), usage.measure(part, tree, built.run, gap_count)
   usage.add_to(built, tree.usage)
   blank_unknowns(built.totals, built.run)
+  built.totals.peak_device = built.totals.peak_bytes and peak_device(built.run)
+  built.process_would_help = grouping.shows_ranges and would_process_help(built, part, within)
   for _, call in ipairs(tree.calls) do
     if call.kind == "overhead" then
       built.overheads[call.name] = (built.overheads[call.name] or 0) + call.total_ns

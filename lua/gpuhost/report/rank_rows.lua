@@ -42,6 +42,15 @@ local START =
   [[SELECT (SELECT CAST(value AS INTEGER) FROM facts WHERE key = 'start_epoch_ns') + min(start_ns) AS epoch_ns,
   max(end_ns) - min(start_ns) AS extent_ns FROM capture_events]]
 
+---@param run table<string, any>
+---@param process integer
+---@return string
+local function process_name(run, process)
+  local number = ("%d"):format(process)
+  local label = (run.process_names or {})[number]
+  return label and (process > 2 ^ 32 and tostring(label) or ("%s (%s)"):format(label, number)) or "process " .. number
+end
+
 ---The row of the rank that a report is about. It is a gpuhost.RankTimes too.
 ---@param built gpuhost.Report
 ---@param file gpuhost.RunFile
@@ -51,7 +60,9 @@ function rank_rows.measure(built, file, tree)
   local run = built.run
   local row = { host = run.host, file = run.file, process = file.process, steps = read_steps(file, tree) }
   row.rank = not file.process and run.rank or nil
-  row.name = row.rank and "rank " .. row.rank or file.process and "process " .. file.process or "(no rank)"
+  row.name = row.rank and "rank " .. row.rank or file.process and process_name(run, file.process) or "(no rank)"
+  local totals = built.totals
+  row.is_lossy = (totals.lost or 0) + (totals.untimed or 0) + (totals.dropped or 0) > 0
   row.is_finished = run.status == "finished" and not run.source_damage
   local start = file:sql(START)[1]
   row.epoch_ns, row.extent_ns = start.epoch_ns, start.extent_ns

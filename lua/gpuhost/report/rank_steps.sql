@@ -1,6 +1,7 @@
 -- For each step, the time that ranks are compared on. Everything goes to the step that began last before it; what
 -- comes before the first has no step. :numbers is a JSON object of step numbers by site. The other parameters are JSON
--- lists: of the sites to time, of the host's collectives, of NCCL's kernel names, and of the selected sites (or NULL).
+-- lists: of the sites to time, of the host's collectives, of communication kernels' names, and of the selected
+-- sites (or NULL).
 WITH steps AS MATERIALIZED (SELECT CAST(key AS INTEGER) AS site_id, value AS number FROM json_each(:numbers)),
 spans AS NOT MATERIALIZED (
   SELECT site_id, start_ns, end_ns FROM range_events

@@ -4,11 +4,28 @@ local findings = require("gpuhost.report.findings")
 local grid = require("gpuhost.base.grid")
 local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
+local order = require("gpuhost.report.order")
 local overview = require("gpuhost.report.overview")
 local tables = require("gpuhost.base.tables")
 local usage = require("gpuhost.report.usage")
 
 local render = { FORMATS = { "table", "json", "csv", "markdown" } }
+
+local KERNELS_SHOWN = 8
+local KERNEL_KEYS = tables.words("name short_name calls self_device_ns avg_device_ns self_device_share")
+
+---The lines below a row that has `kernels`.
+---@param row table
+---@param top integer?
+---@return table[]
+local function kernels_below(row, top)
+  local shown, rest = {}, {}
+  for i, kernel in ipairs(row.kernels) do
+    table.insert((i <= KERNELS_SHOWN or (top or 0) == 0) and shown or rest, tables.merge(kernel, { depth = 1 }))
+  end
+  shown[#shown + 1] = rest[1] and order.summary(rest)
+  return shown
+end
 
 ---The rows, with the summary of each cut after the last row that it follows.
 ---@param built gpuhost.Report
@@ -17,6 +34,9 @@ local function rows_with_summaries(built)
   local rows = {}
   for i, row in ipairs(built.rows) do
     rows[#rows + 1] = row
+    for _, kernel in ipairs(row.kernels and kernels_below(row, built.options.top) or {}) do
+      rows[#rows + 1] = kernel
+    end
     local next_depth, closing = built.rows[i + 1] and (built.rows[i + 1].depth or 0) or 0, row
     while closing and (closing.depth or 0) >= next_depth do
       rows[#rows + 1], closing = built.omitted[closing], closing.parent
@@ -63,7 +83,13 @@ function render.object(built)
     findings = findings.as_json(built.findings),
     metrics = json.object(built.metrics, built.metric_names),
     rows = tables.map(built.rows, function(row)
-      return json.object(row, built.grouping.keys)
+      if not row.kernels then
+        return json.object(row, built.grouping.keys)
+      end
+      local kernels = tables.map(row.kernels, function(kernel)
+        return json.object(kernel, KERNEL_KEYS)
+      end)
+      return json.object(tables.merge(row, { kernels = kernels }), tables.join(built.grouping.keys, { "kernels" }))
     end),
   }, { "run", "totals", "devices", "findings", "metrics", "rows" })
 end

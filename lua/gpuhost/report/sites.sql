@@ -1,5 +1,6 @@
 -- The call tree, parents first.
-SELECT sites.id, parent_id AS parent, CASE kind WHEN 0 THEN 'range' WHEN 1 THEN 'op' ELSE 'interval' END AS kind,
+SELECT sites.id, parent_id AS parent,
+       CASE kind WHEN 0 THEN 'range' WHEN 1 THEN 'op' WHEN 3 THEN 'wait' WHEN 4 THEN 'before' ELSE 'interval' END AS kind,
        coalesce(name.text, '') AS name, shapes.text AS shapes, source.text AS source
 FROM sites
 LEFT JOIN names AS name ON name.id = name_id

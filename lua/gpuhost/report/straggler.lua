@@ -20,6 +20,7 @@ local STEADY_SHARE, LONE_SHARE = 0.05, 0.2
 ---@field process integer? if it is one of a file's processes, which all have the file's wall_ns
 ---@field wall_ns number?
 ---@field is_finished boolean
+---@field is_lossy boolean? some of its launches have no record, or no times
 ---@field steps gpuhost.RankStep[]
 
 ---@param values number[]
@@ -139,7 +140,8 @@ end
 
 local BASES = { nccl = "nccl", host = "host_collectives", span = "duration" }
 local SAYINGS = {
-  nccl = "%s is the straggler: it reaches collectives last, and the others spent %s longer in NCCL kernels (%s of %s)",
+  nccl = "%s is the straggler: it reaches collectives last, and the others spent %s longer in communication kernels \z
+    (%s of %s)",
   host = "%s is the straggler: it reaches collectives last, and the others spent %s longer in them (%s of %s)",
   span = "%s is the straggler: it took %s longer than the others (%s of %s)",
 }
@@ -150,6 +152,12 @@ local SAYINGS = {
 function straggler.find(ranks)
   if #ranks < 2 then
     return nil, "there is no other rank to compare with"
+  end
+  local lossy = tables.pluck(tables.filter(ranks, function(rank)
+    return rank.is_lossy
+  end), "name")
+  if lossy[1] then
+    return nil, "records are missing from " .. table.concat(lossy, ", ")
   end
   local kind = "span"
   for _, collective in ipairs({ "host", "nccl" }) do

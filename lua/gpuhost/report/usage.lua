@@ -3,6 +3,7 @@ local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local json = require("gpuhost.base.json")
+local kernel_names = require("gpuhost.report.kernel_names")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 
@@ -33,13 +34,19 @@ local CPU, UNKNOWN_GPU = -1, -2
 ---@field gaps gpuhost.Gap[] the longest first
 ---@field gap_count integer
 
----The names of the kernels of NCCL and its relatives.
+local HINTED_NAMES = ("SELECT id, CAST(text AS TEXT) AS text FROM names WHERE text LIKE '%%%s%%'"):format(
+  table.concat(kernel_names.COMMUNICATION_HINTS, "%' OR text LIKE '%")
+)
+
+---The names of the kernels that move data between GPUs.
 ---@param file gpuhost.RunFile
 ---@return string? ids a JSON list; nil if there is none
 function usage.communication_names(file)
-  local sql = [[SELECT nullif(json_group_array(id), '[]') AS ids FROM names WHERE text LIKE '%ccl%kernel%'
-    AND (lower(text) GLOB '[nr]ccl*' OR lower(text) GLOB '*[ :_][nr]ccl*' OR text LIKE 'msccl%')]]
-  return file:sql(sql)[1].ids
+  local ids = {}
+  run_file.stream(file, HINTED_NAMES, false, function(name)
+    ids[#ids + 1] = kernel_names.is_communication(name.text) and name.id or nil
+  end)
+  return ids[1] and json.encode(ids)
 end
 
 ---@param tree gpuhost.CallTree
@@ -49,14 +56,17 @@ function usage.sites(tree, flag)
   local ids = {}
   for _, site in ipairs(tree.sites) do
     ids[#ids + 1] = site[flag] and site.id or nil
+    ids[#ids + 1] = site[flag] and site.wait_id or nil
   end
   return not tree.is_whole and json.encode(ids) or nil
 end
 
 ---@param id integer
+---@param names table<string, string> those that are not "cuda:N", by number
 ---@return string
-local function device_name(id)
-  return id == CPU and "cpu" or id == UNKNOWN_GPU and "cuda" or "cuda:" .. tostring(tonumber(id))
+local function device_name(id, names)
+  local number = tostring(tonumber(id))
+  return id == CPU and "cpu" or id == UNKNOWN_GPU and "cuda" or tostring(names[number] or "cuda:" .. number)
 end
 
 ---@param into table
@@ -76,9 +86,10 @@ local FIELDS = tables.join(
 
 ---@param measured any a gh_device_usage
 ---@param has_calls boolean
+---@param names table<string, string>
 ---@return table
-local function device_of(measured, has_calls)
-  local device = { name = device_name(measured.device), longest_gap_ns = 0 } ---@type table<string, any>
+local function device_of(measured, has_calls, names)
+  local device = { name = device_name(measured.device, names), longest_gap_ns = 0 } ---@type table<string, any>
   for _, key in ipairs(FIELDS) do
     device[key] = tonumber(measured[key])
   end
@@ -93,12 +104,13 @@ end
 ---@param result any a gh_usage_result
 ---@param has_calls boolean
 ---@param is_of_process boolean leave out the devices that only other processes used
+---@param names table<string, string>
 ---@return gpuhost.Usage
-local function convert(result, has_calls, is_of_process)
+local function convert(result, has_calls, is_of_process, names)
   local totals, devices, gaps = { busy_ns = 0, kernel_count = 0, kernel_ns = 0 }, {}, {}
   local listed, gap_count = {}, 0
   for i = 0, result.device_count - 1 do
-    local device = device_of(result.devices[i], has_calls)
+    local device = device_of(result.devices[i], has_calls, names)
     local is_idle_counted = (device.name ~= "cpu" or result.device_count == 1)
       and not (is_of_process and device.busy_ns + device.kernel_count == 0)
     local keys =
@@ -113,7 +125,7 @@ local function convert(result, has_calls, is_of_process)
   take_medians(totals, result.all, totals.kernel_count)
   for i = 0, result.gap_count - 1 do
     local gap = result.gaps[i]
-    local device, idle_ns = listed[device_name(gap.device)], tonumber(gap.end_ns - gap.start_ns)
+    local device, idle_ns = listed[device_name(gap.device, names)], tonumber(gap.end_ns - gap.start_ns)
     if device then
       device.longest_gap_ns = math.max(device.longest_gap_ns, idle_ns)
       gaps[#gaps + 1] = {
@@ -150,7 +162,7 @@ function usage.measure(file, tree, facts, max_gaps)
   local has_calls = run_file.has(file, "api_call_events")
   local parameters = { sites = usage.sites(tree, "is_selected"), is_part = file.head ~= nil }
   parameters.has_cpu_kernels = not facts.tool.unrecorded.cpu_kernels or facts.device == "cpu"
-  parameters.nccl_names = usage.communication_names(file)
+  parameters.communication_names = usage.communication_names(file)
   local function pass(order)
     local out, windows_sql = ffi.new("gh_usage *[1]"), run_file.text_of(file, "report/usage_windows")
     local windows = run_file.prepare(file, windows_sql, usage.sites(tree, "is_named"))
@@ -162,7 +174,7 @@ function usage.measure(file, tree, facts, max_gaps)
       errors.raise("cannot query '%s': %s", file.path, errors.from_host())
     end
     local result = C.gh_usage_result_of(out[0])
-    local converted = result.is_ordered and convert(result, has_calls, file.process ~= nil)
+    local converted = result.is_ordered and convert(result, has_calls, file.process ~= nil, facts.device_names or {})
     C.gh_usage_destroy(out[0])
     return converted
   end

@@ -12,7 +12,8 @@ local cut = {}
 local NEVER_NS = 2 ^ 53
 
 cut.ALWAYS = { { -NEVER_NS, NEVER_NS } }
-cut.HAS_NO_LAUNCH = "coalesce(e.op_id, e.api_call_id, e.site_id) IS NULL"
+cut.HAS_NO_LAUNCH = "coalesce(e.op_id, e.api_call_id) IS NULL \z
+  AND (e.site_id IS NULL OR e.site_id IN (SELECT id FROM main.sites WHERE kind = 4))"
 
 cut.set_windows = part_tables.set_windows
 
@@ -77,10 +78,12 @@ end
 ---@param file gpuhost.RunFile
 ---@param windows gpuhost.Window[] none for a tool that knows its ranges by name only
 ---@param site_ids integer[]? also, only what these sites own
+---@param own_spans { process: integer, start_ns: integer, end_ns: integer? }[]? also, only within a process's own
 ---@return gpuhost.RunFile
-function cut.part(file, windows, site_ids)
+function cut.part(file, windows, site_ids, own_spans)
   local part = { path = file.path, handle = file.handle, whole = file.whole or file }
   part.process, part.backlog_end_ns, part.holes = file.process, file.backlog_end_ns, file.holes
+  part.own_spans = own_spans or file.own_spans
   part.windows = without(windows, file.holes or {})
   part_tables.attach(setmetatable(part, getmetatable(file)), site_ids)
   return part
@@ -180,7 +183,10 @@ function cut.named_step(file, within)
   if number and ids[1] then
     part_tables.load_blocks(file.whole or file)
     local spans = run_file.query(file.whole or file, "runfile/step_spans", json.encode(ids), file.process)
-    file.step_parts[number] = cut.part(file, cut.windows_of(spans))
+    local has_several = tables.find(spans, function(span)
+      return span.process ~= spans[1].process
+    end)
+    file.step_parts[number] = cut.part(file, cut.windows_of(spans), nil, has_several and spans)
   elseif not file.step_parts[number] then
     return file, within
   end

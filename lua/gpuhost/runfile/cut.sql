@@ -1,10 +1,17 @@
 -- The common table expressions of a query on a part of a run. Each hides a table of events behind a filter of its name.
 -- part_tables.lua provides `part` and `nearby_*`, and bindings/export.h describes the functions. A kernel or a transfer
--- belongs to the time of its launch. A range that reaches beyond the part is shortened.
+-- belongs to the time of its launch, which may be before the capture. A range that reaches beyond the part is shortened.
 part_sites AS (SELECT value FROM part, json_each(part.site_ids)),
-op_events AS NOT MATERIALIZED (
-  SELECT * FROM nearby_op_events WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
+before_capture AS (SELECT id FROM main.sites WHERE kind = 4),
+own_spans AS MATERIALIZED (
+  SELECT json_extract(value, '$.process') AS of_process, json_extract(value, '$.start_ns') AS own_from_ns,
+         coalesce(json_extract(value, '$.end_ns'), 1 << 62) AS own_to_ns
+  FROM part, json_each(part.own_spans)
+), op_events AS NOT MATERIALIZED (
+  SELECT * FROM nearby_op_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
     AND process IS coalesce((SELECT process FROM part), process) AND in_window(start_ns)
+    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
+      SELECT 1 FROM own_spans WHERE of_process = e.process AND e.start_ns >= own_from_ns AND e.start_ns < own_to_ns))
 ), range_events AS NOT MATERIALIZED (
   SELECT id, parent_id, site_id, process, thread, max(start_ns, next_window(start_ns)) AS start_ns,
          min(end_ns, (SELECT to_ns FROM part)) AS end_ns, is_open, self_ns, first_op_id, last_op_id,
@@ -12,28 +19,48 @@ op_events AS NOT MATERIALIZED (
   FROM nearby_range_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
     AND process IS coalesce((SELECT process FROM part), process)
     AND next_window(e.start_ns) < max(coalesce(e.end_ns, (SELECT to_ns FROM part)), e.start_ns + 1)
+    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
+      SELECT 1 FROM own_spans WHERE of_process = e.process AND e.start_ns < own_to_ns AND coalesce(e.end_ns, 1 << 62) > own_from_ns))
 ), kernel_events AS NOT MATERIALIZED (
   SELECT * FROM nearby_kernel_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
     AND process IS coalesce((SELECT process FROM part), process)
     AND ((SELECT to_ns IS NULL FROM part) OR in_window(coalesce(
       (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
-      (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns)))
-    AND (start_ns < (SELECT backlog_end_ns FROM part) AND coalesce(op_id, api_call_id, site_id) IS NULL) IS NOT TRUE
+      (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id),
+      iif(site_id IN before_capture, -(1 << 52), e.start_ns))))
+    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
+      SELECT 1 FROM own_spans WHERE of_process = e.process AND coalesce(
+        (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
+        (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns
+      ) BETWEEN own_from_ns AND own_to_ns - 1))
+    AND (start_ns < (SELECT backlog_end_ns FROM part) AND coalesce(op_id, api_call_id) IS NULL
+         AND (site_id IS NULL OR site_id IN before_capture)) IS NOT TRUE
 ), transfer_events AS NOT MATERIALIZED (
   SELECT * FROM nearby_transfer_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
     AND process IS coalesce((SELECT process FROM part), process)
     AND ((SELECT to_ns IS NULL FROM part) OR in_window(coalesce(
       (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
-      (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns)))
-    AND (start_ns < (SELECT backlog_end_ns FROM part) AND coalesce(op_id, api_call_id, site_id) IS NULL) IS NOT TRUE
+      (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id),
+      iif(site_id IN before_capture, -(1 << 52), e.start_ns))))
+    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
+      SELECT 1 FROM own_spans WHERE of_process = e.process AND coalesce(
+        (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
+        (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns
+      ) BETWEEN own_from_ns AND own_to_ns - 1))
+    AND (start_ns < (SELECT backlog_end_ns FROM part) AND coalesce(op_id, api_call_id) IS NULL
+         AND (site_id IS NULL OR site_id IN before_capture)) IS NOT TRUE
 ), api_call_events AS NOT MATERIALIZED (
-  SELECT * FROM nearby_api_call_events WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
+  SELECT * FROM nearby_api_call_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
     AND process IS coalesce((SELECT process FROM part), process) AND in_window(start_ns)
+    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
+      SELECT 1 FROM own_spans WHERE of_process = e.process AND e.start_ns >= own_from_ns AND e.start_ns < own_to_ns))
     OR id IN (SELECT api_call_id FROM kernel_events WHERE graph_node
               UNION SELECT api_call_id FROM transfer_events WHERE graph_node)
 ), overhead_events AS NOT MATERIALIZED (
-  SELECT * FROM nearby_overhead_events WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
+  SELECT * FROM nearby_overhead_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
     AND process IS coalesce((SELECT process FROM part), process) AND in_window(start_ns)
+    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
+      SELECT 1 FROM own_spans WHERE of_process = e.process AND e.start_ns >= own_from_ns AND e.start_ns < own_to_ns))
 ), mark_events AS NOT MATERIALIZED (
   SELECT * FROM nearby_mark_events WHERE in_window(time_ns)
 ), metric_events AS NOT MATERIALIZED (

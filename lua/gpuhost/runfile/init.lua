@@ -13,10 +13,11 @@ local run_file = { opened_paths = {} } -- A set, for gpuhost.runfile.failure.
 ---@class gpuhost.RunFile
 ---@field path string
 ---@field handle ffi.cdata*? the library's own; nil once closed
----@field whole gpuhost.RunFile? the library's own, like the next five: set in a part that gpuhost.runfile.cut made
+---@field whole gpuhost.RunFile? the library's own, like the next six: set in a part that gpuhost.runfile.cut made
 ---@field head (fun(): string)?
 ---@field process integer?
 ---@field backlog_end_ns integer?
+---@field own_spans table[]?
 ---@field holes gpuhost.Window[]?
 ---@field windows gpuhost.Window[]?
 ---@field statements table<string, ffi.cdata*>? the library's own: what run_file.execute has prepared
@@ -250,12 +251,20 @@ function run_file.each(file, name, visit, ...)
   run_file.stream(file, run_file.text_of(file, name), false, visit, ...)
 end
 
+-- A trace shows older memory only where it is released, but may give each device's peak, which tells of the rest.
+local WITH_KNOWN_PEAKS = [[SELECT device_name_id, capture_id, highest, coalesce((
+  SELECT known.value FROM facts, json_each(facts.value) AS known
+  WHERE facts.key = 'device_peaks' AND known.key = (SELECT text FROM names WHERE id = device_name_id)
+) - max(highest) OVER (PARTITION BY device_name_id), old_bytes) AS old_bytes FROM (%s)]]
+
 ---A query for the rows of memory_peaks.sql. If the file has not stored them, that takes a pass over its events.
 ---@param file gpuhost.RunFile
 ---@return string
 function run_file.memory_peaks(file)
-  return run_file.has(file, "memory_peaks") and "SELECT * FROM memory_peaks"
-    or assert(files.embedded("sql/memory_peaks.sql"))
+  return WITH_KNOWN_PEAKS:format(
+    run_file.has(file, "memory_peaks") and "SELECT * FROM memory_peaks"
+      or assert(files.embedded("sql/memory_peaks.sql"))
+  )
 end
 
 ---Whether a view or a table of the whole run has a row.
@@ -280,8 +289,10 @@ function run_file.json_table(file, encoded)
 end
 
 local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides", "tool" }
-local NUMBER_FACTS =
-  tables.words("cpu_wait_share exit_code graph_launch_count graph_launch_ns local_rank rank seed threads world_size")
+local OBJECT_FACTS = { "device_names", "device_peaks", "process_names", "skipped" }
+local NUMBER_FACTS = tables.words(
+  "cpu_wait_share exit_code graph_launch_count graph_launch_ns local_rank rank seed threads unfinished_launches world_size"
+)
 
 ---The `run` view as a table, with numbers and JSON values decoded. `tool` is always a table: it has the `title` and
 ---`caveat` of a gpuhost.ToolDeclaration unless gpuhost ran the script itself, and `unrecorded` as a set of words.
@@ -293,6 +304,9 @@ function RunFile:facts()
   end
   for _, key in ipairs(LIST_FACTS) do
     facts[key] = run_file.json_table(self, facts[key])
+  end
+  for _, key in ipairs(OBJECT_FACTS) do
+    facts[key] = facts[key] and run_file.json_table(self, facts[key])
   end
   for _, key in ipairs(NUMBER_FACTS) do
     facts[key] = tonumber(facts[key] or "")

@@ -14,7 +14,7 @@ local COPY = [[CREATE TEMP TABLE nearby_%s AS SELECT e.* FROM near_blocks
   CROSS JOIN main.%s AS e ON e.id BETWEEN first_id AND first_id + 1023 WHERE events = ? ORDER BY e.id]]
 
 local DESCRIBE = [[CREATE TEMP TABLE part AS
-  SELECT ? AS site_ids, ? AS process, ? AS backlog_end_ns, ? AS to_ns, ? AS spans]]
+  SELECT ? AS site_ids, ? AS process, ? AS backlog_end_ns, ? AS to_ns, ? AS spans, ? AS own_spans]]
 
 local IS_SMALL = "SELECT 2 * (?2 - ?1) < max(end_ns) - min(start_ns) AS is_small FROM capture_events"
 
@@ -82,11 +82,12 @@ function part_tables.attach(part, site_ids)
   local head = "WITH " .. uncopied .. assert(files.embedded("lua/gpuhost/runfile/cut.sql"))
   local sites, spans =
     site_ids and json.encode(site_ids), json.encode(site_ids and { { from_ns or 0, to_ns or 0 } } or windows)
+  local own_spans = part.own_spans and json.encode(part.own_spans)
 
   local function load()
     part_tables.set_windows(whole, windows)
     local held = contents[whole.handle]
-    replace(whole, "part", DESCRIBE, sites, part.process, part.backlog_end_ns, to_ns, spans)
+    replace(whole, "part", DESCRIBE, sites, part.process, part.backlog_end_ns, to_ns, spans, own_spans)
     if is_small and not (held.from_ns and held.from_ns <= from_ns and held.to_ns >= to_ns) then
       held.from_ns = nil -- In case a copy fails.
       copy_nearby(whole, from_ns, to_ns)

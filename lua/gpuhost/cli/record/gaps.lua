@@ -79,7 +79,11 @@ function gaps.warn(summary, values)
     or summary.has_own_profiler
   local misses_steps = values.steps and summary.step_count <= tonumber(values.steps:match("%d+"))
   if not is_explained and (summary.event_count == 0 or misses_steps) then
-    log.warning("%s: %s", misses_steps and "no step was recorded" or "nothing was recorded", why_nothing(summary, values))
+    log.warning(
+      "%s: %s",
+      misses_steps and "no step was recorded" or "nothing was recorded",
+      why_nothing(summary, values)
+    )
   end
 end
 

@@ -125,7 +125,10 @@ local function follow(values, program, folder)
     if news == C.GH_RECORD_OPENED then
       log.info("the window is open")
     elseif news == C.GH_RECORD_CLOSED then
-      log.info("the window has closed, and the program goes on; gpuhost report %s shows it", text.shell_word(recording.path))
+      log.info(
+        "the window has closed, and the program goes on; gpuhost report %s shows it",
+        text.shell_word(recording.path)
+      )
     end
   until news == C.GH_RECORD_ENDED
   return summary, C.gh_record_finish(started[0], summary) ~= C.GH_OK and errors.from_host() or nil

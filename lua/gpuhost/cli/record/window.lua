@@ -44,7 +44,10 @@ window.OPTIONS = {
       { type = "number", min = 0.001, max = LONGEST_S, help = "stop after so many seconds; the program goes on" },
       { placeholder = "S" }
     ),
-    option.declare("paused", { default = false, help = "wait for gpuhost window open, or for SIGUSR1; SIGUSR2 closes" }),
+    option.declare(
+      "paused",
+      { default = false, help = "wait for gpuhost window open, or for SIGUSR1; SIGUSR2 closes" }
+    ),
     option.declare("window", { default = false, help = "only from cudaProfilerStart to cudaProfilerStop" }),
   },
 }
@@ -65,7 +68,8 @@ function window.choose(values)
     options.window = C.GH_WINDOW_PROFILER_CALLS
   elseif given[1] or values.duration then
     options.window, options.takes_signals = C.GH_WINDOW_SWITCHED, values.paused
-    options.delay_ns, options.duration_ns = values.paused and -1 or (values.delay or 0) * 1e9, (values.duration or 0) * 1e9
+    options.delay_ns, options.duration_ns =
+      values.paused and -1 or (values.delay or 0) * 1e9, (values.duration or 0) * 1e9
   end
   return options
 end

@@ -62,8 +62,8 @@ local function time(code)
   if result.ci_low_ns then
     table.insert(figures, 1, ("%s to %s"):format(text.duration(result.ci_low_ns), text.duration(result.ci_high_ns)))
   end
-  for _, rate in ipairs({ { result.flops, "GFLOP/s" }, { result.bytes, "GB/s" } }) do
-    figures[#figures + 1] = (rate[1] or 0) > 0 and text.rounded(rate[1] / result.median_ns) .. " " .. rate[2] or nil
+  for _, rate in ipairs({ { result.flops, "FLOP/s" }, { result.bytes, "B/s" } }) do
+    figures[#figures + 1] = (rate[1] or 0) > 0 and text.rate(rate[1] / result.median_ns, rate[2]) or nil
   end
   local line = "median %s (%s); %s, warm cache\n"
   output.write(line:format(text.duration(result.median_ns), table.concat(figures, ", "), result.timer))

@@ -88,7 +88,7 @@ end
 local function device_properties(facts)
   local details, list = facts.device_details or "", {}
   local major, minor = details:match("sm_(%d+)(%d)")
-  for id in (facts.device or ""):gmatch("cuda:(%d+)") do
+  for id in (facts.device or ""):gmatch("%a:(%d+)") do
     list[#list + 1] = json.object({
       id = tonumber(id),
       name = facts.device_model,

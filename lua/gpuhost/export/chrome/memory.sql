@@ -15,7 +15,7 @@ WITH changes AS (
 SELECT iif(e.id, 'i', NULL) AS ph, 'cpu_instant_event' AS cat, 't' AS s, '[memory]' AS name, :process AS pid,
        :process AS tid, time_ns + :shift_ns AS "ts:us",
        iif(:unseen IS NULL, NULL, total) AS "args.Total Allocated", e.bytes AS "args.Bytes",
-       iif(device.text = 'cpu', -1, CAST(substr(device.text, 6) AS INTEGER)) AS "args.Device Id",
+       iif(device.text = 'cpu', -1, CAST(substr(device.text, instr(device.text, ':') + 1) AS INTEGER)) AS "args.Device Id",
        device.text <> 'cpu' AS "args.Device Type", made.address AS "args.Addr",
 
        iif(:unseen IS NULL, NULL, 'C') AS ph, 'memory' AS cat, 'memory ' || device.text AS "name:counter",

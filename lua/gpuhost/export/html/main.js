@@ -8,9 +8,11 @@ document.getElementById("theme").onclick = () =>
 addEventListener("scroll", hideTip);
 
 const reports = data("reports");
+/** A few bytes on the CPU are no news beside a GPU's memory. */
+const isDwarfed = (curve, all) => curve.name === "cpu" && all.some((other) => other.peak > 20 * curve.peak);
 const memory = data("memory")
   .map((curve) => ({ ...curve, peak: curve.y.reduce((a, b) => Math.max(a, b), 0) }))
-  .filter((curve) => curve.peak > 0);
+  .filter((curve, _, all) => curve.peak > 0 && !isDwarfed(curve, all));
 
 document.title = `${reports.title} - gpuhost`;
 document.querySelector("h1").textContent = reports.title;

@@ -11,6 +11,8 @@ const tickTime = (ns) =>
     : duration(ns)
         .replace(/(\.\d*?)0+ /, "$1 ")
         .replace(". ", " ");
+const rate = (billions, unit) =>
+  billions < 999.5 ? `${rounded(billions)} G${unit}` : `${rounded(billions / 1e3)} T${unit}`;
 const tickBytes = (count) => bytes(count).replace(/\.0+ /, " ");
 
 function groupedBy(items, keyOf) {
@@ -31,8 +33,8 @@ function pointTip(point) {
       pair("Time", "self_device_ns", (ns) => `${duration(ns)} in ${counted(point.calls, "call")}`),
       pair("Median", "median_ns", duration),
       pair("95% CI", "ci_low_ns", (ns) => `${duration(ns)} to ${duration(point.ci_high_ns)}`),
-      pair("GFLOP/s", "gflop_per_s", rounded),
-      pair("GB/s", "gb_per_s", rounded),
+      pair("Compute rate", "gflop_per_s", (billions) => rate(billions, "FLOP/s")),
+      pair("Bandwidth", "gb_per_s", (billions) => rate(billions, "B/s")),
       ["FLOPs a byte", point.flops > 0 && point.bytes > 0 && rounded(point.flops / point.bytes)],
       pair("Of the roofline", "roofline_share", percent),
       pair("Compute", "compute_share", percent),
@@ -85,7 +87,7 @@ function roofline(points) {
     (point) => [intensity(point), point.gflop_per_s],
     (plot) => {
       plot.line([x.low, ridge, x.high], [x.low * bandwidth, flops, flops], "", { className: "guide" });
-      plot.label(ridge, flops, `${rounded(flops)} GFLOP/s`, "start");
+      plot.label(ridge, flops, rate(flops, "FLOP/s"), "start");
       const middle = Math.sqrt(x.low * ridge);
       plot.label(middle, middle * bandwidth, `${rounded(bandwidth)} GB/s`, "end");
     },

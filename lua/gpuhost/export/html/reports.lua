@@ -39,8 +39,11 @@ local function table_of(built, general)
     end)
   end
   local rows, omitted = {}, {}
-  for i, row in ipairs(built.rows) do
-    rows[i] = { cells = cells_of(row), depth = row.depth, span = grouping.gap_of and grouping.gap_of(row) }
+  for _, row in ipairs(built.rows) do
+    rows[#rows + 1] = { cells = cells_of(row), depth = row.depth, span = grouping.gap_of and grouping.gap_of(row) }
+    for i = 1, math.min(#(row.kernels or {}), MOST_ROWS) do
+      rows[#rows + 1] = { cells = cells_of(row.kernels[i]), depth = 1 }
+    end
     omitted[#omitted + 1] = built.omitted[row] and shown(row.name) .. " " .. built.omitted[row].name
   end
   omitted[#omitted + 1] = built.omitted[built] and built.omitted[built].name:match("%((.*)%)") .. " rows"

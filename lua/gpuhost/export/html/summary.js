@@ -22,7 +22,7 @@ function tilesOf({ totals, is_cpu }) {
     sum(totals.op_count, "operator", totals.op_ns),
     sum(totals.transfer_count, "transfer", totals.transfer_ns),
     sum(totals.api_call_count, "API call", totals.api_ns),
-    totals.peak_bytes > 0 && ["Peak memory", bytes(totals.peak_bytes), ""],
+    totals.peak_bytes > 0 && ["Peak memory", bytes(totals.peak_bytes), totals.peak_device ? `on ${totals.peak_device}` : ""],
   ].filter(Boolean);
 }
 

@@ -4,6 +4,7 @@ const ROWS_AT_ONCE = 200;
 const UNIT_SIZES = new Map([
   ...TIME_UNITS.map((unit, i) => [unit, 1000 ** i]),
   ...BYTE_UNITS.map((unit, i) => [unit, 1024 ** i]),
+  ...["G", "T", "P"].flatMap((prefix, i) => ["FLOP", "B"].map((unit) => [prefix + unit, 1000 ** i])),
 ]);
 
 /** The number that a cell shows, or undefined. Cells that show the same keep the report's order. */

@@ -131,7 +131,7 @@ class Trace {
       site;
       site = site.parent < kind.site && path.length < MOST_LANES && this.sites.get(site.parent)
     ) {
-      path.unshift(this.names.get(site.name));
+      if (site.name) path.unshift(this.names.get(site.name));
     }
     if ([RANGE, INTERVAL, OPERATOR].includes(kind.category)) path.pop();
     return [

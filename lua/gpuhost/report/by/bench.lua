@@ -1,4 +1,5 @@
 -- --by bench: a row for each case and variant that gh.bench measured.
+local columns = require("gpuhost.report.columns")
 local grid = require("gpuhost.base.grid")
 local json = require("gpuhost.base.json")
 local run_file = require("gpuhost.runfile")
@@ -55,8 +56,8 @@ local COLUMNS = {
         or row.ratio and ("%.2fx"):format(row.ratio) .. interval
     end,
   },
-  { title = "GFLOP/s", expendable = 1, cell = shown("gflop_per_s", text.rounded) },
-  { title = "GB/s", expendable = 1, cell = shown("gb_per_s", text.rounded) },
+  { title = "GFLOP/s", expendable = 1, cell = shown("gflop_per_s", text.rounded), rate = "gflop_per_s" },
+  { title = "GB/s", expendable = 1, cell = shown("gb_per_s", text.rounded), rate = "gb_per_s" },
   { title = "Roofline", expendable = 3, cell = shown("roofline_share", text.percent) },
   { title = "Peak memory", expendable = 6, cell = shown("peak_bytes", text.bytes) },
   { title = "Samples", expendable = 7, cell = shown("samples", text.number) },
@@ -78,7 +79,13 @@ end
 ---@param rows table[]
 ---@return gpuhost.Column[]
 local function filled_columns(rows)
-  local list = grid.filled(COLUMNS, rows)
+  local list = tables.map(grid.filled(COLUMNS, rows), function(column)
+    if not column.rate then
+      return column
+    end
+    local title, format = columns.rate(rows, column.rate)
+    return tables.merge(column, { title = title, cell = shown(column.rate, format) })
+  end)
   for _, column in ipairs({ { "Timer", "timer" }, { "Cache", "cache" } }) do
     if #distinct(rows, column[2]) > 1 then
       list[#list + 1] = { title = column[1], is_text = true, cell = shown(column[2], tostring) }

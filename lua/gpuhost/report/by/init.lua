@@ -10,6 +10,7 @@ groupings.NAMES = tables.words("op shape kernel range line api gap memory rank b
 ---@field tab string what the HTML page calls the table
 ---@field keys string[] a row's JSON keys, in order
 ---@field columns string|fun(rows: table[]): gpuhost.Column[] keys; a narrow terminal drops "key:N", highest N first
+---@field name_width? integer how much of a name is worth more than the columns from 4 up
 ---@field headings? table<string, gpuhost.Heading> for the keys that gpuhost.report.columns lacks
 ---@field needs? string a view or table, with any WHERE clause, that has a row if a file has anything to show
 ---@field rows fun(built: gpuhost.Report, file: gpuhost.RunFile, tree: gpuhost.CallTree): table[]

@@ -19,7 +19,7 @@ return {
   title = "Kernel",
   tab = "Kernels",
   keys = tables.words(
-    "name calls self_device_ns total_device_ns avg_device_ns self_device_share flops bytes gflop_per_s gb_per_s "
+    "name short_name calls self_device_ns total_device_ns avg_device_ns self_device_share flops bytes gflop_per_s gb_per_s "
       .. "grid block registers shared_bytes compute_share memory_share occupancy"
   ),
   columns = "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2 "
@@ -33,6 +33,7 @@ return {
     memory_share = { "Memory %", text.percent, columns.any_row },
     occupancy = { "Occupancy", text.percent, columns.any_row },
   },
+  name_width = 64,
   needs = "kernels",
   sort = "self_device_ns",
   ties = "name",
@@ -44,17 +45,11 @@ return {
   end,
   diff = { view = "kernels" },
   rows = function(built, file, tree)
-    local rows, by_name = {}, {}
-    for _, kernels in ipairs(tree.kernels) do
-      local row = by_name[kernels.name] or measures.kernel_row(kernels.name)
-      if row.calls == 0 then
-        rows[#rows + 1], by_name[kernels.name] = row, row
-      end
+    local rows, by_name = measures.by_kernel(tree.kernels, function(row, kernels)
       for _, key in ipairs(LAUNCH_KEYS) do
         row[key] = (row.calls == 0 or row[key] == kernels[key]) and kernels[key] or nil
       end
-      measures.add_kernels(row, kernels)
-    end
+    end)
     for _, counter in ipairs(counters.read(file, tree, true)) do
       local row = by_name[counter.kernel]
       if row and counter.kernel_key and counter.weight > 0 then -- Each launch weighs as much as its time.

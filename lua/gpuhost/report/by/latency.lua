@@ -78,7 +78,7 @@ return {
         row_of[site.id] = by_path[site.path]
       end
     end
-    launches.visit(file, {
+    launches.visit(file, tree, {
       attribute = built.options.attribute,
       with_waits = true,
       launch = function(launch, around)

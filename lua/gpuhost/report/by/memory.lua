@@ -32,8 +32,8 @@ end
 ---@param windows string? JSON
 ---@return table[] devices those that have a peak
 local function devices_with_peaks(file, windows)
-  local devices, fullest = read_devices(file), nil
-  for _, device in ipairs(#devices > 1 and file:facts().tool.unrecorded.device_peaks and {} or devices) do
+  local devices, fullest, facts = read_devices(file), nil, file:facts()
+  for _, device in ipairs((facts.device_peaks or #devices > 1 and facts.tool.unrecorded.device_peaks) and {} or devices) do
     fullest = fullest and fullest.most_bytes >= device.most_bytes and fullest or device
   end
   return tables.filter(devices, function(device)

@@ -9,6 +9,7 @@ local tables = require("gpuhost.base.tables")
 ---@return table[] rows
 local function merge_sites(tree)
   local rows, named, range_row_at, is_timed, loose = {}, { range = {}, interval = {} }, {}, {}, nil
+  local lane_at = {} -- of the innermost range
   local function new_row(name, path, parent)
     local row = measures.site_row(name)
     rows[#rows + 1], row.path, row.parent, row.depth = row, path, parent, parent and parent.depth + 1 or 0
@@ -39,10 +40,17 @@ local function merge_sites(tree)
         measures.add_totals(row, site)
       end
     end
+    if site.kind == "range" then
+      lane_at[site.id] = site.lane
+    else
+      lane_at[site.id] = site.parent and lane_at[site.parent.id]
+    end
     range_row_at[site.id] = site.kind == "range" and row or outer
     if row and site.kind ~= "interval" then
-      row.self_host_ns, row.self_device_ns =
-        row.self_host_ns + (site.self_host_ns or 0), row.self_device_ns + site.self_device_ns
+      -- Another thread's operators ran while the range waited, and that time is the range's already.
+      local is_elsewhere = site.kind == "op" and outer and site.lane ~= lane_at[site.parent.id]
+      row.self_host_ns = row.self_host_ns + (not is_elsewhere and site.self_host_ns or 0)
+      row.self_device_ns = row.self_device_ns + site.self_device_ns
     end
   end
   for _, row in ipairs(rows) do
@@ -60,7 +68,7 @@ return {
   keys = tables.join({ "name", "path", "depth" }, measures.KEYS, { "name_device_ns", "step" }),
   columns = "total_device_share total_device_ns self_device_share:6 self_device_ns:2 total_host_ns:3 self_host_ns:7 "
     .. "peak_bytes:4 calls gflop_per_s:1 gb_per_s:5",
-  needs = "sites WHERE kind <> 1",
+  needs = "sites WHERE kind IN (0, 2)",
   sums = { "calls", "total_host_ns", "total_device_ns", "total_device_share" },
   shows_ranges = true,
   diff = { view = "ranges" },
@@ -71,11 +79,10 @@ return {
     return tables.join({ built.steps and { "Steps", built.steps } }, traced)
   end,
   rows = function(built, _, tree)
-    local rows = merge_sites(tree)
-    rows[#rows + 1] = measures.unattributed(tree, function(site)
+    local ownerless = measures.ownerless(tree, function(site)
       return site
     end)
-    rows = measures.derive(built, step_rows.lead(rows, built.run))
+    local rows = measures.derive(built, step_rows.lead(tables.join(merge_sites(tree), ownerless), built.run))
     built.steps = step_rows.summary(rows, built.options)
     return rows
   end,

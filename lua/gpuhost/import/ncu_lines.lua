@@ -1,0 +1,69 @@
+-- The lines of Nsight Compute's output, which may have any amount of the program's own around it.
+local text = require("gpuhost.base.text")
+
+local ncu_lines = { MAX_BYTES = 16 * 2 ^ 20 }
+
+local CHUNK_BYTES, LONGEST_SIGN = 2 ^ 20, 64
+
+---Whether a pattern matches anywhere in a file, in lower case.
+---@param path string
+---@param word string a plain part of the pattern, which is quicker to look for
+---@param pattern string
+---@return boolean
+function ncu_lines.has(path, word, pattern)
+  local file, tail, is_found = io.open(path, "rb"), "\n", false
+  while file and not is_found do
+    local chunk = file:read(CHUNK_BYTES)
+    if not chunk then
+      break
+    end
+    chunk = tail .. chunk:lower()
+    is_found = chunk:find(word, 1, true) ~= nil and chunk:find(pattern) ~= nil
+    tail = chunk:sub(-LONGEST_SIGN)
+  end
+  if file then
+    file:close()
+  end
+  return is_found
+end
+
+---Lines end in LF, CRLF or CR.
+---@param job gpuhost.ImportJob
+---@param file file*
+---@return fun(): string?
+local function lines_of(job, file)
+  local buffer, at, has_ended = "", 1, false
+  return function()
+    local stop = buffer:find("\n", at, true)
+    while not stop and not has_ended do
+      local chunk = file:read(CHUNK_BYTES) or ""
+      chunk, has_ended = chunk:sub(-1) == "\r" and chunk .. (file:read(1) or "") or chunk, chunk == ""
+      buffer, at = buffer:sub(at) .. (chunk:find("\r", 1, true) and chunk:gsub("\r\n?", "\n") or chunk), 1
+      stop = buffer:find("\n", 1, true)
+      if (stop or #buffer) > ncu_lines.MAX_BYTES then
+        job.stage:refuse("it has a line of more than %d MiB", ncu_lines.MAX_BYTES / 2 ^ 20)
+      end
+    end
+    local first = at
+    at = (stop or #buffer) + 1
+    return first <= #buffer and buffer:sub(first, stop and stop - 1) or nil
+  end
+end
+
+---Opens the job's file. It is closed after its last line.
+---@param job gpuhost.ImportJob
+---@return fun(): string?, integer next_line gives a line without any byte-order mark, and its number
+function ncu_lines.open(job)
+  local file, problem = io.open(job.path, "rb")
+  local read_line, number = lines_of(job, file or job.stage:refuse("%s", tostring(problem))), 0
+  return function()
+    local line = read_line()
+    number = number + 1
+    if not line and io.type(file) == "file" then
+      assert(file):close()
+    end
+    return line and text.without_bom(line), number -- Files that were joined have one each.
+  end
+end
+
+return ncu_lines
