@@ -23,7 +23,7 @@ describe("the folded export", function()
     export:kernel({ process = 1, correlation = 99, name = "stray", start = 50, ns = 3 })
     export:write(folder:path("trace.sqlite"))
     assert.same(
-      { ["(unattributed);stray"] = 3, ["loose;c"] = 100, ["outer;b"] = 30, ["outer;layer 2;a"] = 15 },
+      { ["(before the capture);stray"] = 3, ["loose;c"] = 100, ["outer;b"] = 30, ["outer;layer 2;a"] = 15 },
       stacks.folded(folder, "trace.sqlite")
     )
     assert.same({

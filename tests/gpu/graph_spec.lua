@@ -8,7 +8,7 @@ describe("a replay's trace on a GPU", function()
 
   require("tests.support.graph_attribution")(it, assert, folder, "cuda")
 
-  it("has kernels without an owner if the capture asked for no attribution", function()
+  it("has kernels without an operator if the capture asked for no attribution", function()
     local report = folder
       :record([[
 local x = gh.ones({ 8 })
@@ -16,8 +16,7 @@ local graph = gh.graph(function() x:exp() end, { attribution = false })
 gh.profile(graph.replay, graph)]])
       :report()
     assert.same({ 1, 0 }, { report.totals.kernel_count, report.totals.lost })
-    assert.equal(report.totals.kernel_ns, report.totals.unattributed_ns)
-    assert.equal("(unattributed)", report.rows[1].name)
+    assert.same({ "(graph launch)", report.totals.kernel_ns }, { report.rows[1].name, report.rows[1].self_device_ns })
   end)
 
   it("is whole when the capture is the first use of every library", function()

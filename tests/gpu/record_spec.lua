@@ -75,14 +75,14 @@ describe("gpuhost record on a GPU", function()
   it("counts the kernels that a sudden exit takes along", function()
     local file, result = record(PROGRAM .. " _exit")
     t.contains(result.err, "its last GPU work may be missing")
-    local kept = t.column(file, "SELECT count(*) FROM kernels WHERE graph_node IS NULL")[1]
+    local kept = t.column(file, "SELECT count(DISTINCT api_call_id) FROM kernels")[1]
     kept = kept + t.column(file, "SELECT count(*) FROM transfers")[1]
-    assert.equal(6, kept + file:report().totals.lost)
+    assert.equal(11, kept + file:report().totals.lost)
   end)
 
   it("awaits no record of a copy or memset of no bytes", function()
     local totals = record(PROGRAM .. " empty"):report().totals
-    assert.same({ 7, 1 }, { totals.launch_count, totals.lost })
+    assert.same({ 12, 1 }, { totals.launch_count, totals.lost })
   end)
 
   it("keeps the ranges when CUPTI refuses, fails, and says why there are no kernels", function()

@@ -74,7 +74,7 @@ describe("a PyTorch trace", function()
 
   it("gives kernels to the operators, ranges and steps around their launches", function()
     local file = open(STEP)
-    local ops, tree = rows(file, { by = "op" }), rows(file, { by = "range" })
+    local ops, tree = rows(file, { by = "op" }), rows(file, { by = "range", attribute = "thread" })
     assert.same({ 16000, 5000 }, { ops["aten::mm"].self_device_ns, ops["aten::matmul"].total_device_ns })
     assert.same({ 60, 2000 }, { ops["aten::matmul"].flops, ops["aten::matmul"].self_host_ns })
     assert.is_nil(ops["aten::mm"].allocated_bytes)
@@ -82,9 +82,11 @@ describe("a PyTorch trace", function()
       { 5000, 0, 5000 },
       { tree.mlp.self_device_ns, tree.backward.total_device_ns, tree["ProfilerStep#3"].total_device_ns }
     )
-    tree = rows(file, { by = "range", attribute = "process" })
-    assert.same({ 11000, 16000 }, { tree.backward.self_device_ns, tree["ProfilerStep#3"].total_device_ns })
-    assert.equal(0, tree["(no range)"].total_device_ns)
+    for _, options in ipairs({ { by = "range" }, { by = "range", attribute = "process" } }) do
+      tree = rows(file, options)
+      assert.same({ 11000, 16000 }, { tree.backward.self_device_ns, tree["ProfilerStep#3"].total_device_ns })
+      assert.equal(16000, t.sum(file:report(options).rows, "self_device_ns"))
+    end
     assert.equal(3, file:report().totals.range_count)
   end)
 
@@ -330,7 +332,6 @@ describe("a PyTorch trace", function()
       ["\255\254{\0}\0"] = "it is UTF-16; save it as UTF-8",
       ["version https://git-lfs.github.com/spec/v1\n"] = "git lfs pull",
       ['local gh = require("gpuhost")\n'] = "a Lua script",
-      ['{"traceEvents": [{"ph": "X", "cat": "v8", "ts": 1, "dur": 1}]}'] = "from another tool than PyTorch",
       ["\31\139\8"] = "a gzip file that is empty or damaged",
     }) do
       folder:write("file", contents)
@@ -342,7 +343,7 @@ describe("a PyTorch trace", function()
     t.contains(refusal("packed"), "after gunzip, it is compressed with gzip; unpack it first")
     for _, contents in ipairs({ "%PDF-1.7\n", "\2\0\0\0\0\0\0\0{}", '{"a": [1, 2]}', '[{"a": 1}]', "Dear reader" }) do
       folder:write("file", contents)
-      assert.matches("'file' is not a gpuhost run file, [^;]* nor a PyTorch trace\n$", refusal("file"))
+      assert.matches("'file' is not a gpuhost run file, [^;]* nor a trace in Chrome's format\n$", refusal("file"))
     end
   end)
 end)

@@ -104,7 +104,7 @@ describe("Nsight Compute's CSV", function()
       ["'84,480 weeks', is no time"] = whole:gsub('"ns"', '"weeks"'),
       ["the row of units has not come"] = whole:gsub('\n"",[^\n]*', ""),
       ["has no launch"] = whole:match('^(.-)\n"0"'),
-      ["which --csv asks for"] = whole:match("[^\n]*"),
+      ["ncu's output without any kernel's figures"] = whole:match("[^\n]*"),
     }) do
       folder:write("bad", contents)
       local result = folder:shell("gpuhost report bad")

@@ -37,12 +37,12 @@ describe("an Nsight Systems export", function()
 
   it("keeps processes and GPUs apart", function()
     local file = open(two_processes())
-    local report, tree = file:report(), by_path(file, { by = "range" })
+    local report, tree = file:report({ attribute = "thread" }), by_path(file, { by = "range", attribute = "thread" })
     assert.same({ "nsys", "finished" }, { report.run.source, report.run.status })
     assert.same({ "cuda:0, cuda:1", "GPU 0, GPU 1" }, { report.run.device, report.run.device_model })
     local totals = report.totals
     assert.same({ 5, 187, 4, 1200 }, { totals.kernel_count, totals.kernel_ns, totals.range_count, totals.wall_ns })
-    assert.same({ 50 + 7 + 100, 37 }, { totals.busy_ns, totals.unattributed_ns })
+    assert.same({ 50 + 7 + 100, 30 }, { totals.busy_ns, totals.unattributed_ns })
     assert.is_nil(totals.peak_bytes or totals.dropped or tree.step0.flops or tree.step0.allocated_bytes)
     local top = report.rows[1]
     assert.same(
@@ -53,15 +53,17 @@ describe("an Nsight Systems export", function()
     assert.same({ 50, 1000, 900 }, { tree.step0.total_device_ns, tree.step0.total_host_ns, tree.step0.self_host_ns })
   end)
 
-  it("gives a range its process's other threads under --attribute process", function()
+  it("gives a range the work of its process's threads that have no range, unless told --attribute thread", function()
     two_processes():write(folder:path("trace"))
-    local report = folder:json("gpuhost report trace --by range --attribute process --format json")
-    local tree = t.by_name(report.rows, "path")
-    assert.same({ 60, 10, 120 }, { tree.step0.total_device_ns, tree.step0.self_device_ns, tree.step1.total_device_ns })
-    assert.same({ 7, 187 }, { report.totals.unattributed_ns, t.sum(report.rows, "self_device_ns") })
-    local within = folder:json("gpuhost report trace --in step1 --attribute process --format json")
-    assert.same({ 120, 2 }, { within.totals.kernel_ns, within.totals.api_call_count })
-    assert.equal(100, folder:json("gpuhost report trace --in step1 --format json").totals.kernel_ns)
+    for _, flag in ipairs({ "", " --attribute process" }) do
+      local report = folder:json("gpuhost report trace --by range --format json" .. flag)
+      local tree = t.by_name(report.rows, "path")
+      assert.same({ 60, 10, 120 }, { tree.step0.total_device_ns, tree.step0.self_device_ns, tree.step1.total_device_ns })
+      assert.same({ 7, 187 }, { tree["(before the capture)"].self_device_ns, t.sum(report.rows, "self_device_ns") })
+      local within = folder:json("gpuhost report trace --in step1 --format json" .. flag)
+      assert.same({ 120, 2 }, { within.totals.kernel_ns, within.totals.api_call_count })
+    end
+    assert.equal(100, folder:json("gpuhost report trace --in step1 --attribute thread --format json").totals.kernel_ns)
   end)
 
   it("agrees with a search of every pair, on ranges that overlap in any way", function()
@@ -146,9 +148,9 @@ describe("an Nsight Systems export", function()
     export:write(folder:path("trace"))
     local header = "name,path,calls,kernel_count,range_ns,wait_ns,kernel_ns,tail_ns,sync_ns\n"
     local command, idle = "gpuhost report trace --by latency --format csv", "idle,idle,1,0,100,,,,\n"
-    assert.equal(header .. "op,op,2,4,1000,50,900,600,800\n" .. idle, folder:ok(command).out)
-    assert.equal(header .. "op,op,2,6,1000,5,901,600,800\n" .. idle, folder:ok(command .. " --attribute process").out)
-    assert.equal(1800, folder:json("gpuhost report trace --in op --format json").totals.kernel_ns)
+    assert.equal(header .. "op,op,2,4,1000,50,900,600,800\n" .. idle, folder:ok(command .. " --attribute thread").out)
+    assert.equal(header .. "op,op,2,6,1000,5,901,600,800\n" .. idle, folder:ok(command).out)
+    assert.equal(1800, folder:json("gpuhost report trace --in op --attribute thread --format json").totals.kernel_ns)
   end)
 
   it("may have more rows than one transaction takes", function()

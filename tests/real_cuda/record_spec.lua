@@ -101,7 +101,7 @@ describe("gpuhost record", function()
   it("leaves the program its streams, arguments, descriptors, signal state and exit code", function()
     local result = folder:shell("echo in | " .. RECORD .. [[-- sh -c 'cat; echo "$@" >&2; exit 7' sh --help -- '']])
     assert.same({ 7, "in\n", "failed" }, { result.code, result.out, status() })
-    assert.matches("^%-%-help %-%- \n.*no NVTX or CUDA call", result.err)
+    assert.matches("^%-%-help %-%- \n.*no PyTorch, NVTX or CUDA call", result.err)
     -- The C library keeps the signals from 32 on to itself.
     for _, probe in ipairs({ [[sed -En 's/^Sig[BI].*(.{7})$/\1/p' /proc/self/status]], "ls /proc/self/fd" }) do
       local prefix = "trap '' PIPE USR2; "
@@ -139,7 +139,7 @@ describe("gpuhost record", function()
     local function about(tool)
       return folder:ok(RECORD .. "sh -c " .. shell_word(tool .. " $NVTX_INJECTION64_PATH")).out
     end
-    assert.equal("InitializeInjection\nInitializeInjectionNvtx2\n", about("nm -Dj --defined-only"))
+    assert.equal("InitializeInjection\nInitializeInjectionNvtx2\nInitializeInjectionNvtxExtension\n", (about("nm -Dj --defined-only"):gsub("gh_hook_%S+\n", "")))
     for needed in about("objdump -p"):gmatch("NEEDED%s+(%S+)") do
       assert(needed == "libc.so.6" or needed:match("^ld%-linux"), needed)
     end

@@ -189,7 +189,7 @@ describe("the analyses", function()
       made:work(NCCL, 3020, 5000):work("Memcpy DtoH", 5000, 6500):range("save", 6500, 10000):work("k", 10000, 10001)
       local found = open(made):report().findings
       assert.same({ "long_gaps", "dominant_kernel", "exposed_communication", "exposed_copies" }, ids(made))
-      t.contains(found[1].text, "idle 35% of the time; in the longest, 3.50 ms, the host was in save")
+      t.contains(found[1].text, "idle 35% of the time; for 3.50 ms of that, in 1 gap, the host was in save")
     end)
 
     it("unless the evidence is thin", function()

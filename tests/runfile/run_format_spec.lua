@@ -98,9 +98,11 @@ describe("a run file of format 3", function()
       local declared = tool()
       assert.equal(title, declared.title)
       assert.is_true(declared.unrecorded.operators)
-      assert.equal(name ~= "record" or nil, declared.unrecorded.losses)
+      assert.equal(name ~= "record" or nil, declared.unrecorded.losses or declared.unrecorded.drops)
       assert.equal(name == "ncu" or nil, declared.unrecorded.timeline)
       fixtures.sqlite(folder:path(name .. ".sqlite"), "DELETE FROM facts WHERE key = 'tool'; PRAGMA user_version = 2")
+      -- Before format 5, an import did not count its launches without a kernel.
+      declared.unrecorded.losses, declared.unrecorded.drops = name ~= "record" or nil, nil
       assert.same(declared, tool())
     end
   end)

@@ -140,8 +140,8 @@ end
 
 local BASES = { nccl = "nccl", host = "host_collectives", span = "duration" }
 local SAYINGS = {
-  nccl = "%s is the straggler: it reaches collectives last, and the others spent %s longer in communication kernels \z
-    (%s of %s)",
+  nccl = "%s is the straggler: it reaches collectives last, and the others spent %s longer in communication kernels "
+    .. "(%s of %s)",
   host = "%s is the straggler: it reaches collectives last, and the others spent %s longer in them (%s of %s)",
   span = "%s is the straggler: it took %s longer than the others (%s of %s)",
 }
@@ -153,9 +153,12 @@ function straggler.find(ranks)
   if #ranks < 2 then
     return nil, "there is no other rank to compare with"
   end
-  local lossy = tables.pluck(tables.filter(ranks, function(rank)
-    return rank.is_lossy
-  end), "name")
+  local lossy = tables.pluck(
+    tables.filter(ranks, function(rank)
+      return rank.is_lossy
+    end),
+    "name"
+  )
   if lossy[1] then
     return nil, "records are missing from " .. table.concat(lossy, ", ")
   end

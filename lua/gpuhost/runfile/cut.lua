@@ -12,8 +12,8 @@ local cut = {}
 local NEVER_NS = 2 ^ 53
 
 cut.ALWAYS = { { -NEVER_NS, NEVER_NS } }
-cut.HAS_NO_LAUNCH = "coalesce(e.op_id, e.api_call_id) IS NULL \z
-  AND (e.site_id IS NULL OR e.site_id IN (SELECT id FROM main.sites WHERE kind = 4))"
+cut.HAS_NO_LAUNCH = "coalesce(e.op_id, e.api_call_id) IS NULL "
+  .. "AND (e.site_id IS NULL OR e.site_id IN (SELECT id FROM main.sites WHERE kind = 4))"
 
 cut.set_windows = part_tables.set_windows
 

@@ -231,7 +231,7 @@ function under_tool.run(line, values)
   end
   inputs.check(paths.report)
   local head = inputs.head(paths.report, HEAD_BYTES)
-  if head ~= "" and not REPORT_READERS[tool].recognises(head) then
+  if head ~= "" and not REPORT_READERS[tool].recognises(head, paths.report) then
     errors.raise("'%s' is no report of %s, so not even --force replaces it", paths.report, tool)
   end
   inputs.check_now()

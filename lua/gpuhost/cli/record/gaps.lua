@@ -38,7 +38,8 @@ end
 ---@return string
 local function why_nothing(summary, values)
   if values.window and summary.window_count == 0 then
-    return "no process called cudaProfilerStart or cuProfilerStart; call torch.cuda.profiler.start(), or use --steps"
+    return "--window captured nothing, as no process called cudaProfilerStart or cuProfilerStart; "
+      .. "call torch.cuda.profiler.start(), or use --steps"
   elseif values.steps then
     return why_no_steps(summary, values)
   elseif values.paused and summary.switch_count == 0 then

@@ -19,8 +19,8 @@ return {
   title = "Kernel",
   tab = "Kernels",
   keys = tables.words(
-    "name short_name calls self_device_ns total_device_ns avg_device_ns self_device_share flops bytes gflop_per_s gb_per_s "
-      .. "grid block registers shared_bytes compute_share memory_share occupancy"
+    "name calls self_device_ns total_device_ns avg_device_ns self_device_share flops bytes gflop_per_s gb_per_s "
+      .. "grid block registers shared_bytes compute_share memory_share occupancy short_name"
   ),
   columns = "self_device_share self_device_ns avg_device_ns:3 calls gflop_per_s:1 gb_per_s:2 "
     .. "compute_share:1 memory_share:1 occupancy:2 grid:6 block:7 registers:4 shared_bytes:5",
