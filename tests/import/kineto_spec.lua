@@ -90,6 +90,14 @@ describe("a PyTorch trace", function()
     assert.equal(3, file:report().totals.range_count)
   end)
 
+  it("shows a rate in a readable unit, and no column for a device that did nothing", function()
+    local product = f.op("aten::mm", 10, 5, '"Input Dims": [[1000, 1000], [1000, 316000]]')
+    open({ product, f.call("cudaLaunchKernel", 11, 1), f.kernel("gemm", 20, 1000, 1) })
+    t.contains(folder:ok("gpuhost report trace").out, "632 TFLOP/s")
+    open({ product })
+    assert.is_nil(folder:ok("gpuhost report trace").out:match("\nOperator [^\n]*"):find("device"))
+  end)
+
   it("puts backward work under its forward operator, range and line", function()
     local file = open(STEP)
     local all = file:report({ by = "forward" }).rows

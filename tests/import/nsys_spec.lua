@@ -58,7 +58,10 @@ describe("an Nsight Systems export", function()
     for _, flag in ipairs({ "", " --attribute process" }) do
       local report = folder:json("gpuhost report trace --by range --format json" .. flag)
       local tree = t.by_name(report.rows, "path")
-      assert.same({ 60, 10, 120 }, { tree.step0.total_device_ns, tree.step0.self_device_ns, tree.step1.total_device_ns })
+      assert.same(
+        { 60, 10, 120 },
+        { tree.step0.total_device_ns, tree.step0.self_device_ns, tree.step1.total_device_ns }
+      )
       assert.same({ 7, 187 }, { tree["(before the capture)"].self_device_ns, t.sum(report.rows, "self_device_ns") })
       local within = folder:json("gpuhost report trace --in step1 --format json" .. flag)
       assert.same({ 120, 2 }, { within.totals.kernel_ns, within.totals.api_call_count })

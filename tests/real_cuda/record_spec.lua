@@ -139,7 +139,10 @@ describe("gpuhost record", function()
     local function about(tool)
       return folder:ok(RECORD .. "sh -c " .. shell_word(tool .. " $NVTX_INJECTION64_PATH")).out
     end
-    assert.equal("InitializeInjection\nInitializeInjectionNvtx2\nInitializeInjectionNvtxExtension\n", (about("nm -Dj --defined-only"):gsub("gh_hook_%S+\n", "")))
+    assert.equal(
+      "InitializeInjection\nInitializeInjectionNvtx2\nInitializeInjectionNvtxExtension\n",
+      (about("nm -Dj --defined-only"):gsub("gh_hook_%S+\n", ""))
+    )
     for needed in about("objdump -p"):gmatch("NEEDED%s+(%S+)") do
       assert(needed == "libc.so.6" or needed:match("^ld%-linux"), needed)
     end

@@ -192,6 +192,15 @@ describe("the analyses", function()
       t.contains(found[1].text, "idle 35% of the time; for 3.50 ms of that, in 1 gap, the host was in save")
     end)
 
+    it("with the cause that has the most time over all gaps", function()
+      local made = trace()
+      for i = 0, 19 do
+        made:work("k" .. i, 2000 * i, 2000 * i + 100):range("load", 2000 * i + 100, 2000 * i + 2000)
+      end
+      made:work("k", 40000, 40100):range("save", 40100, 50000):work("k", 50000, 50100)
+      t.contains(open(made):report().findings[1].text, "for 38.0 ms of that, in 20 gaps, the host was in load")
+    end)
+
     it("unless the evidence is thin", function()
       assert.same({}, ids(launch_bound(19)))
       assert.same({}, ids(launch_bound(100):range("few", 0, 150), { ["in"] = "few" }))

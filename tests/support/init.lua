@@ -189,6 +189,15 @@ function support.by_name(rows, key)
   return index
 end
 
+-- One key of each row of a report, by the row's name, without the zeros.
+function support.values(report, key)
+  local values = {}
+  for _, row in ipairs(report.rows) do
+    values[row.name] = row[key] ~= 0 and row[key] or nil
+  end
+  return values
+end
+
 function support.sum(rows, key)
   local total = 0
   for _, row in ipairs(rows) do

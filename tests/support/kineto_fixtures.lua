@@ -36,6 +36,18 @@ function fixtures.kernel(name, ts, dur, correlation, device)
   return fixtures.span({ cat = "kernel", name = name, ts = ts, dur = dur, args = args, pid = device or 0, tid = 7 })
 end
 
+---Adds a launch at `ts` to `events`, and its kernel, which starts 5 us later. Without `dur` the kernel is lost.
+---@param events string[]
+---@param e { ts: number, dur: number?, name: string?, op: string?, tid: any, pid: any }
+function fixtures.launch(events, e)
+  local correlation = #events + 100
+  events[#events + 1] = e.op
+    and fixtures.span({ cat = "cpu_op", name = e.op, ts = e.ts - 1, dur = 3, tid = e.tid, pid = e.pid })
+  events[#events + 1] = fixtures.call("cudaLaunchKernel", e.ts, correlation, e.tid, e.pid)
+  events[#events + 1] = e.dur and fixtures.kernel(e.name or "k", e.ts + 5, e.dur, correlation)
+  return events
+end
+
 function fixtures.memory(ts, args)
   return ('{"ph": "i", "name": "[memory]", "pid": 9, "tid": 1, "ts": %s, "args": {%s}}'):format(ts, args)
 end
