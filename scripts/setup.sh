@@ -14,7 +14,7 @@ Usage: scripts/setup.sh COMMAND
   test-full          also the slow checks, and comparisons with PyTorch and Nsight (downloads of several GB)
   bench [PART...]    time gpuhost beside nsys, PyTorch and others (the same downloads); tests/bench/all.sh names the parts
   sanitize           run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
-  lint               run the linters and the type checker
+  lint               run the linters and the type checkers
 
 GPUHOST_CUDA_ARCHITECTURES, such as 90 or "80;90", shortens a build by leaving out other GPUs' machine code.
 TEXT
@@ -28,7 +28,7 @@ test_packages=(libcmocka-dev lua-busted lua-dkjson sqlite3 locales)
 package_packages=(binutils patchelf)
 lint_packages=(clang-format clang-tidy libomp-dev lua-check shellcheck git)
 installing_packages=(debootstrap git man-db zsh fish)
-python_packages=(torch==2.13.0 numpy safetensors)
+python_packages=(torch==2.13.0 numpy safetensors transformers)
 
 say() { echo "setup: $*" >&2; }
 die() {
@@ -129,7 +129,7 @@ run_tests() {
 
 install_pytorch() {
   python=$cache/pytorch/bin/python
-  if ! "$python" -c 'import numpy, safetensors, torch' 2>/dev/null; then
+  if ! "$python" -c 'import numpy, safetensors, torch, transformers' 2>/dev/null; then
     install_packages python3-venv
     say "installing with pip into $cache/pytorch: ${python_packages[*]}"
     python3 -m venv "$cache/pytorch"
@@ -137,11 +137,17 @@ install_pytorch() {
   fi
 }
 
-# Debian 12 has neither of these.
+# A build without CUDA, which gpuhost record follows in another way than pip's.
+install_pytorch_cpu() {
+  cpu_python=$cache/pytorch-cpu/bin/python
+  "$cpu_python" -c 'import torch, transformers' 2>/dev/null || conda_install pytorch-cpu pytorch-cpu=2.13 transformers
+}
+
+# Debian 12 lacks these, or has them too old.
 install_conda_linters() {
   PATH=$cache/linters/bin:$PATH
-  command -v lua-language-server >/dev/null && command -v ruff >/dev/null && return
-  conda_install linters lua-language-server=3.17 ruff
+  command -v lua-language-server >/dev/null && command -v ruff >/dev/null && command -v mypy >/dev/null && return
+  conda_install linters lua-language-server=3.17 ruff mypy
 }
 
 command=${1:-}
@@ -182,6 +188,9 @@ case $command in
     "$root/tests/package/bare_debian.sh"
     if has_cuda; then
       "$root/tests/reference/record.sh" "$python"
+      install_pytorch_cpu
+      "$python" "$root/tests/reference/record_torch.py"
+      "$cpu_python" "$root/tests/reference/record_torch.py"
       tarball=$(make_package)
       "$root/tests/package/check.sh" "$tarball"
       "$root/tests/gpu/slow_checks.sh"

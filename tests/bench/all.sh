@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads growth record table kineto step step-costs busy-core timer gate trace-gate)
+known=(start overheads growth record record-torch table kineto step step-costs busy-core timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -14,7 +14,7 @@ trap 'rm -rf "$GPUHOST_RUNS"' EXIT
 
 for part in "${parts[@]}"; do
   echo "== $part"
-  if [[ $part == overheads || $part == record ]] && [[ ! -x build/tests/real_cuda/nvtx_program ]]; then
+  if [[ $part == overheads || $part == record* ]] && [[ ! -x build/tests/real_cuda/nvtx_program ]]; then
     echo "Skipped, for want of the CUDA toolkit's NVTX headers"
     continue
   fi
@@ -23,6 +23,7 @@ for part in "${parts[@]}"; do
     overheads) "$python" tests/bench/overheads.py ;;
     growth) "$python" tests/bench/growth.py ;;
     record) tests/bench/nvtx_cost.sh ;;
+    record-torch) "$python" tests/bench/record_torch.py ;;
     table) "$python" tests/bench/operator_table.py ;;
     kineto) "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_report.py ;;
     step) "$python" tests/bench/step.py ;;

@@ -1,7 +1,7 @@
 /* cuda_program [ENDING]: launches through the runtime API, replays a graph and opens two profiler windows,
  * for the tests of gpuhost record. With "fork" it also has a child that exits; with "_exit" it skips its own
  * exit handlers; with "linger" its events are read while it lives; with "empty" it also makes copies of no
- * bytes, and one whose record is missing. */
+ * bytes, and one whose record is missing; with "busy" it exits before its last kernel has run. */
 #include "library_work.h"
 
 #include <cudaProfiler.h>
@@ -59,17 +59,18 @@ static CUresult launch_graph(void)
     return cuGraphLaunch(executable, stream);
 }
 
-static void step(void)
-{
-    nvtxRangePushA("step");
-    launch_in("eager", "_Z5scalePf");
-    RUNTIME(cudaGraphLaunch, v10000, launch_graph);
-    nvtxRangePop();
-}
-
 static CUresult succeed(void)
 {
     return CUDA_SUCCESS;
+}
+
+static void step(void)
+{
+    nvtxRangePushA("step");
+    RUNTIME(cudaGetDevice, v3020, succeed);
+    launch_in("eager", "_Z5scalePf");
+    RUNTIME(cudaGraphLaunch, v10000, launch_graph);
+    nvtxRangePop();
 }
 
 static void copy_nothing(CUdeviceptr memory)
@@ -126,6 +127,8 @@ int main(int count, char **arguments)
         return 0;
     }
     wait(NULL);
+    if (strcmp(ending, "busy") == 0)
+        launch_in("last", "unfinished");
     if (strcmp(ending, "linger") == 0)
         usleep(200000);
     if (strcmp(ending, "_exit") == 0)

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 
 seconds=${1:-600}
 targets=("${@:2}")
-[ ${#targets[@]} -gt 0 ] || targets=(safetensors tokens checkpoint llmc_weights bpe llmc_tokenizer kineto ncu_csv param nsys run_file)
+[ ${#targets[@]} -gt 0 ] || targets=(safetensors tokens checkpoint llmc_weights bpe llmc_tokenizer kineto chrome graphs ncu_csv ncu_text param nsys run_file)
 out=build/fuzz
 sanitize=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
 
@@ -20,7 +20,7 @@ build() {
   for word in "${words[@]//\"/}"; do
     source=${word#CMakeFiles/*.dir/} source=${source%.o}
     case $source in
-    host/vm/main.c | host/base/json*.c | host/data/*.c | host/store/import/*.c | host/store/query/*.c)
+    host/vm/main.c | host/base/json*.c | host/base/torch_names.c | host/store/forwards.c | host/data/*.c | host/store/import/*.c | host/store/query/*.c)
       [ "$source" != host/vm/main.c ] || source=tests/fuzz/harness.c
       object=$out/objects/${source##*/}.o
       [[ $object -nt build/$word && $object -nt $source ]] || stale+=("$source" -o "$object")

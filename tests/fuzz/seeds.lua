@@ -96,6 +96,47 @@ local trace = seed(
   }, '"deviceProperties": [{"id": 0, "name": "GPU"}], "distributedInfo": {"rank": 1}, "baseTimeNanoseconds": 1000')
 )
 
+seed(
+  "kineto",
+  kineto.trace({
+    kineto.span({ cat = "cpu_op", name = "aten::mm", ts = 10, dur = 5, pid = '"[TP01] 9"' }),
+    kineto.call("hipLaunchKernel", 11, 1, 1, '"[TP01] 9"'),
+    kineto.span({
+      cat = "kernel",
+      name = "void a::k<float, b::F<int> >(int)",
+      ts = 20,
+      dur = 9,
+      pid = '"[TP01] 0"',
+      args = '"correlation": 1',
+    }),
+    kineto.span({ cat = "mtia_ccp_events", name = "pe_exe", ts = 20, dur = 9, pid = 0, args = '"correlation": 2' }),
+    kineto.kernel("_ZN5aiter4fmhaEv", 0, 0, 3),
+  })
+)
+seed(
+  "chrome",
+  [=[[{"ph": "B", "name": "outer", "pid": 1, "tid": "main", "ts": 0}, {"ph": "B", "name": "inner", "pid": 1, "tid": "main", "ts": 2},
+  {"ph": "E", "pid": 1, "tid": "main", "ts": 5}, {"ph": "E", "pid": 1, "tid": "main", "ts": 9.5},
+  {"ph": "i", "name": "tick", "pid": 1, "tid": 2, "ts": 3}, {"ph": "C", "cat": "Memory", "name": "n", "ts": 4},
+  {"ph": "M", "name": "process_name", "pid": 3, "args": {"name": "/device:GPU:0"}},
+  {"ph": "M", "name": "thread_name", "pid": 3, "tid": 4, "args": {"name": "Stream #13"}},
+  {"ph": "X", "name": "fusion", "pid": 3, "tid": 4, "ts": 6, "dur": 2}]]=]
+)
+for _, named in ipairs({ "", ', "kernel": "gemm"' }) do
+  local events = {
+    kineto.call("cudaStreamBeginCapture", 10, 1),
+    kineto.range("layer", 15, 30),
+    kineto.op("aten::mm", 20, 5),
+    kineto.call("cudaLaunchKernel", 21, "2" .. named),
+    kineto.call("cudaLaunchKernel", 31, "3" .. named),
+    kineto.call("cudaStreamEndCapture", 50, 4),
+    kineto.call("cudaGraphLaunch", 60, 5),
+    kineto.kernel("gemm", 70, 3, 5),
+    kineto.kernel("gemm", 80, 3, 5),
+  }
+  seed("graphs", table.concat(events, ",") .. "]")
+end
+
 local metrics = {
   { "gpu__time_duration.sum", "us", "1234.5" },
   { "sm__warps_active.avg.pct_of_peak_sustained_active", "%", "50.00" },
@@ -105,6 +146,8 @@ local metrics = {
 local launches = { { name = "a", metrics = metrics, ranges = { "step", "mul" } }, { name = "b", metrics = metrics } }
 local counters = nsight.ncu_csv(new_path("ncu_csv"), "raw", "en_US", launches)
 nsight.ncu_csv(new_path("ncu_csv"), "details", "de_DE", launches)
+nsight.ncu_text(new_path("ncu_text"), "C", launches)
+nsight.ncu_text(new_path("ncu_text"), "de_DE", launches)
 
 local export = nsight.export()
 for i = 1, 2 do
@@ -116,6 +159,8 @@ for i = 1, 2 do
   export:nvtx(event({ name = "domain", from = 0, type = 75, domain = 1 }))
   export:nvtx(event({ name = "inner", from = 10, to = 500, domain = 1, is_registered = true }))
   export:nvtx(event({ name = "loose", from = 400, to = 700, type = 60 }))
+  export:nvtx(event({ name = "aten::mm, seq = 1, op_id = 2, sizes = [[2, 3], []]", from = 25, to = 45 }))
+  export:nvtx(event({ name = "MmBackward0, seq = 1, op_id = 3", from = 800, to = 900 }))
   export:nvtx(event({ name = "mark", from = 20, type = 34 }))
   export:kernel(event({ name = "gemm", from = 30, to = 40, start = 50, ns = 100 }))
   export:kernel(
@@ -127,6 +172,8 @@ export:add(
   { start = 5, ["end"] = 9, deviceId = 0, globalPid = 2 ^ 24, bytes = 8, copyKind = 1 }
 )
 export:add("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", { start = 5, ["end"] = 9 })
+export:add("CUDA_GRAPH_NODE_EVENTS", { start = 26, globalTid = 2 ^ 24 + 1, graphNodeId = 4 })
+export:add("CUDA_GRAPH_NODE_EVENTS", { start = 99, globalTid = 2 ^ 24 + 1, graphNodeId = 5, originalGraphNodeId = 4 })
 export:add("PROFILER_OVERHEAD", { start = 5, ["end"] = 9, globalTid = 2 ^ 24 + 1, nameId = 2 })
 export:add("TARGET_INFO_GPU", { id = 0, name = "GPU", smCount = 4, cuDevice = 0 })
 export:add("TARGET_INFO_CUDA_DEVICE", { pid = 1, cudaId = 0, gpuId = 0 })

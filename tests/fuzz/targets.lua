@@ -138,7 +138,17 @@ return {
     end
   end),
   kineto = trace,
+  chrome = trace,
+  -- The input is its own capture too.
+  graphs = {
+    mutate = mutators.text,
+    read = function(input, folder, attempt)
+      local path = t.write(folder .. "/work/input", "[" .. input)
+      attempt(run_command, "report", path, "--capture", path)
+    end,
+  },
   ncu_csv = trace,
+  ncu_text = trace,
   nsys = {
     mutate = databases.mutate,
     read = function(input, folder, attempt)

@@ -80,6 +80,32 @@ describe("gpuhost record on a GPU", function()
     assert.equal(11, kept + file:report().totals.lost)
   end)
 
+  it("says that a kernel was unfinished at exit, and counts it as no loss", function()
+    local file, result = record(PROGRAM .. " busy")
+    local totals = file:report().totals
+    assert.same({ 1, 0, 0 }, { file:facts().unfinished_launches, totals.lost, totals.untimed })
+    t.contains(result.err, "exited before 1 of its GPU launches had finished")
+  end)
+
+  it("says why the trace ends early when CUPTI gives up, and passes no gate", function()
+    local file, result = record(PROGRAM, "FAKE_CUDA=fatal_after=4")
+    t.contains(result.err, "the GPU's trace ends early: CUPTI stopped with CUPTI_ERROR_OUT_OF_MEMORY")
+    assert.equal(1, file:report().totals.dropped)
+    assert.equal(4, folder:shell("gpuhost diff run.sqlite run.sqlite --fail-above 5%").code)
+  end)
+
+  it("leaves out trivial calls", function()
+    local names = t.by_name(record(PROGRAM):report({ by = "api" }).rows)
+    assert.is_table(names.cudaGraphLaunch)
+    assert.is_nil(names.cudaGetDevice or names.cuCtxSetCurrent)
+  end)
+
+  it("keeps apart the GPUs of workers that each see one", function()
+    local workers = ("for gpu in 1 0 1; do CUDA_VISIBLE_DEVICES=$gpu %s; done"):format(PROGRAM)
+    local file = record("sh -c " .. shell_word(workers), "FAKE_CUDA=devices=2")
+    assert.same({ 15, 30 }, t.column(file, "SELECT count(*) FROM kernels GROUP BY device ORDER BY device"))
+  end)
+
   it("awaits no record of a copy or memset of no bytes", function()
     local totals = record(PROGRAM .. " empty"):report().totals
     assert.same({ 12, 1 }, { totals.launch_count, totals.lost })

@@ -113,3 +113,31 @@ describe("Nsight Compute's CSV", function()
     end
   end)
 end)
+
+describe("Nsight Compute's plain text", function()
+  local folder = t.folder()
+  teardown(function()
+    folder:remove()
+  end)
+
+  it("gives the figures of its CSV", function()
+    for _, locale in ipairs({ "C", "en_US", "de_DE" }) do
+      local csv = gh.open(fixtures.ncu_csv(folder:path("csv"), "details", locale, LAUNCHES))
+      local file = gh.open(fixtures.ncu_text(folder:path("text"), locale, LAUNCHES))
+      for _, by in ipairs({ "kernel", "range", "counter" }) do
+        assert.same(csv:report({ by = by }).rows, file:report({ by = by }).rows, locale .. " " .. by)
+      end
+    end
+  end)
+
+  it("is refused when it is cut short in a row, or sums launches up", function()
+    local whole = t.read(fixtures.ncu_text(folder:path("text"), "C", LAUNCHES))
+    for expected, contents in pairs({
+      ["is cut short"] = whole:match("^.*123456"),
+      ["without --print-summary"] = whole:gsub(", Context [^\n]*", ", Device 0, CC 9.0, Invocations 3"),
+    }) do
+      folder:write("bad", contents)
+      t.contains(folder:shell("gpuhost report bad").err, expected)
+    end
+  end)
+end)

@@ -9,6 +9,9 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#if __has_include(<nvtx3/nvToolsExtPayload.h>)
+#include <nvtx3/nvToolsExtPayload.h>
+#endif
 
 enum { THREADS = 4 };
 
@@ -183,6 +186,54 @@ static void die(void)
     sleep(60);
 }
 
+/* As NCCL does since 2.25: a range is pushed with a registered name, and popped with a payload. */
+static void nccl(void)
+{
+#ifdef NVTX_EXT_PAYLOAD_MODULEID
+    static const nvtxPayloadSchemaEntry_t entry = {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT64, .name = "Bytes"};
+    const nvtxPayloadSchemaAttr_t schema = {.fieldMask = NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES |
+                                                         NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES,
+                                            .entries = &entry,
+                                            .numEntries = 1};
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("NCCL");
+    nvtxPayloadData_t payload = {nvtxPayloadSchemaRegister(domain, &schema), sizeof amount, &amount};
+    for (long call = 0; call <= amount; call++) {
+        const char *name = call ? "ncclAllReduce" : "ncclCommInitRankConfig";
+        nvtxRangePushA(call ? "step" : "set-up");
+        nvtxDomainRangePushEx(
+            domain, attributes(NVTX_MESSAGE_TYPE_REGISTERED, nvtxDomainRegisterStringA(domain, name)));
+        nvtxRangePopPayload(domain, &payload, 1);
+        nvtxRangePop();
+    }
+    nvtxRangeEndPayload(domain, nvtxDomainRangeStartEx(domain, TEXT("group")), &payload, 1);
+#else
+    puts("no payloads");
+#endif
+}
+
+/* What PyTorch's emit_nvtx() writes for a product and its gradient. */
+static void torch(void)
+{
+    nvtxRangePushA("forward, op_id = 1");
+    nvtxRangePushA("aten::mm, seq = 4, op_id = 2, sizes = [[2, 3], [3, 5]], input_op_ids = [(0,-1), (0,-1)]");
+    pair("aten::empty, op_id = 3, sizes = [[]], input_op_ids = [(0,-1)]");
+    nvtxRangePop();
+    nvtxRangePop();
+    nvtxRangePushA("autograd::engine::evaluate_function: MmBackward0, op_id = 4");
+    pair("MmBackward0, seq = 4, op_id = 5");
+    nvtxRangePop();
+}
+
+/* Makes a range of each line of its input, and answers with the line. */
+static void serve(void)
+{
+    for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
+        line[strcspn(line, "\n")] = '\0';
+        pair(line);
+        puts(line);
+    }
+}
+
 int main(int count, char **arguments)
 {
     const char *scene = count > 1 ? arguments[1] : "";
@@ -192,8 +243,9 @@ int main(int count, char **arguments)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"forms", forms},          {"crossed", crossed}, {"odd_names", odd_names},
-                  {"threads", many_threads}, {"pairs", pairs},     {"die", die}};
+    } scenes[] = {{"forms", forms}, {"crossed", crossed}, {"odd_names", odd_names}, {"threads", many_threads},
+                  {"pairs", pairs}, {"die", die},         {"nccl", nccl},           {"torch", torch},
+                  {"serve", serve}};
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         if (strcmp(scene, scenes[i].name) == 0)
             return scenes[i].play(), 0;

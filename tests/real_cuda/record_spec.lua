@@ -53,6 +53,65 @@ describe("gpuhost record", function()
     assert.is_nil(report.totals.peak_bytes)
   end)
 
+  it("leaves no range open after NCCL's calls", function()
+    if folder:ok(RECORD .. "./p nccl 3").out ~= "" then
+      return t.skip(pending, "this CUDA toolkit has no nvToolsExtPayload.h")
+    end
+    assert.same(
+      { "NCCL:group 1", "NCCL:ncclAllReduce 3", "NCCL:ncclCommInitRankConfig 1", "set-up 1", "step 3" },
+      counts("(SELECT * FROM ranges WHERE end_ns NOT NULL)")
+    )
+    assert.same({ 0 }, rows("SELECT count(parent_id) FROM ranges WHERE name = 'step'"))
+  end)
+
+  it("makes operators of emit_nvtx's ranges, with shapes and the backward pass's links", function()
+    folder:ok(RECORD .. "./p torch")
+    assert.same({ "forward 1" }, counts("ranges"))
+    assert.same({ "[[2,3],[3,5]]" }, rows("SELECT shapes FROM ops WHERE name = 'aten::mm'"))
+    assert.same({ "aten::mm" }, rows("SELECT f.name FROM ops AS b JOIN ops AS f ON f.id = b.forward_id"))
+  end)
+
+  -- `ask` returns when the program has made the range.
+  local function serve(options, lines)
+    return folder:ok(([[mkfifo in out; export TMPDIR=tmp; %s %s ./p serve <in >out & exec 3>in 4<out
+      ask() { echo "$1" >&3; read -r answer <&4; }
+      %s; exec 3>&-; wait $!]]):format(RECORD, options, lines))
+  end
+
+  it("records only while gpuhost window has it open, and the file is readable in between", function()
+    local result = serve(
+      "--paused",
+      [[ask before; gpuhost window open; ask first; gpuhost window close $!; ask between
+      gpuhost sql run.sqlite 'SELECT name FROM ranges' --format csv
+      gpuhost window open; ask second; gpuhost window close; ask after]]
+    )
+    assert.same({ "name\nfirst\n", { "first 1", "second 1" } }, { result.out, counts("ranges") })
+    t.contains(folder:shell("TMPDIR=tmp gpuhost window open").err, "no gpuhost record --paused is running")
+  end)
+
+  it("opens its window at SIGUSR1, and closes it after --duration", function()
+    serve(
+      "--paused --duration 0.3 2>said",
+      [[ask before; kill -USR1 $!; for i in $(seq 3000); do
+      grep -q 'has closed' said && break; ask during; sleep 0.01; done; ask after]]
+    )
+    assert.same({ "during" }, rows("SELECT DISTINCT name FROM ranges"))
+  end)
+
+  it("says what to do when its window took nothing", function()
+    for options, advice in pairs({
+      ["--delay 1000"] = "ended within the delay of 1000 s; give a shorter one",
+      ["--paused"] = "run gpuhost window open",
+      ["--steps 1:2"] = "no process imported PyTorch",
+    }) do
+      t.contains(folder:ok(RECORD .. options .. " ./p pairs 3").err, advice)
+      assert.same({}, counts("ranges"))
+    end
+    for _, options in ipairs({ "--steps 3:1", "--steps x", "--steps 1 --delay 2", "--window --duration 1" }) do
+      assert.equal(2, folder:shell(RECORD .. options .. " true").code, options)
+    end
+  end)
+
   it("keeps names as they are", function()
     folder:ok(RECORD .. "./p odd_names")
     local names = rows("SELECT name FROM marks ORDER BY time_ns")

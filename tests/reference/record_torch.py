@@ -258,6 +258,19 @@ class Window(Recording):
 
 
 class OtherPrograms(Recording):
+    def test_real_nccl_leaves_no_range_open(self):
+        found = list(Path(sys.prefix).glob("lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2"))
+        if not found:
+            self.skipTest("this build of PyTorch has no NCCL")
+        calls = """
+            import ctypes, sys
+            nccl = ctypes.CDLL(sys.argv[1])
+            for _ in range(3): nccl.ncclCommDestroy(None), nccl.ncclCommInitAll(None, -1, None)
+            """
+        self.record(self.script(calls), found[0])
+        self.assertEqual(self.column("SELECT count(*) FROM ranges WHERE name = 'NCCL:ncclCommInitAll'"), [3])
+        self.assertEqual(self.column("SELECT name FROM ranges WHERE end_ns IS NULL OR parent_id NOT NULL"), [])
+
     def test_one_without_torch_sees_no_difference(self):
         probe = "import sys, threading; print(sorted(sys.modules), sys.path, threading.enumerate()[1:])"
         self.assertEqual(self.record("-c", probe).stdout, self.call(sys.executable, "-c", probe).stdout)

@@ -1,4 +1,4 @@
--- What formats 2 and 3 added to run files. The files in tests/fixtures/format2 and format3 are never made again.
+-- What formats 2, 3 and 5 added to run files. Their files in tests/fixtures are never made again.
 local C = require("gpuhost.base.capi")
 local files = require("gpuhost.files")
 local fixtures = require("tests.support.nsight_fixtures")
@@ -105,5 +105,23 @@ describe("a run file of format 3", function()
       declared.unrecorded.losses, declared.unrecorded.drops = name ~= "record" or nil, nil
       assert.same(declared, tool())
     end
+  end)
+end)
+
+describe("a run file of format 5", function()
+  it("has waits, and an owner for what was launched before the capture", function()
+    local folder = t.folder()
+    finally(function()
+      folder:remove()
+    end)
+    local path = folder:write("5.sqlite", t.read("tests/fixtures/format5/run.sqlite"))
+    local file = gh.open(path)
+    assert.same({ 5 }, t.column(file, "SELECT user_version FROM pragma_user_version"))
+    assert.equal(C.GH_OK, C.gh_run_file_verify(path))
+    assert.same(
+      { backward = 40000, ["(before the capture)"] = 3000 },
+      t.values(file:report({ by = "range" }), "self_device_ns")
+    )
+    assert.same({ cuda_sync = 1 }, file:facts().skipped)
   end)
 end)

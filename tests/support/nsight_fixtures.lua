@@ -182,4 +182,29 @@ function fixtures.ncu_csv(path, page, locale, launches)
   return t.write(path, before .. header .. "\n" .. table.concat(lines, "\n") .. "\n==PROF== Report written\n")
 end
 
+-- The same launches as ncu prints them without --csv.
+function fixtures.ncu_text(path, locale, launches)
+  local lines, row = { "==PROF== Connected to process 1", "the program's own line" }, "    %-52s %15s %14s"
+  local rule = row:format(("-"):rep(52), ("-"):rep(15), ("-"):rep(14))
+  local function add(...)
+    lines[#lines + 1] = table.concat({ ... }, "\n")
+  end
+  for _, launch in ipairs(launches) do
+    add(("[%d] program@host"):format(launch.process or 1))
+    add(("  %s (4, 2, 1)x(256, 1, 1), Context 1, Stream 7, Device %d, CC 9.0"):format(launch.name, launch.device or 0))
+    for i, name in ipairs(launch.ranges or {}) do
+      add(
+        (i == 1 and "    NVTX Push/Pop Stack for Thread 1:\n      <default domain>\n" or "")
+          .. ("        <%d,%s>"):format(i - 1, name)
+      )
+    end
+    add("    Section: Speed", rule, row:format("Metric Name", "Metric Unit", "Metric Value"), rule)
+    for _, metric in ipairs(launch.metrics) do
+      add(row:format(metric[1], metric[2], localised(metric[3], locale)))
+    end
+    add(rule, "", "    OPT   Advice, in two", "          lines of 1.5 words.")
+  end
+  return t.write(path, table.concat(lines, "\n") .. "\n")
+end
+
 return fixtures

@@ -92,6 +92,11 @@ describe("bench_ops.lua", function()
     assert.equal(2 * 2 * 4 * 3, rows["torch.nn.Linear"].flops)
   end)
 
+  it("passes a fraction on, as PARAM does, where a config calls it an int", function()
+    folder:write("c.json", dkjson.encode({ ["torch.mul"] = entry({ x(6), int(2.5) }) }))
+    assert.equal("f32[6] 2.5", folder:json(ONCE .. "-c c.json").rows[1].params.inputs)
+  end)
+
   it("names and skips what it lacks, keeps the other cases, and exits 1", function()
     folder:write("c.json", dkjson.encode({ ["torch.conv2d"] = entry({ x(2) }), ["torch.neg"] = entry({ x(2) }) }))
     local result = folder:shell(ONCE .. "-c c.json")

@@ -159,6 +159,12 @@ std::shared_ptr<void> record_work(const WorkDescription &work, const WorkOrigin 
     if (!record || !is_kind_enabled[record->header.kind])
         return nullptr;
     int64_t number = ++count;
+    if (number == number_setting("fatal_after", -1) + 1) {
+        report_fatal_error();
+        for (auto &is_enabled : is_kind_enabled)
+            is_enabled = false;
+        return nullptr;
+    }
     bool is_dropped = is_chosen("drop_every", number);
     dropped_count += is_dropped;
     if (is_dropped || is_chosen("lose_every", number))

@@ -88,6 +88,15 @@ void report_node(CUpti_CallbackIdResource event, CUcontext context, CUpti_GraphD
     notify(CUPTI_CB_DOMAIN_RESOURCE, event, &resource);
 }
 
+void report_fatal_error()
+{
+    CUpti_StateData state = {};
+    state.notification = {CUPTI_ERROR_OUT_OF_MEMORY, "FAKE_CUDA sets fatal_after"};
+    notify(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
+    std::lock_guard lock(subscriber_lock);
+    subscriber = Subscriber();
+}
+
 } // namespace fake::cupti
 
 using namespace fake::cupti;

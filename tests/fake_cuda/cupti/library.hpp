@@ -26,6 +26,8 @@ constexpr uint32_t max_callback_id = 2048;
 // callbacks.cpp
 void report_call(ApiCall &call, CUpti_ApiCallbackSite site);
 void report_node(CUpti_CallbackIdResource event, CUcontext context, CUpti_GraphData data);
+// Tells the subscriber, and forgets it.
+void report_fatal_error();
 
 // activity.cpp
 void record_call(const ApiCall &call);
