@@ -130,6 +130,13 @@ describe("Nsight Compute's plain text", function()
     end
   end)
 
+  it("reads the same with colours and no-break spaces", function()
+    local whole = t.read(fixtures.ncu_text(folder:path("text"), "C", LAUNCHES))
+    local expected = gh.open(folder:path("text")):report().rows
+    local pasted = whole:gsub("other", "\27[1;32mother\27[0m"):gsub("  ", " \194\160")
+    assert.same(expected, gh.open(folder:write("pasted", pasted)):report().rows)
+  end)
+
   it("is refused when it is cut short in a row, or sums launches up", function()
     local whole = t.read(fixtures.ncu_text(folder:path("text"), "C", LAUNCHES))
     for expected, contents in pairs({

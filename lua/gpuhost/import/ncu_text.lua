@@ -23,6 +23,17 @@ local function trimmed(cell)
   return first and cell:match(".*%S", first) or ""
 end
 
+---A line without a terminal's colours, or a web page's no-break spaces. Between digits, those are a locale's.
+---@param line string
+---@return string
+local function as_printed(line)
+  return (
+    line:gsub("\27%[[%d;]*m", ""):gsub("(%d?)\194\160(%d?)", function(before, after)
+      return (before == "" or after == "") and before .. " " .. after or nil
+    end)
+  )
+end
+
 ---From "NAME (grid)x(block), Context 1, Stream 7, Device 0, CC 8.0", or before 2022.3 "NAME, DATE, Context 1, Stream 7".
 ---@param line string
 ---@return table<string, string>? about nil for any other line
@@ -117,7 +128,8 @@ end
 ---@param visit fun(launch: gpuhost.NcuLaunch)
 local function each_launch(job, visit)
   local page, process
-  for line, number in ncu_lines.open(job) do
+  for saved, number in ncu_lines.open(job) do
+    local line = as_printed(saved)
     local about = launch_in(line)
     if about then
       if page then
