@@ -105,6 +105,12 @@ GH_ENTRY_POINT void gh_hook_pop_module(void)
         gh_domain_pop(module_domain);
 }
 
+GH_ENTRY_POINT void gh_hook_count_steps(int count)
+{
+    if (gh_injection_start())
+        gh_spool_own_header()->step_count = count;
+}
+
 /* A step is known to be one only when it is over, so its start is recorded late. */
 GH_ENTRY_POINT void gh_hook_add_step(int64_t number, int64_t start_ns, int64_t end_ns)
 {

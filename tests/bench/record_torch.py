@@ -49,7 +49,7 @@ def outside_the_window():
         "before --steps": [*RECORD, "--no-report", "--steps", "1000000", "--", *PLAIN],
         "after --steps": [*RECORD, "--no-report", "--steps", "1", "--", *PLAIN],
     }
-    medians = take_turns(commands, starts=12, turns=40)
+    medians = take_turns(commands, starts=16, turns=40)
     for name in list(commands)[1:]:
         added = [100 * (ours[0] / plain[0] - 1) for ours, plain in zip(medians[name], medians["plain"])]
         error = statistics.stdev(added) / len(added) ** 0.5

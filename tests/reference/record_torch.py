@@ -189,6 +189,15 @@ class Window(Recording):
         self.record(self.script(TRAINING, "for _ in range(8): step()"), options="--steps 3:5")
         self.assertEqual((self.steps(), self.calls("aten::tanh"), self.calls("TanhBackward0")), ([3, 4, 5], 3, 3))
 
+    def test_a_step_takes_in_every_optimizer(self):
+        body = """
+            other = torch.optim.Adam([torch.nn.Parameter(torch.ones(1))])
+            for _ in range(8): step(), other.step()
+            """
+        self.record(self.script(TRAINING, body), options="--steps 4:5")
+        adam = self.column("SELECT count(*) FROM ranges WHERE name = 'Optimizer.step#Adam.step'")
+        self.assertEqual((self.steps(), self.calls("aten::tanh"), adam), ([4, 5], 2, [2]))
+
     def test_steps_that_never_come_get_advice(self):
         done = self.record(self.script(TRAINING, "for _ in range(4): step()"), options="--steps 10:12")
         self.assertIn("made only 4 steps, and they count from 0; try --steps 1:3", done.stderr)

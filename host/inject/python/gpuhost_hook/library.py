@@ -63,6 +63,7 @@ push_module = bind(keeping_gil, "push_module", None)
 pop_module = bind(keeping_gil, "pop_module", None)
 # Takes the step's number, start and end, by time.monotonic_ns. One that began before the window is only counted.
 add_step = bind(keeping_gil, "add_step", None, c_int64, c_int64, c_int64)
+count_steps = bind(keeping_gil, "count_steps", None)
 
 begin_trial = bind(keeping_gil, "begin_trial", c_void_p)
 end_trial = bind(keeping_gil, "end_trial", c_bool)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import atexit
 import ctypes
+import math
 import os
 import threading
 
@@ -74,13 +75,15 @@ class Session:
 
     def watch_modules(self, is_recording: bool) -> None:
         """Other threads learn of the window only when they call a module."""
-        window, _, last = self.settings
+        window, first, last = self.settings
         if is_recording:
             modules.watch(Watch.ALL)
         elif operators.profiled_threads or window is Window.STEPS and self.counts_modules(last):
             modules.watch(Watch.OUTERMOST)
         else:
             modules.watch(Watch.NONE)
+        next_switch = first if window is Window.STEPS and self.steps.number <= last else math.inf
+        self.steps.quiet_until = next_switch if modules.watching is Watch.NONE else 0
 
     def counts_modules(self, last_step: int) -> bool:
         return not self.steps.has_optimizer and self.steps.number <= last_step

@@ -24,6 +24,8 @@ class Steps:
         self.has_optimizer = False
         self.awaits_forward = False
         self.open_calls = 0  # of optimizers, or of outermost modules
+        self.quiet_until = 0.0  # a step with a lower number lies outside the window
+        self.lone_optimizer = 0  # its id, once one optimizer has made a step alone
 
     def begin(self) -> None:
         self.members.clear()
@@ -42,6 +44,7 @@ class Steps:
 
     def add_optimizer(self, optimizer: object) -> None:
         self.optimizers[id(optimizer)] = optimizer
+        self.lone_optimizer = 0
         if not self.has_optimizer:
             if self.number > 0:  # One call alone was a trial of the model.
                 self.finish()
@@ -65,6 +68,7 @@ class Steps:
         self.open_calls -= 1
         self.end_ns = monotonic_ns()
         if self.open_calls == 0 and self.members.issuperset(self.optimizers):
+            self.lone_optimizer = id(optimizer) if len(self.members) == 1 else 0
             self.finish()
             self.begin()
 
@@ -96,6 +100,14 @@ def counted(step: Callable[..., Any], steps: Steps) -> Callable[..., Any]:
     def counted_step(self: object, /, *args: Any, **kwargs: Any) -> Any:
         if is_compiling():
             return step(self, *args, **kwargs)
+        if steps.number + 1 < steps.quiet_until and id(self) == steps.lone_optimizer and not steps.open_calls:
+            steps.open_calls = 1  # Outside the window a step is only counted, and every microsecond shows.
+            try:
+                return step(self, *args, **kwargs)
+            finally:
+                steps.members.clear()
+                steps.open_calls, steps.number, steps.start_ns = 0, steps.number + 1, monotonic_ns()
+                library.count_steps(steps.number)
         steps.enter_optimizer(self)
         try:
             return step(self, *args, **kwargs)
