@@ -105,10 +105,9 @@ GH_ENTRY_POINT void gh_hook_pop_module(void)
         gh_domain_pop(module_domain);
 }
 
-GH_ENTRY_POINT void gh_hook_count_steps(int count)
+GH_ENTRY_POINT void *gh_hook_step_count(void)
 {
-    if (gh_injection_start())
-        gh_spool_own_header()->step_count = count;
+    return gh_injection_start() ? &gh_spool_own_header()->step_count : NULL;
 }
 
 /* A step is known to be one only when it is over, so its start is recorded late. */

@@ -142,6 +142,8 @@ class WholeProgram(Recording):
             torch.distributed.init_process_group("gloo")
             shared = torch.nn.parallel.DistributedDataParallel(model)
             for _ in range(4): step(shared)
+            torch.distributed.barrier()
+            del shared  # Or gloo's threads may abort the process as Python ends, with or without gpuhost.
             torch.distributed.destroy_process_group()
             """,
         )

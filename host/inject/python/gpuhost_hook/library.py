@@ -42,6 +42,12 @@ def start() -> Settings | None:
     return Settings(Window(window.value), first.value, last.value) if has_started else None
 
 
+def step_count() -> c_int64:
+    """This process's count of steps, to be set without the cost of a call."""
+    address = bind(keeping_gil, "step_count", c_void_p)()
+    return c_int64.from_address(address) if address else c_int64()
+
+
 def encode(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
@@ -63,7 +69,6 @@ push_module = bind(keeping_gil, "push_module", None)
 pop_module = bind(keeping_gil, "pop_module", None)
 # Takes the step's number, start and end, by time.monotonic_ns. One that began before the window is only counted.
 add_step = bind(keeping_gil, "add_step", None, c_int64, c_int64, c_int64)
-count_steps = bind(keeping_gil, "count_steps", None)
 
 begin_trial = bind(keeping_gil, "begin_trial", c_void_p)
 end_trial = bind(keeping_gil, "end_trial", c_bool)

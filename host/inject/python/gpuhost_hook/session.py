@@ -59,6 +59,7 @@ class Session:
         operators.profiled_threads.intersection_update([threading.get_ident()])
         self.is_main_asked = False
         if self.settings.window is not Window.WHOLE:
+            self.steps.count = library.step_count()
             self.follow()
             self.start_waiting()
 

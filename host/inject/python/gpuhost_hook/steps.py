@@ -17,6 +17,7 @@ class Steps:
     def __init__(self, before_step: Callable[[int], None]) -> None:
         self.before_step = before_step
         self.number = 0
+        self.count = library.step_count()
         self.start_ns: int | None = None
         self.end_ns: int | None = None  # if nothing more of the step is to come
         self.members: set[int] = set()  # the optimizers that have stepped in it, or the modules that were called
@@ -100,14 +101,17 @@ def counted(step: Callable[..., Any], steps: Steps) -> Callable[..., Any]:
     def counted_step(self: object, /, *args: Any, **kwargs: Any) -> Any:
         if is_compiling():
             return step(self, *args, **kwargs)
-        if steps.number + 1 < steps.quiet_until and id(self) == steps.lone_optimizer and not steps.open_calls:
+        if (
+            steps.number + 1 < steps.quiet_until
+            and id(self) == steps.lone_optimizer
+            and not (steps.open_calls or steps.members)
+        ):
             steps.open_calls = 1  # Outside the window a step is only counted, and every microsecond shows.
             try:
                 return step(self, *args, **kwargs)
             finally:
-                steps.members.clear()
-                steps.open_calls, steps.number, steps.start_ns = 0, steps.number + 1, monotonic_ns()
-                library.count_steps(steps.number)
+                steps.count.value = steps.number = steps.number + 1
+                steps.open_calls, steps.start_ns = 0, monotonic_ns()
         steps.enter_optimizer(self)
         try:
             return step(self, *args, **kwargs)
