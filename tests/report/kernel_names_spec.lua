@@ -44,6 +44,12 @@ describe("a kernel's name", function()
     end
   end)
 
+  it("is told from another mangled one by the argument in which they differ", function()
+    local rows = { { name = "_ZN5aiter4normIDF16bLi8ELb1EEEvv" }, { name = "_ZN5aiter4normIDF16bLi16ELb1EEEvv" } }
+    kernel_names.shorten_all(rows)
+    assert.same({ "norm Li8", "norm Li16" }, tables.pluck(rows, "short_name"))
+  end)
+
   it("tells communication from computing", function()
     for name, expected in pairs({
       ["ncclDevKernel_AllGather_RING_LL(ncclDevComm*)"] = true,

@@ -124,7 +124,8 @@ function kernel_names.shorten_all(rows)
   for _, group in pairs(groups) do
     if group[2] then
       for _, member in ipairs(group) do
-        member.words = tables.words(member.row.name:sub(1, MOST_BYTES), "[#%-]?[%w_]+")
+        local name = member.row.name:sub(1, MOST_BYTES)
+        member.words = tables.words(name, name:find("^_Z") and "[%u_]%l*%d*" or "[#%-]?[%w_]+")
       end
       tell_apart(group, 1)
       for _, member in ipairs(group) do
