@@ -37,7 +37,8 @@ int64_t gh_site_find_chain(gh_span_writer *writer, int64_t parent_id, gh_name na
 {
     char *copy = strdup(gh_name_text(names)), *rest = copy;
     writer->out_of_memory |= !copy;
-    for (char *name = strsep(&rest, GH_RANGE_SEPARATOR); rest; name = strsep(&rest, GH_RANGE_SEPARATOR))
+    for (char *name = strsep(&rest, GH_RANGE_SEPARATOR); name && rest;
+         name = strsep(&rest, GH_RANGE_SEPARATOR))
         parent_id = gh_site_find(writer, parent_id, gh_site_named(name));
     free(copy);
     return parent_id;

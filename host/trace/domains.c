@@ -23,8 +23,10 @@ static inline int32_t push(gh_name domain, gh_name name, bool is_torch, int64_t 
     if (sequence < 0)
         gh_thread_log_record(log, GH_EVENT_RANGE_PUSH, name);
     else if (gh_recorder_is_capturing())
-        gh_record(&(gh_event){
-            .time_ns = gh_clock_ns(), .kind = GH_EVENT_TORCH_OP, .name = name, .torch_op = {sequence}});
+        gh_record(&(gh_event){.time_ns = gh_clock_ns(),
+                              .kind = GH_EVENT_TORCH_OP,
+                              .name = name,
+                              .torch_op = {.sequence = sequence}});
     log->open_ranges.items[log->open_ranges.count++] = name;
     log->domains.items[log->domains.count++] = (gh_domain_level){domain, level, is_torch};
     return level;

@@ -26,7 +26,7 @@ def take_turns(commands, starts, turns):
                     print(file=running[name].stdin, flush=True)
                     figures[name].append([float(word) for word in running[name].stdout.readline().split()])
         for name, rows in figures.items():
-            medians[name].append([statistics.median(column) for column in zip(*rows[1:])])
+            medians[name].append([statistics.median(column) for column in zip(*rows[1:], strict=True)])
     return medians
 
 
@@ -36,8 +36,8 @@ def added_time():
     for index, title in ((1, "with the profiler's stop"), (0, "in the loop alone")):
         plain, ours, theirs = (statistics.median(row[index] for row in medians[name]) * 1e3 for name in commands)
         print(
-            f"added to a step of {plain:.2f} ms, {title}: {ours - plain:.2f} ms, torch.profiler {theirs - plain:.2f} ms: "
-            f"{(ours - plain) / (theirs - plain):.2f} of it (aim: 0.5)"
+            f"added to a step of {plain:.2f} ms, {title}: {ours - plain:.2f} ms, "
+            f"torch.profiler {theirs - plain:.2f} ms: {(ours - plain) / (theirs - plain):.2f} of it (aim: 0.5)"
         )
 
 
@@ -51,7 +51,7 @@ def outside_the_window():
     }
     medians = take_turns(commands, starts=16, turns=40)
     for name in list(commands)[1:]:
-        added = [100 * (ours[0] / plain[0] - 1) for ours, plain in zip(medians[name], medians["plain"])]
+        added = [100 * (ours[0] / plain[0] - 1) for ours, plain in zip(medians[name], medians["plain"], strict=True)]
         error = statistics.stdev(added) / len(added) ** 0.5
         print(f"outside the window, {name}: {statistics.mean(added):+.1f}%, standard error {error:.1f} (aim: under 1)")
 
@@ -68,7 +68,7 @@ def launch_to_table():
     for steps in ("20", "300"):
         commands = [*RECORD, "--", *PLAIN, steps], [*PROFILER, steps]
         rounds = [[seconds_to_table(words) for words in commands] for _ in range(3)]
-        ours, theirs = map(statistics.median, zip(*rounds))
+        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         print(
             f"launch to table, {steps} steps: {ours:.1f} s, torch.profiler {theirs:.1f} s: "
             f"{theirs / ours:.1f} times as fast (aim: 10)"

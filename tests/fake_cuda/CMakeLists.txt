@@ -67,5 +67,5 @@ include(libraries.cmake OPTIONAL)
 
 add_executable(cuda_program EXCLUDE_FROM_ALL cuda_program.c)
 target_compile_options(cuda_program PRIVATE -g -O1)
-target_link_libraries(cuda_program PRIVATE fake_driver)
+target_link_libraries(cuda_program PRIVATE fake_driver Threads::Threads)
 add_dependencies(fake_cuda cuda_program)

@@ -1,12 +1,14 @@
 /* cuda_program [ENDING]: launches through the runtime API, replays a graph and opens two profiler windows,
  * for the tests of gpuhost record. With "fork" it also has a child that exits; with "_exit" it skips its own
  * exit handlers; with "linger" its events are read while it lives; with "empty" it also makes copies of no
- * bytes, and one whose record is missing; with "busy" it exits before its last kernel has run. */
+ * bytes, and one whose record is missing; with "busy" it exits before its last kernel has run; with
+ * "backward" another thread launches one, as PyTorch's autograd thread does. */
 #include "library_work.h"
 
 #include <cudaProfiler.h>
 #include <cupti.h>
 #include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -86,6 +88,22 @@ static void copy_nothing(CUdeviceptr memory)
     RUNTIME_COPY(cudaMemcpy2D, v3020, .width = 8, .height = 1);
 }
 
+static void *run_node(void *context)
+{
+    check(cuCtxSetCurrent(context));
+    launch_in("autograd::engine::evaluate_function: MmBackward0, op_id = 1", "gradient");
+    return NULL;
+}
+
+static void wait_for_backward(CUcontext context)
+{
+    pthread_t autograd;
+    nvtxRangePushA("backward");
+    pthread_create(&autograd, NULL, run_node, context);
+    pthread_join(autograd, NULL);
+    nvtxRangePop();
+}
+
 int main(int count, char **arguments)
 {
     const char *ending = count > 1 ? arguments[1] : "";
@@ -100,6 +118,9 @@ int main(int count, char **arguments)
 
     if (strcmp(ending, "empty") == 0)
         copy_nothing(memory);
+
+    if (strcmp(ending, "backward") == 0)
+        wait_for_backward(context);
 
     nvtxRangePushA("capture");
     RUNTIME(cudaStreamBeginCapture, v10000, begin_capture);

@@ -115,7 +115,8 @@ seed(
 )
 seed(
   "chrome",
-  [=[[{"ph": "B", "name": "outer", "pid": 1, "tid": "main", "ts": 0}, {"ph": "B", "name": "inner", "pid": 1, "tid": "main", "ts": 2},
+  [=[[{"ph": "B", "name": "outer", "pid": 1, "tid": "main", "ts": 0},
+  {"ph": "B", "name": "inner", "pid": 1, "tid": "main", "ts": 2},
   {"ph": "E", "pid": 1, "tid": "main", "ts": 5}, {"ph": "E", "pid": 1, "tid": "main", "ts": 9.5},
   {"ph": "i", "name": "tick", "pid": 1, "tid": 2, "ts": 3}, {"ph": "C", "cat": "Memory", "name": "n", "ts": 4},
   {"ph": "M", "name": "process_name", "pid": 3, "args": {"name": "/device:GPU:0"}},

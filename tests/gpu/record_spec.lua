@@ -94,6 +94,15 @@ describe("gpuhost record on a GPU", function()
     assert.equal(4, folder:shell("gpuhost diff run.sqlite run.sqlite --fail-above 5%").code)
   end)
 
+  it("gives the autograd thread's kernels to its operator, and to the range that waits", function()
+    local file = record(PROGRAM .. " backward")
+    local ns = t.column(file, "SELECT end_ns - start_ns FROM kernels WHERE name = 'gradient'")[1]
+    assert.is_true(ns > 0)
+    assert.equal(ns, t.values(file:report(), "self_device_ns")["autograd::engine::evaluate_function: MmBackward0"])
+    assert.equal(ns, t.values(file:report({ by = "range" }), "self_device_ns").backward)
+    assert.is_nil(t.values(file:report({ by = "range", attribute = "thread" }), "self_device_ns").backward)
+  end)
+
   it("leaves out trivial calls", function()
     local names = t.by_name(record(PROGRAM):report({ by = "api" }).rows)
     assert.is_table(names.cudaGraphLaunch)

@@ -3,7 +3,6 @@ local f = require("tests.support.kineto_fixtures")
 local gh = require("gpuhost")
 local nsight = require("tests.support.nsight_fixtures")
 local t = require("tests.support")
-local tables = require("gpuhost.base.tables")
 local trace_folder = require("tests.support.trace_folder")
 
 describe("an incomplete trace", function()

@@ -272,11 +272,14 @@ static void skip(gh_kineto_reader *reader, const gh_kineto_event *event, bool is
 gh_status gh_kineto_add(gh_kineto_reader *reader, const gh_kineto_event *event)
 {
     gh_kineto_summary *summary = reader->summary;
-    summary->unknown_count += !event->phase.text;
-    if (GH_JSON_IS(event->phase, "M"))
-        gh_kineto_name_track(reader, event);
-    if (!event->phase.text || GH_JSON_IS(event->phase, "M"))
+    if (!event->phase.text) {
+        summary->unknown_count++;
         return reader->status;
+    }
+    if (GH_JSON_IS(event->phase, "M")) {
+        gh_kineto_name_track(reader, event);
+        return reader->status;
+    }
 
     bool is_end = GH_JSON_IS(event->phase, "E"), is_begin = GH_JSON_IS(event->phase, "B");
     int kind = kind_of(reader, event);

@@ -172,10 +172,9 @@ void gh_kineto_end_tracks(gh_kineto_reader *reader)
     for (uint32_t id = 1; id <= tracks->labels.count && reader->status == GH_OK; id++) {
         const gh_merged_trace *trace = gh_kineto_trace_of(reader, first_label + id);
         if (tracks->labels.items[id - 1].is_of_host)
-            note(reader,
-                 gh_stage_format(reader->stage, "INSERT INTO processes VALUES (%lld, %.200Q, %Q)",
-                                 (long long)(first_label + id), gh_intern_key(&tracks->label_texts, id),
-                                 trace->label ? gh_name_text(trace->label) : NULL));
+            note(reader, gh_stage_format(reader->stage, "INSERT INTO processes VALUES (%lld, %.200Q, %Q)",
+                                         (long long)first_label + id, gh_intern_key(&tracks->label_texts, id),
+                                         trace->label ? gh_name_text(trace->label) : NULL));
     }
 }
 

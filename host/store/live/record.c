@@ -116,7 +116,8 @@ static gh_status set_environment(const char *folder)
 {
     GH_TRY(gh_environment_set("NVTX_INJECTION64_PATH", gh_path_in(folder, GH_RECORD_LIBRARY).text));
     GH_TRY(gh_environment_set("CUDA_INJECTION64_PATH", gh_path_in(folder, GH_RECORD_LIBRARY).text));
-    const char *theirs = getenv("PYTHONPATH") ? getenv("PYTHONPATH") : "";
+    const char *theirs = getenv("PYTHONPATH");
+    theirs = theirs ? theirs : "";
     char *joined;
     if (asprintf(&joined, "%s/" GH_RECORD_PYTHON "%s%s", folder, theirs[0] ? ":" : "", theirs) < 0)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for PYTHONPATH");

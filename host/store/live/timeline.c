@@ -325,9 +325,10 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
     case GH_EVENT_RANGE_PUSH:
     case GH_EVENT_OP_BEGIN:
     case GH_EVENT_TORCH_OP:
-        timeline->writer.out_of_memory |= !GH_LIST_GROW(stack->spans);
-        if (timeline->writer.out_of_memory)
+        if (timeline->writer.out_of_memory || !GH_LIST_GROW(stack->spans)) {
+            timeline->writer.out_of_memory = true;
             break;
+        }
         begin_span(timeline, stack, event->kind == GH_EVENT_RANGE_PUSH ? GH_SITE_RANGE : GH_SITE_OP, event,
                    &stack->spans.items[stack->spans.count]);
         stack->spans.count++;

@@ -154,8 +154,10 @@ local function fit(columns, width)
   for _, column in ipairs(columns) do
     column.width = column.is_text and math.min(column.width, text_limit) or column.width
   end
-  for i, name in ipairs(differs_at and names.cells or {}) do
-    names.cells[i] = shorten_name(name, differs_at[name], names.width)
+  if differs_at then
+    for i, name in ipairs(names.cells) do
+      names.cells[i] = shorten_name(name, differs_at[name], names.width)
+    end
   end
 end
 

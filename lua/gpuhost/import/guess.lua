@@ -8,7 +8,8 @@ local text = require("gpuhost.base.text")
 
 local guess = {
   HEAD_BYTES = 4096,
-  UNKNOWN_FORMAT = "not a gpuhost run file, nor a report of Nsight Systems or Nsight Compute, nor a trace in Chrome's format",
+  UNKNOWN_FORMAT = "not a gpuhost run file, nor a report of Nsight Systems or Nsight Compute, "
+    .. "nor a trace in Chrome's format",
 }
 
 local GZIP = "^\31\139"

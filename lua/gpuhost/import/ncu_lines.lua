@@ -55,12 +55,16 @@ end
 ---@return fun(): string?, integer next_line gives a line without any byte-order mark, and its number
 function ncu_lines.open(job)
   local file, problem = io.open(job.path, "rb")
-  local read_line, number = lines_of(job, file or job.stage:refuse("%s", tostring(problem))), 0
+  if not file then
+    job.stage:refuse("%s", tostring(problem))
+  end
+  ---@cast file file*
+  local read_line, number = lines_of(job, file), 0
   return function()
     local line = read_line()
     number = number + 1
     if not line and io.type(file) == "file" then
-      assert(file):close()
+      file:close()
     end
     return line and text.without_bom(line), number -- Files that were joined have one each.
   end

@@ -81,9 +81,7 @@ end
 ---@param line string
 ---@param number integer
 local function take_row(job, page, line, number)
-  local ends, metrics =
-    page.ends, --[[@as integer[] ]]
-    page.launch.metrics
+  local ends, metrics = assert(page.ends), page.launch.metrics
   local name, unit, value =
     trimmed(line:sub(1, ends[1])), trimmed(line:sub(ends[1] + 1, ends[2])), trimmed(line:sub(ends[2] + 1))
   local last = metrics[#metrics]

@@ -29,9 +29,8 @@ local THREAD = "(e.globalTid >> 24) & 0xFFFFFF, e.globalTid & 0xFFFFFF"
 local PROCESS = "(e.globalPid >> 24) & 0xFFFFFF"
 local LAUNCH = PROCESS .. ", nullif({correlationId}, 0)"
 -- deviceId counts the GPUs that one process sees, so two processes' device 0 need not be one GPU.
-local PLACE = ("coalesce((SELECT gpu FROM visible_gpus WHERE process = %s AND cuda = e.deviceId), e.deviceId), "):format(
-  PROCESS
-) .. "{streamId}, e.start, e.end, nullif({graphNodeId}, 0)"
+local GPU = ("(SELECT gpu FROM visible_gpus WHERE process = %s AND cuda = e.deviceId)"):format(PROCESS)
+local PLACE = ("coalesce(%s, e.deviceId), {streamId}, e.start, e.end, nullif({graphNodeId}, 0)"):format(GPU)
 
 ---@param id string SQL
 ---@return string SQL

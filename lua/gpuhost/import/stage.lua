@@ -118,9 +118,8 @@ function Stage:set_labels()
   for _, row in ipairs(self:query("SELECT name, count FROM skipped WHERE count > 0")) do
     skipped[text.valid_utf8(row.name)] = row.count
   end
-  local sql =
-    [[SELECT CAST(process AS TEXT) AS process, iif(count(*) OVER (PARTITION BY merged) = 1, coalesce(merged, name), name)
-    AS name FROM processes LIMIT 4096]]
+  local sql = [[SELECT CAST(process AS TEXT) AS process,
+    iif(count(*) OVER (PARTITION BY merged) = 1, coalesce(merged, name), name) AS name FROM processes LIMIT 4096]]
   for _, row in ipairs(self:query(sql)) do
     names[row.process] = text.valid_utf8(row.name)
   end

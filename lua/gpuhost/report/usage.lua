@@ -66,7 +66,7 @@ end
 ---@return string
 local function device_name(id, names)
   local number = tostring(tonumber(id))
-  return id == CPU and "cpu" or id == UNKNOWN_GPU and "cuda" or tostring(names[number] or "cuda:" .. number)
+  return id == CPU and "cpu" or id == UNKNOWN_GPU and "cuda" or tostring(names[number] or ("cuda:" .. number))
 end
 
 ---@param into table

@@ -1,6 +1,6 @@
 -- The common table expressions of a query on a part of a run. Each hides a table of events behind a filter of its name.
--- part_tables.lua provides `part` and `nearby_*`, and bindings/export.h describes the functions. A kernel or a transfer
--- belongs to the time of its launch, which may be before the capture. A range that reaches beyond the part is shortened.
+-- part_tables.lua provides `part` and `nearby_*`, and bindings/export.h describes the functions. The braces stand for
+-- cut_work.sql. A range that reaches beyond the part is shortened.
 part_sites AS (SELECT value FROM part, json_each(part.site_ids)),
 before_capture AS (SELECT id FROM main.sites WHERE kind = 4),
 own_spans AS MATERIALIZED (
@@ -22,33 +22,9 @@ own_spans AS MATERIALIZED (
     AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
       SELECT 1 FROM own_spans WHERE of_process = e.process AND e.start_ns < own_to_ns AND coalesce(e.end_ns, 1 << 62) > own_from_ns))
 ), kernel_events AS NOT MATERIALIZED (
-  SELECT * FROM nearby_kernel_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
-    AND process IS coalesce((SELECT process FROM part), process)
-    AND ((SELECT to_ns IS NULL FROM part) OR in_window(coalesce(
-      (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
-      (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id),
-      iif(site_id IN before_capture, -(1 << 52), e.start_ns))))
-    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
-      SELECT 1 FROM own_spans WHERE of_process = e.process AND coalesce(
-        (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
-        (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns
-      ) BETWEEN own_from_ns AND own_to_ns - 1))
-    AND (start_ns < (SELECT backlog_end_ns FROM part) AND coalesce(op_id, api_call_id) IS NULL
-         AND (site_id IS NULL OR site_id IN before_capture)) IS NOT TRUE
+  SELECT * FROM nearby_kernel_events AS e WHERE {is_work_in_part}
 ), transfer_events AS NOT MATERIALIZED (
-  SELECT * FROM nearby_transfer_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
-    AND process IS coalesce((SELECT process FROM part), process)
-    AND ((SELECT to_ns IS NULL FROM part) OR in_window(coalesce(
-      (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
-      (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id),
-      iif(site_id IN before_capture, -(1 << 52), e.start_ns))))
-    AND ((SELECT own_spans IS NULL FROM part) OR EXISTS (
-      SELECT 1 FROM own_spans WHERE of_process = e.process AND coalesce(
-        (SELECT start_ns FROM main.op_events WHERE id = e.op_id),
-        (SELECT start_ns FROM main.api_call_events WHERE id = e.api_call_id), e.start_ns
-      ) BETWEEN own_from_ns AND own_to_ns - 1))
-    AND (start_ns < (SELECT backlog_end_ns FROM part) AND coalesce(op_id, api_call_id) IS NULL
-         AND (site_id IS NULL OR site_id IN before_capture)) IS NOT TRUE
+  SELECT * FROM nearby_transfer_events AS e WHERE {is_work_in_part}
 ), api_call_events AS NOT MATERIALIZED (
   SELECT * FROM nearby_api_call_events AS e WHERE ((SELECT site_ids IS NULL FROM part) OR site_id IN part_sites)
     AND process IS coalesce((SELECT process FROM part), process) AND in_window(start_ns)

@@ -291,7 +291,8 @@ end
 local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides", "tool" }
 local OBJECT_FACTS = { "device_names", "device_peaks", "process_names", "skipped" }
 local NUMBER_FACTS = tables.words(
-  "cpu_wait_share exit_code graph_launch_count graph_launch_ns local_rank rank seed threads unfinished_launches world_size"
+  "cpu_wait_share exit_code graph_launch_count graph_launch_ns local_rank rank seed threads "
+    .. "unfinished_launches world_size"
 )
 
 ---The `run` view as a table, with numbers and JSON values decoded. `tool` is always a table: it has the `title` and

@@ -79,7 +79,10 @@ function part_tables.attach(part, site_ids)
   local from_ns, to_ns = windows[1] and windows[1][1], windows[1] and windows[#windows][2]
   local is_small = whole:sql(IS_SMALL, from_ns, to_ns)[1].is_small == 1
   local uncopied = is_small and "" or run_file.nearby({}) .. ",\n" -- A large part is not worth copying.
-  local head = "WITH " .. uncopied .. assert(files.embedded("lua/gpuhost/runfile/cut.sql"))
+  local filters = assert(files.embedded("lua/gpuhost/runfile/cut.sql")):gsub("{is_work_in_part}", function()
+    return (assert(files.embedded("lua/gpuhost/runfile/cut_work.sql")))
+  end)
+  local head = "WITH " .. uncopied .. filters
   local sites, spans =
     site_ids and json.encode(site_ids), json.encode(site_ids and { { from_ns or 0, to_ns or 0 } } or windows)
   local own_spans = part.own_spans and json.encode(part.own_spans)

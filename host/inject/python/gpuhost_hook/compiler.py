@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from types import CodeType, ModuleType
-from typing import Callable
 
 import torch
 

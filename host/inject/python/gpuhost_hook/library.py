@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import enum
 import os
+from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_int64, c_uint, c_void_p
-from typing import Any, Callable, NamedTuple
+from typing import Any, NamedTuple
 
 PATH = os.path.join(os.path.dirname(__file__), "..", "..", "libgpuhost-inject.so")
 keeping_gil, releasing_gil = ctypes.PyDLL(PATH), ctypes.CDLL(PATH)

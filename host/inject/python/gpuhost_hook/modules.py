@@ -6,7 +6,8 @@ import contextlib
 import enum
 import threading
 import weakref
-from typing import Any, Callable, ContextManager
+from collections.abc import Callable
+from typing import Any
 
 from torch.nn import Module, ModuleDict, ModuleList
 
@@ -28,7 +29,7 @@ class ThisThread(threading.local):
 call_module = Module.__call__
 this_thread = ThisThread()
 watching = Watch.NONE
-around_outermost: Callable[[Module], ContextManager[Any]] = contextlib.nullcontext
+around_outermost: Callable[[Module], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
 
 names: dict[int, int] = {}  # the library's, by a module's id
 references: dict[int, weakref.ref[Module]] = {}
@@ -38,7 +39,7 @@ exempted_roots: set[int] = set()
 
 
 def give_name(module: Module, path: str) -> None:
-    """Names a module, and those inside it, as in "h.0 (Block)": the path from the module that holds it, and its class."""
+    """Names a module, and those inside it, as in "h.0 (Block)": the path from its holder, and its class."""
     key = id(module)
     if key in names:
         return

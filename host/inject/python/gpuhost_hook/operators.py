@@ -9,7 +9,8 @@ import ctypes
 import enum
 import functools
 import threading
-from typing import Any, Callable
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch._C._autograd import _disable_profiler, _enable_profiler

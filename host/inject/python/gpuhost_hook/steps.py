@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import weakref
+from collections.abc import Callable
 from time import monotonic_ns
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
@@ -122,7 +123,7 @@ def counted(step: Callable[..., Any], steps: Steps) -> Callable[..., Any]:
 
 
 def watch_optimizers(steps: Steps) -> None:
-    """Wraps each optimizer's class. PyTorch's own hooks run inside the range of Optimizer.step, which a step must hold."""
+    """Wraps each optimizer's class. PyTorch's own hooks would end a step inside the range of Optimizer.step."""
     initialize = torch.optim.Optimizer.__init__
     wrapped: weakref.WeakSet[type] = weakref.WeakSet()
 

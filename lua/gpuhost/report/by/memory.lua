@@ -33,7 +33,8 @@ end
 ---@return table[] devices those that have a peak
 local function devices_with_peaks(file, windows)
   local devices, fullest, facts = read_devices(file), nil, file:facts()
-  for _, device in ipairs((facts.device_peaks or #devices > 1 and facts.tool.unrecorded.device_peaks) and {} or devices) do
+  local ignores_capture_peak = facts.device_peaks or #devices > 1 and facts.tool.unrecorded.device_peaks
+  for _, device in ipairs(ignores_capture_peak and {} or devices) do
     fullest = fullest and fullest.most_bytes >= device.most_bytes and fullest or device
   end
   return tables.filter(devices, function(device)
