@@ -102,14 +102,14 @@ def check_zooming(page: Page) -> None:
 def check_gpu(page: Page) -> None:
     check_zooming(page)
     page.get_by_role("button", name="Kernels").click()
-    gemm = "void ns::gemm<float, (int)4>(float *)"
+    gemm = "gemm<float>"
     expect("the kernels", column(page, 1), [gemm, "scale"])
     # 42.0 us and 13.5 us; 7.00 us and 1.13 us; 6 and 12, which as text would sort the other way.
-    for title, first in (("Self device", gemm), ("Avg device", gemm), ("Calls", "scale"), ("Kernel", "scale")):
+    for title, first in (("Self device", gemm), ("Avg device", gemm), ("Calls", "scale"), ("Kernel", gemm)):
         for is_first in (True, False):
             page.locator("th").get_by_role("button", name=title, exact=True).click()
             expect(f"the order by {title}", column(page, 1)[0] == first, is_first)
-    page.get_by_placeholder("Filter rows").fill("GEMM")
+    page.get_by_placeholder("Filter rows").fill("NS::GEMM")
     expect("the filtered rows", column(page, 1), [gemm])
     page.locator("#tables .link").click()
     expect("the events found", "6 events, 42.0 us" in page.locator("#timeline .toolbar").inner_text(), True)

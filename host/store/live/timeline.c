@@ -108,8 +108,9 @@ static void begin_span(gh_timeline *timeline, thread_stack *stack, gh_site_kind 
     gh_site site = {.kind = kind, .name = event->name};
     gh_span *row = &begun->row;
     span *parent = gh_innermost_span(stack);
-    gh_span_begin(row, parent || kind != GH_SITE_INTERVAL ? owner_on(stack) : &gh_no_owner, timeline->process,
-                  stack->thread, event->time_ns - timeline->origin_ns, timeline->live_bytes);
+    gh_span_begin(row, stack->spans.count || kind != GH_SITE_INTERVAL ? owner_on(stack) : &gh_no_owner,
+                  timeline->process, stack->thread, event->time_ns - timeline->origin_ns,
+                  timeline->live_bytes);
     begun->launch_stack_id = 0;
     begun->torch = (gh_torch_span){.backward_depth = parent ? parent->torch.backward_depth : 0};
     if (event->kind == GH_EVENT_TORCH_OP) {

@@ -39,10 +39,14 @@ local function table_of(built, general)
     end)
   end
   local rows, omitted = {}, {}
+  local function add(row, depth, span)
+    local full_name = row.short_name and row.short_name ~= row.name and shown(row.name) or nil
+    rows[#rows + 1] = { cells = cells_of(row), depth = depth, span = span, full_name = full_name }
+  end
   for _, row in ipairs(built.rows) do
-    rows[#rows + 1] = { cells = cells_of(row), depth = row.depth, span = grouping.gap_of and grouping.gap_of(row) }
+    add(row, row.depth, grouping.gap_of and grouping.gap_of(row))
     for i = 1, math.min(#(row.kernels or {}), MOST_ROWS) do
-      rows[#rows + 1] = { cells = cells_of(row.kernels[i]), depth = 1 }
+      add(row.kernels[i], 1)
     end
     omitted[#omitted + 1] = built.omitted[row] and shown(row.name) .. " " .. built.omitted[row].name
   end

@@ -73,7 +73,8 @@ class Table {
   }
 
   matches(row) {
-    const isInCells = row.cells.some((cell, i) => this.columns[i].is_text && cell.toLowerCase().includes(this.wanted));
+    const texts = [row.full_name ?? "", ...row.cells.filter((_, i) => this.columns[i].is_text)];
+    const isInCells = texts.some((text) => text.toLowerCase().includes(this.wanted));
     return !this.wanted || isInCells || row.children.some((child) => this.matches(child));
   }
 
@@ -85,7 +86,7 @@ class Table {
   }
 
   nameCell(row) {
-    const name = row.cells[0];
+    const name = row.full_name ?? row.cells[0];
     const toggle = () => {
       row.isFolded = !row.isFolded;
       this.draw();
@@ -95,7 +96,7 @@ class Table {
       : this.isTree && h("span", { className: "fold" });
     const reveal = () => (row.span ? this.timeline.showSpan(...row.span) : this.timeline.find(name));
     const link = this.timeline && (this.hasEvents || row.span) ? { className: "link", onclick: reveal } : {};
-    const cell = h("td", { className: "text", title: name }, fold, h("span", link, name));
+    const cell = h("td", { className: "text", title: name }, fold, h("span", link, row.cells[0]));
     cell.style.paddingLeft = `${8 + 14 * (row.depth ?? 0)}px`;
     return cell;
   }
