@@ -27,6 +27,11 @@ gh_status gh_glob(const char *pattern);
 /* One of the latest gh_glob's paths, which are in no order; NULL past the last. */
 const char *gh_glob_match(int64_t index);
 
+/* Reads a folder's names. One that cannot be read has none. */
+gh_status gh_folder_list(const char *path);
+/* One of the latest gh_folder_list's names, which are in no order; NULL past the last. */
+const char *gh_folder_entry(int64_t index);
+
 /* The cores that this process may use. */
 int32_t gh_core_count(void);
 

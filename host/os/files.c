@@ -3,6 +3,7 @@
 
 #include "base/status.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -115,4 +116,24 @@ gh_status gh_glob(const char *pattern)
 const char *gh_glob_match(int64_t index)
 {
     return (size_t)index < matches.gl_pathc ? matches.gl_pathv[index] : NULL;
+}
+
+static struct dirent **entries;
+static int entry_count;
+
+/* Not through glob, which in many versions of glibc frees a name twice when memory runs out. */
+gh_status gh_folder_list(const char *path)
+{
+    while (entry_count > 0)
+        free(entries[--entry_count]);
+    free((void *)entries);
+    entries = NULL;
+    entry_count = scandir(path, &entries, NULL, NULL);
+    bool has_memory = entry_count >= 0 || errno != ENOMEM;
+    return has_memory ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory to list '%s'", path);
+}
+
+const char *gh_folder_entry(int64_t index)
+{
+    return index >= 0 && index < entry_count ? entries[index]->d_name : NULL;
 }

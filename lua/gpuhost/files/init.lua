@@ -2,7 +2,6 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
-local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local files = {}
@@ -136,12 +135,17 @@ function files.is_same(a, b)
     or files.name_of(a) == files.name_of(b) and C.gh_path_is_same(files.folder_of(a), files.folder_of(b))
 end
 
----The names in a folder, the hidden ones first; none if it cannot be read.
+---The names in a folder, sorted; none if it cannot be read.
 ---@param path string
 ---@return string[]
 function files.list(path)
-  local folder = path:gsub("[][*?~\\]", "\\%0")
-  return tables.map(tables.join(files.glob(folder .. "/.*"), files.glob(folder .. "/*")), files.name_of)
+  local names = {}
+  errors.check(C.gh_folder_list(path))
+  while C.gh_folder_entry(#names) ~= nil do
+    names[#names + 1] = ffi.string(C.gh_folder_entry(#names))
+  end
+  table.sort(names)
+  return names
 end
 
 ---@param path string
