@@ -108,7 +108,7 @@ local FAULTS = {
   {
     "no flush at the end of a trace",
     "host/trace/cupti/collector.c",
-    "gh_cupti.cuptiActivityFlushAll(0);\n    collect(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);",
+    "collect(0);\n    collect(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);",
     "",
     selftest("launches against records"),
   },
