@@ -20,13 +20,25 @@ typedef struct gh_staged_events gh_staged_events;
 gh_status gh_staged_events_create(const char *folder, gh_staged_events **out);
 void gh_staged_events_destroy(gh_staged_events *events);
 
+/* Turns the rows of the stage's tables into events. */
+gh_status gh_stage_load_tables(gh_reader *stage, gh_staged_events *events);
+
+/* What operators that cost the same have in common. The caller fills in the costs that it knows; -1 is unknown. */
+typedef struct gh_signature {
+    gh_name name, shapes, details;
+    int64_t flops, bytes;
+} gh_signature;
+
+/* Valid until another event is added. */
+gh_signature *gh_staged_events_signatures(gh_staged_events *events, int32_t *count);
+
 /* The launches that were captured into graphs, with what was around each. */
 typedef struct gh_graph_captures gh_graph_captures;
 gh_status gh_graph_captures_create(gh_graph_captures **out);
 void gh_graph_captures_destroy(gh_graph_captures *captures);
 int64_t gh_graph_captures_count(const gh_graph_captures *captures);
 
-/* Creates the run file, which must not exist, from the stage's tables and the events, which it uses up. A
+/* Creates the run file, which must not exist, from the stage and its loaded events, which it uses up. A
  * failure may leave part of it. Replayed graphs are joined to `captures`, to which the trace adds its own. */
 gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, gh_graph_captures *captures,
                          const char *run_path);
@@ -41,6 +53,7 @@ typedef struct gh_kineto_summary {
     int64_t start_epoch_ns; /* of time 0 in the run file */
     gh_name host, own_device, own_device_model;
     gh_name device_models[GH_KINETO_MAX_DEVICES];
+    int64_t device_sms[GH_KINETO_MAX_DEVICES], device_memory_bytes[GH_KINETO_MAX_DEVICES];
     gh_name gpu_kind; /* such as "cuda" or "rocm" */
     bool has_event_list, has_schema;
     bool is_pytorch;    /* otherwise its spans have become ranges, whatever their categories */
@@ -48,8 +61,8 @@ typedef struct gh_kineto_summary {
     bool is_cut, is_corrupt;
 } gh_kineto_summary;
 
-/* Reads JSON, plain or gzipped, into the events and the stage's tables `gpus`, `processes`, `threads` and
- * `skipped`. A file that is damaged or no trace is no failure; the summary tells. */
+/* Reads JSON, plain or gzipped, into the events and the stage's tables `gpus`, `processes`, `threads`,
+ * `syncs` and `skipped`. A file that is damaged or no trace is no failure; the summary tells. */
 gh_status gh_kineto_read(const char *path, gh_reader *stage, gh_staged_events *events,
                          gh_kineto_summary *summary);
 

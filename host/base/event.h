@@ -4,6 +4,7 @@
 #include "bindings/base.h"
 
 #include <stddef.h>
+#include <string.h>
 
 typedef enum gh_event_kind {
     GH_EVENT_CAPTURE_BEGIN,
@@ -40,7 +41,7 @@ typedef struct gh_event {
     gh_event_kind kind : 32 - GH_STACK_ID_BITS;
     /* OP_BEGIN, KERNEL, API_CALL, LAUNCHED and GRAPH_NODE. With 0, it is that of the operator around. */
     gh_stack_id stack : GH_STACK_ID_BITS;
-    gh_name name; /* for memory events, the device */
+    gh_name name; /* for memory events, the device; for OP_END, the type of its products, if it has any */
     union {
         int64_t range_id; /* RANGE_START and RANGE_END */
         int64_t above;    /* RANGE_POP_BELOW: how many stay open */
@@ -93,6 +94,16 @@ typedef enum gh_activity_kind {
 
 #define GH_RANGE_SEPARATOR "\x1f"
 
+/* The name of a module's range is this mark, the module's class, the mark again, and the label that is shown. */
+#define GH_MODULE_MARK '\x1d'
+
+/* The label within a module's name; any other name whole. */
+static inline const char *gh_module_label(const char *name)
+{
+    const char *mark = name[0] == GH_MODULE_MARK ? strchr(name + 1, GH_MODULE_MARK) : NULL;
+    return mark ? mark + 1 : name;
+}
+
 /* What a GPU's collector reports: late, in any order, and tied to its API_CALL by the correlation id. */
 typedef struct gh_activity {
     gh_activity_kind kind;
@@ -109,6 +120,7 @@ typedef struct gh_activity {
      */
     gh_name node_ranges;
     bool is_timed;
+    bool is_pageable; /* a copy from or to host memory that is not pinned */
 } gh_activity;
 
 /* Where events go. Calls never overlap. A thread's events arrive in order, and those of a capture arrive

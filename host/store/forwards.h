@@ -11,6 +11,7 @@ typedef struct gh_forward {
     uint32_t thread; /* not 0, and that of no thread in another process */
     gh_name source;
     bool is_in_backward; /* as when a checkpoint is run again */
+    gh_name module;
 } gh_forward;
 
 enum { GH_FORWARD_THREADS = 64 };

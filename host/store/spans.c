@@ -4,6 +4,8 @@
 #include "base/status.h"
 #include "base/torch_names.h"
 
+#include <stdio.h>
+
 gh_site gh_site_named(char *text)
 {
     char *mark = text[0] == GH_OPERATOR_MARK[0] ? strrchr(text + 1, GH_OPERATOR_MARK[0]) : NULL;
@@ -15,6 +17,23 @@ gh_site gh_site_named(char *text)
                      .shapes = mark[1] ? gh_name_intern(mark + 1) : 0};
 }
 
+static void write_site(gh_span_writer *writer, int64_t id, int64_t parent_id, gh_site site)
+{
+    const char *text = gh_name_text(site.name), *label = gh_module_label(text);
+    if (label != text) {
+        char details[256];
+        snprintf(details, sizeof details, "class %.*s", (int)(label - text - 2), text + 1);
+        site.name = gh_name_intern(label);
+        site.details = gh_name_intern(details);
+        writer->out_of_memory |= !site.name || !site.details;
+    }
+    gh_run_file_add_site(writer->file,
+                         &(gh_site_row){id, parent_id, site.kind, site.name, site.shapes, site.source});
+    if (site.details || site.module)
+        gh_run_file_add_site_detail(writer->file,
+                                    &(gh_site_detail_row){id, site.details, site.module, site.is_backward});
+}
+
 int64_t gh_site_find(gh_span_writer *writer, int64_t parent_id, gh_site site)
 {
     site.parent_id = parent_id == GH_NULL ? 0 : (uint32_t)parent_id;
@@ -24,12 +43,7 @@ int64_t gh_site_find(gh_span_writer *writer, int64_t parent_id, gh_site site)
     writer->out_of_memory |=
         id > known && !GH_LIST_APPEND(writer->range_sums, ((gh_range_sum_row){id, 0, 0, GH_NULL, GH_NULL}));
     if (id > known)
-        gh_run_file_add_site(writer->file, &(gh_site_row){.id = id,
-                                                          .parent_id = parent_id,
-                                                          .kind = site.kind,
-                                                          .name_id = site.name,
-                                                          .shapes_id = site.shapes,
-                                                          .source_id = site.source});
+        write_site(writer, id, parent_id, site);
     return id;
 }
 
@@ -119,8 +133,32 @@ void gh_span_write(gh_span_writer *writer, const gh_span *span, int64_t end_ns, 
                                                             .last_op_id = span->last_op_id});
 }
 
-void gh_device_work_write(gh_run_file *file, const gh_owner *owner, gh_kernel_row row, bool is_kernel)
+void gh_product_sums_add(gh_span_writer *writer, int64_t site_id, gh_name type, int64_t flops)
 {
+    uint32_t id = gh_intern(&writer->product_keys, (int64_t[]){site_id, type}, 2 * sizeof(int64_t));
+    if (!id || (id > writer->product_sums.count &&
+                !GH_LIST_APPEND(writer->product_sums, ((gh_product_sum_row){site_id, type, 0})))) {
+        writer->out_of_memory = true;
+        return;
+    }
+    writer->product_sums.items[id - 1].flops = saturating_sum(writer->product_sums.items[id - 1].flops, flops);
+    writer->has_new_products = true;
+}
+
+void gh_product_sums_write(gh_span_writer *writer)
+{
+    for (size_t i = 0; writer->has_new_products && i < writer->product_sums.count; i++)
+        gh_run_file_add_product_sum(writer->file, &writer->product_sums.items[i]);
+    writer->has_new_products = false;
+}
+
+void gh_device_work_write(gh_span_writer *writer, const gh_owner *owner, gh_kernel_row row, bool is_kernel,
+                          gh_name details)
+{
+    gh_run_file *file = writer->file;
+    int64_t key = is_kernel ? ++writer->kernel_count : -++writer->transfer_count;
+    if (details)
+        gh_run_file_add_work_detail(file, &(gh_work_detail_row){key, details});
     row.op_id = owner->op_id;
     row.range_id = owner->range_id;
     row.site_id = owner->site_id;
@@ -159,7 +197,10 @@ void gh_span_writer_clear(gh_span_writer *writer)
     for (size_t i = 0; i < writer->range_sums.count; i++)
         if (writer->range_sums.items[i].calls > 0)
             gh_run_file_add_range_sum(writer->file, &writer->range_sums.items[i]);
+    gh_product_sums_write(writer);
     free(writer->range_sums.items);
+    free(writer->product_sums.items);
+    gh_intern_clear(&writer->product_keys);
     gh_stack_rows_clear(&writer->stacks);
     gh_intern_clear(&writer->sites);
 }

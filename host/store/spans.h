@@ -16,6 +16,8 @@ typedef enum gh_site_kind {
 typedef struct gh_site {
     uint32_t parent_id, kind; /* a root's parent is 0 */
     gh_name name, shapes, source;
+    gh_name details, module; /* as in the table site_details */
+    uint32_t is_backward;
 } gh_site;
 
 /* The innermost operator, range and site around something, and its stack; GH_NULL for none. */
@@ -42,8 +44,10 @@ typedef struct gh_span_writer {
     gh_stack_rows stacks;
     gh_intern_table sites;                /* of gh_site */
     GH_LIST(gh_range_sum_row) range_sums; /* by site, from 0 */
-    int64_t last_range_id;
-    bool out_of_memory;
+    gh_intern_table product_keys;         /* of a site's id and a type */
+    GH_LIST(gh_product_sum_row) product_sums;
+    int64_t last_range_id, kernel_count, transfer_count;
+    bool has_new_products, out_of_memory;
 } gh_span_writer;
 
 static inline int64_t gh_larger(int64_t a, int64_t b)
@@ -73,8 +77,13 @@ void gh_span_charge(gh_span *parent, const gh_span *child, int64_t until_ns);
  */
 void gh_span_write(gh_span_writer *writer, const gh_span *span, int64_t end_ns, bool is_open);
 
+/* Adds to the table product_sums, which gh_product_sums_write brings up to date. */
+void gh_product_sums_add(gh_span_writer *writer, int64_t site_id, gh_name type, int64_t flops);
+void gh_product_sums_write(gh_span_writer *writer);
+
 /* Fills in the row's owner, and adds the row as a kernel or, with the columns that apply, as a transfer. */
-void gh_device_work_write(gh_run_file *file, const gh_owner *owner, gh_kernel_row row, bool is_kernel);
+void gh_device_work_write(gh_span_writer *writer, const gh_owner *owner, gh_kernel_row row, bool is_kernel,
+                          gh_name details);
 /* The same for an API call or, if its id is GH_NULL, an overhead. */
 void gh_host_work_write(gh_run_file *file, const gh_owner *owner, gh_api_call_row row);
 

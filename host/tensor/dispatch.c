@@ -28,6 +28,17 @@ static gh_name kernel_name(gh_kernel kernel, gh_dtype dtype)
     return names[kernel][dtype];
 }
 
+/* The type that a product multiplies in. */
+static gh_name product_type(const gh_plan *plan)
+{
+    static _Atomic gh_name names[GH_DTYPE_COUNT + 1];
+    bool is_tf32 = plan->dtype == GH_F32 && plan->device->modes.tf32 && strcmp(plan->device->info.kind, "cpu") != 0;
+    int index = is_tf32 ? GH_DTYPE_COUNT : (int)plan->dtype;
+    if (!names[index])
+        names[index] = gh_name_intern(is_tf32 ? "tf32" : gh_dtype_name(plan->dtype));
+    return names[index];
+}
+
 static gh_status add_operand(gh_plan *plan, const gh_tensor *tensor, gh_array *slot)
 {
     if (!tensor) {
@@ -119,7 +130,7 @@ static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, bool is_observe
     if (device->tally && plan->is_product)
         device->tally->product_dtype = plan->dtype;
     if (is_observed)
-        gh_op_charge(plan->cost, plan->is_product);
+        gh_op_charge(plan->cost, plan->is_product ? product_type(plan) : 0);
     return GH_OK;
 }
 

@@ -81,7 +81,7 @@ static gh_status launch(gh_function *function, const gh_call *call, gh_name sour
     GH_TRY(device->capturing ? gh_graph_add_call(device->capturing, function, call, &work, source, number)
                              : gh_function_run(function, &call->shape, call->arguments, &work, NULL));
     gh_device_add_to_tally(device, work.cost, false);
-    gh_op_charge(work.cost, false);
+    gh_op_charge(work.cost, 0);
     return GH_OK;
 }
 

@@ -125,7 +125,7 @@ gh_status gh_graph_replay(gh_graph *graph, gh_name source)
     for (size_t i = 0; i < graph->calls.count; i++)
         note_uses(device, graph->calls.items[i].operands, (size_t)graph->calls.items[i].operand_count);
     gh_op_series_renew(&graph->ops, gh_recorder_is_capturing() && graph->node_count > 0);
-    gh_op_charge((gh_cost){GH_UNKNOWN, GH_UNKNOWN}, false);
+    gh_op_charge((gh_cost){GH_UNKNOWN, GH_UNKNOWN}, 0);
     gh_device_add_to_tally(device, (gh_cost){GH_UNKNOWN, GH_UNKNOWN}, false);
     gh_block transient = gh_allocator_begin_transient(device, graph->transient_bytes);
     gh_status status =

@@ -12,7 +12,7 @@ enum { MAX_DEPTH = 64, MAX_SHAPES = 16 };
 enum { RECENT_SHAPES = 128, MAX_KEY_LENGTH = 15 };
 
 typedef struct open_op {
-    gh_name name;
+    gh_name name, product_type;
     unsigned capture; /* 0: not recorded */
     int64_t start_ns;
     int64_t product_flops, other_flops, bytes;
@@ -115,7 +115,7 @@ int64_t gh_op_begin(gh_name name, gh_name shapes, gh_name source, int64_t forwar
     return listener ? -id : id;
 }
 
-void gh_op_charge(gh_cost cost, bool is_product)
+void gh_op_charge(gh_cost cost, gh_name product_type)
 {
     open_op *op = innermost();
     if (!op)
@@ -123,7 +123,8 @@ void gh_op_charge(gh_cost cost, bool is_product)
     op->has_contents = true;
     op->flops_unknown |= cost.flops < 0;
     op->bytes_unknown |= cost.bytes < 0;
-    *(is_product ? &op->product_flops : &op->other_flops) += cost.flops;
+    op->product_type = product_type ? product_type : op->product_type;
+    *(product_type ? &op->product_flops : &op->other_flops) += cost.flops;
     op->bytes += cost.bytes;
 }
 
@@ -141,9 +142,9 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
     if (bytes < 0 && !is_kernel && !op->bytes_unknown)
         cost.bytes = op->bytes;
     if (op->has_contents || is_kernel)
-        gh_op_charge(cost, false);
+        gh_op_charge(cost, 0);
     if (listener) {
-        listener->hear(listener, &(gh_event){.kind = GH_EVENT_OP_END, .cost = cost});
+        listener->hear(listener, &(gh_event){.kind = GH_EVENT_OP_END, .name = op->product_type, .cost = cost});
         cost = (gh_cost){0, 0}; /* Nothing has run yet. */
     }
 
@@ -155,7 +156,7 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
                               .kind = GH_EVENT_KERNEL,
                               .name = op->name,
                               .kernel = {end_ns, cost, 0, 0}});
-    gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .cost = cost});
+    gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .name = op->product_type, .cost = cost});
 }
 
 /* It runs now and only now, so a graph that is being captured must not hear of it. */

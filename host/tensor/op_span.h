@@ -9,8 +9,8 @@ gh_name gh_op_current(void);
 void gh_op_expect_stack(gh_stack_id stack);
 
 /* Adds a kernel's cost to the innermost operator. An operator with matrix products counts their FLOPs
- * alone, as MFU does; any other counts those of all its kernels. */
-void gh_op_charge(gh_cost cost, bool is_product);
+ * alone, as MFU does; any other counts those of all its kernels. product_type is 0 for any other kernel. */
+void gh_op_charge(gh_cost cost, gh_name product_type);
 
 /* The operators of one graph. In its capture they get negative ids, which stand for those of its latest
  * replay. All zero is an empty series. */

@@ -1,6 +1,7 @@
 #include "trace/nvtx.h"
 
 #ifdef GH_CUDA_TOOLKIT
+#include "base/event.h"
 #include "base/list.h"
 
 #include <nvtx3/nvToolsExt.h>
@@ -16,7 +17,7 @@ static GH_LIST(open_range) open_ranges;
 
 void gh_nvtx_push(gh_name name)
 {
-    nvtxRangePushA(gh_name_text(name));
+    nvtxRangePushA(gh_module_label(gh_name_text(name)));
 }
 
 void gh_nvtx_pop(void)

@@ -8,7 +8,9 @@
 typedef struct gh_kineto_event {
     gh_json_value phase, category, name, pid, tid, ts, dur;
     gh_json_value device, stream, correlation, graph_node, grid, block, registers, shared_bytes, bytes;
-    gh_json_value dims, concrete_inputs, sequence, forward_thread, call_stack, flops;
+    gh_json_value dims, types, strides, concrete_inputs, sequence, forward_thread, call_stack, flops;
+    gh_json_value collective, count_in, count_out, collective_type, group_size, group_name, group_ranks;
+    gh_json_value awaited_stream, record_correlation;
     gh_json_value address, total_bytes, device_type;
     gh_json_value kernel, size;                                /* of ROCm's calls, and of MTIA's copies */
     gh_json_value label;                                       /* of a track, in its metadata */
@@ -50,6 +52,9 @@ typedef struct gh_kineto_reader {
     char *text; /* room for the longest name */
     gh_intern_table stack_texts;
     GH_LIST(gh_stack_id) stacks; /* of stack_texts */
+    gh_intern_table detail_texts, form_keys; /* kineto_details.c's */
+    GH_LIST(uint32_t) detail_signatures;
+    GH_LIST(uint32_t) form_counts;
     gh_name last_new_name;
     int64_t name_bytes;
     gh_kineto_tracks tracks;
@@ -73,6 +78,8 @@ gh_stack_id gh_kineto_stack(gh_kineto_reader *reader, gh_json_value value, const
 /* GH_NULL if it is absent or no number. */
 int64_t gh_kineto_integer(gh_json_value value);
 
+/* Interns a name, and counts it against the limit. */
+gh_name gh_kineto_intern(gh_kineto_reader *reader, const char *text);
 /* Counts text that is kept against the limit. */
 void gh_kineto_count_text(gh_kineto_reader *reader, size_t size_bytes);
 /* Sets the reader's status if `has_memory` is false, and returns that. */
@@ -104,6 +111,7 @@ void gh_kineto_clear_tracks(gh_kineto_tracks *tracks);
 gh_status gh_kineto_add_half(gh_kineto_reader *reader, const gh_host_event *event, bool is_end);
 gh_status gh_kineto_pair_halves(gh_kineto_reader *reader);
 
-/* kineto_flops.c. At 2 for each multiply-add of a matrix product or convolution; GH_NULL for other operators,
- * or without shapes. */
-int64_t gh_kineto_flops(const gh_kineto_event *op);
+/* kineto_details.c. The signature of a span of this name; 0 if the trace says nothing more of it. */
+uint32_t gh_kineto_signature(gh_kineto_reader *reader, const gh_kineto_event *span, gh_name name, bool is_op);
+/* The details of a kernel; 0 unless it is a collective. */
+gh_name gh_kineto_kernel_details(gh_kineto_reader *reader, const gh_kineto_event *kernel);

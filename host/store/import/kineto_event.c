@@ -6,7 +6,7 @@
 #include <strings.h>
 
 /* Beyond the kinds of host events. */
-enum { KERNEL = GH_HOST_CAPTURE + 1, TRANSFER, MTIA_WORK, SKIPPED, FOREIGN };
+enum { KERNEL = GH_HOST_CAPTURE + 1, TRANSFER, MTIA_WORK, SYNC, SKIPPED, FOREIGN };
 
 /* So that sums of sizes fit. */
 static const int64_t max_memory_bytes = INT64_C(1) << 44;
@@ -47,7 +47,7 @@ static const category categories[] = {
     CATEGORY("privateuse1_runtime", GH_HOST_CALL, "device"),
     CATEGORY("privateuse1_driver", GH_HOST_CALL, "device"),
     CATEGORY("gpu_user_annotation", SKIPPED, NULL),
-    CATEGORY("cuda_sync", SKIPPED, NULL),
+    CATEGORY("cuda_sync", SYNC, NULL),
     CATEGORY("cuda_profiler_range", SKIPPED, NULL),
 };
 
@@ -115,7 +115,7 @@ static int kind_of(gh_kineto_reader *reader, const gh_kineto_event *event)
     if (is_instant(event))
         return GH_JSON_IS(event->category, "cpu_instant_event") ? GH_HOST_MARK : FOREIGN;
     int kind = kind_of_span(reader, event);
-    if (is_begin && (kind == KERNEL || kind == TRANSFER))
+    if (is_begin && (kind == KERNEL || kind == TRANSFER || kind == SYNC))
         return FOREIGN;
     return kind;
 }
@@ -148,6 +148,7 @@ static gh_status add_device_event(gh_kineto_reader *reader, const gh_kineto_even
                              .name = gh_kineto_name(reader, from->name),
                              .grid = gh_kineto_list(reader, from->grid),
                              .block = gh_kineto_list(reader, from->block),
+                             .details = gh_kineto_kernel_details(reader, from),
                              .merged = trace->label,
                              .is_kernel = is_kernel,
                              .is_process_a_guess = true};
@@ -157,13 +158,26 @@ static gh_status add_device_event(gh_kineto_reader *reader, const gh_kineto_even
     return gh_staged_events_add_device(reader->events, &event);
 }
 
+/* Kineto writes -1, signed or not, for what it does not know. */
+static gh_status add_sync(gh_kineto_reader *reader, const gh_kineto_event *from)
+{
+    int64_t stream = count_of(from->stream);
+    return gh_stage_format(reader->stage,
+                           "INSERT INTO syncs VALUES (NULL, %lld, nullif(%lld, -1), nullif(%lld, -1), "
+                           "nullif(%lld, -1))",
+                           (long long)gh_kineto_integer(from->correlation),
+                           (long long)(stream == UINT32_MAX ? -1 : gh_larger(stream, -1)),
+                           (long long)gh_larger(gh_kineto_integer(from->awaited_stream), -1),
+                           (long long)gh_larger(gh_kineto_integer(from->record_correlation), -1));
+}
+
 static void describe_op(gh_kineto_reader *reader, const gh_kineto_event *from, gh_host_event *op)
 {
     int64_t forward_thread = gh_kineto_integer(from->forward_thread);
-    op->shapes = gh_kineto_list(reader, from->dims);
+    op->signature = gh_kineto_signature(reader, from, op->name, true);
     op->source = gh_kineto_name(reader, from->source);
     op->stack = gh_kineto_stack(reader, from->call_stack, ";");
-    op->op.flops = from->flops.text ? count_of(from->flops) : gh_kineto_flops(from);
+    op->op.flops = count_of(from->flops);
     op->op.bytes = count_of(from->bytes_moved);
     op->op.sequence = count_of(from->sequence);
     op->forward_thread = (uint16_t)(forward_thread > 0 ? 1 + (forward_thread - 1) % UINT16_MAX : 0);
@@ -215,6 +229,8 @@ static bool describe(gh_kineto_reader *reader, const gh_kineto_event *from, gh_h
     } else if (event->kind == GH_HOST_CALL) {
         event->kernel = gh_kineto_name(reader, from->kernel);
     } else if (event->kind == GH_HOST_RANGE) {
+        if (starts_with(from->name, "nccl:") || starts_with(from->name, "gloo:"))
+            event->signature = gh_kineto_signature(reader, from, event->name, false);
         bool was_moved = reader->summary->is_own_export && from->own_thread.text;
         *id = was_moved ? gh_kineto_thread(reader, from->pid, from->own_thread) : *id;
         event->kind = is_step(gh_name_text(event->name)) ? GH_HOST_STEP
@@ -288,6 +304,9 @@ gh_status gh_kineto_add(gh_kineto_reader *reader, const gh_kineto_event *event)
         skip(reader, event, false);
     if (kind == SKIPPED && !is_end && !is_begin)
         return reader->status;
+
+    if (kind == SYNC)
+        return add_sync(reader, event);
 
     gh_host_event staged = {.kind = (uint8_t)kind};
     if (!time_of(event->ts, &staged.start_ns)) {

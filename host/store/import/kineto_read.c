@@ -46,6 +46,8 @@ static gh_json_value *argument_of(gh_kineto_event *event, gh_json_value key)
     FIELD("Bytes", bytes);
     FIELD("Input Dims", dims);
     FIELD("Input dims", dims);
+    FIELD("Input type", types);
+    FIELD("Input Strides", strides);
     FIELD("Concrete Inputs", concrete_inputs);
     FIELD("Sequence number", sequence);
     FIELD("Fwd thread id", forward_thread);
@@ -60,6 +62,15 @@ static gh_json_value *argument_of(gh_kineto_event *event, gh_json_value key)
     FIELD("source", source);
     FIELD("bytes moved", bytes_moved);
     FIELD("thread", own_thread);
+    FIELD("Collective name", collective);
+    FIELD("In msg nelems", count_in);
+    FIELD("Out msg nelems", count_out);
+    FIELD("dtype", collective_type);
+    FIELD("Group size", group_size);
+    FIELD("Process Group Name", group_name);
+    FIELD("Process Group Ranks", group_ranks);
+    FIELD("wait_on_stream", awaited_stream);
+    FIELD("wait_on_cuda_event_record_corr_id", record_correlation);
     FIELD("unfinished", has_no_end);
     FIELD("untimed", has_no_end);
     return NULL;
@@ -183,8 +194,11 @@ static void read_devices(gh_kineto_reader *reader, gh_json_value list)
     for (int64_t position = 0; gh_json_next_item(&scanner) && gh_json_scan_value(&scanner, &device);
          position++) {
         int64_t id = member_of(device, "id").text ? gh_kineto_integer(member_of(device, "id")) : position;
-        if (id >= 0 && id < GH_KINETO_MAX_DEVICES)
-            reader->summary->device_models[id] = text_of(reader, member_of(device, "name"));
+        if (id < 0 || id >= GH_KINETO_MAX_DEVICES)
+            continue;
+        reader->summary->device_models[id] = text_of(reader, member_of(device, "name"));
+        reader->summary->device_sms[id] = gh_kineto_integer(member_of(device, "numSms"));
+        reader->summary->device_memory_bytes[id] = gh_kineto_integer(member_of(device, "totalGlobalMem"));
     }
 }
 
@@ -373,5 +387,9 @@ gh_status gh_kineto_read(const char *path, gh_reader *stage, gh_staged_events *e
     gh_kineto_clear_tracks(&w.reader.tracks);
     gh_sorter_destroy(w.reader.halves);
     gh_intern_clear(&w.reader.stack_texts);
+    gh_intern_clear(&w.reader.detail_texts);
+    gh_intern_clear(&w.reader.form_keys);
+    free(w.reader.detail_signatures.items);
+    free(w.reader.form_counts.items);
     return status;
 }

@@ -19,7 +19,7 @@ void gh_kineto_count_text(gh_kineto_reader *reader, size_t size_bytes)
             gh_fail(GH_ERR_FORMAT, "its distinct names take more than %d MiB", MAX_ALL_NAMES_BYTES >> 20);
 }
 
-static gh_name intern(gh_kineto_reader *reader, const char *text)
+gh_name gh_kineto_intern(gh_kineto_reader *reader, const char *text)
 {
     gh_name name = gh_name_intern(text);
     if (!name)
@@ -53,7 +53,7 @@ static bool decode(gh_kineto_reader *reader, gh_json_value value)
 
 gh_name gh_kineto_name(gh_kineto_reader *reader, gh_json_value value)
 {
-    return decode(reader, value) ? intern(reader, reader->text) : 0;
+    return decode(reader, value) ? gh_kineto_intern(reader, reader->text) : 0;
 }
 
 /* Another tool that saved the trace again may have written 8 as 8.0 or "8". */
@@ -72,7 +72,7 @@ gh_name gh_kineto_list(gh_kineto_reader *reader, gh_json_value value)
             return 0;
     }
     *out = '\0';
-    return intern(reader, reader->text);
+    return gh_kineto_intern(reader, reader->text);
 }
 
 int64_t gh_kineto_integer(gh_json_value value)
@@ -91,7 +91,7 @@ static gh_frame parse_frame(gh_kineto_reader *reader, char *text)
     if (line && line > text && line < function && line[-1] == '(') {
         frame.line = (int32_t)strtol(line, NULL, 10);
         line[-1] = '\0';
-        frame.file = intern(reader, text);
+        frame.file = gh_kineto_intern(reader, text);
         if (reader->summary->is_own_export)
             frame.kind = strstr(text, ".lua") ? GH_FRAME_LUA : GH_FRAME_NATIVE;
         text = function + 3;
@@ -99,7 +99,7 @@ static gh_frame parse_frame(gh_kineto_reader *reader, char *text)
     char *address = strstr(text, " at 0x"); /* of an object, which would make each call another function */
     if (address && text[0] == '<')
         memcpy(address, ">", 2);
-    frame.function = intern(reader, text);
+    frame.function = gh_kineto_intern(reader, text);
     return frame;
 }
 

@@ -11,10 +11,10 @@ gh_status gh_stage_check(sqlite3 *db, int result);
 /* Runs statements that are made as by sqlite3_mprintf. */
 gh_status gh_stage_format(sqlite3 *db, const char *format, ...);
 
-/* stage_tables.c */
+/* stage_tables.c. GH_NULL for NULL. */
+int64_t gh_stage_integer(sqlite3_stmt *row, int column);
 gh_status gh_stage_each_row(sqlite3 *db, const char *sql,
                             gh_status (*visit)(void *context, sqlite3_stmt *row), void *context);
-gh_status gh_stage_load_tables(sqlite3 *db, gh_staged_events *events);
 
 /* A call that may have launched work, and what was around it. */
 typedef struct gh_launcher {
@@ -54,6 +54,7 @@ typedef struct gh_importer {
     int64_t first_ns, last_ns; /* first_ns > last_ns until there is an event */
     int64_t untimed, lost, peak_bytes;
     sqlite3 *stage;
+    sqlite3_stmt *add_sync_call; /* NULL if the trace has no records of synchronisation */
 } gh_importer;
 
 /* stage_write.c: makes the trace at least this long. */
@@ -62,6 +63,11 @@ void gh_importer_extend(gh_importer *in, int64_t start_ns, int64_t end_ns);
 /* stage_host.c, and then stage_device.c */
 gh_status gh_importer_write_host(gh_importer *in);
 gh_status gh_importer_write_device(gh_importer *in);
+
+/* stage_syncs.c: joins the stage's table `syncs` to the calls, each of which is noted in between. */
+gh_status gh_importer_begin_syncs(gh_importer *in);
+gh_status gh_importer_note_sync_call(gh_importer *in, const gh_host_event *call, int64_t process, int64_t call_id);
+gh_status gh_importer_write_syncs(gh_importer *in);
 
 /* stage_memory.c: allocations that have not been released. All zero is none. */
 struct gh_device_memory {

@@ -8,6 +8,7 @@ enum { MAX_PROCESSES = 4096, MAX_LAUNCH_EVENTS = 1 << 17 };
 typedef struct device_row {
     gh_kernel_row columns;
     gh_owner owner;
+    gh_name details;
     bool is_kernel, is_launched;
 } device_row;
 
@@ -111,7 +112,7 @@ static gh_status add_launch(device_pass *pass)
                                  .start_ns = e->start_ns,
                                  .end_ns = e->end_ns};
         GH_TRY(gh_sorter_add(pass->rows, (gh_sort_key){{e->index}},
-                             &(device_row){columns, owner, e->is_kernel, call != NULL}));
+                             &(device_row){columns, owner, e->details, e->is_kernel, call != NULL}));
     }
     pass->launch.count = 0;
     return gh_span_writer_status(&in->writer);
@@ -159,7 +160,7 @@ static gh_status write_rows(device_pass *pass)
         if (!row->is_launched && owner.site_id == GH_NULL &&
             gh_backlog_precedes_work(&pass->in->backlog, work->device, work->stream, work->start_ns))
             owner.site_id = before_capture(pass->in);
-        gh_device_work_write(pass->in->writer.file, &owner, *work, row->is_kernel);
+        gh_device_work_write(&pass->in->writer, &owner, *work, row->is_kernel, row->details);
     }
 }
 

@@ -30,6 +30,8 @@ void gh_staged_events_destroy(gh_staged_events *events)
     gh_sorter_destroy(events->device);
     gh_intern_clear(&events->threads);
     free(events->has_own_range.items);
+    gh_intern_clear(&events->signature_keys);
+    free(events->signatures.items);
     free(events);
 }
 
@@ -41,6 +43,19 @@ gh_status gh_staged_events_thread(gh_staged_events *events, gh_thread_id id, uin
     bool is_known =
         *thread && (*thread <= events->has_own_range.count || GH_LIST_APPEND(events->has_own_range, false));
     return is_known ? GH_OK : gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a trace's threads");
+}
+
+uint32_t gh_staged_events_signature(gh_staged_events *events, gh_name name, gh_name shapes, gh_name details)
+{
+    uint32_t id = gh_intern(&events->signature_keys, (gh_name[]){name, shapes, details}, 3 * sizeof(gh_name));
+    gh_signature added = {name, shapes, details, .flops = -1, .bytes = -1};
+    return id <= events->signatures.count || GH_LIST_APPEND(events->signatures, added) ? id : 0;
+}
+
+gh_signature *gh_staged_events_signatures(gh_staged_events *events, int32_t *count)
+{
+    *count = (int32_t)events->signatures.count;
+    return events->signatures.items;
 }
 
 /* By start, and then each event after all that enclose it. One that never ended is the longest. */

@@ -30,7 +30,7 @@ typedef struct gh_host_event {
     int64_t correlation;
     union {
         struct {
-            int64_t flops, bytes;
+            int64_t flops, bytes; /* as the trace gives them; its signature's come first */
             int64_t sequence; /* PyTorch's number of an autograd node, which each thread counts by itself */
         } op;
         gh_name kernel; /* that a call launches, if the trace says */
@@ -40,7 +40,8 @@ typedef struct gh_host_event {
         } memory;
     };
     uint32_t thread; /* from gh_staged_events_thread */
-    gh_name name, shapes, source;
+    gh_name name, source;
+    uint32_t signature; /* from gh_staged_events_signature, or 0 */
     gh_stack_id stack;
     uint16_t forward_thread; /* a backward operator: PyTorch's own number of its forward's thread; or 0 */
     uint8_t kind;
@@ -56,7 +57,7 @@ typedef struct gh_device_event {
     int64_t start_ns, end_ns, process, correlation;
     int64_t device, stream, graph_node, bytes, flops, registers, shared_bytes;
     int64_t index; /* in the trace; filled in when the event is added */
-    gh_name name, grid, block;
+    gh_name name, grid, block, details;
     gh_name merged;      /* as in gh_thread_id */
     gh_name range_names; /* as gh_site_find_chain takes them */
     bool is_kernel;
@@ -72,6 +73,8 @@ struct gh_staged_events {
     gh_sorter *host, *device;
     gh_intern_table threads;     /* of gh_thread_id */
     GH_LIST(bool) has_own_range; /* by thread, less 1; as in store/waits.h */
+    gh_intern_table signature_keys;
+    GH_LIST(gh_signature) signatures;
     int64_t device_count;
     int64_t origin_ns; /* taken off every time */
     bool has_memory, has_gpu_memory;
@@ -81,5 +84,7 @@ struct gh_staged_events {
 };
 
 gh_status gh_staged_events_thread(gh_staged_events *events, gh_thread_id id, uint32_t *thread);
+/* The number of a span's name, shapes and details, from 1; 0 when host memory runs out. */
+uint32_t gh_staged_events_signature(gh_staged_events *events, gh_name name, gh_name shapes, gh_name details);
 gh_status gh_staged_events_add_host(gh_staged_events *events, const gh_host_event *event);
 gh_status gh_staged_events_add_device(gh_staged_events *events, gh_device_event *event);

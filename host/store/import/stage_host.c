@@ -14,8 +14,9 @@ typedef struct span {
     gh_span row;
     int64_t end_ns;   /* INT64_MAX if the end never came */
     int64_t until_ns; /* the span owns nothing after this: its end, or an earlier end of a span around it */
-    int64_t inner_flops;
-    gh_name name, source;
+    int64_t inner_flops, inner_bytes;
+    gh_name name, source, module;
+    bool has_forwards_module;
     int32_t backward_depth; /* the autograd engine's operators around it, itself included */
     bool is_backward;
     bool can_wait; /* a range, or one of record_function that an old trace has as an operator */
@@ -26,6 +27,7 @@ typedef struct frame {
     gh_stack_id alone;
     int64_t stack_id; /* with the frames around it, and its source; 0 until they are needed */
     gh_name source;
+    gh_name module; /* the path of the modules that are being called */
 } frame;
 
 typedef struct thread_state {
@@ -61,18 +63,26 @@ static void write_span(host_pass *pass, const span *s)
     gh_span_write(&pass->in->writer, &s->row, is_open ? GH_NULL : s->end_ns, is_open);
 }
 
+static void add_known(int64_t *sum, int64_t part)
+{
+    if (part != GH_NULL && __builtin_add_overflow(gh_larger(*sum, 0), part, sum))
+        *sum = GH_NULL;
+}
+
 static void pop_span(host_pass *pass, thread_state *thread)
 {
     span *ended = &thread->spans.items[--thread->spans.count], *parent = innermost(thread);
-    int64_t flops = ended->row.flops = ended->row.flops != GH_NULL ? ended->row.flops : ended->inner_flops;
+    if (ended->row.flops == GH_NULL && ended->row.bytes == GH_NULL) {
+        ended->row.flops = ended->inner_flops;
+        ended->row.bytes = ended->inner_bytes;
+    }
     write_span(pass, ended);
     if (!parent)
         return;
     gh_span_charge(&parent->row, &ended->row,
                    ended->until_ns == INT64_MAX ? ended->row.start_ns : ended->until_ns);
-    if (flops != GH_NULL &&
-        __builtin_add_overflow(gh_larger(parent->inner_flops, 0), flops, &parent->inner_flops))
-        parent->inner_flops = GH_NULL;
+    add_known(&parent->inner_flops, ended->row.flops);
+    add_known(&parent->inner_bytes, ended->row.bytes);
 }
 
 /* Ends what is over when an event begins. */
@@ -114,6 +124,20 @@ static gh_name source_of(gh_stack_id stack)
         }
     }
     return 0;
+}
+
+/* The path of the modules around a Python call that begins now, which may be of a module itself. */
+static gh_name module_path(const thread_state *thread, gh_stack_id called)
+{
+    static const char prefix[] = "nn.Module: ";
+    size_t count;
+    const char *function = gh_name_text(gh_stack_frames(called, &count)->function);
+    gh_name outer = thread->frames.count ? thread->frames.items[thread->frames.count - 1].module : 0;
+    if (strncmp(function, prefix, sizeof prefix - 1) != 0)
+        return outer;
+    char path[4096];
+    snprintf(path, sizeof path, "%s%s%s", gh_name_text(outer), outer ? "/" : "", function + sizeof prefix - 1);
+    return gh_name_intern(path);
 }
 
 /* The innermost Python call that lasts until then, with its stack and source; or NULL. */
@@ -174,7 +198,7 @@ static void link_passes(host_pass *pass, thread_state *thread, const gh_host_eve
     gh_name outer_name = parent ? parent->name : 0;
     if (event->is_of_nvtx ? !gh_forwards_is_backward(event->name, outer_name) : !event->forward_thread) {
         gh_forward forward = {event->op.sequence, op->row.inner.op_id, event->thread, op->source,
-                              op->backward_depth > 0};
+                              op->backward_depth > 0, op->module};
         pass->in->writer.out_of_memory |= !gh_forwards_add(&pass->forwards, thread->id.process, forward);
         thread->doings.forward_tick =
             op->backward_depth || op->is_backward ? thread->doings.forward_tick : pass->tick;
@@ -192,9 +216,17 @@ static void link_passes(host_pass *pass, thread_state *thread, const gh_host_eve
     linked->row.forward_id = forward->op_id;
     op->source = forward->source ? forward->source : op->source;
     op->is_backward = true;
+    op->module = forward->module;
+    op->has_forwards_module = forward->module != 0;
 }
 
-/* A backward operator, and all inside it, has the source line of its forward. */
+static const gh_signature *signature_of(const host_pass *pass, const gh_host_event *event)
+{
+    static const gh_signature none = {.flops = -1, .bytes = -1};
+    return event->signature ? &pass->in->events->signatures.items[event->signature - 1] : &none;
+}
+
+/* A backward operator, and all inside it, has the source line and the module of its forward. */
 static void describe_op(host_pass *pass, thread_state *thread, const gh_host_event *event, span *op)
 {
     const span *parent = innermost(thread);
@@ -203,8 +235,13 @@ static void describe_op(host_pass *pass, thread_state *thread, const gh_host_eve
     op->row.inner.stack_id = event->stack ? gh_stack_rows_add(&pass->in->writer.stacks, event->stack)
                              : caller     ? caller->stack_id
                                           : GH_NULL;
-    op->row.flops = event->op.flops;
-    op->row.bytes = event->op.bytes;
+    const gh_signature *signature = signature_of(pass, event);
+    op->row.flops = signature->flops >= 0 ? signature->flops : event->op.flops;
+    op->row.bytes = signature->bytes >= 0 ? signature->bytes : event->op.bytes;
+    if (caller && caller->module) {
+        op->module = caller->module;
+        op->has_forwards_module = false;
+    }
     op->source = event->source  ? event->source
                  : caller       ? caller->source
                  : event->stack ? source_of(event->stack)
@@ -292,7 +329,10 @@ static gh_status add_span(host_pass *pass, thread_state *thread, const gh_host_e
     const span *parent = innermost(thread);
     span begun = {.end_ns = known_end_ns,
                   .inner_flops = GH_NULL,
+                  .inner_bytes = GH_NULL,
                   .name = event->name,
+                  .module = parent ? parent->module : 0,
+                  .has_forwards_module = parent && parent->has_forwards_module,
                   .backward_depth = parent ? parent->backward_depth : 0,
                   .is_backward = parent && parent->is_backward};
     begun.until_ns = parent && parent->until_ns < end_ns ? parent->until_ns : end_ns;
@@ -303,11 +343,14 @@ static gh_status add_span(host_pass *pass, thread_state *thread, const gh_host_e
                   pass->in->peak_bytes == GH_NULL ? GH_NULL : pass->memory.live_bytes);
     if (site.kind == GH_SITE_OP) {
         describe_op(pass, thread, event, &begun);
-        site.shapes = event->shapes;
+        site.shapes = signature_of(pass, event)->shapes;
         site.source = begun.source;
+        site.module = begun.module;
+        site.is_backward = begun.has_forwards_module;
     } else {
         begun.source = parent ? parent->source : 0;
     }
+    site.details = signature_of(pass, event)->details;
     gh_span_set_site(&pass->in->writer, &begun.row, site);
     note_waiter(thread, event, &begun);
 
@@ -349,6 +392,7 @@ static gh_status add_call(host_pass *pass, thread_state *thread, const gh_host_e
     owner.stack_id = caller ? caller->stack_id : owner.stack_id;
     write_host_work(pass, thread, event, &owner, ++pass->last_call_id);
     GH_TRY(add_launcher(pass, thread, event, pass->last_call_id, owner));
+    GH_TRY(gh_importer_note_sync_call(pass->in, event, thread->id.process, pass->last_call_id));
     thread->last_correlation = event->correlation;
     thread->last_call = event->name;
     return GH_OK;
@@ -378,6 +422,7 @@ static gh_status add_event(host_pass *pass, const gh_host_event *event)
     if (event->kind == GH_HOST_FRAME) {
         advance(pass, thread, event->start_ns, event->start_ns);
         frame called = {.end_ns = event->end_ns == GH_NULL ? INT64_MAX : end_ns, .alone = event->stack};
+        called.module = module_path(thread, event->stack);
         in->writer.out_of_memory |=
             thread->frames.count < MAX_DEPTH && !GH_LIST_APPEND(thread->frames, called);
         return GH_OK;

@@ -16,7 +16,7 @@ gh_status gh_stage_each_row(sqlite3 *db, const char *sql,
     return status;
 }
 
-static int64_t integer_at(sqlite3_stmt *row, int column)
+int64_t gh_stage_integer(sqlite3_stmt *row, int column)
 {
     return sqlite3_column_type(row, column) == SQLITE_NULL ? GH_NULL : sqlite3_column_int64(row, column);
 }
@@ -31,7 +31,7 @@ static gh_status name_at(sqlite3_stmt *row, int column, gh_name *name)
 static gh_status time_at(sqlite3_stmt *row, int column, int64_t *time_ns)
 {
     int type = sqlite3_column_type(row, column);
-    *time_ns = integer_at(row, column);
+    *time_ns = gh_stage_integer(row, column);
     if (type != SQLITE_NULL &&
         (type != SQLITE_INTEGER || *time_ns < -GH_TIME_LIMIT_NS || *time_ns > GH_TIME_LIMIT_NS))
         return gh_fail(GH_ERR_FORMAT, "an event has the time '%.40s', which is no count of nanoseconds",
@@ -68,7 +68,8 @@ static gh_status take_torch_name(host_rows *rows, const char *text, const gh_tor
     if (!rows->has_shapes || gh_torch_name_is_operator(text, parts)) {
         event->kind = GH_HOST_OP;
         event->is_of_nvtx = true;
-        event->shapes = site.shapes;
+        if (site.shapes && !(event->signature = gh_staged_events_signature(rows->events, site.name, site.shapes, 0)))
+            return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the trace's shapes");
         event->op.flops = event->op.bytes = GH_NULL;
         event->op.sequence = gh_known_or_null(parts->sequence);
     }
@@ -83,7 +84,7 @@ static gh_status add_host_row(void *rows, sqlite3_stmt *row)
                                          GH_HOST_MARK,  GH_HOST_OVERHEAD, GH_HOST_NODE};
     gh_staged_events *events = ((host_rows *)rows)->events;
     gh_host_event event = {.kind = kinds[sqlite3_column_int(row, KIND)],
-                           .correlation = integer_at(row, CORRELATION)};
+                           .correlation = gh_stage_integer(row, CORRELATION)};
     gh_thread_id id = {.process = sqlite3_column_int(row, PROCESS),
                        .thread = sqlite3_column_int(row, THREAD)};
     GH_TRY(gh_staged_events_thread(events, id, &event.thread));
@@ -119,28 +120,30 @@ static gh_status add_device_row(void *events, sqlite3_stmt *row)
         SHARED,
         RANGES
     };
-    enum { BYTES = RANGES + 1, IS_KERNEL };
-    gh_device_event event = {.process = integer_at(row, PROCESS),
-                             .correlation = integer_at(row, CORRELATION),
-                             .device = integer_at(row, DEVICE),
-                             .stream = integer_at(row, STREAM),
-                             .graph_node = integer_at(row, NODE),
-                             .bytes = integer_at(row, BYTES),
+    enum { BYTES = RANGES + 1, IS_KERNEL, DETAILS };
+    gh_device_event event = {.process = gh_stage_integer(row, PROCESS),
+                             .correlation = gh_stage_integer(row, CORRELATION),
+                             .device = gh_stage_integer(row, DEVICE),
+                             .stream = gh_stage_integer(row, STREAM),
+                             .graph_node = gh_stage_integer(row, NODE),
+                             .bytes = gh_stage_integer(row, BYTES),
                              .flops = GH_NULL,
-                             .registers = integer_at(row, REGISTERS),
-                             .shared_bytes = integer_at(row, SHARED),
+                             .registers = gh_stage_integer(row, REGISTERS),
+                             .shared_bytes = gh_stage_integer(row, SHARED),
                              .is_kernel = sqlite3_column_int(row, IS_KERNEL)};
     GH_TRY(name_at(row, NAME, &event.name));
     GH_TRY(name_at(row, GRID, &event.grid));
     GH_TRY(name_at(row, BLOCK, &event.block));
+    GH_TRY(name_at(row, DETAILS, &event.details));
     GH_TRY(name_at(row, RANGES, &event.range_names));
     GH_TRY(time_at(row, START, &event.start_ns));
     GH_TRY(time_at(row, END, &event.end_ns));
     return gh_staged_events_add_device(events, &event);
 }
 
-gh_status gh_stage_load_tables(sqlite3 *db, gh_staged_events *events)
+gh_status gh_stage_load_tables(gh_reader *stage, gh_staged_events *events)
 {
+    sqlite3 *db = (sqlite3 *)stage;
     GH_TRY(gh_stage_each_row(db, gh_embedded_find("sql/stage_host_events.sql")->text, add_host_row,
                              &(host_rows){.db = db, .events = events}));
     return gh_stage_each_row(db, gh_embedded_find("sql/stage_device_events.sql")->text, add_device_row,

@@ -89,12 +89,13 @@ static gh_status note_whole_graphs(void *context, sqlite3_stmt *row)
 
 static gh_status write_all(gh_importer *in, sqlite3 *db)
 {
-    GH_TRY(gh_stage_load_tables(db, in->events));
+    GH_TRY(gh_importer_begin_syncs(in));
     GH_TRY(
         gh_stage_each_row(db, "SELECT 1 FROM facts WHERE key = 'graph_launch_count'", note_whole_graphs, in));
     GH_TRY(gh_sorter_create(in->events->folder, sizeof(gh_launcher), &in->launchers));
     GH_TRY(gh_importer_write_host(in));
     GH_TRY(gh_importer_write_device(in));
+    GH_TRY(gh_importer_write_syncs(in));
     in->writer.out_of_memory |= in->graphs->out_of_memory || in->backlog.out_of_memory;
     GH_TRY(gh_span_writer_status(&in->writer));
     GH_TRY(gh_stage_each_row(db, "SELECT kernel, name, value, unit FROM counters", add_counter, in));
@@ -121,6 +122,7 @@ gh_status gh_stage_write(gh_reader *stage, gh_staged_events *events, gh_graph_ca
     gh_run_file_skip_journal(in.writer.file);
     in.writer.stacks.file = in.writer.file;
     gh_status status = write_all(&in, in.stage);
+    sqlite3_finalize(in.add_sync_call);
     free(in.captures.items);
     gh_backlog_clear(&in.backlog);
     gh_sorter_destroy(in.launchers);

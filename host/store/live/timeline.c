@@ -152,6 +152,8 @@ static void end_span(gh_timeline *timeline, thread_stack *stack, gh_site_kind ki
     if (kind == GH_SITE_OP) {
         ended->row.flops = gh_known_or_null(event->cost.flops);
         ended->row.bytes = gh_known_or_null(event->cost.bytes);
+        if (event->name && event->cost.flops > 0)
+            gh_product_sums_add(&timeline->writer, ended->row.inner.site_id, event->name, event->cost.flops);
     }
     write_span(timeline, ended, event->time_ns, false);
     if (--stack->spans.count && ended->torch.is_merged)
@@ -313,7 +315,7 @@ static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const g
                          .bytes = gh_known_or_null(event->kernel.cost.bytes),
                          .start_ns = event->time_ns - timeline->origin_ns,
                          .end_ns = event->kernel.end_ns - timeline->origin_ns};
-    gh_device_work_write(timeline->writer.file, &launched_in, row, true);
+    gh_device_work_write(&timeline->writer, &launched_in, row, true, 0);
 }
 
 static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
@@ -427,6 +429,8 @@ gh_status gh_timeline_commit(void *context, int64_t now_ns)
     gh_timeline *timeline = context;
     if (timeline->capture.is_open)
         write_open_work(timeline, now_ns, NULL);
+    else
+        gh_product_sums_write(&timeline->writer);
     return gh_run_file_commit(timeline->writer.file);
 }
 

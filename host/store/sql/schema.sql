@@ -20,6 +20,19 @@ CREATE TABLE sites (
   name_id INTEGER REFERENCES names, shapes_id INTEGER REFERENCES names, source_id INTEGER REFERENCES names
 ) STRICT;
 
+-- What else a trace says of a site. `details` is lines of "KEY VALUE" (docs/reference/run-file.md). `module` is the
+-- path of the PyTorch modules around an operator or, if is_backward, around its forward operator.
+CREATE TABLE site_details (
+  site_id INTEGER PRIMARY KEY REFERENCES sites, details_id INTEGER REFERENCES names,
+  module_id INTEGER REFERENCES names, is_backward INTEGER
+) STRICT;
+
+-- The FLOPs of a site's own matrix products, by the type that they were computed in.
+CREATE TABLE product_sums (
+  site_id INTEGER NOT NULL REFERENCES sites, name_id INTEGER NOT NULL REFERENCES names, flops INTEGER NOT NULL,
+  PRIMARY KEY (site_id, name_id)
+) STRICT, WITHOUT ROWID;
+
 -- Call stacks. kind: 0 native, 1 Lua, 2 gap, 3 Python.
 -- Until a run ends, a native frame has only its module and address.
 -- module_name_id is the last part of the module's path.
@@ -81,6 +94,15 @@ CREATE TABLE api_call_events (
   id INTEGER PRIMARY KEY, op_id INTEGER REFERENCES op_events, range_id INTEGER REFERENCES range_events,
   site_id INTEGER REFERENCES sites, name_id INTEGER REFERENCES names,
   process INTEGER, thread INTEGER, start_ns INTEGER NOT NULL, end_ns INTEGER, stack_id INTEGER
+) STRICT;
+
+-- As site_details, for a kernel by its id, or for a transfer by its id negated.
+CREATE TABLE work_details (work_key INTEGER PRIMARY KEY, details_id INTEGER NOT NULL REFERENCES names) STRICT;
+
+-- What a synchronising call waited for, or made `stream` wait for: the event that the call record_call_id recorded on
+-- awaited_stream. A call that waits for a whole stream has only `stream`.
+CREATE TABLE sync_events (
+  api_call_id INTEGER PRIMARY KEY, stream INTEGER, awaited_stream INTEGER, record_call_id INTEGER
 ) STRICT;
 
 CREATE TABLE overhead_events (
@@ -181,6 +203,8 @@ FROM transfer_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
 CREATE VIEW api_calls AS
 SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns, e.stack_id
 FROM api_call_events AS e LEFT JOIN names AS name ON name.id = e.name_id;
+
+CREATE VIEW syncs AS SELECT api_call_id, stream, awaited_stream, record_call_id FROM sync_events;
 
 CREATE VIEW overheads AS
 SELECT e.id, e.op_id, e.range_id, name.text AS name, e.process, e.thread, e.start_ns, e.end_ns

@@ -23,7 +23,10 @@ CREATE TABLE kernels (
   process, correlation, name, device, stream, start_ns, end_ns, graph_node,
   grid, block, registers, shared_bytes, range_names
 );
-CREATE TABLE transfers (process, correlation, name, device, stream, start_ns, end_ns, graph_node, bytes);
+CREATE TABLE transfers (process, correlation, name, device, stream, start_ns, end_ns, graph_node, bytes, details);
+
+-- As the run file's sync_events, with calls named by their correlation ids. The process may be NULL.
+CREATE TABLE syncs (process, correlation, stream, awaited_stream, record_correlation);
 
 -- `kernel` is a row's position in `kernels`, from 1.
 CREATE TABLE counters (kernel, name, value, unit);
@@ -39,3 +42,4 @@ CREATE TABLE skipped (name, count);
 
 -- Filled while the run file is written.
 CREATE TABLE device_peaks (name, bytes);
+CREATE TABLE sync_calls (correlation, process, id, PRIMARY KEY (correlation, process, id)) WITHOUT ROWID;

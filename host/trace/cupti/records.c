@@ -185,6 +185,8 @@ static bool read_record(const CUpti_Activity *record, gh_activity *out)
         const CUpti_ActivityMemcpy5 *copy = (const void *)record;
         *out = (gh_activity){
             .kind = GH_ACTIVITY_TRANSFER, .name = copy_name(copy->copyKind), .amount = (int64_t)copy->bytes};
+        out->is_pageable = copy->srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
+                           copy->dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
         READ_GPU_FIELDS(copy, out);
         return true;
     }

@@ -32,4 +32,21 @@ function names.text(name)
   return ffi.string(C.gh_name_text(name))
 end
 
+local MODULE_MARK = "\29" -- GH_MODULE_MARK
+
+---The name for a module's range, which carries its class to the run file.
+---@param label string what is shown
+---@param class string
+---@return integer
+function names.of_module(label, class)
+  return names.intern(MODULE_MARK .. class .. MODULE_MARK .. label)
+end
+
+---A range's name as it is shown.
+---@param name integer
+---@return string
+function names.label(name)
+  return (names.text(name):gsub("^\29[^\29]*\29", ""))
+end
+
 return names

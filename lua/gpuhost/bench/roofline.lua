@@ -11,7 +11,7 @@ local timing = require("gpuhost.device.timing")
 local roofline = {}
 
 local TRIES, LONG_ENOUGH_MS, LARGEST_SIDE = 5, 15, 8192
-local LEAST_COPY_BYTES = 64 * 2 ^ 20
+local LEAST_COPY_BYTES, CACHED_REPEATS = 64 * 2 ^ 20, 20
 
 ---@param fn function
 ---@param ... any
@@ -29,13 +29,19 @@ local function shortest_ms(fn, ...)
 end
 
 ---Bytes a nanosecond, read and written, in the better of a copy and a change in place.
----@param device gpuhost.Device
+---@param size_bytes number of each of the two tensors
+---@param repeats integer
 ---@return number
-local function measure_bandwidth(device)
-  local count = math.max(4 * tonumber(device.info.cache_bytes), LEAST_COPY_BYTES) / 4
+local function measure_bandwidth(size_bytes, repeats)
+  local count = math.floor(size_bytes / 4)
   local from, to = create.ones({ count }), create.empty({ count })
-  local ms = math.min(shortest_ms(to.copy_, to, from), shortest_ms(to.neg_, to))
-  return 8 * count / (ms * 1e6)
+  local function repeated(method, ...)
+    for _ = 1, repeats do
+      method(to, ...)
+    end
+  end
+  local ms = math.min(shortest_ms(repeated, to.copy_, from), shortest_ms(repeated, to.neg_))
+  return 8 * count * repeats / (ms * 1e6)
 end
 
 ---FLOPs a nanosecond, in the best of ever larger square products. Their values are not random, which would move the
@@ -81,21 +87,33 @@ local function append_to_cache(key, rate)
   end
 end
 
+---@param device gpuhost.Device
+---@param what "bytes"|"cached bytes"|gpuhost.Dtype
+---@return number
+local function measure(device, what)
+  local cache_bytes = tonumber(device.info.cache_bytes) --[[@as number]]
+  if what == "bytes" then
+    return measure_bandwidth(math.max(4 * cache_bytes, LEAST_COPY_BYTES), 1)
+  end
+  return what == "cached bytes" and measure_bandwidth(cache_bytes / 8, CACHED_REPEATS) or measure_products(what --[[@as gpuhost.Dtype]])
+end
+
+local LABELS = { bytes = "bandwidth", ["cached bytes"] = "bandwidth of the cache" }
+
 ---A peak in GB/s or GFLOP/s; nil if the device has no room to measure it.
 ---@param device gpuhost.Device
----@param what "bytes"|gpuhost.Dtype
+---@param what "bytes"|"cached bytes"|gpuhost.Dtype
+---@param how? "quietly"|"only if known"
 ---@return number?
-function roofline.peak(device, what)
+function roofline.peak(device, what, how)
   local info = device.info
-  local label = what == "bytes" and "bandwidth"
-    or (what == "f32" and device.modes.tf32 and "TF32" or what) .. " products"
+  local label = LABELS[what] or (what == "f32" and device.modes.tf32 and "TF32" or what) .. " products"
   local key = table.concat({ label, ffi.string(info.model), ffi.string(info.details), info.threads }, "; ")
   known = known or read_cache()
-  if known[key] == nil then
-    log.info("measuring the peak %s of %s", label, device.name)
+  if known[key] == nil and how ~= "only if known" then
+    (how and log.debug or log.info)("measuring the peak %s of %s", label, device.name)
     local contention = timing.contention()
-    local measure = what == "bytes" and measure_bandwidth or measure_products
-    local ok, rate = pcall(devices.with_default, device.name, scope.run, measure, what == "bytes" and device or what)
+    local ok, rate = pcall(devices.with_default, device.name, scope.run, measure, device, what)
     known[key] = ok and rate
     -- A peak that is measured on a busy machine is too low to keep.
     if ok and (device.name ~= "cpu" or (contention() or 0) < timing.CONTENDED_SHARE) then

@@ -15,6 +15,7 @@ commands.LIST = {
   { name = "record", arguments = "-- COMMAND...", summary = "trace a program that knows nothing of gpuhost" },
   { name = "window", arguments = "open|close", summary = "start or stop a paused record, as on a running server" },
   { name = "report", arguments = "[FILE...]", summary = "tables from a run or a trace; by default, the latest run" },
+  { name = "predict", arguments = "[FILE...]", summary = "how long a trace would take with some work made faster" },
   { name = "diff", arguments = "A B", summary = "what changed, and is it more than noise; files, or folders of runs" },
   { name = "rerun", arguments = "FILE [options]", summary = "run the script stored in a run file again, and compare" },
   { name = "export", arguments = "FILE -o OUT", summary = "write a run or a trace for another viewer" },
@@ -36,7 +37,8 @@ function commands.find(name)
   return (name == "run" or name == "repl") and require("gpuhost.cli.run")[name]
     or name == "record" and require("gpuhost.cli.record")
     or name == "window" and require("gpuhost.cli.record.window").command
-    or name == "diff" and require("gpuhost.cli.diff")
+    or name == "predict" and require("gpuhost.cli.predict").command
+    or name == "diff" and require("gpuhost.cli.diff").command
     or name == "rerun" and require("gpuhost.cli.rerun")
     or name == "export" and require("gpuhost.cli.export")
     or name == "doctor" and require("gpuhost.cli.doctor")

@@ -9,6 +9,7 @@ local option = require("gpuhost.base.option")
 local output = require("gpuhost.base.output")
 local parser = require("gpuhost.cli.parser")
 local render = require("gpuhost.diff.render")
+local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
 local EXIT_CODES = { pass = 0, regression = 3, inconclusive = 4, incomparable = 4 }
@@ -87,7 +88,14 @@ local function diff_options(values)
   }
 end
 
-return command.new(GRAMMAR, function(values, paths)
+local cli_diff = {}
+
+-- Those of the REPL's :diff.
+cli_diff.REPL_OPTIONS = tables.filter(GRAMMAR.groups[1].options, function(declared)
+  return tables.contains({ "by", "match", "top", "format" }, declared.key)
+end)
+
+cli_diff.command = command.new(GRAMMAR, function(values, paths)
   if #paths ~= 2 then
     errors.usage("diff takes two files or folders, got %s", text.counted(#paths, "argument"))
   end
@@ -101,3 +109,5 @@ return command.new(GRAMMAR, function(values, paths)
   end
   return exit_code
 end)
+
+return cli_diff

@@ -1,6 +1,7 @@
 -- The options that several commands share, in the groups that the help shows.
 local option = require("gpuhost.base.option")
 local groupings = require("gpuhost.report.by")
+local peaks = require("gpuhost.device.peaks")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
 local run_options = require("gpuhost.session.run_options")
@@ -16,6 +17,10 @@ host_options.capture = declare(
   { default = {}, help = "a trace, or a folder, with the captures of the graphs that are replayed; may be repeated" },
   { placeholder = "FILE", keeps_commas = true }
 )
+host_options.gpu = declare("gpu", {
+  choices = peaks.NAMES,
+  help = "the GPU whose limits give the floors (default: the trace's own); a dry run is of this GPU",
+}, { placeholder = "NAME", normalize = string.lower })
 host_options.log_level = run_options.BY_KEY.log_level
 
 ---@type gpuhost.OptionGroup
@@ -32,6 +37,7 @@ host_options.report = {
       choices = { "auto", "thread", "process" },
       help = "whose launches a range is given: its thread's and those it waits for, its thread's, or its process's",
     }),
+    host_options.gpu,
     host_options.format,
   },
 }
@@ -47,6 +53,7 @@ function host_options.report_options(values)
     ["in"] = values["in"],
     match = values.match,
     attribute = values.attribute,
+    gpu = values.gpu,
   })
 end
 

@@ -2,6 +2,7 @@
 local command = require("gpuhost.cli.command")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local groupings = require("gpuhost.report.by")
 local host_options = require("gpuhost.cli.host_options")
 local import = require("gpuhost.import")
 local job = require("gpuhost.report.job")
@@ -78,6 +79,24 @@ local function kept_runs()
   return runs
 end
 
+---The files that some paths name, which may be folders; with none, those of the latest run or job.
+---@param paths string[]
+---@return string[]
+function inspect.named_or_latest(paths)
+  if #paths == 0 then
+    local latest = table.remove(kept_runs())
+    if not latest then
+      errors.raise("there is no run in '%s' yet; name a file, or start with gpuhost run", recording.default_folder())
+    end
+    paths = { latest.job_folder or latest.file }
+  end
+  local expanded = {}
+  for _, path in ipairs(paths) do
+    expanded = tables.join(expanded, side.run_paths(path))
+  end
+  return expanded
+end
+
 ---Prints one report if the files are ranks of one job, and otherwise one for each.
 ---@param paths string[]
 ---@param options gpuhost.ReportOptions
@@ -94,20 +113,35 @@ local function report_on(paths, options, format, capture)
       printed = printed + 1
     end
   end
+  -- The files that have a rank are held until it is known whether they are of one job.
+  local ranks = options.by and groupings.get(options.by).job_rows and {} or nil
+  local function alone()
+    local reports = ranks and tables.map(ranks, function(rank)
+      return report.build(rank.file.whole or rank.file, options)
+    end) or held
+    held, ranks = {}, nil
+    return reports
+  end
   for _, path in ipairs(paths) do
     local file = import.open(path, capture)
-    local may_be_job = #paths > 1 and printed == 0 and file:facts().rank ~= nil
-    held[#held + 1] = report.build(file, may_be_job and job.options_for_ranks(options) or options, may_be_job)
-    file:close()
-    if not may_be_job then
-      print_each(held)
-      held = {}
+    if #paths > 1 and printed == 0 and file:facts().rank ~= nil then
+      local wanted = { findings = true, rank_row = true, rows = not ranks }
+      local built, rank = report.build_parts(file, job.options_for_ranks(options), wanted)
+      held[#held + 1] = built
+      if ranks then
+        ranks[#ranks + 1] = rank
+      else
+        file:close()
+      end
+    else
+      print_each(tables.join(alone(), { report.build(file, options) }))
+      file:close()
     end
   end
   if job.is_one(held) then
-    return output.write(job.render(job.build(held, options), format))
+    return output.write(job.render(job.build(held, options, ranks), format))
   end
-  print_each(held)
+  print_each(alone())
 end
 
 inspect.report = define(
@@ -117,18 +151,7 @@ inspect.report = define(
   tables.join(host_options.report.options, { host_options.capture }),
   function(values, paths)
     local options = host_options.report_options(values)
-    if #paths == 0 then
-      local latest = table.remove(kept_runs())
-      if not latest then
-        errors.raise("there is no run in '%s' yet; name a file, or start with gpuhost run", recording.default_folder())
-      end
-      paths = { latest.job_folder or latest.file }
-    end
-    local expanded = {}
-    for _, path in ipairs(paths) do
-      expanded = tables.join(expanded, side.run_paths(path))
-    end
-    report_on(expanded, options, values.format, values.capture)
+    report_on(inspect.named_or_latest(paths), options, values.format, values.capture)
   end
 )
 
@@ -159,7 +182,7 @@ inspect.import = define(
 inspect.sql = define(
   "gpuhost sql FILE QUERY [options]",
   "Run one read-only SQL statement on a run file or another tool's trace. The views are run, sources, captures, "
-    .. "ranges, ops, kernels, transfers, api_calls, overheads, allocations, marks, metrics, benchmarks, samples and "
+    .. "ranges, ops, kernels, transfers, api_calls, syncs, overheads, allocations, marks, metrics, benchmarks, samples and "
     .. "counters.",
   { host_options.format, host_options.capture },
   function(values, positional)

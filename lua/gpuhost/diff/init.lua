@@ -3,6 +3,7 @@ local basis = require("gpuhost.diff.basis")
 local conditions = require("gpuhost.diff.conditions")
 local groupings = require("gpuhost.report.by")
 local jobs = require("gpuhost.diff.jobs")
+local lines = require("gpuhost.diff.lines")
 local metrics = require("gpuhost.diff.metrics")
 local readings = require("gpuhost.diff.readings")
 local renamed = require("gpuhost.diff.renamed")
@@ -11,7 +12,7 @@ local side = require("gpuhost.diff.side")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
-local diff = { GROUPINGS = { "bench", "op", "shape", "kernel", "range", "metric" } }
+local diff = { GROUPINGS = { "bench", "op", "shape", "kind", "kernel", "range", "module", "line", "memory", "metric" } }
 
 -- A trace's row is large if it has this share of the longest one's time.
 local LARGE_SHARE = 0.25
@@ -21,6 +22,7 @@ local LARGE_SHARE = 0.25
 ---@field metrics string[]? only these
 ---@field better "lower"|"higher"? for metrics; by default, what the name suggests
 ---@field in string?
+---@field range_of_side table<"A"|"B", string>? in place of `in`: two parts of the run in progress
 ---@field attribute gpuhost.Attribution
 ---@field capture string[]? as in gpuhost.ImportOptions, for the traces of both sides
 ---@field match string?
@@ -142,7 +144,7 @@ local function check_coverage(built, matches)
       table.insert(built.problems, ("no run has the metric '%s'%s"):format(name, text.suggestion(name, names)))
     end
   end
-  for _, row in ipairs(built.rows) do
+  for _, row in ipairs(tables.join(built.rows, { built.grouping.diff.is_of_sizes and built.total })) do
     has_shared_row = has_shared_row or row.ratio ~= nil or row.doubt ~= nil
   end
   if not has_shared_row then
@@ -181,6 +183,7 @@ end
 ---@return fun(run: gpuhost.SideRun): gpuhost.Reading[][]
 local function trace_reader(built)
   renamed.match(built.a.files, built.b.files)
+  lines.match(built.a.files, built.b.files)
   local chosen, read = basis.choose(built.a, built.b, built.grouping)
   built.basis = chosen
   built.lacks_events = tables.find(tables.join(built.a.files, built.b.files), function(file)
@@ -237,7 +240,8 @@ function diff.build(a_path, b_path, options)
   options = tables.merge(options, { by = by })
   local built = { a = a, b = b, options = options, basis = {}, rows = {}, failing = {}, undecided = {} }
   built.grouping = groupings.get(by)
-  local is_traced = not built.grouping.is_untraced
+  local is_of_sizes = built.grouping.diff.is_of_sizes
+  local is_traced = not built.grouping.is_untraced and not is_of_sizes
   note_conditions(built)
   readings.align_metrics(tables.join(a.files, b.files))
   local matches = match_readings(built, is_traced and trace_reader(built) or read_cases)
@@ -260,7 +264,7 @@ function diff.build(a_path, b_path, options)
       end
     end
   end
-  sort_by_change(is_traced and built.rows or {})
+  sort_by_change((is_traced or is_of_sizes) and built.rows or {})
   check_coverage(built, matches)
   built.outcome = options.limit and outcome_of(built)
   return built

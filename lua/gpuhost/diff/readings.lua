@@ -106,6 +106,28 @@ function readings.of_metrics(file, facts)
   return list
 end
 
+---What was live at the peak, by the operator and range that made it, and then the peak.
+---@param file gpuhost.RunFile
+---@param _ table<string, any>
+---@param options gpuhost.DiffOptions
+---@return gpuhost.Reading[]
+function readings.of_memory(file, _, options)
+  local list, by_key, peak_bytes = {}, {}, 0
+  for _, row in ipairs(report.build_parts(file, { by = "memory", ["in"] = options["in"] }, {}).rows) do
+    local case = row.range and row.range:gsub("%d+", "*")
+    local key = row.name .. "\0" .. (case or "")
+    if not by_key[key] then
+      by_key[key] = { key = key, name = row.name, case = case, calls = 0, estimate = { value = 0 } }
+      list[#list + 1] = by_key[key]
+    end
+    local reading = by_key[key]
+    reading.estimate.value, reading.calls = reading.estimate.value + row.live_bytes, reading.calls + (row.allocation_count or 0)
+    peak_bytes = peak_bytes + row.live_bytes
+  end
+  list[#list + 1] = list[1] and { key = "", name = "(peak)", is_total = true, estimate = { value = peak_bytes } }
+  return list
+end
+
 ---A loss after 8 steps says nothing of one after 4. Where the runs' values of a metric end at different steps, each
 ---takes its value at the last step that all have; if there is none, the row says so.
 ---@param all gpuhost.Reading[] of one metric

@@ -16,6 +16,8 @@ local KEYS = tables.words(
 )
 local MEMBERS = tables.words("a b by per limit outcome differences problems warnings counts total elapsed rows")
 local VERDICTS = { "slower", "faster", "same", "inconclusive", "new", "gone", "failed" }
+local SIZE_VERDICTS = { "larger", "smaller", "same", "new", "gone" }
+local FORMATS = { ns = text.duration, bytes = text.bytes }
 local DEFAULT_TRACE_ROWS = 15
 local MAX_PROBLEMS = 10
 
@@ -31,7 +33,7 @@ end
 ---@return fun(row: table): string?
 local function figure(key)
   return function(row)
-    return row[key] and (row.unit and text.duration or text.number)(row[key])
+    return row[key] and (FORMATS[row.unit] or text.number)(row[key])
   end
 end
 
@@ -74,7 +76,7 @@ local function columns_for(built, rows)
     {
       title = "Interval",
       cell = function(row)
-        return row.ratio and times(row.ratio_low) .. "-" .. times(row.ratio_high)
+        return row.ratio and row.unit ~= "bytes" and times(row.ratio_low) .. "-" .. times(row.ratio_high) or nil
       end,
     },
     {
@@ -87,11 +89,11 @@ local function columns_for(built, rows)
       end,
     },
     {
-      title = built.basis.per == "step" and "Calls/step" or "Calls",
+      title = grouping.diff.is_of_sizes and "Allocations" or built.basis.per == "step" and "Calls/step" or "Calls",
       expendable = 1,
       cell = function(row)
         local a, b = text.number(row.a_calls or 0), text.number(row.b_calls or 0)
-        return not grouping.is_untraced and row ~= built.elapsed and (a == b and a or a .. " to " .. b) or nil
+        return not grouping.is_untraced and row ~= built.elapsed and (a ~= "0" or b ~= "0") and (a == b and a or a .. " to " .. b) or nil
       end,
     },
     { title = "Better", is_text = true, expendable = 1, cell = field(grouping.shows_metrics and "better" or "") },
@@ -115,10 +117,16 @@ local function visible_rows(built, top)
 end
 
 ---@param built gpuhost.Diff
+---@return string[]
+local function verdicts_of(built)
+  return built.grouping.diff.is_of_sizes and SIZE_VERDICTS or VERDICTS
+end
+
+---@param built gpuhost.Diff
 ---@return table<string, integer>
 local function count_verdicts(built)
   local counts = {}
-  for _, verdict in ipairs(VERDICTS) do
+  for _, verdict in ipairs(verdicts_of(built)) do
     counts[verdict] = 0
   end
   for _, row in ipairs(built.rows) do
@@ -166,7 +174,7 @@ end
 ---@return string[]
 local function side_phrases(built, side)
   local facts, ranks = side.files[1].facts, rank_count(side)
-  local phrases = { side.path, #side.runs > 1 and ("best of %d runs"):format(#side.runs) or "1 run" }
+  local phrases = { facts.range or side.path, #side.runs > 1 and ("best of %d runs"):format(#side.runs) or "1 run" }
   if ranks > 1 then
     local of_more = (facts.world_size or 0) > ranks and (" (the job has %d)"):format(facts.world_size) or ""
     phrases[#phrases + 1] = ("slowest of %d ranks%s"):format(ranks, of_more)
@@ -221,7 +229,7 @@ end
 ---@return gpuhost.Note[]
 local function footing(built, cut)
   local counts, phrases = count_verdicts(built), {}
-  for _, verdict in ipairs(VERDICTS) do
+  for _, verdict in ipairs(verdicts_of(built)) do
     phrases[#phrases + 1] = counts[verdict] > 0 and text.number(counts[verdict]) .. " " .. verdict or nil
   end
   phrases[#phrases + 1] = cut > 0 and ("%s not shown (--top 0 shows all)"):format(text.number(cut)) or nil
@@ -268,7 +276,7 @@ local function as_json(built, rows)
     end),
     problems = built.problems,
     warnings = built.warnings,
-    counts = json.object(count_verdicts(built), VERDICTS),
+    counts = json.object(count_verdicts(built), verdicts_of(built)),
     total = built.total and row_json(built.total),
     elapsed = built.elapsed and row_json(built.elapsed),
     rows = tables.map(rows, row_json),

@@ -177,6 +177,24 @@ local function check_clocks(built, match, row)
   end
 end
 
+---Sizes have no noise. Only the peak decides a gate, since memory may just have moved between rows.
+---@param built gpuhost.Diff
+---@param match gpuhost.Match
+---@param row table
+---@return table row
+local function of_sizes(built, match, row)
+  local a, b, limit = pluck(match.A, "estimate"), pluck(match.B, "estimate"), built.options.limit
+  row.unit, row.a_runs, row.b_runs = "bytes", #a, #b
+  row.a, row.b = a[1] and statistics.best(a, false).value, b[1] and statistics.best(b, false).value
+  row.verdict = not row.a and "new" or not row.b and "gone" or row.b > row.a and "larger" or row.b < row.a and "smaller" or "same"
+  row.ratio = row.a and row.b and row.a > 0 and row.b / row.a or nil
+  row.ratio_low, row.ratio_high = row.ratio, row.ratio
+  if limit and row.ratio and (match.first.is_total or built.options.match) then
+    row.gate = row.ratio > 1 + limit and "regression" or "pass"
+  end
+  return row
+end
+
 ---@param built gpuhost.Diff
 ---@param match gpuhost.Match
 ---@param role gpuhost.RowRole
@@ -186,6 +204,9 @@ function rows.make(built, match, role)
   local row = { case = first.case, params = first.params, variant = first.variant, better = "lower", unit = "ns" }
   row.name = first.name .. (match.copy > 1 and " #" .. match.copy or "")
   row.a_calls, row.b_calls = pluck(match.A, "calls")[1], pluck(match.B, "calls")[1]
+  if built.grouping.diff.is_of_sizes then
+    return of_sizes(built, match, row)
+  end
   local figure = "estimate"
   if built.grouping.is_untraced then
     check_case(built, match, row)

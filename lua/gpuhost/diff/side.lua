@@ -18,7 +18,7 @@ local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep", "ncu-rep
 local MOST_FOLDER_LEVELS = 3
 -- Without --by, the first of these that fits is taken.
 local DEFAULTS = { "bench", "op", "kernel", "range", "metric" }
-local READERS = { bench = readings.of_benchmarks, metric = readings.of_metrics }
+local READERS = { bench = readings.of_benchmarks, metric = readings.of_metrics, memory = readings.of_memory }
 
 ---@class gpuhost.SideFile
 ---@field facts table<string, any>
@@ -95,10 +95,16 @@ end
 
 ---@param path string
 ---@param options gpuhost.DiffOptions
+---@param label "A"|"B"
 ---@return gpuhost.SideFile
-local function read_file(path, options)
+local function read_file(path, options, label)
+  local range = options.range_of_side and options.range_of_side[label]
+  options = tables.merge(options, { ["in"] = range })
   local file = import.open(path, options.capture)
   local read = { facts = file:facts(), sources = {}, has = {}, readings = {}, traces = {} }
+  if range then -- The run goes on, but this part of it is over.
+    read.facts.status, read.facts.range = "finished", range
+  end
   for _, source in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, text FROM sources"))) do
     read.sources[source.role == "script" and "" or files.name_of(source.path or "?")] = source.text
   end
@@ -107,7 +113,7 @@ local function read_file(path, options)
   end
   read.by = grouping_for({ read }, options)
   if READERS[read.by] then
-    read.readings = READERS[read.by](file, read.facts)
+    read.readings = READERS[read.by](file, read.facts, options)
   else
     read.traces = traces.of(file, read.facts, tables.merge(options, { by = read.by }))
   end
@@ -128,14 +134,14 @@ function side.read_both(a_path, b_path, options)
   local paths = { [a] = side.run_paths(a_path, MOST_FOLDER_LEVELS), [b] = side.run_paths(b_path, MOST_FOLDER_LEVELS) }
   for _, of in ipairs({ a, b }) do
     of.files = tables.map(paths[of], function(path)
-      return read_file(path, options)
+      return read_file(path, options, of.label)
     end)
   end
   local by = grouping_for(tables.join(a.files, b.files), options)
   for _, of in ipairs({ a, b }) do
     for i, file in ipairs(of.files) do
       if file.by ~= by then
-        of.files[i] = read_file(paths[of][i], tables.merge(options, { by = by }))
+        of.files[i] = read_file(paths[of][i], tables.merge(options, { by = by }), of.label)
       end
     end
     of.runs = jobs.group(of.files)

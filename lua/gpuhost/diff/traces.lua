@@ -16,6 +16,7 @@ local traces = {}
 ---@field key string equal for the same thing in two runs
 ---@field name string
 ---@field case string? shapes
+---@field text string? of a line
 ---@field calls number
 ---@field device_ns number
 ---@field host_ns number
@@ -82,19 +83,21 @@ end
 ---@return gpuhost.Sums
 ---@return integer missing_events
 local function add_up(file, options, is_of_steps)
-  local built = report.build(file, { by = options.by, ["in"] = options["in"], attribute = options.attribute })
+  local built = report.build_parts(file, { by = options.by, ["in"] = options["in"], attribute = options.attribute }, {})
   local totals, grouping, sums = built.totals, built.grouping, no_sums()
-  local part = grouping.shows_ranges and "total" or "self"
+  local part = (grouping.shows_ranges or grouping.is_tree) and "total" or "self"
   sums.wall_ns, sums.kernel_ns = totals.wall_ns or 0, totals.kernel_ns or 0
   sums.elapsed = elapsed.of(built, is_of_steps or options["in"] ~= nil or not built.run.tool.unrecorded.capture_bounds)
   for _, row in ipairs(built.rows) do
     if not step_names.number_in(row.name) then
-      local name = grouping.shows_ranges and without_steps(row.path) or row.name
+      local name = grouping.shows_ranges and without_steps(row.path) or grouping.is_tree and row.path or row.name
+      name = options.range_of_side and name:gsub("^profile %d+", "profile") or name
       local case = row[grouping.diff.case]
       add(sums, {
         key = name .. "\0" .. (case or ""),
         name = name,
         case = case,
+        text = row.text,
         calls = row.calls or 0,
         device_ns = row[part .. "_device_ns"] or 0,
         host_ns = row[part .. "_host_ns"] or 0,

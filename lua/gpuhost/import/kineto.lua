@@ -43,11 +43,30 @@ local function damage_of(summary)
   return phrases[1] and table.concat(phrases, " and ")
 end
 
+---ROCm's events number GPUs otherwise than its list of them does, which matters only if they differ.
+---@param summary any
+---@return integer? id of one of the listed GPUs, if all are of one model
+local function only_model(summary)
+  local found
+  for id = 0, C.GH_KINETO_MAX_DEVICES - 1 do
+    local model = summary.device_models[id]
+    if found and model ~= 0 and model ~= summary.device_models[found] then
+      return nil
+    end
+    found = found or model ~= 0 and id or nil
+  end
+  return found
+end
+
 ---@param staged gpuhost.Stage
 ---@param summary any
 local function add_facts(staged, summary)
   staged:set_devices(function(id)
-    return id < C.GH_KINETO_MAX_DEVICES and text_of(summary.device_models[id]) or nil
+    id = id and id >= 0 and id < C.GH_KINETO_MAX_DEVICES and summary.device_models[id] ~= 0 and id or only_model(summary)
+    local function positive(numbers)
+      return numbers[id] > 0 and tonumber(numbers[id]) or nil
+    end
+    return id and { model = text_of(summary.device_models[id]), sms = positive(summary.device_sms), memory_bytes = positive(summary.device_memory_bytes) }
   end, text_of(summary.gpu_kind))
   local epoch_ns = summary.start_epoch_ns >= 0 and summary.start_epoch_ns or nil
   staged:set_facts({

@@ -166,7 +166,7 @@ function ncu_launches.add(job, each_launch)
     untimed_reason = not is_timed and "ncu was not asked for gpu__time_duration.sum" or nil,
   })
   job.stage:set_devices(function(device)
-    return models[device or false]
+    return { model = models[device or false] }
   end)
 end
 

@@ -18,7 +18,7 @@ function nsys_sqlite.recognises(head)
 end
 
 local KERNEL, RUNTIME = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME"
-local NODES = "CUDA_GRAPH_NODE_EVENTS"
+local NODES, EVENTS = "CUDA_GRAPH_NODE_EVENTS", "CUPTI_ACTIVITY_KIND_CUDA_EVENT"
 
 -- One of these makes a database an export, together with StringIds.
 local SIGNS =
@@ -55,6 +55,12 @@ local COPY_NAME = [[CASE {copyKind}
   WHEN 10 THEN 'Memcpy PtoP' WHEN 11 THEN 'Unified HtoD' WHEN 12 THEN 'Unified DtoH' WHEN 13 THEN 'Unified DtoD'
   ELSE 'Memcpy' END]]
 
+local COPY_DETAILS = "iif({copyKind} IN (1, 2) AND 0 IN ({srcKind}, {dstKind}), 'memory pageable', NULL)"
+
+-- A column of the last record of the event that a call waits for.
+local RECORDED = ([[(SELECT %%s FROM event_records
+  WHERE process = %s AND event = {eventId} AND correlation < {correlationId} ORDER BY correlation DESC)]]):format(PROCESS)
+
 -- For each table of the stage: the source's tables that feed it, with the columns and the condition.
 ---@type table<string, [string, string[], string?][]>
 local FEEDS = {
@@ -85,9 +91,10 @@ local FEEDS = {
     },
   },
   transfers = {
-    { "CUPTI_ACTIVITY_KIND_MEMCPY", { LAUNCH, COPY_NAME, PLACE, "{bytes}" } },
-    { "CUPTI_ACTIVITY_KIND_MEMSET", { LAUNCH, "'Memset'", PLACE, "{bytes}" } },
+    { "CUPTI_ACTIVITY_KIND_MEMCPY", { LAUNCH, COPY_NAME, PLACE, "{bytes}", COPY_DETAILS } },
+    { "CUPTI_ACTIVITY_KIND_MEMSET", { LAUNCH, "'Memset'", PLACE, "{bytes}, NULL" } },
   },
+  syncs = { { "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", { LAUNCH, "nullif({streamId}, 0xFFFFFFFF)", RECORDED:format("stream"), RECORDED:format("correlation") } } },
 }
 
 ---@alias gpuhost.SourceTables table<string, table<string, true>> the columns of each table
@@ -124,12 +131,15 @@ local function create_views(staged, found)
   staged:execute([[
     CREATE TABLE unversioned (id INTEGER PRIMARY KEY, name);
     CREATE TABLE domains (process INTEGER, id INTEGER, name, PRIMARY KEY (process, id)) WITHOUT ROWID;
+    CREATE TABLE event_records (process INTEGER, event INTEGER, correlation INTEGER, stream,
+                                PRIMARY KEY (process, event, correlation)) WITHOUT ROWID;
     CREATE TABLE visible_gpus (process INTEGER, cuda INTEGER, gpu, PRIMARY KEY (process, cuda)) WITHOUT ROWID]])
   staged:execute(UNVERSIONED)
   local domain =
     { "(e.globalTid >> 24) & 0xFFFFFF, {domainId}", ("coalesce({text}, %s)"):format(string_of("{textId}")) }
   for name, sql in pairs({
     domains = select_from(found, "NVTX_EVENTS", domain, "e.eventType = 75"),
+    event_records = select_from(found, EVENTS, { PROCESS, "{eventId}, {correlationId}, {streamId}" }),
     visible_gpus = select_from(found, "TARGET_INFO_CUDA_DEVICE", { "{pid}, {cudaId}, {gpuId}" }),
   }) do
     staged:execute(("INSERT OR IGNORE INTO %s %s"):format(name, sql))
@@ -162,10 +172,10 @@ local function add_facts(staged, found)
   staged:set_facts(rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", graphs)[1] or {})
 
   -- Adapters without SMs are no CUDA devices, though they claim to be the first.
-  local gpu = { "coalesce({id}, {deviceId}) AS id, {cuDevice} AS cuda, CAST({name} AS TEXT) AS name" }
+  local gpu = { "coalesce({id}, {deviceId}) AS id, {cuDevice} AS cuda, CAST({name} AS TEXT) AS model", "{smCount} AS sms, {totalMemory} AS memory_bytes" }
   local by_id, by_cuda = {}, {}
   for _, row in ipairs(rows("TARGET_INFO_GPU", gpu, "{smCount} IS NOT 0")) do
-    by_id[row.id or false], by_cuda[row.cuda or false] = row.name, row.name
+    by_id[row.id or false], by_cuda[row.cuda or false] = row, row
   end
   staged:set_devices(function(device)
     return not found.TARGET_INFO_CUDA_DEVICE and by_cuda[device] or by_id[device]
@@ -196,7 +206,7 @@ end
 ---@param staged gpuhost.Stage
 ---@param found gpuhost.SourceTables
 local function count_skipped(staged, found)
-  local is_read = { [NODES] = true, DIAGNOSTIC_EVENT = true }
+  local is_read = { [NODES] = true, [EVENTS] = true, DIAGNOSTIC_EVENT = true }
   for _, feeds in pairs(FEEDS) do
     for _, feed in ipairs(feeds) do
       is_read[feed[1]] = true

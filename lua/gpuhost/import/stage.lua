@@ -1,8 +1,10 @@
 -- Where a reader puts what it finds: the tables of host/store/sql/stage.sql.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
+local costs = require("gpuhost.costs")
 local errors = require("gpuhost.base.errors")
 local json = require("gpuhost.base.json")
+local names = require("gpuhost.base.names")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
@@ -91,21 +93,23 @@ local function gpu_names(gpus, kind)
   end)
 end
 
----Sets `device`, `device_model` and `device_names` from the GPUs that did any work.
----@param model_of fun(device: integer): string? given a GPU's number in its own trace
+---Sets `device` and the facts that begin so, from the GPUs that did any work.
+---@param describe fun(device: integer): { model: string?, sms: number?, memory_bytes: number? }? given a GPU's number in its own trace
 ---@param kind string? "cuda" by default
-function Stage:set_devices(model_of, kind)
+function Stage:set_devices(describe, kind)
   local gpus = self:query([[SELECT device, own_device, merged FROM gpus UNION ALL
     SELECT device, NULL, NULL FROM (SELECT DISTINCT device FROM kernels UNION ALL SELECT DISTINCT device FROM transfers)
     GROUP BY device ORDER BY 1]])
-  local names, models, unusual = gpu_names(gpus, kind or "cuda"), {}, {}
+  local shown, models, unusual, first = gpu_names(gpus, kind or "cuda"), {}, {}, nil
   for i, gpu in ipairs(gpus) do
-    local model, number = model_of(gpu.own_device or gpu.device), tostring(gpu.device)
-    models[#models + 1] = not tables.contains(models, model) and model or nil
-    unusual[number] = gpu.device and names[i] ~= "cuda:" .. number and names[i] or nil
+    local about, number = describe(gpu.own_device or gpu.device) or {}, tostring(gpu.device)
+    first, models[#models + 1] = first or about, not tables.contains(models, about.model) and about.model or nil
+    unusual[number] = gpu.device and shown[i] ~= "cuda:" .. number and shown[i] or nil
   end
   self:set_facts({
-    device = names[1] and table.concat(names, ", "),
+    device = shown[1] and table.concat(shown, ", "),
+    device_sms = #models == 1 and first.sms or nil,
+    device_memory_bytes = #models == 1 and first.memory_bytes or nil,
     device_model = models[1] and table.concat(models, ", "),
     device_names = next(unusual) and json.encode(json.object(unusual)),
   })
@@ -114,25 +118,45 @@ end
 ---Sets `skipped` and `process_names`. A process of a merged trace goes by that trace's label, if it is its only one.
 ---@private
 function Stage:set_labels()
-  local skipped, names = {}, {}
+  local skipped, labels = {}, {}
   for _, row in ipairs(self:query("SELECT name, count FROM skipped WHERE count > 0")) do
     skipped[text.valid_utf8(row.name)] = row.count
   end
   local sql = [[SELECT CAST(process AS TEXT) AS process,
     iif(count(*) OVER (PARTITION BY merged) = 1, coalesce(merged, name), name) AS name FROM processes LIMIT 4096]]
   for _, row in ipairs(self:query(sql)) do
-    names[row.process] = text.valid_utf8(row.name)
+    labels[row.process] = text.valid_utf8(row.name)
   end
   self:set_facts({
     skipped = next(skipped) and json.encode(json.object(skipped)),
-    process_names = next(names) and json.encode(json.object(names)),
+    process_names = next(labels) and json.encode(json.object(labels)),
   })
+end
+
+---Gives each distinct operator its costs, which the view `ops` then has.
+---@private
+function Stage:add_costs()
+  local count = ffi.new("int32_t[1]")
+  local signatures = C.gh_staged_events_signatures(self.events, count)
+  for i = 0, count[0] - 1 do
+    local signature = signatures[i]
+    local cost = signature.shapes ~= 0
+        and costs.of({
+          name = names.text(signature.name),
+          shapes = names.text(signature.shapes),
+          details = names.text(signature.details),
+        })
+      or {}
+    signature.flops, signature.bytes = cost.flops or -1, cost.bytes or -1
+  end
 end
 
 ---@param run_path string
 ---@param captures ffi.cdata* a gh_graph_captures
 function Stage:write(run_path, captures)
   self:set_labels()
+  self:check(C.gh_stage_load_tables(self.database.handle, self.events))
+  self:add_costs()
   self:check(C.gh_stage_write(self.database.handle, self.events, captures, run_path))
 end
 

@@ -64,7 +64,7 @@ end
 local function adopt_members(parent)
   walk(parent, function(name, member)
     if is_module(member) then
-      labels[member] = labels[member] or names.intern(name)
+      labels[member] = labels[member] or names.of_module(name, member.class_name)
     elseif member.node then
       local message = "%s.%s was computed from a tensor with requires_grad; use gh.nn.parameter or :detach()"
       errors.raise(message, parent.class_name, name)
@@ -79,10 +79,10 @@ end
 local function label_of(self)
   if not labels[self] and running then -- It may have been added after its parent was built.
     walk(running, function(name, member)
-      labels[self] = member == self and names.intern(name) or labels[self]
+      labels[self] = member == self and names.of_module(name, self.class_name) or labels[self]
     end)
   end
-  return labels[self] or names.intern(self.class_name)
+  return labels[self] or names.of_module(self.class_name, self.class_name)
 end
 
 ---@param outer gpuhost.Module?

@@ -1,4 +1,5 @@
 -- Corrects a call tree for what only times can tell: the work of start/end ranges, and of other threads.
+local floors = require("gpuhost.report.floors")
 local launches = require("gpuhost.report.launches")
 local tables = require("gpuhost.base.tables")
 
@@ -51,9 +52,14 @@ function attribution.by_time(file, tree, attribute, is_by_range)
   for _, bucket in ipairs(tables.join(tree.kernels, tree.calls)) do
     buckets[bucket.bucket] = bucket
   end
-  local function credit_once(key, duration_ns)
+  local floor_sums = {}
+  local function credit_once(key, duration_ns, bucket)
     if last_counted[key] ~= count then
       last_counted[key], total_ns[key] = count, (total_ns[key] or 0) + duration_ns
+      if bucket then
+        floor_sums[key] = floor_sums[key] or {}
+        floors.add_kernels(floor_sums[key], bucket, 1, duration_ns)
+      end
     end
   end
   -- A start/end range can outlast the range that it began in, so being below that in the tree is not enough.
@@ -73,7 +79,7 @@ function attribution.by_time(file, tree, attribute, is_by_range)
       for i = 1, is_kernel and #around or 0 do
         local site = by_id[around[i].site_id]
         if site and site.is_selected then
-          credit_once(site, duration_ns)
+          credit_once(site, duration_ns, buckets[launch.bucket])
           credit_once(site.name, duration_ns)
         end
       end
@@ -95,6 +101,9 @@ function attribution.by_time(file, tree, attribute, is_by_range)
   })
   for _, site in ipairs(tree.sites) do
     if site.kind ~= "op" then
+      for _, key in ipairs((total_ns[site] or 0) > site.total_device_ns and floors.SUMS or {}) do
+        site[key] = (floor_sums[site] or {})[key]
+      end
       site.total_device_ns = math.max(site.total_device_ns, total_ns[site] or 0)
       tree.device_ns_by_name[site.name] = math.max(tree.device_ns_by_name[site.name], total_ns[site.name] or 0)
     end

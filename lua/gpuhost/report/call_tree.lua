@@ -1,7 +1,10 @@
 -- A run's call tree: every distinct chain of ranges and operators, with its events added up.
 local attribution = require("gpuhost.report.attribution")
 local errors = require("gpuhost.base.errors")
+local floors = require("gpuhost.report.floors")
+local json = require("gpuhost.base.json")
 local run_file = require("gpuhost.runfile")
+local serving = require("gpuhost.report.serving")
 local sums = require("gpuhost.runfile.sums")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
@@ -11,7 +14,7 @@ local call_tree = { GRAPH_LAUNCH = "(graph launch)", BEFORE_CAPTURE = "(before t
 ---Whose launches a range is given. By default, "auto".
 ---@alias gpuhost.Attribution "auto"|"thread"|"process"|nil
 
----@class gpuhost.Site
+---@class gpuhost.Site: gpuhost.FloorSums
 ---@field id integer
 ---@field parent gpuhost.Site?
 ---@field kind "op"|"range"|"interval" an interval is a start/end range; it owns only what nothing else does
@@ -19,6 +22,10 @@ local call_tree = { GRAPH_LAUNCH = "(graph launch)", BEFORE_CAPTURE = "(before t
 ---@field path string the names of the ranges around and including it, joined by "/"
 ---@field shapes string?
 ---@field source string?
+---@field details string? as gpuhost.costs.details reads them
+---@field module string? the path of the PyTorch modules around an operator
+---@field is_backward any? the module is its forward operator's
+---@field product_flops table<string, number>? of its own products in the whole run, by type
 ---@field calls integer
 ---@field self_host_ns integer?
 ---@field total_host_ns integer
@@ -33,6 +40,15 @@ local call_tree = { GRAPH_LAUNCH = "(graph launch)", BEFORE_CAPTURE = "(before t
 ---@field is_selected boolean
 ---@field is_named boolean? --in names it, not just a range around it
 ---@field is_untimed boolean? it never ended, or is known by name only; its host times are then 0
+---@field has_own_kernels boolean? gpuhost.report.floors adds this and the rest
+---@field kernel_count integer? in and below it
+---@field longest_kernel gpuhost.SiteKernels?
+---@field saving number? by a convolution's algorithm
+---@field replays integer? how often it ran in a graph, if it has no calls
+---@field cost gpuhost.SiteCost?
+---@field own_floor gpuhost.FloorSums?
+---@field unit gpuhost.Site? the outermost operator around or at it that has a cost
+---@field has_no_work boolean? imported, with no cost and no kernel, as a view is
 
 ---@class gpuhost.SiteKernels
 ---@field site gpuhost.Site?
@@ -46,6 +62,11 @@ local call_tree = { GRAPH_LAUNCH = "(graph launch)", BEFORE_CAPTURE = "(before t
 ---@field registers integer?
 ---@field shared_bytes integer?
 ---@field origin string? call_tree.GRAPH_LAUNCH or call_tree.BEFORE_CAPTURE, if either says where they came from
+---@field is_replayed boolean
+---@field site_id integer? as the file has it
+---@field name_id integer?
+---@field unit gpuhost.Site? its site's
+---@field each table<string, number>? one launch's share of its unit's floors, flops and bytes
 ---@field bucket string
 
 ---@class gpuhost.SiteCalls
@@ -114,6 +135,7 @@ local SPAN_TOTALS = {
   range_events = RANGE_TOTALS,
 }
 local HAS_RANGE_SUMS = "(SELECT sum(calls) AS count FROM range_sums) WHERE count = (SELECT max(id) FROM range_events)"
+local PRODUCT_SUMS = "SELECT site_id, text AS type, flops FROM product_sums JOIN names ON names.id = name_id"
 local IS_REPLAYED = "graph_node IS NOT NULL"
 local KERNEL_KEYS = { "site_id", "name_id", "grid_id", "block_id", "registers", "shared_bytes", IS_REPLAYED }
 
@@ -140,7 +162,8 @@ local function read_work(file, tree, before_id)
         return sum[key] or 0
       end)))
       sum.name, sum.grid, sum.block = text_of(sum.name_id) or "", text_of(sum.grid_id), text_of(sum.block_id)
-      sum.origin = sum[IS_REPLAYED] == 1 and call_tree.GRAPH_LAUNCH or nil
+      sum.is_replayed = sum[IS_REPLAYED] == 1
+      sum.origin = sum.is_replayed and call_tree.GRAPH_LAUNCH or nil
       sum.origin = before_id and sum.site_id == before_id and call_tree.BEFORE_CAPTURE or sum.origin
       kernels[#kernels + 1], sum.site, sum.device_ns = sum, by_id[sum.site_id], sum.device_ns or 0
     end
@@ -219,9 +242,11 @@ local function read_all(file, attribute)
       site.is_untimed, site.total_host_ns = true, 0
     end
   end
-  for _, row in ipairs(kinds.interval and kinds.op and run_file.query(file, "report/interval_kernels") or {}) do
-    (by_id[row.site_id] or {}).total_device_ns = row.device_ns
-  end
+  run_file.stream(file, PRODUCT_SUMS, false, function(sum)
+    local site = by_id[sum.site_id] or {}
+    site.product_flops = site.product_flops or {}
+    site.product_flops[sum.type] = sum.flops
+  end)
   read_work(file, tree, before_id)
   tree.sites = file.windows and present_in_part(sites, tree.kernels) or sites
   return tree, kinds
@@ -243,6 +268,27 @@ local function roll_up(sites)
   end
 end
 
+---Gives start/end ranges the kernels of their operators, in a file that says which those are.
+---@param file gpuhost.RunFile
+---@param tree gpuhost.CallTree
+local function add_interval_kernels(file, tree)
+  local modelled = {}
+  for _, site in ipairs(tree.sites) do
+    local unit = site.has_own_kernels and site.unit
+    if unit then
+      local floor, count = unit.own_floor, unit.kernel_count
+      modelled[#modelled + 1] = { site.id, (floor.floor_ns or 0) / count, (floor.compute_floor_ns or 0) / count }
+    end
+  end
+  for _, row in ipairs(run_file.query(file, "report/interval_kernels", json.encode(modelled))) do
+    local site = tree.by_id[row.site_id]
+    if site then
+      site.total_device_ns = site.total_device_ns + (row.device_ns or 0)
+      floors.add(site, row)
+    end
+  end
+end
+
 ---@param sites gpuhost.Site[]
 ---@param within string
 ---@param takes_intervals boolean
@@ -250,7 +296,8 @@ end
 local function select_within(sites, within, takes_intervals)
   local selected, range_names, is_interval = {}, {}, false
   for _, site in ipairs(sites) do
-    local is_named = site.kind ~= "op" and ("/" .. site.path):sub(-#within - 1) == "/" .. within
+    local is_named = site.kind ~= "op"
+      and (("/" .. site.path):sub(-#within - 1) == "/" .. within or (serving.step_named(site.name) or {}).phase == within)
     site.is_selected = is_named and (site.kind == "range" or takes_intervals)
       or site.parent ~= nil and site.parent.is_selected
     site.is_named, is_interval = is_named, is_interval or is_named
@@ -299,8 +346,9 @@ end
 ---@param within string? a range's name, or the end of its path
 ---@param attribute gpuhost.Attribution
 ---@param grouping gpuhost.Grouping? the only one that the tree is for
+---@param limits gpuhost.Limits? for its floors
 ---@return gpuhost.CallTree
-function call_tree.read(file, within, attribute, grouping)
+function call_tree.read(file, within, attribute, grouping, limits)
   local tree, kinds = read_all(file, attribute)
   for _, kernel in ipairs(tree.kernels) do
     if kernel.site then
@@ -308,11 +356,16 @@ function call_tree.read(file, within, attribute, grouping)
     end
   end
   roll_up(tree.sites)
+  local run = file:facts()
+  floors.compute(tree, run, limits)
 
   -- A start/end range knows its operators by their ids, if the tool recorded that. Otherwise it takes a slow pass
   -- over the launch times, which is left out if no range's figures are wanted.
   local wants_ranges = within or not grouping or grouping.shows_ranges
-  local needs_times = not kinds.op or wants_ranges and file:facts().tool.unrecorded.operators
+  local needs_times = not kinds.op or wants_ranges and run.tool.unrecorded.operators
+  if kinds.interval and wants_ranges and not needs_times then
+    add_interval_kernels(file, tree)
+  end
   local is_by_time = attribute == "process" and (kinds.range or kinds.interval) or kinds.interval and needs_times
   tree.is_whole, tree.sites = not within, within and select_within(tree.sites, within, is_by_time == true) or tree.sites
   add_up_by_name(tree.sites, "range", tree.device_ns_by_name)

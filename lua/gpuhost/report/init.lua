@@ -5,6 +5,8 @@ local findings = require("gpuhost.report.findings")
 local groupings = require("gpuhost.report.by")
 local order = require("gpuhost.report.order")
 local overview = require("gpuhost.report.overview")
+local peaks = require("gpuhost.device.peaks")
+local headroom = require("gpuhost.report.headroom")
 local rank_rows = require("gpuhost.report.rank_rows")
 local run_file = require("gpuhost.runfile")
 local secrets = require("gpuhost.base.secrets")
@@ -21,6 +23,7 @@ local OPTIONS = {
   ["in"] = check.text,
   match = check.text,
   attribute = check.one_of({ "auto", "thread", "process" }),
+  gpu = check.one_of(peaks.NAMES),
 }
 
 ---Checks what can be checked without a file, and fills in the defaults.
@@ -56,25 +59,39 @@ local function default_grouping(file, options)
   return has(file, "kernels") and "kernel" or not has(file, "ranges") and has(file, "api_calls") and "api" or "range"
 end
 
+---What a caller wants besides the rows and totals.
+---@class gpuhost.ReportParts
+---@field findings? boolean
+---@field rank_row? boolean
+---@field rows? boolean false to leave them out
+
 ---@param file gpuhost.RunFile
 ---@param options gpuhost.ReportOptions?
----@param is_rank boolean? also make its `rank_row`
+---@param wanted gpuhost.ReportParts
 ---@return gpuhost.Report
-function report.build(file, options, is_rank)
+---@return gpuhost.Rank what it was made from, which is of use while the file is open
+function report.build_parts(file, options, wanted)
   options = report.check_options(options)
   if not options.by then
     options = report.check_options(tables.merge(options, { by = default_grouping(file, options) }))
   end
   local grouping = groupings.get(options.by)
   local built, part, tree = overview.read(file, options, grouping)
-  local rows = grouping.rows(built, part, tree)
-  built.rank_row = is_rank and rank_rows.measure(built, part, tree) or nil
-  built.findings = built.findings or grouping.is_untraced and {} or findings.of(built, part, tree)
+  local rows = wanted.rows ~= false and grouping.rows(built, part, tree) or {}
+  built.rank_row = wanted.rank_row and rank_rows.measure(built, part, tree) or nil
+  built.findings = built.findings or wanted.findings and not grouping.is_untraced and findings.of(built, part, tree) or {}
   order.apply(built, rows)
   if grouping.finish then
     grouping.finish(built, tree)
   end
-  return built
+  return built, { file = part, tree = tree, run = built.run }
+end
+
+---@param file gpuhost.RunFile
+---@param options gpuhost.ReportOptions?
+---@return gpuhost.Report
+function report.build(file, options)
+  return (report.build_parts(file, options, { findings = true }))
 end
 
 ---The report of a run that recorded nothing.
@@ -84,7 +101,7 @@ end
 function report.empty(run, options)
   local built = overview.new(secrets.from_option("run", run), options, groupings.get(options.by or "op"))
   for _, key in ipairs(overview.TOTAL_KEYS) do
-    built.totals[key] = not key:find("^peak_") and not tables.contains(usage.KEYS, key) and 0 or nil
+    built.totals[key] = not key:find("^peak_") and not tables.contains(tables.join(usage.KEYS, headroom.KEYS), key) and 0 or nil
   end
   built.findings, built.run.tool = {}, { unrecorded = {} }
   return built

@@ -70,21 +70,24 @@ end
 function job.options_for_ranks(options)
   local is_of_ranks = options.by and groupings.get(options.by).compares_ranks
     or not options.by and tables.contains(BY_RANK.keys, options.sort)
-  return is_of_ranks and { ["in"] = options["in"], attribute = options.attribute } or options
+  return is_of_ranks and { ["in"] = options["in"], attribute = options.attribute, gpu = options.gpu } or options
 end
 
 ---@param reports gpuhost.Report[] built with their `rank_row`
 ---@param options gpuhost.ReportOptions
+---@param ranks gpuhost.Rank[]? with their files open, if the grouping has `job_rows`
 ---@return gpuhost.Job
-function job.build(reports, options)
-  reports = tables.join(reports)
-  table.sort(reports, function(a, b)
-    return a.run.rank < b.run.rank
-  end)
+function job.build(reports, options, ranks)
+  reports, ranks = tables.join(reports), ranks and tables.join(ranks)
+  for _, list in ipairs({ reports, ranks }) do
+    table.sort(list, function(a, b)
+      return a.run.rank < b.run.rank
+    end)
+  end
   local rows = tables.pluck(reports, "rank_row")
   local shows_reports = options.by ~= nil and not groupings.get(options.by).compares_ranks
   local of_ranks = shows_reports and { ["in"] = options["in"] } or options
-  local built = overview.new({}, of_ranks, BY_RANK) --[[@as gpuhost.Job]]
+  local built = overview.new({ tool = { unrecorded = {} } }, of_ranks, BY_RANK) --[[@as gpuhost.Job]]
   built.reports, built.shows_reports = reports, shows_reports
   local clocks, are_apart = align(rows)
   rank_rows.judge(built, rows)
@@ -96,6 +99,15 @@ function job.build(reports, options)
     clocks = clocks,
     are_apart = are_apart,
   }
+  if ranks then
+    built.options, built.grouping, built.shows_reports = options, groupings.get(options.by), false
+    built.totals.kernel_ns = tables.sum(tables.pluck(reports, "totals"), "kernel_ns")
+    local rows_of_rank
+    rows, rows_of_rank = built.grouping.job_rows(built, ranks)
+    for i, of_rank in ipairs(reports) do
+      order.apply(of_rank, rows_of_rank(ranks[i]))
+    end
+  end
   order.apply(built, rows)
   return built
 end
@@ -112,6 +124,7 @@ local function notes_of(built)
   local footing = tables.join(notes.verdicts(built), {
     { "Clocks", { CLOCKS[facts.clocks], "and the straggler is found from durations alone" } },
   })
+  footing = built.grouping.job_rows and built.grouping.notes(built, footing) or footing
   warnings[1] = facts.are_apart and "the ranks' traces do not overlap in time, so they may be of different jobs" or nil
   for _, of_rank in ipairs(built.reports) do
     local name = of_rank.rank_row.name
@@ -130,7 +143,7 @@ local function as_json(built)
       job = json.object(built.facts, { "world_size", "rank_count", "straggler", "clocks" }),
       findings = findings.as_json(built.findings),
       rows = tables.map(built.rows, function(row)
-        return json.object(row, BY_RANK.keys)
+        return json.object(row, built.grouping.keys)
       end),
       reports = tables.map(built.reports, render.object),
     }, { "job", "findings", "rows", "reports" }),
@@ -158,13 +171,13 @@ function job.render(built, format)
   if format == "json" then
     return as_json(built)
   elseif format == "csv" then
-    return built.shows_reports and rows_as_csv(built) or grid.csv(BY_RANK.keys, built.rows)
+    return built.shows_reports and rows_as_csv(built) or grid.csv(built.grouping.keys, built.rows)
   end
   local heading, footing = notes_of(built)
   local rows = tables.join(built.rows, { built.omitted[built] })
   local parts = {
     grid.notes(heading, format),
-    rows[1] and grid[format](columns.of(built), rows) or "No row matches.\n",
+    rows[1] and grid[format](columns.of(built), rows) or built.options.match and "No row matches.\n" or "No row.\n",
     grid.notes(footing, format),
   }
   for _, of_rank in ipairs(built.shows_reports and built.reports or {}) do

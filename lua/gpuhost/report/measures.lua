@@ -1,5 +1,6 @@
 -- The measures that rows of operators, ranges and kernels share. Each kernel is in the self time of exactly one row.
 local call_tree = require("gpuhost.report.call_tree")
+local floors = require("gpuhost.report.floors")
 local kernel_names = require("gpuhost.report.kernel_names")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
@@ -10,7 +11,8 @@ local measures = {}
 
 measures.KEYS = tables.words(
   "calls self_host_ns total_host_ns avg_host_ns self_host_share self_device_ns total_device_ns avg_device_ns "
-    .. "self_device_share total_device_share flops bytes gflop_per_s gb_per_s allocated_bytes peak_bytes"
+    .. "self_device_share total_device_share flops bytes gflop_per_s gb_per_s allocated_bytes peak_bytes "
+    .. "modelled_ns floor_ns headroom_ns bound"
 )
 
 ---A row with no kernels yet, and no host times at all.
@@ -35,6 +37,7 @@ function measures.add_kernels(row, kernels)
   row.calls, row.self_device_ns = row.calls + kernels.calls, row.self_device_ns + kernels.device_ns
   row.total_device_ns = row.self_device_ns
   row.flops, row.bytes = add_known(row.flops, kernels.flops), add_known(row.bytes, kernels.bytes)
+  row.has_work = true
 end
 
 ---Adds a site's inclusive figures to a row.
@@ -44,7 +47,10 @@ function measures.add_totals(row, site)
   row.total_host_ns = row.total_host_ns + site.total_host_ns
   row.total_device_ns = row.total_device_ns + site.total_device_ns
   row.allocated_bytes = add_known(row.allocated_bytes, site.allocated_bytes)
-  row.flops, row.bytes = add_known(row.flops, site.flops), add_known(row.bytes, site.bytes)
+  if not site.has_no_work then
+    row.flops, row.bytes, row.has_work = add_known(row.flops, site.flops), add_known(row.bytes, site.bytes), true
+  end
+  floors.add(row, site)
   row.peak_bytes = site.peak_bytes and math.max(row.peak_bytes or 0, site.peak_bytes) or row.peak_bytes
 end
 
@@ -116,8 +122,13 @@ function measures.derive(built, rows)
       measures.derive(built, row.kernels)
     end
     if is_untimed then
-      row.self_device_ns, row.total_device_ns, row.name_device_ns = nil, nil, nil
+      row.self_device_ns, row.total_device_ns, row.name_device_ns, row.modelled_ns = nil, nil, nil, nil
     end
+    if unrecorded.operators and not row.has_work then
+      row.flops, row.bytes = nil, nil
+    end
+    row.flops, row.bytes = row.flops and math.floor(row.flops + 0.5), row.bytes and math.floor(row.bytes + 0.5)
+    floors.derive(row)
     row.self_host_share = ratio(row.self_host_ns, host_ns)
     row.self_device_share = ratio(row.self_device_ns, totals.kernel_ns)
     row.total_device_share = ratio(row.total_device_ns, totals.kernel_ns)
@@ -135,6 +146,17 @@ function measures.derive(built, rows)
     end
   end
   return rows
+end
+
+---Adds kernels to a row that is no site's, with their shares of their operators' costs.
+---@param row table from measures.kernel_row
+---@param kernels gpuhost.SiteKernels
+function measures.add_shares(row, kernels)
+  local each = kernels.each or {}
+  row.total_device_ns, row.has_work = row.total_device_ns + kernels.device_ns, true
+  row.flops = add_known(row.flops, each.flops and each.flops * kernels.calls)
+  row.bytes = add_known(row.bytes, each.bytes and each.bytes * kernels.calls)
+  floors.add_kernels(row, kernels)
 end
 
 ---Groups operators by a key. One nested in another of the same key adds to the totals only once.

@@ -1,4 +1,6 @@
 -- The lines above and below a report's table.
+local findings = require("gpuhost.report.findings")
+local headroom = require("gpuhost.report.headroom")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -112,7 +114,7 @@ end
 ---Whatever makes the figures less than the whole truth.
 ---@param built gpuhost.Report
 ---@return string[]
-local function caveats(built)
+function notes.caveats(built)
   local totals, unrecorded, phrases = built.totals, built.run.tool.unrecorded, {}
   local function add_launches(count, fate)
     add(
@@ -199,7 +201,7 @@ end
 ---@return gpuhost.Note[]
 function notes.verdicts(built)
   local lines = tables.map(built.findings, function(finding)
-    return { "Finding", { finding.text } }
+    return { "Finding", { findings.sentence(finding) } }
   end)
   add(lines, built.no_straggler_reason and { "Ranks", { "no straggler: " .. built.no_straggler_reason } })
   return lines
@@ -208,12 +210,13 @@ end
 ---@param built gpuhost.Report
 ---@return gpuhost.Note[]
 function notes.footing(built)
-  local lines, overheads, warnings = {}, {}, caveats(built)
+  local lines, overheads, warnings = {}, {}, notes.caveats(built)
   add(lines, built.totals.capture_count > 0 and { "Traced", traced(built) })
   for _, device in ipairs(built.devices) do
     local phrases = device.name ~= "cpu" and device_time(built, device) or {}
     add(lines, phrases[1] and { #built.devices > 1 and device.name or "GPU", phrases })
   end
+  lines = tables.join(lines, headroom.notes(built))
   lines = built.grouping.notes and built.grouping.notes(built, lines) or lines
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]

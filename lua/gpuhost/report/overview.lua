@@ -1,6 +1,8 @@
 -- What every report has, whatever its rows are: the run's facts, totals, devices and metrics.
 local call_tree = require("gpuhost.report.call_tree")
 local cut = require("gpuhost.runfile.cut")
+local headroom = require("gpuhost.report.headroom")
+local limits = require("gpuhost.report.limits")
 local run_file = require("gpuhost.runfile")
 local tables = require("gpuhost.base.tables")
 local usage = require("gpuhost.report.usage")
@@ -13,7 +15,8 @@ overview.TOTAL_KEYS = tables.join(
       .. "unattributed_ns overhead_ns transfer_count transfer_ns api_call_count api_ns launch_count "
       .. "lost untimed clock_step_ns"
   ),
-  usage.KEYS
+  usage.KEYS,
+  headroom.KEYS
 )
 
 -- So many of the longest idle gaps are kept, unless --top asks for more of them.
@@ -38,12 +41,16 @@ local UNKNOWN_WITHOUT_GPU_TIMES = "busy_ns kernel_ns unattributed_ns transfer_co
 ---@field in? string a range's name or path, which may begin with a step
 ---@field match? string text that a row's name, path or line must contain
 ---@field attribute? gpuhost.Attribution
+---@field gpu? string one of peaks.NAMES, whose limits give the floors
 
 ---@class gpuhost.Report
 ---@field run table<string, any>
 ---@field totals table<string, any> numbers, but for peak_device
 ---@field devices table[] busy and idle time, overlap and launch latency of each device that ran anything
 ---@field findings gpuhost.Finding[]
+---@field limits gpuhost.Limits?
+---@field headroom gpuhost.Headroom?
+---@field critical_places table<string, number>? by critical: the path's time, by where it is spent
 ---@field window_ns integer? the time within which idleness was looked for
 ---@field rank_row table? the run as one rank of a job, if that was asked for
 ---@field no_straggler_reason string? by rank
@@ -163,12 +170,14 @@ end
 ---@return gpuhost.CallTree
 function overview.read(file, options, grouping)
   local part, within = cut.named_step(file, options["in"])
-  local built, tree =
-    overview.new(part:facts(), options, grouping), call_tree.read(part, within, options.attribute, grouping)
+  local built = overview.new(part:facts(), options, grouping)
+  built.limits = limits.of(built.run, options.gpu)
+  local tree = call_tree.read(part, within, options.attribute, grouping, built.limits)
   local gap_count = math.max(GAP_COUNT, math.min(grouping.gap_of and options.top or 0, MOST_GAPS))
   built.totals, tree.usage = add_up(part, tree), usage.measure(part, tree, built.run, gap_count)
   usage.add_to(built, tree.usage)
   blank_unknowns(built.totals, built.run)
+  headroom.add_to(built, tree)
   built.totals.peak_device = built.totals.peak_bytes and peak_device(built.run)
   built.process_would_help = grouping.shows_ranges and would_process_help(built, part, within)
   for _, call in ipairs(tree.calls) do

@@ -289,9 +289,9 @@ function run_file.json_table(file, encoded)
 end
 
 local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides", "tool" }
-local OBJECT_FACTS = { "device_names", "device_peaks", "process_names", "skipped" }
+local OBJECT_FACTS = { "device_names", "device_peaks", "limits", "process_names", "skipped" }
 local NUMBER_FACTS = tables.words(
-  "cpu_wait_share exit_code graph_launch_count graph_launch_ns local_rank rank seed threads "
+  "cpu_wait_share device_memory_bytes device_sms exit_code graph_launch_count graph_launch_ns local_rank rank seed threads "
     .. "unfinished_launches world_size"
 )
 

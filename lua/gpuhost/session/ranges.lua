@@ -15,7 +15,7 @@ local has_warned = false
 ---@param name integer interned
 function ranges.push(name)
   if depth == MAX_DEPTH then
-    errors.raise("range '%s' would be nested more than %d deep; is a push missing its pop?", names.text(name), depth)
+    errors.raise("range '%s' would be nested more than %d deep; is a push missing its pop?", names.label(name), depth)
   end
   errors.check(C.gh_range_push(name))
   depth = depth + 1

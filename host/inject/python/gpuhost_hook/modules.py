@@ -26,6 +26,8 @@ class ThisThread(threading.local):
     is_inside = False
 
 
+MODULE_MARK = "\x1d"  # GH_MODULE_MARK
+
 call_module = Module.__call__
 this_thread = ThisThread()
 watching = Watch.NONE
@@ -48,7 +50,8 @@ def give_name(module: Module, path: str) -> None:
         del names[key], references[key]
 
     kind = type(module).__name__
-    names[key] = library.intern_name(library.encode(f"{path} ({kind})" if path else kind))
+    label = f"{path} ({kind})" if path else kind
+    names[key] = library.intern_name(library.encode(MODULE_MARK + kind + MODULE_MARK + label))
     references[key] = weakref.ref(module, forget)
     prefix = path + "." if path and isinstance(module, (ModuleList, ModuleDict)) else ""  # These are never called.
     for attribute, child in list(module._modules.items()):

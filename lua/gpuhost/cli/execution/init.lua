@@ -1,5 +1,6 @@
 -- The course of a run: settles the options, runs the script, closes the run and prints its report.
 local C = require("gpuhost.base.capi")
+local cpu_limits = require("gpuhost.cli.execution.cpu_limits")
 local devices = require("gpuhost.device")
 local effects = require("gpuhost.cli.execution.effects")
 local errors = require("gpuhost.base.errors")
@@ -283,6 +284,9 @@ function finish(exit_code, failed)
   local lost = hooks.finish(exit_code == 0) or untraced or C.gh_streams_check() ~= C.GH_OK and errors.from_host()
   if lost and exit_code == 0 then
     exit_code, failed = 1, { message = lost, exit_code = 1 }
+  end
+  if exit_code == 0 then
+    pcall(cpu_limits.store, true) -- If the run file has failed, closing it says so.
   end
   local status = signal ~= 0 and "interrupted" or exit_code == 0 and "finished" or "failed"
   local problem = recording.finish(status, {

@@ -2,6 +2,7 @@
 local C = require("gpuhost.base.capi")
 local child = require("gpuhost.cli.children.child")
 local context = require("gpuhost.base.context")
+local cpu_limits = require("gpuhost.cli.execution.cpu_limits")
 local devices = require("gpuhost.device")
 local entry = require("gpuhost.cli.repl.entry")
 local errors = require("gpuhost.base.errors")
@@ -11,6 +12,7 @@ local host_options = require("gpuhost.cli.host_options")
 local log = require("gpuhost.base.log")
 local output = require("gpuhost.base.output")
 local parser = require("gpuhost.cli.parser")
+local profiles = require("gpuhost.cli.repl.profiles")
 local recording = require("gpuhost.session.recording")
 local run_report = require("gpuhost.cli.run_report")
 local render = require("gpuhost.report.render")
@@ -51,6 +53,7 @@ local function current_file()
   if not recording.path then
     errors.raise("nothing has been recorded yet; try :profile EXPR or gh.trace.start()")
   end
+  cpu_limits.store(false)
   return (assert(trace.file()))
 end
 
@@ -90,7 +93,7 @@ end
 local function profile(code)
   local body = as_function(code)
   profile_count = profile_count + 1
-  local name = "profile " .. profile_count
+  local name = profiles.range_name(profile_count)
   entry.call(("gh.profile(gh.range, %q, %s)"):format(name, body))
   report({ "--in", name }, profiled_ids)
 end
@@ -164,6 +167,24 @@ commands.LIST = {
     run = function(argument)
       entry.catch_up()
       report(child.split(argument, "the line"))
+    end,
+  },
+  {
+    name = "diff",
+    argument = "[A B]",
+    help = "compare two profiles, by their numbers, or run files; by default, the last two",
+    run = function(argument)
+      entry.catch_up()
+      profiles.diff(child.split(argument, "the line"), current_file, profile_count)
+    end,
+  },
+  {
+    name = "predict",
+    argument = "[WHAT=N]",
+    help = "the last profile's length with some work made faster, as in matmul=2",
+    run = function(argument)
+      entry.catch_up()
+      profiles.predict(child.split(argument, "the line"), current_file, profile_count)
     end,
   },
   { name = "sql", argument = "QUERY", run = sql, help = "read-only SQL on this run" },

@@ -3,7 +3,10 @@ local tables = require("gpuhost.base.tables")
 
 local groupings = {}
 
-groupings.NAMES = tables.words("op shape kernel range line api gap memory rank bench latency forward counter metric")
+groupings.NAMES = tables.words(
+  "op shape kind kernel range module line phase critical wait collective api gap memory rank bench latency forward "
+    .. "counter metric"
+)
 
 ---@class gpuhost.Grouping
 ---@field title string of the first column
@@ -14,6 +17,8 @@ groupings.NAMES = tables.words("op shape kernel range line api gap memory rank b
 ---@field headings? table<string, gpuhost.Heading> for the keys that gpuhost.report.columns lacks
 ---@field needs? string a view or table, with any WHERE clause, that has a row if a file has anything to show
 ---@field rows fun(built: gpuhost.Report, file: gpuhost.RunFile, tree: gpuhost.CallTree): table[]
+---@field job_rows? fun(built: gpuhost.Job, ranks: gpuhost.Rank[]): table[], fun(rank: gpuhost.Rank): table[] one table
+---for all the files of a job, and each file's part of it
 ---@field sort? string the default key; without one, rows keep their order
 ---@field ties? string the key that breaks ties; by default, self_host_ns
 ---@field sums? string[] the keys that add up, for the rows that --top cuts; by default, calls and self times
@@ -25,6 +30,7 @@ groupings.NAMES = tables.words("op shape kernel range line api gap memory rank b
 ---@field notes? fun(built: gpuhost.Report, traced: gpuhost.Note[]): gpuhost.Note[] adds to the lines on what was traced
 ---@field is_untraced? boolean rows come from no trace, and so belong to no range
 ---@field shows_ranges? boolean rows are a tree of ranges, with `parent` and `depth`
+---@field is_tree? boolean rows have `parent` and `depth`, and are no ranges
 ---@field ignores_owners? boolean a row is the same whichever range or operator launched its kernels
 ---@field shows_metrics? boolean rows are metrics, which may be better when higher
 ---@field compares_ranks? boolean several files make one table, and a single row says nothing
@@ -35,6 +41,7 @@ groupings.NAMES = tables.words("op shape kernel range line api gap memory rank b
 ---@class gpuhost.GroupingInDiff
 ---@field view? string without --by, diff may choose this grouping if the runs have rows in this view
 ---@field case? string the key that tells rows of one name apart
+---@field is_of_sizes? boolean rows are bytes of memory, which have no noise
 ---@field has_own_calls? boolean a row's calls grow with the work, so it can be compared per call
 
 ---@param name string one of groupings.NAMES

@@ -22,12 +22,14 @@ return {
   title = "Line",
   tab = "Lines",
   keys = { "name", "text", "operators", "shapes", unpack(measures.KEYS) },
-  columns = "self_host_ns:5 self_device_share self_device_ns:1 allocated_bytes:4 calls:3 gflop_per_s:2 gb_per_s:6 text",
+  columns = "self_host_ns:6 self_device_share self_device_ns:1 allocated_bytes:5 calls:3 gflop_per_s:4 gb_per_s:8 "
+    .. "floor_ns:2 headroom_ns:7 bound:7 text",
   headings = { text = { "Text", tostring } },
   needs = "sites WHERE source_id",
   sort = "self_device_ns",
   searched = { "text", "operators" },
   none = measures.no_operators,
+  diff = {},
   rows = function(built, file, tree)
     local lines = source_lines(file)
     local rows = measures.of_operators(built, tree, function(site)

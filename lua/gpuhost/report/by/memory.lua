@@ -101,6 +101,7 @@ return {
   needs = "allocations",
   searched = { "range", "line" },
   none = "No allocation was traced.",
+  diff = { case = "range", is_of_sizes = true },
   rows = function(_, file, tree)
     local rows, windows = {}, nil
     if file.head or not tree.is_whole then

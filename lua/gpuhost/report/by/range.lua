@@ -67,7 +67,7 @@ return {
   tab = "Ranges",
   keys = tables.join({ "name", "path", "depth" }, measures.KEYS, { "name_device_ns", "step" }),
   columns = "total_device_share total_device_ns self_device_share:6 self_device_ns:2 total_host_ns:3 self_host_ns:7 "
-    .. "peak_bytes:4 calls gflop_per_s:1 gb_per_s:5",
+    .. "peak_bytes:4 calls gflop_per_s:1 gb_per_s:5 floor_ns:1 headroom_ns:5 bound:8",
   needs = "sites WHERE kind IN (0, 2)",
   sums = { "calls", "total_host_ns", "total_device_ns", "total_device_share" },
   shows_ranges = true,

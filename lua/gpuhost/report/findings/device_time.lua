@@ -1,20 +1,14 @@
--- What a report's figures suggest, each with its evidence. docs/reference/analyses.md gives the rules.
+-- The findings about how a device spent its time: idle, or without compute.
 local gaps = require("gpuhost.report.gaps")
-local json = require("gpuhost.base.json")
-local kernel_names = require("gpuhost.report.kernel_names")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
-local usage = require("gpuhost.report.usage")
+local wording = require("gpuhost.report.findings.wording")
 
-local findings = {}
+local device_time = { MIN_KERNELS = 20 }
 
-local MAX_FINDINGS, MIN_KERNELS, MIN_SPAN_NS, NAME_WIDTH = 5, 20, 1e5, 60
+local MIN_KERNELS, MIN_SPAN_NS = device_time.MIN_KERNELS, 1e5
 local SMALL_KERNEL_NS, SMALL_CPU_KERNEL_NS, LONG_GAP_NS = 50e3, 10e3, 1e6
-
----@class gpuhost.Finding
----@field id string
----@field text string
----@field evidence table<string, number|string>
+local percent, short = wording.percent, wording.short
 
 ---What the rules about one device are given.
 ---@class gpuhost.Subject
@@ -24,24 +18,12 @@ local SMALL_KERNEL_NS, SMALL_CPU_KERNEL_NS, LONG_GAP_NS = 50e3, 10e3, 1e6
 ---@field of_time string how to speak of that
 ---@field explain fun(): table[] the rows of the long gaps between the device's work, the longest first
 
----@param share number
----@return string
-local function percent(share)
-  return ("%.0f%%"):format(share < 1 and math.min(100 * share, 99) or 100)
-end
-
 ---Such as "40% of the time".
 ---@param s gpuhost.Subject
 ---@param ns number
 ---@return string
 local function share_of(s, ns)
   return percent(ns / s.span_ns) .. " " .. s.of_time
-end
-
----@param name string
----@return string
-local function short(name)
-  return text.shorten(text.valid_utf8(name), NAME_WIDTH)
 end
 
 -- Each rule returns the share of the time that is at stake, a text and its evidence; or nothing.
@@ -139,7 +121,7 @@ GPU_RULES.exposed_communication = exposed("communication", "communication kernel
 function GPU_RULES.compute_bound(s)
   local d = s.device
   if d.compute_ns >= 0.9 * s.span_ns then
-    local said = "%s ran compute kernels %s: only faster or fewer kernels will help"
+    local said = "%s ran compute kernels %s, so the host keeps up with it"
     return 0.5, said:format(s.title, share_of(s, d.compute_ns)), { compute_ns = d.compute_ns }
   end
 end
@@ -160,7 +142,35 @@ function CPU_RULES.long_gaps(s)
   return long_gaps(s, 0.25, "between kernels took")
 end
 
----@param found table[] added to
+---@param uses string
+---@return gpuhost.Change that removes the time of those uses
+local function without(uses)
+  local list = tables.words(uses)
+  return {
+    scale_of = function(label)
+      return tables.contains(list, label.use) and 0 or nil
+    end,
+  }
+end
+
+-- For each rule that has a remedy: what that is, and its replay.
+---@type table<string, [string, gpuhost.Change]>
+local REMEDIES = {
+  launch_bound = { "a graph in place of the launches", without("host launch") },
+  overhead_bound = { "a graph or larger tensors", without("host") },
+  long_gaps = { "closing those gaps", without("long_host") },
+  exposed_copies = { "hiding them behind compute", without("transfer pageable_copy") },
+  exposed_communication = {
+    "hiding them behind compute",
+    {
+      scale_of = function(label)
+        return label.kind == "communication" and 0 or nil
+      end,
+    },
+  },
+}
+
+---@param found gpuhost.Candidate[] added to
 ---@param built gpuhost.Report
 ---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree
@@ -190,88 +200,29 @@ local function add_of_device(found, built, file, tree, device)
     if not is_part or device.name == "cpu" or id == "launch_bound" or id == "long_gaps" then
       local weight, said, evidence = rules[id](subject)
       evidence = tables.merge(evidence, { device = device.name, span_ns = span_ns, kernel_count = device.kernel_count })
-      found[#found + 1] = weight and { id = id, text = said, evidence = evidence, weight = weight }
+      local remedy = evidence.host ~= gaps.QUEUED and REMEDIES[id] or {}
+      found[#found + 1] = weight
+        and { id = id, text = said, evidence = evidence, weight = weight, change = remedy[1], replay = remedy[2] }
     end
   end
 end
 
----@param built gpuhost.Report
----@param tree gpuhost.CallTree
----@param found table[]
----@return table?
-local function dominant_kernel(built, tree, found)
-  local totals, by_name, count, top = built.totals, {}, 0, nil
-  for _, kernel in ipairs(tree.kernels) do
-    count = count + (by_name[kernel.name] and 0 or 1)
-    local sum = by_name[kernel.name] or { name = kernel.name, calls = 0, device_ns = 0 }
-    by_name[kernel.name], sum.calls, sum.device_ns = sum, sum.calls + kernel.calls, sum.device_ns + kernel.device_ns
-    top = top and top.device_ns >= sum.device_ns and top or sum
-  end
-  if count < 3 or top.calls < 3 or top.device_ns == 0 or top.device_ns < 0.4 * totals.kernel_ns then
-    return nil
-  end
-  local share = top.device_ns / totals.kernel_ns
-  local busy_share = totals.idle_ns and totals.busy_ns and totals.busy_ns / (totals.busy_ns + totals.idle_ns) or 1
-  if kernel_names.is_communication(top.name) or found[1] and busy_share < 0.25 then
-    return nil -- Communication has a rule of its own, and an idle device has greater troubles.
-  end
-  return {
-    id = "dominant_kernel",
-    weight = math.min(1, top.device_ns / math.max(1, built.window_ns * #built.devices)),
-    text = ("%s takes %s of all kernel time, in %s"):format(
-      short(kernel_names.short(top.name)),
-      percent(share),
-      text.counted(top.calls, "call")
-    ),
-    evidence = { name = top.name, calls = top.calls, device_ns = top.device_ns, kernel_ns = totals.kernel_ns },
-  }
-end
-
----Whether the records are whole, and their times those of the real thing.
----@param built gpuhost.Report
----@return boolean
-local function is_trustworthy(built)
-  local run, totals = built.run, built.totals
-  return (totals.kernel_count or 0) >= MIN_KERNELS
-    and (totals.lost or 0) + (totals.untimed or 0) + (totals.dropped or 0) + totals.clock_step_ns == 0
-    and totals.overhead_ns <= 0.05 * (totals.wall_ns or 0)
-    and not (usage.obstacle(run) or run.emulated[1] or run.source_damage)
-end
-
----The weightiest first. Of the devices for which one rule holds, only the worst is named.
+---Of the devices for which one rule holds, only the worst is named.
 ---@param built gpuhost.Report
 ---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree
----@return gpuhost.Finding[]
-function findings.of(built, file, tree)
-  if not is_trustworthy(built) then
-    return {}
-  end
-  local found, kept, is_said = {}, {}, {}
+---@return gpuhost.Candidate[]
+function device_time.find(built, file, tree)
+  local found, worst = {}, {}
   for _, device in ipairs(built.devices) do
     add_of_device(found, built, file, tree, device)
   end
-  found[#found + 1] = dominant_kernel(built, tree, found)
-  table.sort(found, function(a, b)
-    return a.weight > b.weight or a.weight == b.weight and a.text < b.text
-  end)
   for _, finding in ipairs(found) do
-    if not is_said[finding.id] and #kept < MAX_FINDINGS then
-      kept[#kept + 1], is_said[finding.id] = { id = finding.id, text = finding.text, evidence = finding.evidence }, true
-    end
+    worst[finding.id] = worst[finding.id] and worst[finding.id].weight >= finding.weight and worst[finding.id] or finding
   end
-  return kept
-end
-
----@param list gpuhost.Finding[]
----@return table[]
-function findings.as_json(list)
-  return tables.map(list, function(finding)
-    return json.object(
-      tables.merge(finding, { evidence = json.object(finding.evidence) }),
-      { "id", "text", "evidence" }
-    )
+  return tables.filter(found, function(finding)
+    return worst[finding.id] == finding
   end)
 end
 
-return findings
+return device_time

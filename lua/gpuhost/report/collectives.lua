@@ -1,0 +1,232 @@
+-- The calls of collectives: what each moved, and which calls on other ranks were the same one.
+local arguments = require("gpuhost.costs.arguments")
+local details = require("gpuhost.costs.details")
+local kernel_names = require("gpuhost.report.kernel_names")
+local run_file = require("gpuhost.runfile")
+local straggler = require("gpuhost.report.straggler")
+local tables = require("gpuhost.base.tables")
+local types = require("gpuhost.costs.types")
+local usage = require("gpuhost.report.usage")
+
+local collectives = {}
+
+---@class gpuhost.Collective
+---@field name string
+---@field group_size number?
+---@field group string the same on all ranks that take part
+---@field bytes number? of one call: the result's for an all-gather, and otherwise the input's
+
+---@class gpuhost.CollectiveCall
+---@field id integer its kernel's
+---@field site gpuhost.Site?
+---@field what gpuhost.Collective
+---@field rank gpuhost.Rank
+---@field lane string the file, process and GPU that it ran on
+---@field start_ns number on the job's clock
+---@field ns number
+---@field transfer_ns number? if it was matched with other ranks' calls; the rest was waiting
+
+---One of a job's files, or the only file.
+---@class gpuhost.Rank
+---@field file gpuhost.RunFile
+---@field tree gpuhost.CallTree
+---@field run table<string, any>
+---@field offset_ns number? puts its times on the job's clock
+
+---@param name string
+---@return string in lower case, with letters alone
+local function plain(name)
+  return (name:lower():gsub("%A", ""))
+end
+
+---NCCL's factor from bytes over time to bus bandwidth, which is comparable with a link's.
+---@param what gpuhost.Collective
+---@return number?
+function collectives.bus_factor(what)
+  local name, size = plain(what.name), what.group_size
+  if name:find("allreduce") then
+    return size and 2 * (size - 1) / size
+  elseif name:find("allgather") or name:find("reducescatter") or name:find("alltoall") then
+    return size and (size - 1) / size
+  end
+  return 1
+end
+
+---@param value any
+---@return number?
+local function count_of(value)
+  return type(value) == "number" and value > 0 and value or nil
+end
+
+---@param known table<string, any> details that name a collective
+---@return gpuhost.Collective
+local function described(known)
+  local name, element = tostring(known.collective), types.named(known.type)
+  local count = count_of(plain(name):find("allgather") and known.count_out or known.count_in)
+  local ranks = type(known.group_ranks) == "table" and table.concat(tables.map(known.group_ranks, tostring), " ") or ""
+  return {
+    name = name,
+    group_size = count_of(known.group_size),
+    group = tostring(known.group_name or "") .. " " .. ranks,
+    bytes = count and element and count * element.size,
+  }
+end
+
+---What the shapes of a range such as nccl:all_reduce, or of an operator, say. Its group is taken to be the whole job.
+---@param name string
+---@param shapes any
+---@param known table<string, any>
+---@param world_size number?
+---@return gpuhost.Collective
+local function by_shapes(name, shapes, known, world_size)
+  local shape = type(shapes) == "table" and type(shapes[1]) == "table" and shapes[1][1] and shapes[1]
+  local element = type(known.types) == "table" and types.named(known.types[1])
+  local bytes = shape and element and count_of(arguments.count(shape) * element.size) or nil
+  if plain(name):find("allgather") then
+    bytes = bytes and world_size and bytes * world_size
+  end
+  return { name = name, group_size = world_size, group = "", bytes = bytes }
+end
+
+---@param site gpuhost.Site
+---@param world_size number?
+---@return gpuhost.Collective? nil unless it is a range of PyTorch's around a collective of NCCL or gloo
+function collectives.of_range(site, world_size)
+  local name, known = site.name:match("^nccl:(.+)") or site.name:match("^gloo:(.+)"), details.read(site.details)
+  return name and by_shapes(name, known.shapes or site.shapes and details.value(site.shapes), known, world_size)
+end
+
+---@param row table of collective_calls.sql
+---@param site gpuhost.Site?
+---@param world_size number?
+---@return gpuhost.Collective
+local function describe(row, site, world_size)
+  local known, guess = details.read(row.details), nil
+  while site and not known.collective do
+    known = details.read(site.details)
+    guess = guess or collectives.of_range(site, world_size)
+    if not guess and site.kind == "op" and site.shapes and kernel_names.is_communication(site.name) then
+      guess = by_shapes(site.name, details.value(site.shapes), known, world_size)
+    end
+    site = site.parent
+  end
+  if known.collective then
+    return described(known)
+  end
+  local name = row.kernel:match("^nccl%a*Kernel_(%a+)") or kernel_names.short(row.kernel)
+  return guess or { name = name, group = "" }
+end
+
+---Gives each rank its `offset_ns`, by the clocks of the hosts.
+---@param ranks gpuhost.Rank[]
+local function use_system_clocks(ranks)
+  local sql = "SELECT CAST(value AS INTEGER) AS epoch_ns FROM facts WHERE key = 'start_epoch_ns'"
+  local first = (ranks[1].file:sql(sql)[1] or {}).epoch_ns
+  for _, rank in ipairs(ranks) do
+    local own = (rank.file:sql(sql)[1] or {}).epoch_ns
+    rank.offset_ns = first and own and tonumber(own - first) or 0
+  end
+end
+
+---The calls of one name and group, in order, pair up on the lanes that made as many of them as the first.
+---@param calls gpuhost.CollectiveCall[]
+---@return gpuhost.CollectiveCall[][]
+local function pair_up(calls)
+  local by_key, keys, sets = {}, {}, {}
+  for _, call in ipairs(calls) do
+    local key, name = call.what.name .. "\0" .. call.what.group, plain(call.what.name)
+    if not (name:find("send") or name:find("recv")) then
+      keys[#keys + 1], by_key[key] = not by_key[key] and key or nil, by_key[key] or {}
+      by_key[key][call.lane] = by_key[key][call.lane] or {}
+      table.insert(by_key[key][call.lane], call)
+    end
+  end
+  for _, key in ipairs(keys) do
+    local lanes = tables.map(tables.sorted_keys(by_key[key]), function(lane)
+      return by_key[key][lane]
+    end)
+    local first = lanes[1]
+    local equals = tables.filter(lanes, function(lane)
+      return #lane == #first
+    end)
+    for i = 1, #equals > 1 and #first or 0 do
+      sets[#sets + 1] = tables.pluck(equals, i)
+    end
+  end
+  return sets
+end
+
+---@param a gpuhost.CollectiveCall
+---@param b gpuhost.CollectiveCall
+---@return boolean
+local function overlap(a, b)
+  return a.start_ns <= b.start_ns + b.ns and b.start_ns <= a.start_ns + a.ns
+end
+
+---A collective ends at about the same time on every rank. A file whose calls mostly do not even overlap the first
+---file's has another clock, and is moved by the median distance between their ends.
+---@param ranks gpuhost.Rank[]
+---@param calls gpuhost.CollectiveCall[]
+---@param sets gpuhost.CollectiveCall[][]
+local function correct_clocks(ranks, calls, sets)
+  local distances, apart = {}, {}
+  for _, set in ipairs(sets) do
+    for i = 2, set[1].rank == ranks[1] and #set or 0 do
+      local rank = set[i].rank
+      distances[rank], apart[rank] = distances[rank] or {}, (apart[rank] or 0) + (overlap(set[1], set[i]) and 0 or 1)
+      table.insert(distances[rank], set[1].start_ns + set[1].ns - set[i].start_ns - set[i].ns)
+    end
+  end
+  local shifts = {}
+  for i = 2, #ranks do
+    local rank = ranks[i]
+    shifts[rank] = distances[rank] and 2 * apart[rank] > #distances[rank] and math.floor(straggler.median(distances[rank]))
+    rank.offset_ns = rank.offset_ns + (shifts[rank] or 0)
+  end
+  for _, call in ipairs(calls) do
+    call.start_ns = call.start_ns + (shifts[call.rank] or 0)
+  end
+end
+
+---Reads the calls of all ranks, aligns the ranks' clocks, and matches the calls.
+---@param ranks gpuhost.Rank[]
+---@return gpuhost.CollectiveCall[] calls
+---@return gpuhost.CollectiveCall[][] matched the calls that were one collective, for each that ran on several GPUs
+function collectives.read(ranks)
+  use_system_clocks(ranks)
+  local calls = {}
+  for number, rank in ipairs(ranks) do
+    local names, known = usage.communication_names(rank.file), {}
+    for _, row in ipairs(names and run_file.query(rank.file, "report/collective_calls", names) or {}) do
+      local site, key = rank.tree.by_id[row.site_id], ("%d %s %s"):format(row.site_id or 0, row.kernel, row.details)
+      known[key] = known[key] or describe(row, site, rank.run.world_size)
+      calls[#calls + 1] = {
+        id = row.id,
+        site = site,
+        what = known[key],
+        rank = rank,
+        lane = ("%09d %s %s"):format(number, row.process, row.device),
+        start_ns = row.start_ns + rank.offset_ns,
+        ns = row.end_ns - row.start_ns,
+      }
+    end
+  end
+  local sets = pair_up(calls)
+  correct_clocks(ranks, calls, sets)
+  local matched = tables.filter(sets, function(set)
+    local shortest = set[1]
+    for _, call in ipairs(set) do
+      shortest = call.ns < shortest.ns and call or shortest
+    end
+    local members = tables.filter(set, function(call)
+      return overlap(call, shortest) or math.abs(call.start_ns + call.ns - shortest.start_ns - shortest.ns) < 1e6
+    end)
+    for _, call in ipairs(#members == #set and set or {}) do
+      call.transfer_ns = shortest.ns
+    end
+    return #members == #set
+  end)
+  return calls, matched
+end
+
+return collectives
