@@ -34,9 +34,11 @@ typedef struct gh_device_modes {
 typedef struct gh_memory_stats {
     int64_t allocated_bytes;    /* asked for by live tensors and by running kernels */
     int64_t peak_bytes;         /* the most allocated since the last reset */
+    int64_t highest_bytes;      /* the most ever allocated */
     int64_t reserved_bytes;     /* taken from the system, in use or cached */
     int64_t allocations;        /* requests served */
     int64_t system_allocations; /* requests that had to go to the system */
+    bool would_run_out;         /* on a dry device: a real one would have refused a request */
 } gh_memory_stats;
 
 /* What was launched while a device kept a tally. Costs count as an operator's do, and -1 is unknown. */
@@ -47,6 +49,9 @@ typedef struct gh_tally {
 
 /* Opens a device; threads = 0 takes the default. On success the caller owns a reference to *out. */
 gh_status gh_device_open(const char *kind, int32_t index, int32_t threads, gh_device **out);
+/* Opens a device of that kind and index which computes nothing, and whose tensors take no memory. It never
+ * runs out. As a GPU, it says of itself what `like` says. */
+gh_status gh_device_open_dry(const gh_device_info *like, int32_t threads, gh_device **out);
 /* Storage holds references too, so the device closes after its last tensor. Accepts NULL. */
 void gh_device_release(gh_device *device);
 

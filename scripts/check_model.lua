@@ -8,6 +8,9 @@ local opts = gh.options({
   reference = { type = "string", required = true, help = "safetensors file with the configuration and the tensors" },
   dtype = { choices = { "f32", "bf16" }, help = "type of the activations (default: f32; bf16 for --attention fused)" },
 })
+if gh.device().dry_run then
+  gh.usage_error("a dry run has no values to check")
+end
 opts.dtype = opts.dtype or gh.device().attention == "fused" and "bf16" or "f32"
 local reference, metadata = gh.load(opts.reference)
 opts.model = opts.model or metadata.n_positions and "gpt2" or "nanochat"

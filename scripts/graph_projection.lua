@@ -37,10 +37,12 @@ replay("replay of the late graph", late)
 gh.trace.stop()
 
 local difference = gh.ops.maximum((early_result - expected):abs(), (late_result - expected):abs()):max():item()
-gh.metric("largest_difference", difference)
-print(
-  ("%d replays of each graph; their results differ from the eager one by at most %g"):format(opts.replays, difference)
-)
+if not gh.device().dry_run then
+  gh.metric("largest_difference", difference)
+  print(
+    ("%d replays of each graph; their results differ from the eager one by at most %g"):format(opts.replays, difference)
+  )
+end
 
 local file = gh.open(assert(gh.trace.file()))
 local rows = file:sql([[
@@ -52,7 +54,7 @@ local rows = file:sql([[
   SELECT path, ops.name AS op, ops.source, count(*) AS kernels
   FROM kernels LEFT JOIN ops ON ops.id = kernels.op_id LEFT JOIN paths ON paths.id = kernels.range_id
   WHERE graph_node IS NOT NULL
-  GROUP BY path, op, source ORDER BY min(kernels.start_ns)
+  GROUP BY path, op, source ORDER BY min(kernels.id)
 ]])
 file:close()
 local ROW = "%-48s  %-14s  %7s  %s"

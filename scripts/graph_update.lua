@@ -7,6 +7,10 @@ local opts = gh.options({
   rounds = { default = 20, type = "integer", min = 1, max = 1000, help = "times that every node is updated" },
 })
 
+if gh.device().dry_run then
+  gh.usage_error("a dry run has no times to measure and no values to check")
+end
+
 local store = gh.kernel("__global__ void store(int *slots, int slot, int value) { slots[slot] = value; }", "store")
 local slots = gh.zeros({ opts.nodes }, { dtype = "i32" })
 

@@ -41,7 +41,7 @@ local DEFAULTS = {
 for key, default in pairs(DEFAULTS[opts.model].sizes) do
   opts[key] = opts[key] or default
 end
-local on_cpu = gh.device().kind == "cpu"
+local on_cpu, is_dry = gh.device().kind == "cpu", gh.device().dry_run
 opts.batch_size = opts.batch_size or (on_cpu and 2 or 16)
 opts.dtype = opts.dtype or (on_cpu and "f32" or "bf16")
 
@@ -113,7 +113,9 @@ local last_loss
 local function end_step(gives_metrics)
   if gives_metrics then
     last_loss = loss:item()
-    gh.metric("loss", last_loss)
+    if not is_dry then
+      gh.metric("loss", last_loss)
+    end
     gh.metric("step_peak_bytes", gh.memory().peak_bytes)
   end
   if not graphs then
@@ -122,7 +124,7 @@ local function end_step(gives_metrics)
 end
 
 local times_ms = {}
-for i = 1, opts.warmup do
+for i = 1, is_dry and math.min(opts.warmup, opts.graph and 2 or 1) or opts.warmup do -- One makes the optimizer's state.
   if opts.graph and i == 2 then
     capture_phases(gh.trace.is_active())
   end
@@ -131,8 +133,8 @@ for i = 1, opts.warmup do
   end_step(opts.steps == 0)
 end
 gh.metric("parameters", parameters)
-if opts.warmup == 0 or gh.trace.is_active() then
-  say("whole step: not timed, since no step ran untraced")
+if is_dry or opts.warmup == 0 or gh.trace.is_active() then
+  say("whole step: not timed, since %s", is_dry and "this is a dry run" or "no step ran untraced")
 else
   -- The first step also pays for page faults and for planning, loading or generating kernels.
   if opts.warmup > 1 then
@@ -168,4 +170,5 @@ for _ = 1, opts.steps do
   gh.scope(step, opts.phase)
   end_step(true)
 end
-say("loss: %.4f; peak memory of a whole step: %.0f MiB", last_loss, gh.memory().peak_bytes / 2 ^ 20)
+local shown_loss = is_dry and "unknown" or ("%.4f"):format(last_loss)
+say("loss: %s; peak memory of a whole step: %.0f MiB", shown_loss, gh.memory().peak_bytes / 2 ^ 20)

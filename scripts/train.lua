@@ -165,6 +165,9 @@ local function train_step(step)
   gh.range("data", load_batches)
   local lr = opts.lr * set_rates(step)
   local loss, norm = unpack((graph and graph:replay() or update()):tolist())
+  if run.is_dry then
+    return
+  end
   progress:end_step(step, { loss = loss, grad_norm = norm, lr = lr })
   require_finite(loss, "step %d: the loss", step)
   require_finite(norm, "step %d: the gradients' norm", step)
@@ -172,12 +175,15 @@ local function train_step(step)
 end
 
 local function validate(source, steps_done)
-  local batch_count, total = math.min(opts.eval_batches, source:batches()), gh.zeros({})
+  local batch_count, total = math.min(run.is_dry and 1 or opts.eval_batches, source:batches()), gh.zeros({})
   source:seek(0)
   for _ = 1, batch_count do
     gh.scope(function()
       total:add_(gh.no_grad(loss_of, source:next()))
     end)
+  end
+  if run.is_dry then
+    return
   end
   local loss = total:item() / batch_count
   require_finite(loss, "before step %d: the validation loss", steps_done)
@@ -200,6 +206,18 @@ local function between_steps(steps_done)
     saver:keep_random_state() -- A run that resumes here draws this sample again.
     say("sample after %d steps:\n%s", steps_done, gh.range("sample", sample))
   end
+end
+
+-- A dry run needs one step to make the optimizer's state, and a second to trace.
+if run.is_dry then
+  if val_loader then
+    gh.scope(validate, val_loader, 0)
+  end
+  gh.scope(train_step, run.first_step)
+  gh.trace.start()
+  gh.scope(train_step, run.first_step + 1)
+  gh.trace.stop()
+  return
 end
 
 local function close()

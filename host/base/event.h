@@ -55,7 +55,7 @@ typedef struct gh_event {
         } torch_op;
         gh_cost cost; /* OP_END, COST and GRAPH_NODE */
         struct {
-            int64_t end_ns;
+            int64_t end_ns; /* 0 in a dry run, whose kernels have no times */
             gh_cost cost;
             int32_t stream;
             int32_t graph_node; /* counted from 1; 0 outside graphs */

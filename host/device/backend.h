@@ -43,6 +43,8 @@ typedef struct gh_backend {
     /* Kernels finish inside `launch`, in host memory: the dispatcher times them and checks the error slot
      * at once. Otherwise their times come from the device's own collector. */
     bool runs_on_host;
+    /* It computes nothing and holds no values, so it has no `download`, and its kernels have no times. */
+    bool is_dry;
 
     /* Fills in the model, details, threads and capacity. It may keep `info`, to update the notes in it. */
     gh_status (*open)(int32_t index, int32_t threads, gh_device_info *info, gh_backend_state **out);

@@ -46,7 +46,7 @@ static int64_t round_up(int64_t value, int64_t grain)
 static void expose_to_sanitizer(const gh_device *device, const gh_block *block, int64_t usable_bytes)
 {
     /* A graph still uses what its capture released. */
-    if (device->backend->runs_on_host && block->segment->pool->stream) {
+    if (device->backend->runs_on_host && !device->backend->is_dry && block->segment->pool->stream) {
         ASAN_POISON_MEMORY_REGION(block->memory, block->size_bytes);
         ASAN_UNPOISON_MEMORY_REGION(block->memory, usable_bytes);
     }
@@ -114,7 +114,7 @@ void gh_pool_abandon(gh_device *device, gh_pool *pool)
 
 static gh_status reserve(gh_device *device, int64_t size_bytes, void **memory)
 {
-    if (size_bytes > device->info.capacity_bytes - device->memory.reserved_bytes)
+    if (size_bytes > device->info.capacity_bytes - device->memory.reserved_bytes && !device->memory.would_run_out)
         return GH_ERR_DEVICE_MEMORY;
     return device->backend->allocate(device->state, size_bytes, memory);
 }
@@ -127,13 +127,17 @@ static gh_status add_segment(gh_device *device, gh_block **tree, int64_t block_b
 
     /* Ever larger requests leave segments behind that nothing fits. */
     if (device->memory.reserved_bytes - device->graph_bytes >
-        2 * device->most_allocated_bytes + CACHE_ALLOWANCE_BYTES)
+        2 * device->memory.highest_bytes + CACHE_ALLOWANCE_BYTES)
         gh_allocator_trim(device);
     void *memory;
     gh_status status = reserve(device, size_bytes, &memory);
     if (status == GH_ERR_DEVICE_MEMORY) {
         gh_allocator_trim(device);
         size_bytes = round_up(block_bytes, SEGMENT_GRAIN_BYTES);
+        status = reserve(device, size_bytes, &memory);
+    }
+    if (status == GH_ERR_DEVICE_MEMORY && device->backend->is_dry) {
+        device->memory.would_run_out = true;
         status = reserve(device, size_bytes, &memory);
     }
     if (status == GH_ERR_DEVICE_MEMORY)
@@ -193,8 +197,8 @@ static void count_allocation(gh_device *device, int64_t size_bytes)
     memory->allocated_bytes += size_bytes;
     if (memory->allocated_bytes > memory->peak_bytes)
         memory->peak_bytes = memory->allocated_bytes;
-    if (memory->allocated_bytes > device->most_allocated_bytes)
-        device->most_allocated_bytes = memory->allocated_bytes;
+    if (memory->allocated_bytes > memory->highest_bytes)
+        memory->highest_bytes = memory->allocated_bytes;
 }
 
 static void absorb_next(gh_block *block)

@@ -1,6 +1,7 @@
 #include "tensor/device.h"
 
 #include "base/status.h"
+#include "device/dry/dry.h"
 #include "tensor/allocator.h"
 #include "tensor/function.h"
 #include "trace/recorder.h"
@@ -8,6 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 gh_status gh_device_create(const gh_backend *backend, int32_t index, int32_t threads, gh_device **out)
 {
@@ -21,10 +23,10 @@ gh_status gh_device_create(const gh_backend *backend, int32_t index, int32_t thr
     device->pool = &device->stream->pool;
     device->info.index = index;
     const char *poison = getenv("GPUHOST_POISON_MEMORY");
-    device->poisons_memory = backend->runs_on_host && poison && poison[0];
+    device->poisons_memory = backend->runs_on_host && !backend->is_dry && poison && poison[0];
     snprintf(device->info.kind, sizeof device->info.kind, "%s", backend->kind);
     char name[32];
-    snprintf(name, sizeof name, backend->runs_on_host ? "%s" : "%s:%d", backend->kind, index);
+    snprintf(name, sizeof name, strcmp(backend->kind, "cpu") == 0 ? "%s" : "%s:%d", backend->kind, index);
     device->name = gh_name_intern(name);
 
     gh_status status = backend->open(index, threads, &device->info, &device->state);
@@ -61,6 +63,18 @@ gh_status gh_device_open(const char *kind, int32_t index, int32_t threads, gh_de
         return gh_fail(GH_ERR_DEVICE, "this build has no %s device; gpuhost doctor says how to get one",
                        kind);
     return gh_device_create(backend, index, threads, out);
+}
+
+gh_status gh_device_open_dry(const gh_device_info *like, int32_t threads, gh_device **out)
+{
+    *out = NULL;
+    const gh_backend *backend = gh_dry_backend(like->kind);
+    if (!backend)
+        return gh_fail(GH_ERR_DEVICE, "a dry run has no %s device", like->kind);
+    GH_TRY(gh_device_create(backend, like->index, threads, out));
+    if (strcmp(like->kind, "cpu") != 0)
+        (*out)->info = *like;
+    return GH_OK;
 }
 
 gh_device *gh_device_retain(gh_device *device)

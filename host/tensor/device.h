@@ -58,7 +58,6 @@ struct gh_device {
     uint64_t fenced_streams;
     int64_t graph_bytes; /* reserved by live graphs */
     gh_memory_stats memory;
-    int64_t most_allocated_bytes; /* a peak that is never reset */
 };
 
 /* gh_device_open, for any back end. */

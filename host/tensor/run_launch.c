@@ -45,7 +45,7 @@ void gh_record_work(const gh_device *device, const gh_work *work, int64_t start_
                         .kind = GH_EVENT_KERNEL,
                         .stack = stack,
                         .name = work->kernel_name,
-                        .kernel = {gh_clock_ns(), work->cost, device->stream->number, work->graph_node}});
+                        .kernel = {device->backend->is_dry ? 0 : gh_clock_ns(), work->cost, device->stream->number, work->graph_node}});
     else
         gh_record(&(gh_event){.time_ns = start_ns, .kind = GH_EVENT_COST, .cost = work->cost});
 }

@@ -151,7 +151,9 @@ gh_status gh_tensor_download(const gh_tensor *tensor, int64_t offset_bytes, void
     GH_TRY(check_transfer(tensor, offset_bytes, size_bytes));
     gh_device *device = tensor->storage->device;
     GH_TRY(gh_device_require_no_capture(device, "read a tensor's values"));
-    if (size_bytes > 0)
+    if (size_bytes > 0 && device->backend->is_dry) /* All ones is NaN in every floating type. */
+        memset(target, gh_dtype_is_float(tensor->array.dtype) ? 0xff : 0, (size_t)size_bytes);
+    else if (size_bytes > 0)
         GH_TRY(device->backend->download(device->state, device->stream->handle, target,
                                          (const char *)tensor->array.data + offset_bytes,
                                          (size_t)size_bytes));

@@ -150,6 +150,7 @@ gh.enable_grad = grad_mode(true)
 ---@field kind "cpu"|"cuda"
 ---@field model string
 ---@field threads integer 0 on a GPU
+---@field dry_run boolean nothing is computed: floats read as NaN, and integers as 0
 ---@field attention? "auto"|"fused"|"matmul" on a GPU, as --attention chose
 ---@field tf32? boolean on a GPU, as --tf32 chose
 ---@field peak_tflops table<string, number> the maker's dense figures for f32, tf32, bf16 and f16, where known
@@ -165,6 +166,7 @@ function gh.device(name)
     kind = kind,
     model = model,
     threads = device.info.threads,
+    dry_run = device.is_dry,
     peak_tflops = peaks.of(model),
   })
 end

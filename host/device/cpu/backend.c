@@ -16,6 +16,7 @@
 enum { MAX_THREADS = 1024, HUGE_PAGE_BYTES = 2 << 20 };
 
 struct gh_backend_state {
+    const gh_device_info *info;
     gh_cpu_run *run;
     gh_cpu_context context;
     gh_fault fault;
@@ -79,8 +80,9 @@ static gh_status open_cpu(int32_t index, int32_t threads, gh_device_info *info, 
     gh_backend_state *state = calloc(1, sizeof *state + (size_t)threads * sizeof(gh_gemm_cache *));
     if (!state)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the cpu device");
+    state->info = info;
     state->run = instructions.run;
-    state->context = (gh_cpu_context){threads, NULL, &state->fault, state->gemm_caches, gh_gemm_has_bf16()};
+    state->context = (gh_cpu_context){threads, NULL, &state->fault, state->gemm_caches, gh_gemm_has_bf16(), false};
     state->contention = gh_contention_start(threads);
 
     char library[32];
@@ -143,6 +145,24 @@ static gh_status launch(gh_backend_state *state, gh_backend_stream *stream, cons
     gh_status status = state->run(record, &state->context);
     gh_shield_lower();
     return status;
+}
+
+gh_status gh_cpu_launch_dry(gh_backend_state *state, gh_backend_stream *stream, const gh_launch *record,
+                            gh_scratch *scratch)
+{
+    /* The other kernels take at most a few rows. */
+    bool takes_much = record->kernel == GH_KERNEL_matmul || record->kernel == GH_KERNEL_attention ||
+                      record->kernel == GH_KERNEL_attention_backward || record->kernel == GH_KERNEL_index_add ||
+                      record->kernel == GH_KERNEL_cross_entropy || record->kernel == GH_KERNEL_cross_entropy_backward;
+    gh_cpu_context context = state->context;
+    context.scratch = scratch;
+    context.is_dry = true;
+    return takes_much ? state->run(record, &context) : GH_OK;
+}
+
+const gh_device_info *gh_cpu_info(const gh_backend_state *state)
+{
+    return state->info;
 }
 
 static gh_status stream_create(gh_backend_state *state, gh_backend_stream **out)

@@ -4,6 +4,12 @@
 
 extern const gh_backend gh_cpu_backend;
 
+/* A `launch` that only takes the kernel's scratch memory. */
+gh_status gh_cpu_launch_dry(gh_backend_state *state, gh_backend_stream *stream, const gh_launch *record,
+                            gh_scratch *scratch);
+/* What `open` was given. */
+const gh_device_info *gh_cpu_info(const gh_backend_state *state);
+
 typedef struct gh_gemm_cache gh_gemm_cache;
 
 /* What a kernel may use besides its launch record. */
@@ -13,6 +19,7 @@ typedef struct gh_cpu_context {
     gh_fault *fault;
     gh_gemm_cache **gemm_caches; /* one for each thread */
     bool has_bf16_gemm;
+    bool is_dry; /* take the scratch memory, and touch neither it nor the operands */
 } gh_cpu_context;
 
 /* The folder kernels/ is compiled once for each instruction set, and each copy has one entry point. */

@@ -6,6 +6,8 @@
 ---@field seed integer
 ---@field output string?
 ---@field force boolean
+---@field dry_run boolean
+---@field gpu string?
 ---@field hooks gpuhost.HookPlan?
 
 ---The command that runs a script fills these in. The settings are behind a function because the host waits with

@@ -127,6 +127,12 @@ function text.rate(billions, unit)
   return ("%s P%s"):format(text.rounded(billions), unit)
 end
 
+---@param count number
+---@return string such as "1.50 GFLOP"
+function text.flops(count)
+  return count < 1e6 and text.number(count) or count < 999.5e6 and text.rounded(count / 1e6) .. " MFLOP" or text.rate(count / 1e9, "FLOP")
+end
+
 ---@param share number from 0 to 1
 ---@return string
 function text.percent(share)

@@ -217,7 +217,7 @@ local function trace_calls(variant, checked, count)
   end
 end
 
----Under Nsight, a time would be the tool's; it gets a few warm calls to look at instead.
+---Under Nsight, a time would be the tool's; it gets a few warm calls to look at instead. A dry run traces one.
 ---@param variants gpuhost.Variant[]
 ---@param checked gpuhost.BenchOptions
 ---@param calls { warmup: integer, traced: integer }
@@ -261,7 +261,11 @@ end
 ---@param checked gpuhost.BenchOptions
 local function run(variants, checked)
   local tool_calls = TOOL_CALLS[os.getenv("GPUHOST_PROFILER") or ""]
-  if tool_calls then
+  if devices.get().is_dry then
+    local unchecked = tables.merge(checked, { warmup = 0, samples = 1 })
+    unchecked.check = nil
+    return show_to_tool(variants, unchecked, TOOL_CALLS.ncu)
+  elseif tool_calls then
     return show_to_tool(variants, checked, tool_calls)
   end
   trace.paused(measure, variants, checked)

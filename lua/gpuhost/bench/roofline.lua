@@ -110,7 +110,7 @@ function roofline.peak(device, what, how)
   local label = LABELS[what] or (what == "f32" and device.modes.tf32 and "TF32" or what) .. " products"
   local key = table.concat({ label, ffi.string(info.model), ffi.string(info.details), info.threads }, "; ")
   known = known or read_cache()
-  if known[key] == nil and how ~= "only if known" then
+  if known[key] == nil and how ~= "only if known" and not device.is_dry then
     (how and log.debug or log.info)("measuring the peak %s of %s", label, device.name)
     local contention = timing.contention()
     local ok, rate = pcall(devices.with_default, device.name, scope.run, measure, device, what)

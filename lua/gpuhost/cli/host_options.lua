@@ -1,7 +1,6 @@
 -- The options that several commands share, in the groups that the help shows.
 local option = require("gpuhost.base.option")
 local groupings = require("gpuhost.report.by")
-local peaks = require("gpuhost.device.peaks")
 local render = require("gpuhost.report.render")
 local report = require("gpuhost.report")
 local run_options = require("gpuhost.session.run_options")
@@ -17,10 +16,7 @@ host_options.capture = declare(
   { default = {}, help = "a trace, or a folder, with the captures of the graphs that are replayed; may be repeated" },
   { placeholder = "FILE", keeps_commas = true }
 )
-host_options.gpu = declare("gpu", {
-  choices = peaks.NAMES,
-  help = "the GPU whose limits give the floors (default: the trace's own); a dry run is of this GPU",
-}, { placeholder = "NAME", normalize = string.lower })
+host_options.gpu = run_options.GPU
 host_options.log_level = run_options.BY_KEY.log_level
 
 ---@type gpuhost.OptionGroup

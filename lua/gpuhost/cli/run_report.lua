@@ -59,6 +59,7 @@ end
 function run_report.print(path, options, format, original)
   local built, has_other_views = build(path, options, format)
   local printed = render.report(built, format)
+  original = original and not (built.run.dry_run or original.settings.dry_run) and original or nil
   if original and format == "json" then
     local member = diffs(original.path, path, format)[1]:gsub("\n$", ""):gsub("\n", "\n  ")
     return output.write(('%s,\n  "diff": %s\n}\n'):format(printed:match("^(.*)\n}"), member))

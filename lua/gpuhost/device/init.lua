@@ -2,6 +2,7 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
+local dry = require("gpuhost.device.dry")
 local errors = require("gpuhost.base.errors")
 local host = require("gpuhost.base.host")
 local ranks = require("gpuhost.device.ranks")
@@ -18,6 +19,7 @@ local devices = {}
 ---@field handle ffi.cdata*
 ---@field info any gh_device_info
 ---@field memory any gh_memory_stats, always current
+---@field is_dry boolean it computes nothing, and the values of its tensors are unknown
 ---@field reason string? why `auto` chose it
 ---@field modes gpuhost.Modes
 
@@ -60,12 +62,15 @@ local function open(name)
   local settings = host.settings()
   if not devices.opened[full_name] then
     local out = ffi.new("gh_device *[1]")
-    if C.gh_device_open(kind, index, settings.threads or 0, out) ~= C.GH_OK then
+    local status = settings.dry_run and dry.open(kind, index, settings, out)
+      or C.gh_device_open(kind, index, settings.threads or 0, out)
+    if status ~= C.GH_OK then
       return nil
     end
     local handle = ffi.gc(out[0], C.gh_device_release)
     local info, memory = C.gh_device_describe(handle), C.gh_device_memory(handle)
     devices.opened[full_name] = { name = full_name, handle = handle, info = info, memory = memory, modes = settings }
+    devices.opened[full_name].is_dry = settings.dry_run == true
     devices.set_modes(devices.opened[full_name], settings)
   end
   return devices.opened[full_name]

@@ -8,7 +8,8 @@ local files = require("gpuhost.files")
 
 local timing = { CONTENDED_SHARE = 0.1 }
 
----Calls `fn` once, and gives the milliseconds from an idle device until it has finished fn's work.
+---Calls `fn` once, and gives the milliseconds from an idle device until it has finished fn's work. In a dry run,
+---that is NaN.
 ---@param fn function
 ---@param ... any passed to fn
 ---@return number
@@ -19,7 +20,7 @@ function timing.time_ms(fn, ...)
   local timer = ffi.gc(out[0], C.gh_timer_destroy)
   fn(...)
   errors.check(C.gh_timer_read(timer, elapsed_ns))
-  return tonumber(elapsed_ns[0]) / 1e6
+  return devices.get().is_dry and 0 / 0 or tonumber(elapsed_ns[0]) / 1e6
 end
 
 ---For how long this process's threads have run, and have waited for a core; zeros where Linux does not say.

@@ -80,6 +80,11 @@ local function grouping_for(list, options)
   if options.by then
     return options.by
   end
+  for _, file in ipairs(list) do
+    if file.facts.dry_run then
+      return "memory"
+    end
+  end
   local fallback
   for _, by in ipairs(DEFAULTS) do
     local count = #tables.filter(list, function(file)
@@ -112,7 +117,10 @@ local function read_file(path, options, label)
     read.has[by] = run_file.has(file, groupings.get(by).diff.view)
   end
   read.by = grouping_for({ read }, options)
-  if READERS[read.by] then
+  if read.facts.dry_run and read.by ~= "memory" and read.by ~= "metric" then
+    file:close()
+    errors.usage("'%s' is a dry run, which has no times; it compares --by memory", path)
+  elseif READERS[read.by] then
     read.readings = READERS[read.by](file, read.facts, options)
   else
     read.traces = traces.of(file, read.facts, tables.merge(options, { by = read.by }))

@@ -58,6 +58,11 @@ local function run(unit, arch, options)
   return compiled --[[@as gpuhost.Compiled]]
 end
 
+---@return boolean
+function nvrtc.is_present()
+  return C.gh_compiler_load(ffi.new("const char *[1]"), ffi.new("int32_t[1]")) == C.GH_OK
+end
+
 ---@param unit gpuhost.KernelSource
 ---@param arch string such as sm_90
 ---@param extra_options string[]

@@ -75,7 +75,12 @@ function program.load(definition, device)
   local arch, arch_number = program.arch_of(device)
   local data, symbol, parameters, about ---@type string, string, gpuhost.Parameter[], table
   local float_addition ---@type string?
-  if unit then
+  if device.is_dry and (ready or definition.declared) then
+    data, symbol, parameters, about = "", name, definition.declared or {}, {}
+  elseif device.is_dry and not (arch and nvrtc.is_present()) then -- Only the parameters are needed.
+    data, symbol, about = "", name, {}
+    parameters = parameters_of(definition, emulator.compile(assert(unit), definition.options))
+  elseif unit then
     local compiled = arch and nvrtc.compile(unit, arch, definition.options)
       or emulator.compile(unit, definition.options)
     data, symbol, parameters = compiled.image, compiled.symbol, parameters_of(definition, compiled)
@@ -89,11 +94,11 @@ function program.load(definition, device)
   end
 
   local layout, key =
-    arguments.lay_out(parameters, device.name), table.concat({ device.name, name, symbol, data }, "\0")
+    arguments.lay_out(parameters, device.name), table.concat({ device.name, name, symbol, device.is_dry and signature.text(parameters) or data }, "\0")
   if not handles[key] then
     local spec, out = ffi.new("gh_function_spec"), ffi.new("gh_function *[1]") ---@type any, any
     spec.image, spec.image_bytes, spec.symbol = data, #data, symbol
-    spec.op_name, spec.kernel_name = names.intern(name), names.intern(arch and name or name .. " (emulated)")
+    spec.op_name, spec.kernel_name = names.intern(name), names.intern((arch or device.is_dry) and name or name .. " (emulated)")
     spec.parameter_count, spec.argument_bytes = #parameters, layout.size_bytes
     for i, offset in ipairs(layout.offsets) do
       spec.offsets[i - 1] = offset
@@ -107,8 +112,8 @@ function program.load(definition, device)
     device = device.name,
     handle = handles[key],
     layout = layout,
-    is_emulated = not arch,
-    why_varies = arch and why_varies(float_addition),
+    is_emulated = not (arch or device.is_dry),
+    why_varies = arch and not device.is_dry and why_varies(float_addition) or nil,
     arch = arch_number,
     max_threads = about.max_threads,
     required_threads = about.required_threads,

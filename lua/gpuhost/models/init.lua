@@ -58,7 +58,7 @@ end
 ---@param batch_size integer
 function models.check_memory(name, config, batch_size)
   local needed, capacity = models.family(name).least_training_bytes(config, batch_size), gh.memory().capacity_bytes
-  if needed > capacity then
+  if needed > capacity and not gh.device().dry_run then
     local sizes = ("--depth %d --batch-size %d --seq-len %d"):format(config.n_layer, batch_size, config.sequence_len)
     errors.raise("out of memory: %s needs over %.1f GiB; there are %.1f", sizes, needed / 2 ^ 30, capacity / 2 ^ 30)
   end

@@ -3,6 +3,7 @@ local check = require("gpuhost.base.check")
 local custom = require("gpuhost.tensor.custom")
 local errors = require("gpuhost.base.errors")
 local kinds = require("gpuhost.override.kinds")
+local host = require("gpuhost.base.host")
 local operator = require("gpuhost.tensor.operator")
 local recording = require("gpuhost.session.recording")
 local scope = require("gpuhost.tensor.scope")
@@ -37,6 +38,14 @@ local function with_builtin_visible(op, fn, ...)
   return errors.rethrow(ok, result)
 end
 
+---A dry run has no values to compare.
+---@param replacement gpuhost.Replacement
+---@param kind any of call
+---@return boolean
+local function is_trusted(replacement, kind)
+  return replacement.verified:has(kind) or host.settings().dry_run
+end
+
 ---@param op gpuhost.Operator
 ---@param replacement gpuhost.Replacement
 ---@param cost function?
@@ -55,7 +64,7 @@ local function replace_forward(op, replacement, cost)
     end
     recording.unused_overrides[replacement.name] = nil
     local kind = replacement.verified:of(arguments)
-    local results = replacement.verified:has(kind) and users(arguments, about)
+    local results = is_trusted(replacement, kind) and users(arguments, about)
       or verify.call(replacement, {
         about = about,
         kind = kind,
@@ -118,7 +127,7 @@ local function replace_backward(op, replacement)
     end
     recording.unused_overrides[replacement.name] = nil
     local kind = replacement.verified:of(node)
-    if replacement.verified:has(kind) then
+    if is_trusted(replacement, kind) then
       return scope.run(custom.run_backward, about, backward, node, grad)
     end
     return verify.call(replacement, backward_call(backward, about, kind, node, grad))

@@ -1,9 +1,9 @@
--- The calls of collectives: what each moved, and which calls on other ranks were the same one.
+-- The calls of collectives, and what each moved.
 local arguments = require("gpuhost.costs.arguments")
 local details = require("gpuhost.costs.details")
 local kernel_names = require("gpuhost.report.kernel_names")
+local matching = require("gpuhost.report.collective_matching")
 local run_file = require("gpuhost.runfile")
-local straggler = require("gpuhost.report.straggler")
 local tables = require("gpuhost.base.tables")
 local types = require("gpuhost.costs.types")
 local usage = require("gpuhost.report.usage")
@@ -117,83 +117,12 @@ local function describe(row, site, world_size)
   return guess or { name = name, group = "" }
 end
 
----Gives each rank its `offset_ns`, by the clocks of the hosts.
----@param ranks gpuhost.Rank[]
-local function use_system_clocks(ranks)
-  local sql = "SELECT CAST(value AS INTEGER) AS epoch_ns FROM facts WHERE key = 'start_epoch_ns'"
-  local first = (ranks[1].file:sql(sql)[1] or {}).epoch_ns
-  for _, rank in ipairs(ranks) do
-    local own = (rank.file:sql(sql)[1] or {}).epoch_ns
-    rank.offset_ns = first and own and tonumber(own - first) or 0
-  end
-end
-
----The calls of one name and group, in order, pair up on the lanes that made as many of them as the first.
----@param calls gpuhost.CollectiveCall[]
----@return gpuhost.CollectiveCall[][]
-local function pair_up(calls)
-  local by_key, keys, sets = {}, {}, {}
-  for _, call in ipairs(calls) do
-    local key, name = call.what.name .. "\0" .. call.what.group, plain(call.what.name)
-    if not (name:find("send") or name:find("recv")) then
-      keys[#keys + 1], by_key[key] = not by_key[key] and key or nil, by_key[key] or {}
-      by_key[key][call.lane] = by_key[key][call.lane] or {}
-      table.insert(by_key[key][call.lane], call)
-    end
-  end
-  for _, key in ipairs(keys) do
-    local lanes = tables.map(tables.sorted_keys(by_key[key]), function(lane)
-      return by_key[key][lane]
-    end)
-    local first = lanes[1]
-    local equals = tables.filter(lanes, function(lane)
-      return #lane == #first
-    end)
-    for i = 1, #equals > 1 and #first or 0 do
-      sets[#sets + 1] = tables.pluck(equals, i)
-    end
-  end
-  return sets
-end
-
----@param a gpuhost.CollectiveCall
----@param b gpuhost.CollectiveCall
----@return boolean
-local function overlap(a, b)
-  return a.start_ns <= b.start_ns + b.ns and b.start_ns <= a.start_ns + a.ns
-end
-
----A collective ends at about the same time on every rank. A file whose calls mostly do not even overlap the first
----file's has another clock, and is moved by the median distance between their ends.
----@param ranks gpuhost.Rank[]
----@param calls gpuhost.CollectiveCall[]
----@param sets gpuhost.CollectiveCall[][]
-local function correct_clocks(ranks, calls, sets)
-  local distances, apart = {}, {}
-  for _, set in ipairs(sets) do
-    for i = 2, set[1].rank == ranks[1] and #set or 0 do
-      local rank = set[i].rank
-      distances[rank], apart[rank] = distances[rank] or {}, (apart[rank] or 0) + (overlap(set[1], set[i]) and 0 or 1)
-      table.insert(distances[rank], set[1].start_ns + set[1].ns - set[i].start_ns - set[i].ns)
-    end
-  end
-  local shifts = {}
-  for i = 2, #ranks do
-    local rank = ranks[i]
-    shifts[rank] = distances[rank] and 2 * apart[rank] > #distances[rank] and math.floor(straggler.median(distances[rank]))
-    rank.offset_ns = rank.offset_ns + (shifts[rank] or 0)
-  end
-  for _, call in ipairs(calls) do
-    call.start_ns = call.start_ns + (shifts[call.rank] or 0)
-  end
-end
-
 ---Reads the calls of all ranks, aligns the ranks' clocks, and matches the calls.
 ---@param ranks gpuhost.Rank[]
 ---@return gpuhost.CollectiveCall[] calls
 ---@return gpuhost.CollectiveCall[][] matched the calls that were one collective, for each that ran on several GPUs
 function collectives.read(ranks)
-  use_system_clocks(ranks)
+  matching.use_system_clocks(ranks)
   local calls = {}
   for number, rank in ipairs(ranks) do
     local names, known = usage.communication_names(rank.file), {}
@@ -211,22 +140,10 @@ function collectives.read(ranks)
       }
     end
   end
-  local sets = pair_up(calls)
-  correct_clocks(ranks, calls, sets)
-  local matched = tables.filter(sets, function(set)
-    local shortest = set[1]
-    for _, call in ipairs(set) do
-      shortest = call.ns < shortest.ns and call or shortest
-    end
-    local members = tables.filter(set, function(call)
-      return overlap(call, shortest) or math.abs(call.start_ns + call.ns - shortest.start_ns - shortest.ns) < 1e6
-    end)
-    for _, call in ipairs(#members == #set and set or {}) do
-      call.transfer_ns = shortest.ns
-    end
-    return #members == #set
+  local of_groups = tables.filter(calls, function(call)
+    return not plain(call.what.name):find("send") and not plain(call.what.name):find("recv")
   end)
-  return calls, matched
+  return calls, matching.match(ranks, of_groups, calls)
 end
 
 return collectives

@@ -60,7 +60,8 @@ local SHARED = {
   allocated_bytes = { "Allocated", text.bytes },
   peak_bytes = { "Peak memory", text.bytes },
   calls = { "Calls", text.number },
-  flops = { "FLOPs", text.number },
+  instances = { "Instances", text.number },
+  flops = { "FLOPs", text.flops },
   bytes = { "Moved", text.bytes },
   floor_ns = { "Floor", text.duration, columns.any_row },
   headroom_ns = { "Headroom", text.duration, columns.any_row },
@@ -107,6 +108,7 @@ local function column_for(built, key, expendable)
   }
 end
 
+local DRY_COLUMNS = "instances:1 calls:3 floor_ns flops bytes bound:2 peak_bytes:1 shapes:4"
 local DEVICE_TIMES = { "self_device_ns", "total_device_ns", "forward_device_ns", "backward_device_ns" }
 
 ---The column that the rows are sorted on is always there. Those that another tool left empty are not, nor those of a
@@ -119,6 +121,8 @@ function columns.of(built, is_flat)
   local layout, hides_blanks = grouping.columns, grouping.hides_blank_columns
   if type(layout) ~= "string" then
     return layout(built.rows)
+  elseif built.run.dry_run and tables.contains(grouping.keys, "floor_ns") then
+    layout, hides_blanks = DRY_COLUMNS, true
   elseif hides_blanks == nil then
     hides_blanks = built.run.tool.unrecorded.operators
   end

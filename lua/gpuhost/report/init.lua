@@ -1,5 +1,6 @@
 -- Builds a report from a run file: totals, metrics, and rows that are grouped, ordered and cut.
 local check = require("gpuhost.base.check")
+local dry_run = require("gpuhost.report.dry_run")
 local errors = require("gpuhost.base.errors")
 local findings = require("gpuhost.report.findings")
 local groupings = require("gpuhost.report.by")
@@ -51,7 +52,9 @@ end
 ---@return string
 local function default_grouping(file, options)
   local has = run_file.has
-  if not options["in"] and has(file, "benchmarks") then
+  if file:facts().dry_run then
+    return has(file, groupings.get("module").needs) and "module" or has(file, "ranges") and "range" or "op"
+  elseif not options["in"] and has(file, "benchmarks") then
     return "bench"
   elseif has(file, "ops") or not file:facts().tool.unrecorded.operators then
     return "op"
@@ -76,8 +79,17 @@ function report.build_parts(file, options, wanted)
     options = report.check_options(tables.merge(options, { by = default_grouping(file, options) }))
   end
   local grouping = groupings.get(options.by)
+  if file:facts().dry_run and not tables.contains(dry_run.GROUPINGS, options.by) then
+    errors.usage("a dry run has no times, so --by takes %s", table.concat(dry_run.GROUPINGS, ", "))
+  end
   local built, part, tree = overview.read(file, options, grouping)
   local rows = wanted.rows ~= false and grouping.rows(built, part, tree) or {}
+  if built.run.dry_run then
+    dry_run.add_to(built, part, tree)
+    tables.map(rows, dry_run.blank_times)
+    built.findings = {}
+    built.options.sort = options.sort or grouping.sort and dry_run.is_measured(grouping.sort) and (built.totals.floor_ns and "floor_ns" or "flops") or nil
+  end
   built.rank_row = wanted.rank_row and rank_rows.measure(built, part, tree) or nil
   built.findings = built.findings or wanted.findings and not grouping.is_untraced and findings.of(built, part, tree) or {}
   order.apply(built, rows)
@@ -101,7 +113,7 @@ end
 function report.empty(run, options)
   local built = overview.new(secrets.from_option("run", run), options, groupings.get(options.by or "op"))
   for _, key in ipairs(overview.TOTAL_KEYS) do
-    built.totals[key] = not key:find("^peak_") and not tables.contains(tables.join(usage.KEYS, headroom.KEYS), key) and 0 or nil
+    built.totals[key] = not key:find("^peak_") and key ~= "fits" and not tables.contains(tables.join(usage.KEYS, headroom.KEYS), key) and 0 or nil
   end
   built.findings, built.run.tool = {}, { unrecorded = {} }
   return built

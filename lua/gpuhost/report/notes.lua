@@ -1,4 +1,5 @@
 -- The lines above and below a report's table.
+local dry_run = require("gpuhost.report.dry_run")
 local findings = require("gpuhost.report.findings")
 local headroom = require("gpuhost.report.headroom")
 local tables = require("gpuhost.base.tables")
@@ -44,6 +45,7 @@ function notes.heading(built)
   add(lines, run.source and { "Source", { run.tool.title or run.source, run.source_file } })
   add(lines, run.rank and { "Rank", { run.rank .. (run.world_size and " of " .. run.world_size or ""), run.host } })
   add(lines, (run.device or not run.tool.unrecorded.script) and { "Device", device })
+  add(lines, run.dry_run and { "Dry run", { "nothing was computed or timed; floors are lower bounds, not predictions" } })
   if run.status ~= "finished" and not built.is_live then
     add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
   end
@@ -153,11 +155,11 @@ function notes.caveats(built)
   add(phrases, built.run.tool.caveat)
   add(
     phrases,
-    totals.clock_step_ns > 0
+    (totals.clock_step_ns or 0) > 0
       and ("the system clock jumped by %s, so GPU times may be off"):format(text.duration(totals.clock_step_ns))
   )
-  add(phrases, totals.overhead_ns > 0 and text.duration(totals.overhead_ns) .. " spent waiting for the recorder")
-  if (built.run.cpu_wait_share or 0) > CONTENDED_SHARE then
+  add(phrases, (totals.overhead_ns or 0) > 0 and text.duration(totals.overhead_ns) .. " spent waiting for the recorder")
+  if (built.run.cpu_wait_share or 0) > CONTENDED_SHARE and not built.run.dry_run then
     add(phrases, ("threads waited for a core %s of the time"):format(text.percent(built.run.cpu_wait_share)))
     add(phrases, built.run.threads and "so times are inflated" or "so host times are inflated")
   end
@@ -216,7 +218,7 @@ function notes.footing(built)
     local phrases = device.name ~= "cpu" and device_time(built, device) or {}
     add(lines, phrases[1] and { #built.devices > 1 and device.name or "GPU", phrases })
   end
-  lines = tables.join(lines, headroom.notes(built))
+  lines = tables.join(lines, headroom.notes(built), dry_run.notes(built))
   lines = built.grouping.notes and built.grouping.notes(built, lines) or lines
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]

@@ -16,7 +16,8 @@ overview.TOTAL_KEYS = tables.join(
       .. "lost untimed clock_step_ns"
   ),
   usage.KEYS,
-  headroom.KEYS
+  headroom.KEYS,
+  { "fits" }
 )
 
 -- So many of the longest idle gaps are kept, unless --top asks for more of them.
@@ -45,11 +46,12 @@ local UNKNOWN_WITHOUT_GPU_TIMES = "busy_ns kernel_ns unattributed_ns transfer_co
 
 ---@class gpuhost.Report
 ---@field run table<string, any>
----@field totals table<string, any> numbers, but for peak_device
+---@field totals table<string, any> numbers, but for peak_device, bound and fits
 ---@field devices table[] busy and idle time, overlap and launch latency of each device that ran anything
 ---@field findings gpuhost.Finding[]
 ---@field limits gpuhost.Limits?
 ---@field headroom gpuhost.Headroom?
+---@field dry_run gpuhost.DryRun?
 ---@field critical_places table<string, number>? by critical: the path's time, by where it is spent
 ---@field window_ns integer? the time within which idleness was looked for
 ---@field rank_row table? the run as one rank of a job, if that was asked for

@@ -217,6 +217,7 @@ function recording.open()
     device_model = ffi.string(device.info.model),
     device_details = ffi.string(device.info.details),
     device_reason = device.reason,
+    dry_run = device.is_dry and "1" or nil,
     threads = device.info.threads > 0 and tostring(device.info.threads) or nil,
   })
 end

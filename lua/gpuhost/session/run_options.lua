@@ -3,6 +3,7 @@
 local devices = require("gpuhost.device")
 local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
+local peaks = require("gpuhost.device.peaks")
 local tables = require("gpuhost.base.tables")
 
 ---@class gpuhost.RunOption: gpuhost.CheckedOption
@@ -79,6 +80,10 @@ run_options.GENERAL = {
     used_up_by = { "repeat" },
   }),
   declare("trace", { default = false, help = "trace the whole script" }, STORED, FIRST),
+  declare("dry_run", {
+    default = false,
+    help = "compute nothing: give FLOPs, floors and peak memory from shapes alone; see --gpu",
+  }, STORED),
   declare("stacks", {
     default = "none",
     choices = { "none", "lua", "native" },
@@ -94,6 +99,12 @@ run_options.GENERAL = {
     end,
   }),
 }
+
+-- The help shows it among the report's options.
+run_options.GPU = declare("gpu", {
+  choices = peaks.NAMES,
+  help = "the GPU whose limits give the floors (default: the trace's own); a dry run is of this GPU",
+}, STORED, { placeholder = "NAME", normalize = string.lower })
 
 run_options.HOOKS = {
   declare("profile_start", { type = "integer", min = -1, help = "capture from this step, counted from 0" }, STORED),

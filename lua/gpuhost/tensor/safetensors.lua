@@ -6,8 +6,10 @@ local check = require("gpuhost.base.check")
 local data_files = require("gpuhost.session.data_files")
 local devices = require("gpuhost.device")
 local dispatch = require("gpuhost.tensor.dispatch")
+local host = require("gpuhost.base.host")
 local json = require("gpuhost.base.json")
 local json_reader = require("gpuhost.base.json_reader")
+local log = require("gpuhost.base.log")
 local recording = require("gpuhost.session.recording")
 local scope = require("gpuhost.tensor.scope")
 local tables = require("gpuhost.base.tables")
@@ -122,7 +124,7 @@ end
 ---@return integer end_offset
 function safetensors.read_elements(file, offset, values)
   local size_bytes = values:numel() * values:element_size()
-  for done = 0, size_bytes - 1, PIECE_BYTES do
+  for done = 0, devices.get(values.device).is_dry and -1 or size_bytes - 1, PIECE_BYTES do
     local count = math.min(PIECE_BYTES, size_bytes - done)
     file:check(C.gh_file_read(file.stream, offset + done, piece, count))
     file:check(C.gh_tensor_upload(values.handle, done, piece, count))
@@ -231,12 +233,16 @@ local function write(file, tensors, metadata)
   file:check(C.gh_draft_publish(file.draft, true))
 end
 
----Saves tensors by name, with optional metadata. The file appears whole or not at all.
+---Saves tensors by name, with optional metadata. The file appears whole or not at all. A dry run saves nothing.
 ---@param path string
 ---@param tensors table<string, gpuhost.Tensor>
 ---@param metadata? table<string, string|number> numbers are stored as text
 function safetensors.save(path, tensors, metadata)
-  local file = binary.create(check.text(path, "the path"), "save", C.GH_DRAFT_DURABLE + C.GH_DRAFT_RESTARTS)
+  check.text(path, "the path")
+  if host.settings().dry_run then
+    return log.info("a dry run has no values, so '%s' is not saved", path)
+  end
+  local file = binary.create(path, "save", C.GH_DRAFT_DURABLE + C.GH_DRAFT_RESTARTS)
   scope.run(file.closing, file, write, tensors, metadata or {})
   data_files.exclude(path)
 end

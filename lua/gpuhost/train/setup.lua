@@ -31,6 +31,7 @@ local SIZES = { "depth", "aspect_ratio", "head_dim", "vocab_size" }
 ---@field corpus gpuhost.Corpus
 ---@field first_step integer
 ---@field first_batch integer
+---@field is_dry boolean
 ---@field is_profiled boolean whether any step will be captured; only then need a graph pay for attribution
 ---@field saver gpuhost.Saver
 
@@ -134,7 +135,7 @@ function setup.from_options(declared)
   opts.seq_len = opts.seq_len or SEQ_LEN
   settings.fill_defaults(opts, remembered)
   opts.decay_steps = opts.decay_steps or opts.schedule ~= "constant" and opts.steps or nil
-  if opts.checkpoint then
+  if opts.checkpoint and not gh.device().dry_run then
     prepare_checkpoint(opts, state)
   end
 
@@ -171,6 +172,7 @@ function setup.from_options(declared)
     corpus = data,
     first_step = first_step,
     first_batch = first_batch,
+    is_dry = gh.device().dry_run,
     is_profiled = gh.trace.is_active() or (host.settings().hooks or {}).start ~= nil,
     saver = Saver.new({
       path = opts.checkpoint,

@@ -231,8 +231,8 @@ gh_status run_workers(const Problem &problem, int64_t tasks, const Context &cont
     int32_t threads = threads_for(context, tasks, 4 * scores / tasks);
     int64_t floats = Worker{problem, {nullptr}}.arena.used;
     float *memory = take_scratch<float>(context, threads * floats);
-    if (!memory)
-        return GH_ERR_DEVICE_MEMORY;
+    if (!memory || context.is_dry)
+        return memory ? GH_OK : GH_ERR_DEVICE_MEMORY;
     return run_tasks(threads, tasks, [&](int64_t number, int32_t thread) {
         return task(Worker{problem, {memory + thread * floats}}, number);
     });

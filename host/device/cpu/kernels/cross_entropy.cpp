@@ -49,10 +49,6 @@ gh_status run_cross_entropy(const gh_launch &launch, const Context &context)
     float *log_sums = floats_of(launch.outputs[1]);
     if (!losses)
         return GH_ERR_DEVICE_MEMORY;
-    for (int64_t row = 0; row < rows; row++)
-        counted += index_at(targets, row) != attrs.ignore_index &&
-                   check_index(index_at(targets, row), classes, launch, context);
-
     GH_TRY(each_row(context, rows, classes, 1, [&](int64_t row, Buffers buffers) {
         int64_t target = index_at(targets, row);
         losses[row] = log_sums[row] = 0;
@@ -65,7 +61,12 @@ gh_status run_cross_entropy(const gh_launch &launch, const Context &context)
         log_sums[row] = float(highest + log_sum);
         losses[row] = float(double(highest) - z[target] + log_sum);
     }));
+    if (context.is_dry)
+        return GH_OK;
 
+    for (int64_t row = 0; row < rows; row++)
+        counted += index_at(targets, row) != attrs.ignore_index &&
+                   check_index(index_at(targets, row), classes, launch, context);
     double total = 0, divisor = attrs.reduction == GH_REDUCE_MEAN ? double(counted) : 1;
     for (int64_t row = 0; row < rows; row++)
         total += losses[row];

@@ -222,7 +222,8 @@ gh_status run_formula(const gh_launch &launch, const Context &context)
 void copy_floats(const gh_array &to, const gh_array &from, const Context &context)
 {
     const double zero = 0;
-    apply<float>({nullptr, 1, &zero}, &from, to, context);
+    if (!context.is_dry)
+        apply<float>({nullptr, 1, &zero}, &from, to, context);
 }
 
 } // namespace GH_ISA

@@ -78,8 +78,8 @@ gh_status run_index_add(const gh_launch &launch, const Context &context)
 {
     int64_t slices = launch.outputs[0].shape[0], sources = launch.inputs[2].shape[0];
     int64_t *first_source = take_scratch<int64_t>(context, slices + sources);
-    if (!first_source)
-        return GH_ERR_DEVICE_MEMORY;
+    if (!first_source || context.is_dry)
+        return first_source ? GH_OK : GH_ERR_DEVICE_MEMORY;
     int64_t *next_source = first_source + slices;
 
     check_indices(launch, slices, context);

@@ -163,8 +163,8 @@ struct Product {
         int64_t block_rows = smaller<int64_t>(1008, divide_up(m, context.threads));
         int64_t block_depth = is_by_rows ? 720 : 256, line_stride = a.stride[is_by_rows ? 0 : 1];
         float *memory = take_scratch<float>(context, context.threads * block_rows * block_depth);
-        if (!memory)
-            return GH_ERR_DEVICE_MEMORY;
+        if (!memory || context.is_dry)
+            return memory ? GH_OK : GH_ERR_DEVICE_MEMORY;
         return run_tasks(context.threads, divide_up(m, block_rows), [&](int64_t task, int32_t thread) {
             float *block = memory + thread * block_rows * block_depth;
             int64_t row = task * block_rows, rows = smaller(block_rows, m - row);
@@ -196,6 +196,8 @@ struct Product {
         if (c.dtype == GH_F32 && c.rank == 2 && larger(a.stride[0], a.stride[1]) >= wide_columns && n >= 64 &&
             k >= 64 && m >= 128 * int64_t{context.threads})
             return run_gathered(context);
+        if (context.is_dry)
+            return GH_OK;
         int64_t batches = gh_array_count(&c, 0, c.rank - 2);
         int64_t width = n >= wide_columns && m >= 64 && !is_symmetric ? strip_columns : n;
         int64_t strips = divide_up(n, width), tasks = batches * strips;

@@ -38,9 +38,9 @@ function cpu_limits.store(has_ended)
     types[i] = row.text
   end
   file:close()
-  if work.ns then
+  if work.count > 0 then
     -- Other ranks, or another profiler, would disturb the measurement.
-    local is_worth = (work.ns >= LEAST_KERNEL_NS or work.count == KERNELS_READ) and not is_rank and not os.getenv("GPUHOST_PROFILER")
+    local is_worth = ((work.ns or 0) >= LEAST_KERNEL_NS or work.count == KERNELS_READ) and not is_rank and not os.getenv("GPUHOST_PROFILER")
     local found = measure(types, has_ended and is_worth and "quietly" or "only if known")
     if found.gb_per_s then
       recording.set("limits", json.encode(json.object(found)))

@@ -2,6 +2,7 @@
 local C = require("gpuhost.base.capi")
 local cpu_limits = require("gpuhost.cli.execution.cpu_limits")
 local devices = require("gpuhost.device")
+local dry_run = require("gpuhost.cli.execution.dry_run")
 local effects = require("gpuhost.cli.execution.effects")
 local errors = require("gpuhost.base.errors")
 local failure = require("gpuhost.runfile.failure")
@@ -109,6 +110,7 @@ local function act_on_options()
   local values = line:take_host_values()
   log.set_level(values.log_level)
   report_options = host_options.report_options(values)
+  dry_run.check(values)
   local has_prompt = is_repl or values.interactive
   if has_prompt and not values.output then
     require("gpuhost.cli.repl.run_folder").choose()
@@ -147,7 +149,7 @@ local function act_on_options()
   if values.output and os.getenv("GPUHOST_PROFILER") then
     recording.open() -- The parent process needs this run's facts, even if nothing is recorded.
   end
-  if values.trace then
+  if values.trace or values.dry_run and not (has_prompt or values.hooks or dry_run.traces_itself(line.script.source)) then
     trace.whole_script()
   end
 end
@@ -287,6 +289,9 @@ function finish(exit_code, failed)
   end
   if exit_code == 0 then
     pcall(cpu_limits.store, true) -- If the run file has failed, closing it says so.
+    if settings and settings.dry_run and next(devices.opened) then
+      pcall(dry_run.store_memory)
+    end
   end
   local status = signal ~= 0 and "interrupted" or exit_code == 0 and "finished" or "failed"
   local problem = recording.finish(status, {

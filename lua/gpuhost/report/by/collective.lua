@@ -30,7 +30,7 @@ local function rows_of(calls, ranks)
       local row = add(call.what, 1)
       row.total_device_ns = (row.total_device_ns or 0) + call.ns
       if call.transfer_ns then
-        row.transfer_ns, row.wait_ns = (row.transfer_ns or 0) + call.transfer_ns, (row.wait_ns or 0) + call.ns - call.transfer_ns
+        row.wait_ns = (row.wait_ns or 0) + call.ns - call.transfer_ns
       end
     end
   end
@@ -45,6 +45,7 @@ local function rows_of(calls, ranks)
   end
   for _, row in ipairs(rows) do
     local ns, factor = (row.total_device_ns or row.total_host_ns) - (row.wait_ns or 0), collectives.bus_factor(row.what)
+    row.transfer_ns = row.wait_ns and ns
     row.bytes = row.message_bytes and row.message_bytes * row.calls
     row.bus_gb_per_s = row.bytes and factor and ns > 0 and row.bytes * factor / ns or nil
   end

@@ -86,8 +86,15 @@ local function rows_of(built, file, tree)
       row.backward_device_ns = (row.backward_device_ns or 0) + kernels.device_ns
     end)
   end
+  local is_forward = {} -- Our own backward pass enters a module's range again, which is no call.
+  for i = #tree.sites, 1, -1 do
+    local site = tree.sites[i]
+    if site.parent and (is_forward[site] and site.kind ~= "op" or site.kind == "op" and not is_own_backward(site)) then
+      is_forward[site.parent] = true
+    end
+  end
   for _, site in ipairs(tree.sites) do
-    local is_module = modules.class_of(site) ~= nil
+    local is_module = modules.class_of(site) ~= nil and (is_forward[site] or built.run.tool.unrecorded.operators)
     if site.kind == "op" or found.place_of[site] and site.kind == "range" then
       local owner, host_ns = owner_of(found.place_of[site], site), site.self_host_ns or 0
       owner.self_host_ns, owner.calls = owner.self_host_ns + host_ns, is_module and (owner.calls or 0) + site.calls or owner.calls
@@ -124,7 +131,6 @@ return {
         end)
       end,
     },
-    instances = { "Instances", text.number },
     backward_device_ns = { "Backward", text.duration, columns.any_row },
   },
   needs = "site_details WHERE module_id OR details_id IN (SELECT id FROM names WHERE text GLOB 'class *')",

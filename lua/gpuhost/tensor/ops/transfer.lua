@@ -26,10 +26,14 @@ end
 
 ---The elements in row-major order, in host memory.
 ---@param x gpuhost.Tensor
+---@param is_unread? boolean for an upload in a dry run, which reads nothing
 ---@return any values
 ---@return gpuhost.Dtype their_type
-local function download(x)
+local function download(x, is_unread)
   local source = (HOST_ARRAYS[x.dtype] and x or x:to("f32")):contiguous()
+  if is_unread then
+    return nil, source.dtype
+  end
   local values = ffi.new(HOST_ARRAYS[source.dtype], x:numel())
   must(C.gh_tensor_download(source.handle, 0, values, x:numel() * source:element_size()))
   return values, source.dtype
@@ -74,7 +78,7 @@ end, {
   end,
   forward = function(x, target)
     if target.device and target.device ~= x.device then
-      local values, values_dtype = download(x)
+      local values, values_dtype = download(x, devices.get(x.device).is_dry)
       return upload(values, values_dtype, x:shape(), target.device):to(target.dtype or x.dtype)
     end
     return (dispatch.launch("copy", { dtype = target.dtype }, x))
