@@ -23,6 +23,9 @@ enum { GH_ALIGNMENT_BYTES = 256 };
 typedef struct gh_scratch {
     /* Returns NULL, with the message set, when there is none. */
     void *(*take)(struct gh_scratch *self, int64_t size_bytes);
+    /* The same, for memory whose size a library chooses. It does not count as allocated, so that a peak
+     * depends on the shapes alone, and not on the library's version. */
+    void *(*take_for_library)(struct gh_scratch *self, int64_t size_bytes);
     /* Releases early what was taken last. */
     void (*give_back)(struct gh_scratch *self);
     /* Returns what the allocator has cached to the system, if it may wait for the device. */

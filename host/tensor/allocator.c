@@ -273,7 +273,7 @@ static gh_status advance_fences(gh_device *device)
     return GH_OK;
 }
 
-gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **out)
+gh_status gh_block_reserve(gh_device *device, int64_t size_bytes, gh_block **out)
 {
     *out = NULL;
     if ((device->fenced_blocks || device->unfenced_blocks) && !device->capturing)
@@ -290,6 +290,15 @@ gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **ou
     cut(block, block_bytes);
     block->is_free = false;
     block->other_streams = 0;
+    block->requested_bytes = block->allocation_id = 0;
+    *out = block;
+    return GH_OK;
+}
+
+gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **out)
+{
+    GH_TRY(gh_block_reserve(device, size_bytes, out));
+    gh_block *block = *out;
     block->requested_bytes = size_bytes;
     block->allocation_id = next_allocation_id();
     expose_to_sanitizer(device, block, size_bytes);
@@ -300,14 +309,13 @@ gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **ou
     device->memory.allocations++;
     if (gh_recorder_is_capturing())
         record(device, GH_EVENT_ALLOCATE, block);
-    *out = block;
     return GH_OK;
 }
 
 void gh_block_free(gh_device *device, gh_block *block)
 {
     device->memory.allocated_bytes -= block->requested_bytes;
-    if (gh_recorder_is_capturing())
+    if (gh_recorder_is_capturing() && block->allocation_id)
         record(device, GH_EVENT_FREE, block);
     expose_to_sanitizer(device, block, 0);
     block->allocation_id = 0;

@@ -8,6 +8,8 @@
 
 /* From the device's current pool. Fails with GH_ERR_DEVICE_MEMORY only after trimming. */
 gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **out);
+/* The same, for a block that counts as reserved but not as allocated, and is in no trace. */
+gh_status gh_block_reserve(gh_device *device, int64_t size_bytes, gh_block **out);
 /* Never calls the back end. */
 void gh_block_free(gh_device *device, gh_block *block);
 

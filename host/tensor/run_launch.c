@@ -14,16 +14,26 @@ typedef struct launch_scratch {
     gh_block *blocks[MAX_SCRATCH_BLOCKS];
 } launch_scratch;
 
-static void *take_scratch(gh_scratch *interface, int64_t size_bytes)
+static void *take_by(gh_status get(gh_device *, int64_t, gh_block **), gh_scratch *interface, int64_t size_bytes)
 {
     launch_scratch *scratch = (launch_scratch *)interface;
     if (scratch->count == MAX_SCRATCH_BLOCKS) {
         gh_set_error("a kernel asked for more than %d scratch buffers", MAX_SCRATCH_BLOCKS);
         return NULL;
     }
-    if (gh_block_allocate(scratch->device, size_bytes, &scratch->blocks[scratch->count]) != GH_OK)
+    if (get(scratch->device, size_bytes, &scratch->blocks[scratch->count]) != GH_OK)
         return NULL;
     return scratch->blocks[scratch->count++]->memory;
+}
+
+static void *take_scratch(gh_scratch *interface, int64_t size_bytes)
+{
+    return take_by(gh_block_allocate, interface, size_bytes);
+}
+
+static void *take_for_library(gh_scratch *interface, int64_t size_bytes)
+{
+    return take_by(gh_block_reserve, interface, size_bytes);
 }
 
 static void give_back_scratch(gh_scratch *interface)
@@ -54,7 +64,7 @@ gh_status gh_run_launch(gh_device *device, const gh_work *work)
 {
     bool is_traced = gh_recorder_is_capturing(), is_on_host = device->backend->runs_on_host;
     launch_scratch scratch;
-    scratch.interface = (gh_scratch){take_scratch, give_back_scratch, make_room, gh_op_set_aside};
+    scratch.interface = (gh_scratch){take_scratch, take_for_library, give_back_scratch, make_room, gh_op_set_aside};
     scratch.device = device;
     scratch.count = 0;
 

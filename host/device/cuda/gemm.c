@@ -226,10 +226,10 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
     if (!found->has_algorithm)
         return GH_OK;
 
-    gh_array workspace = {0};
-    int64_t workspace_bytes = (int64_t)found->choice.workspaceSize;
-    if (workspace_bytes > 0)
-        GH_TRY(gh_scratch_array(queue, GH_BOOL, 1, &workspace_bytes, &workspace));
+    size_t workspace_bytes = found->choice.workspaceSize;
+    void *workspace = workspace_bytes ? queue->scratch->take_for_library(queue->scratch, (int64_t)workspace_bytes) : NULL;
+    if (workspace_bytes && !workspace)
+        return queue->gpu->death[0] ? GH_ERR_DEVICE : GH_ERR_DEVICE_MEMORY;
     float beta = has_addend ? p->beta : 0;
     CUstreamCaptureMode mode = gh_gpu_begin_setup(queue->gpu); /* A first call may load a kernel. */
     cublasStatus_t status = has_bias ? set_bias(found, p->c.data) : CUBLAS_STATUS_SUCCESS;
@@ -238,9 +238,9 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
             gh_lt.cublasLtMatmul(queue->gpu->cublaslt, found->operation, &p->alpha, p->b.data,
                                  found->layouts[FIRST], p->a.data, found->layouts[SECOND], &beta,
                                  addend->data, found->layouts[ADDEND], p->result.data, found->layouts[RESULT],
-                                 &found->choice.algo, workspace.data, (size_t)workspace_bytes, queue->stream);
+                                 &found->choice.algo, workspace, workspace_bytes, queue->stream);
     gh_gpu_end_setup(queue->gpu, mode);
-    if (workspace.data)
+    if (workspace)
         queue->scratch->give_back(queue->scratch);
     *outcome = found->refusal = status;
     found->has_algorithm = !is_refusal(status);

@@ -6,5 +6,5 @@
 /* For the kind "cpu" or "cuda"; else NULL. A GPU's model, details and capacity are the caller's to fill in. */
 const gh_backend *gh_dry_backend(const char *kind);
 
-/* The most scratch memory that the launch would hold at once on that GPU, without cuBLASLt's workspace. */
+/* The most scratch memory that the launch would hold at once on that GPU. */
 int64_t gh_dry_gpu_scratch_bytes(const gh_device_info *gpu, const gh_launch *launch);

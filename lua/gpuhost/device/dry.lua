@@ -5,7 +5,7 @@ local peaks = require("gpuhost.device.peaks")
 
 local dry = {}
 
--- What a real run cannot reserve: the driver's context, the libraries' code, and gpuhost's margin. An estimate.
+-- What a real run cannot reserve: the driver's context, the libraries' code and workspace, and gpuhost's margin. An estimate.
 local UNUSABLE_BYTES = 768 * 2 ^ 20
 
 ---A GPU is the one that --gpu names, or else is like this machine's.

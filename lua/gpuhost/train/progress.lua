@@ -30,7 +30,7 @@ Progress.__index = Progress
 local function find_peak(options)
   local precision, known = models.precision(options.dtype)
   if options.peak_tflops or known then
-    return options.peak_tflops or known, options.peak_tflops and "given" or "NVIDIA's " .. precision
+    return options.peak_tflops or known, options.peak_tflops and "given" or "published " .. precision
   end
   -- Under Nsight, the products would be slowed down, and profiled.
   local gflops = not os.getenv("GPUHOST_PROFILER") and trace.paused(roofline.peak, devices.get(), options.dtype)

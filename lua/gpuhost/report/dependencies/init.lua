@@ -43,7 +43,7 @@ end
 ---@param run table<string, any>
 ---@return string?
 function dependencies.obstacle(run)
-  return not run.graph_launch_count and usage.obstacle(run) or nil
+  return run.dry_run and "it is a dry run, which has no times" or not run.graph_launch_count and usage.obstacle(run) or nil
 end
 
 ---@class gpuhost.GraphOptions
