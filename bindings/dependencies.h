@@ -17,10 +17,12 @@ enum {
     GH_TIME_WAIT,      /* from the end of work to the end of the call that waited for it */
     GH_TIME_LAST_WAIT, /* the same, if the process launches nothing after it */
     GH_TIME_FULL_QUEUE,
-    GH_TIME_LATENCY,    /* from a launch to its work */
-    GH_TIME_STREAM_GAP, /* from work to the work that waited for it */
-    GH_TIME_UNEXPLAINED, /* either of those two, if it is so long that untraced work must have been in the way */
-    GH_TIME_OUTSIDE,    /* before the first event of a thread or a stream, and after the last of all. Without spans, also before the first work and after the last */
+    GH_TIME_LATENCY,     /* from a launch to its work */
+    GH_TIME_STREAM_GAP,  /* from work to the work that waited for it */
+    GH_TIME_UNEXPLAINED, /* either of those two, if it is so long that untraced work must have been in the way
+                          */
+    GH_TIME_OUTSIDE,     /* before the first event of a thread or a stream, and after the last of all. Without
+                            spans, also before the first work and after the last */
 };
 
 /* All the time of one use, site and name. Ids are the run file's, and 0 for none. */
@@ -36,7 +38,7 @@ typedef struct gh_wait {
     int64_t awaited_key;
     int64_t held_ns;
     int32_t call_label, waiter_label, awaited_label; /* -1 for none */
-    bool is_known;                                /* otherwise it is inferred */
+    bool is_known;                                   /* otherwise it is inferred */
 } gh_wait;
 
 typedef struct gh_path_piece {
@@ -56,8 +58,8 @@ gh_status gh_dependencies_create(gh_dependencies **out);
 void gh_dependencies_destroy(gh_dependencies *graph);
 
 gh_status gh_dependencies_add(gh_dependencies *graph, const gh_dependency_source *source);
-/* Makes kernels one collective, which begins to move data when the last has started. `members` has a file and a
- * kernel's id for each. */
+/* Makes kernels one collective, which begins to move data when the last has started. `members` has a file and
+ * a kernel's id for each. */
 gh_status gh_dependencies_join(gh_dependencies *graph, const int64_t *members, int32_t count);
 
 typedef struct gh_dependency_summary {
@@ -69,8 +71,9 @@ typedef struct gh_dependency_summary {
 
 gh_status gh_dependencies_finish(gh_dependencies *graph, gh_dependency_summary *summary);
 
-/* The critical path within windows, given as starts and ends in order. If `follows_work`, each window has a path
- * of its own, which goes on until the work launched in it has ended. The pieces last until the next call. */
+/* The critical path within windows, given as starts and ends in order. If `follows_work`, each window has a
+ * path of its own, which goes on until the work launched in it has ended. The pieces last until the next
+ * call. */
 gh_status gh_dependencies_path(gh_dependencies *graph, const int64_t *windows, int32_t window_count,
                                bool follows_work, const gh_path_piece **pieces, int32_t *count);
 
@@ -83,7 +86,7 @@ typedef struct gh_fusion_sums {
 /* `groups` has a number for each label, or 0 for none. `sums` is indexed by those numbers. */
 void gh_dependencies_chains(const gh_dependencies *graph, const int32_t *groups, gh_fusion_sums *sums);
 
-/* The length of the trace if each label's times were multiplied by its scale, and the chains of `groups`, which
- * may be NULL, were fused. A negative scale removes a wait. */
+/* The length of the trace if each label's times were multiplied by its scale, and the chains of `groups`,
+ * which may be NULL, were fused. A negative scale removes a wait. */
 gh_status gh_dependencies_replay(const gh_dependencies *graph, const double *scales, const int32_t *groups,
                                  double *length_ns);

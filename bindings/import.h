@@ -23,7 +23,8 @@ void gh_staged_events_destroy(gh_staged_events *events);
 /* Turns the rows of the stage's tables into events. */
 gh_status gh_stage_load_tables(gh_reader *stage, gh_staged_events *events);
 
-/* What operators that cost the same have in common. The caller fills in the costs that it knows; -1 is unknown. */
+/* What operators that cost the same have in common. The caller fills in the costs that it knows; -1 is
+ * unknown. */
 typedef struct gh_signature {
     gh_name name, shapes, details;
     int64_t flops, bytes;

@@ -94,7 +94,8 @@ typedef enum gh_activity_kind {
 
 #define GH_RANGE_SEPARATOR "\x1f"
 
-/* The name of a module's range is this mark, the module's class, the mark again, and the label that is shown. */
+/* The name of a module's range is this mark, the module's class, the mark again, and the label that is shown.
+ */
 #define GH_MODULE_MARK '\x1d'
 
 /* The label within a module's name; any other name whole. */

@@ -16,10 +16,10 @@ static inline int64_t gh_known_or_null(int64_t value)
  * Spans and captures are written again at each commit while they are open, hence REPLACE. */
 #define GH_TABLES(TABLE)                                                                                     \
     TABLE(site, sites, FAIL, id, parent_id, kind, name_id, shapes_id, source_id)                             \
-    TABLE(site_detail, site_details, FAIL, site_id, details_id, module_id, is_backward) \
-    TABLE(product_sum, product_sums, REPLACE, site_id, name_id, flops) \
-    TABLE(work_detail, work_details, FAIL, work_key, details_id) \
-    TABLE(sync, sync_events, IGNORE, api_call_id, stream, awaited_stream, record_call_id) \
+    TABLE(site_detail, site_details, FAIL, site_id, details_id, module_id, is_backward)                      \
+    TABLE(product_sum, product_sums, REPLACE, site_id, name_id, flops)                                       \
+    TABLE(work_detail, work_details, FAIL, work_key, details_id)                                             \
+    TABLE(sync, sync_events, IGNORE, api_call_id, stream, awaited_stream, record_call_id)                    \
     TABLE(frame, frames, FAIL, id, kind, function_id, file_id, line, is_inlined, module_id, module_name_id,  \
           address)                                                                                           \
     TABLE(stack_frame, stack_frames, REPLACE, stack_id, depth, frame_id)                                     \

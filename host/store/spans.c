@@ -141,7 +141,8 @@ void gh_product_sums_add(gh_span_writer *writer, int64_t site_id, gh_name type, 
         writer->out_of_memory = true;
         return;
     }
-    writer->product_sums.items[id - 1].flops = saturating_sum(writer->product_sums.items[id - 1].flops, flops);
+    writer->product_sums.items[id - 1].flops =
+        saturating_sum(writer->product_sums.items[id - 1].flops, flops);
     writer->has_new_products = true;
 }
 

@@ -114,7 +114,8 @@ void gh_pool_abandon(gh_device *device, gh_pool *pool)
 
 static gh_status reserve(gh_device *device, int64_t size_bytes, void **memory)
 {
-    if (size_bytes > device->info.capacity_bytes - device->memory.reserved_bytes && !device->memory.would_run_out)
+    if (size_bytes > device->info.capacity_bytes - device->memory.reserved_bytes &&
+        !device->memory.would_run_out)
         return GH_ERR_DEVICE_MEMORY;
     return device->backend->allocate(device->state, size_bytes, memory);
 }

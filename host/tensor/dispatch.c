@@ -32,7 +32,8 @@ static gh_name kernel_name(gh_kernel kernel, gh_dtype dtype)
 static gh_name product_type(const gh_plan *plan)
 {
     static _Atomic gh_name names[GH_DTYPE_COUNT + 1];
-    bool is_tf32 = plan->dtype == GH_F32 && plan->device->modes.tf32 && strcmp(plan->device->info.kind, "cpu") != 0;
+    bool is_tf32 =
+        plan->dtype == GH_F32 && plan->device->modes.tf32 && strcmp(plan->device->info.kind, "cpu") != 0;
     int index = is_tf32 ? GH_DTYPE_COUNT : (int)plan->dtype;
     if (!names[index])
         names[index] = gh_name_intern(is_tf32 ? "tf32" : gh_dtype_name(plan->dtype));

@@ -144,7 +144,8 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
     if (op->has_contents || is_kernel)
         gh_op_charge(cost, 0);
     if (listener) {
-        listener->hear(listener, &(gh_event){.kind = GH_EVENT_OP_END, .name = op->product_type, .cost = cost});
+        listener->hear(listener,
+                       &(gh_event){.kind = GH_EVENT_OP_END, .name = op->product_type, .cost = cost});
         cost = (gh_cost){0, 0}; /* Nothing has run yet. */
     }
 
@@ -156,7 +157,8 @@ void gh_op_end(int64_t flops, int64_t bytes, bool computes_on_host)
                               .kind = GH_EVENT_KERNEL,
                               .name = op->name,
                               .kernel = {end_ns, cost, 0, 0}});
-    gh_record(&(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .name = op->product_type, .cost = cost});
+    gh_record(
+        &(gh_event){.time_ns = end_ns, .kind = GH_EVENT_OP_END, .name = op->product_type, .cost = cost});
 }
 
 /* It runs now and only now, so a graph that is being captured must not hear of it. */

@@ -14,7 +14,8 @@ typedef struct launch_scratch {
     gh_block *blocks[MAX_SCRATCH_BLOCKS];
 } launch_scratch;
 
-static void *take_by(gh_status get(gh_device *, int64_t, gh_block **), gh_scratch *interface, int64_t size_bytes)
+static void *take_by(gh_status get(gh_device *, int64_t, gh_block **), gh_scratch *interface,
+                     int64_t size_bytes)
 {
     launch_scratch *scratch = (launch_scratch *)interface;
     if (scratch->count == MAX_SCRATCH_BLOCKS) {
@@ -50,12 +51,12 @@ static void make_room(gh_scratch *interface)
 void gh_record_work(const gh_device *device, const gh_work *work, int64_t start_ns, gh_stack_id stack)
 {
     if (device->backend->runs_on_host)
-        gh_record(
-            &(gh_event){.time_ns = start_ns,
-                        .kind = GH_EVENT_KERNEL,
-                        .stack = stack,
-                        .name = work->kernel_name,
-                        .kernel = {device->backend->is_dry ? 0 : gh_clock_ns(), work->cost, device->stream->number, work->graph_node}});
+        gh_record(&(gh_event){.time_ns = start_ns,
+                              .kind = GH_EVENT_KERNEL,
+                              .stack = stack,
+                              .name = work->kernel_name,
+                              .kernel = {device->backend->is_dry ? 0 : gh_clock_ns(), work->cost,
+                                         device->stream->number, work->graph_node}});
     else
         gh_record(&(gh_event){.time_ns = start_ns, .kind = GH_EVENT_COST, .cost = work->cost});
 }
@@ -64,7 +65,8 @@ gh_status gh_run_launch(gh_device *device, const gh_work *work)
 {
     bool is_traced = gh_recorder_is_capturing(), is_on_host = device->backend->runs_on_host;
     launch_scratch scratch;
-    scratch.interface = (gh_scratch){take_scratch, take_for_library, give_back_scratch, make_room, gh_op_set_aside};
+    scratch.interface =
+        (gh_scratch){take_scratch, take_for_library, give_back_scratch, make_room, gh_op_set_aside};
     scratch.device = device;
     scratch.count = 0;
 

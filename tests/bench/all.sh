@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads growth record record-torch table kineto step step-costs busy-core timer gate trace-gate)
+known=(start overheads growth record record-torch table kineto step step-costs predictions busy-core timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -28,6 +28,7 @@ for part in "${parts[@]}"; do
     kineto) "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_report.py ;;
     step) "$python" tests/bench/step.py ;;
     step-costs) build/gpuhost run tests/bench/step_costs.lua --device cpu --no-report ;;
+    predictions) "$python" tests/bench/predictions.py ;;
     busy-core) "$python" tests/bench/busy_core.py ;;
     timer) build/gpuhost run tests/bench/timer_agreement.lua --device cpu --no-report ;;
     gate) tests/bench/regression_gate.sh "$PWD/build/gpuhost" ;;

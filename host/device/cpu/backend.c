@@ -82,7 +82,8 @@ static gh_status open_cpu(int32_t index, int32_t threads, gh_device_info *info, 
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the cpu device");
     state->info = info;
     state->run = instructions.run;
-    state->context = (gh_cpu_context){threads, NULL, &state->fault, state->gemm_caches, gh_gemm_has_bf16(), false};
+    state->context =
+        (gh_cpu_context){threads, NULL, &state->fault, state->gemm_caches, gh_gemm_has_bf16(), false};
     state->contention = gh_contention_start(threads);
 
     char library[32];
@@ -152,8 +153,9 @@ gh_status gh_cpu_launch_dry(gh_backend_state *state, gh_backend_stream *stream, 
 {
     /* The other kernels take at most a few rows. */
     bool takes_much = record->kernel == GH_KERNEL_matmul || record->kernel == GH_KERNEL_attention ||
-                      record->kernel == GH_KERNEL_attention_backward || record->kernel == GH_KERNEL_index_add ||
-                      record->kernel == GH_KERNEL_cross_entropy || record->kernel == GH_KERNEL_cross_entropy_backward;
+                      record->kernel == GH_KERNEL_attention_backward ||
+                      record->kernel == GH_KERNEL_index_add || record->kernel == GH_KERNEL_cross_entropy ||
+                      record->kernel == GH_KERNEL_cross_entropy_backward;
     gh_cpu_context context = state->context;
     context.scratch = scratch;
     context.is_dry = true;

@@ -184,7 +184,8 @@ gh_status gh_attention_compare_paths(const gh_queue *queue, const gh_cudnn_atten
                                      const gh_launch *launch, bool *agrees)
 {
     gh_gpu *gpu = queue->gpu;
-    own_scratch scratch = {{.take = take, .take_for_library = take, .give_back = give_back}, gpu, queue->scratch};
+    own_scratch scratch = {
+        {.take = take, .take_for_library = take, .give_back = give_back}, gpu, queue->scratch};
     *agrees = false;
     /* cuDNN's handle and plans must not be in use on two streams at once. A capture has begun idle. */
     if (!gpu->is_capturing)

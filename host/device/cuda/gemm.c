@@ -227,18 +227,18 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
         return GH_OK;
 
     size_t workspace_bytes = found->choice.workspaceSize;
-    void *workspace = workspace_bytes ? queue->scratch->take_for_library(queue->scratch, (int64_t)workspace_bytes) : NULL;
+    void *workspace =
+        workspace_bytes ? queue->scratch->take_for_library(queue->scratch, (int64_t)workspace_bytes) : NULL;
     if (workspace_bytes && !workspace)
         return queue->gpu->death[0] ? GH_ERR_DEVICE : GH_ERR_DEVICE_MEMORY;
     float beta = has_addend ? p->beta : 0;
     CUstreamCaptureMode mode = gh_gpu_begin_setup(queue->gpu); /* A first call may load a kernel. */
     cublasStatus_t status = has_bias ? set_bias(found, p->c.data) : CUBLAS_STATUS_SUCCESS;
     if (status == CUBLAS_STATUS_SUCCESS)
-        status =
-            gh_lt.cublasLtMatmul(queue->gpu->cublaslt, found->operation, &p->alpha, p->b.data,
-                                 found->layouts[FIRST], p->a.data, found->layouts[SECOND], &beta,
-                                 addend->data, found->layouts[ADDEND], p->result.data, found->layouts[RESULT],
-                                 &found->choice.algo, workspace, workspace_bytes, queue->stream);
+        status = gh_lt.cublasLtMatmul(
+            queue->gpu->cublaslt, found->operation, &p->alpha, p->b.data, found->layouts[FIRST], p->a.data,
+            found->layouts[SECOND], &beta, addend->data, found->layouts[ADDEND], p->result.data,
+            found->layouts[RESULT], &found->choice.algo, workspace, workspace_bytes, queue->stream);
     gh_gpu_end_setup(queue->gpu, mode);
     if (workspace)
         queue->scratch->give_back(queue->scratch);

@@ -14,10 +14,12 @@ static gh_status open_gpu(int32_t index, int32_t threads, gh_device_info *info, 
 /* Pages that nothing touches cost nothing. A script that goes behind a tensor's back finds zeros. */
 static gh_status allocate(gh_backend_state *state, int64_t size_bytes, void **out)
 {
-    *out = mmap(NULL, (size_t)size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return *out != MAP_FAILED ? GH_OK
-                              : gh_fail(GH_ERR_HOST_MEMORY, "the system refused %s of addresses for a dry run",
-                                        gh_bytes_text(size_bytes).text);
+    *out = mmap(NULL, (size_t)size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                -1, 0);
+    return *out != MAP_FAILED
+               ? GH_OK
+               : gh_fail(GH_ERR_HOST_MEMORY, "the system refused %s of addresses for a dry run",
+                         gh_bytes_text(size_bytes).text);
 }
 
 static gh_status upload(gh_backend_state *state, gh_backend_stream *stream, void *to, const void *from,
@@ -33,8 +35,8 @@ static gh_status launch_on_gpu(gh_backend_state *state, gh_backend_stream *strea
     return size_bytes == 0 || scratch->take(scratch, size_bytes) ? GH_OK : GH_ERR_DEVICE_MEMORY;
 }
 
-static gh_status function_load(gh_backend_state *state, const void *image, size_t size_bytes, const char *symbol,
-                               gh_backend_function **out)
+static gh_status function_load(gh_backend_state *state, const void *image, size_t size_bytes,
+                               const char *symbol, gh_backend_function **out)
 {
     *out = NULL;
     return GH_OK;

@@ -3,7 +3,8 @@
 #pragma once
 #include "device/backend.h"
 
-/* For the kind "cpu" or "cuda"; else NULL. A GPU's model, details and capacity are the caller's to fill in. */
+/* For the kind "cpu" or "cuda"; else NULL. A GPU's model, details and capacity are the caller's to fill in.
+ */
 const gh_backend *gh_dry_backend(const char *kind);
 
 /* The most scratch memory that the launch would hold at once on that GPU. */

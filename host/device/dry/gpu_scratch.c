@@ -1,5 +1,5 @@
-/* What the launches of device/cuda take as scratch memory, from their shapes alone. A build without CUDA needs
- * this too. Buffers of a few bytes for each block of threads are left out. */
+/* What the launches of device/cuda take as scratch memory, from their shapes alone. A build without CUDA
+ * needs this too. Buffers of a few bytes for each block of threads are left out. */
 #include "device/dry/dry.h"
 #include "device/layout.h"
 
@@ -56,7 +56,12 @@ static int64_t attention_by_products_bytes(const gh_launch *launch, const gh_arr
  * Otherwise it adds up q's gradient in floats. */
 static int64_t fused_gradient_bytes(const gh_device_info *gpu, const gh_array *q)
 {
-    enum { TILE_QUERIES = 64, TILE_KEYS = 128, TILE_BYTES = TILE_QUERIES * TILE_KEYS * 2, MEMORY_DIVISOR = 32 };
+    enum {
+        TILE_QUERIES = 64,
+        TILE_KEYS = 128,
+        TILE_BYTES = TILE_QUERIES * TILE_KEYS * 2,
+        MEMORY_DIVISOR = 32
+    };
     int64_t row_sums = 4 * gh_array_count(q, HEAD, CHANNEL), batch = q->shape[BATCH];
     int64_t each = q->shape[HEAD] * parts_of(q->shape[POSITION], TILE_QUERIES) *
                    parts_of(q[1].shape[POSITION], TILE_KEYS) * TILE_BYTES;
@@ -73,13 +78,15 @@ static int64_t attention_bytes(const gh_device_info *gpu, const gh_launch *launc
     const gh_array *q = &launch->inputs[is_backward];
     if (gh_array_numel(q) == 0 || gh_array_numel(q + 1) == 0)
         return 0;
-    if (launch->modes.attention == GH_ATTENTION_MATMUL || q->dtype == GH_F32 || q->shape[CHANNEL] > MOST_CHANNELS)
+    if (launch->modes.attention == GH_ATTENTION_MATMUL || q->dtype == GH_F32 ||
+        q->shape[CHANNEL] > MOST_CHANNELS)
         return attention_by_products_bytes(launch, q, is_backward);
 
     int64_t total = is_backward ? fused_gradient_bytes(gpu, q) : 0;
     for (int i = 0; i < GH_MAX_INPUTS + GH_MAX_OUTPUTS; i++) {
         gh_array array = i < GH_MAX_INPUTS ? launch->inputs[i] : launch->outputs[i - GH_MAX_INPUTS];
-        if (array.data && array.rank == 4 && (array.shape[CHANNEL] % CHANNEL_GROUP || array.stride[CHANNEL] != 1)) {
+        if (array.data && array.rank == 4 &&
+            (array.shape[CHANNEL] % CHANNEL_GROUP || array.stride[CHANNEL] != 1)) {
             array.shape[CHANNEL] = parts_of(array.shape[CHANNEL], CHANNEL_GROUP) * CHANNEL_GROUP;
             total += bytes_of(&array);
         }
@@ -92,7 +99,8 @@ int64_t gh_dry_gpu_scratch_bytes(const gh_device_info *gpu, const gh_launch *lau
     const gh_array *inputs = launch->inputs;
     switch (launch->kernel) {
     case GH_KERNEL_matmul:
-        return packing_bytes(&inputs[0], true) + packing_bytes(&inputs[1], true) + packing_bytes(&inputs[2], false);
+        return packing_bytes(&inputs[0], true) + packing_bytes(&inputs[1], true) +
+               packing_bytes(&inputs[2], false);
     case GH_KERNEL_attention:
     case GH_KERNEL_attention_backward:
         return attention_bytes(gpu, launch);

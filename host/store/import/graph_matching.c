@@ -65,13 +65,14 @@ static gh_chain common_chain(gh_graph_captures *captures, gh_chain first, gh_cha
     for (const gh_site *a = gh_chain_head(captures, first), *b = gh_chain_head(captures, second);
          a && b && a->kind == b->kind && a->name == b->name && depth < GH_MAX_CHAIN_DEPTH;
          a = gh_chain_head(captures, a->parent_id), b = gh_chain_head(captures, b->parent_id))
-        sites[depth++] = (gh_site){.kind = a->kind,
-                                   .name = a->name,
-                                   .shapes = a->shapes == b->shapes ? a->shapes : 0,
-                                   .source = a->source == b->source ? a->source : 0,
-.details = a->details == b->details && a->shapes == b->shapes ? a->details : 0,
-.module = a->module == b->module ? a->module : 0,
-.is_backward = a->is_backward};
+        sites[depth++] =
+            (gh_site){.kind = a->kind,
+                      .name = a->name,
+                      .shapes = a->shapes == b->shapes ? a->shapes : 0,
+                      .source = a->source == b->source ? a->source : 0,
+                      .details = a->details == b->details && a->shapes == b->shapes ? a->details : 0,
+                      .module = a->module == b->module ? a->module : 0,
+                      .is_backward = a->is_backward};
     gh_chain chain = 0;
     while (depth--)
         chain = gh_chain_extend(captures, chain, sites[depth]);

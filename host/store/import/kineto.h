@@ -51,7 +51,7 @@ typedef struct gh_kineto_reader {
     gh_kineto_summary *summary;
     char *text; /* room for the longest name */
     gh_intern_table stack_texts;
-    GH_LIST(gh_stack_id) stacks; /* of stack_texts */
+    GH_LIST(gh_stack_id) stacks;             /* of stack_texts */
     gh_intern_table detail_texts, form_keys; /* kineto_details.c's */
     GH_LIST(uint32_t) detail_signatures;
     GH_LIST(uint32_t) form_counts;

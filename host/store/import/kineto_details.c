@@ -1,5 +1,5 @@
-/* What a trace says of an operator beyond its shapes, and of a collective, as lines of "KEY VALUE". A value is a
- * word or a nested list of words, without quotes or spaces. lua/gpuhost/costs/details.lua reads them. */
+/* What a trace says of an operator beyond its shapes, and of a collective, as lines of "KEY VALUE". A value
+ * is a word or a nested list of words, without quotes or spaces. lua/gpuhost/costs/details.lua reads them. */
 #include "store/import/kineto.h"
 
 /* Scalars such as an index may differ in every call, and would give each call a site of its own. */
@@ -18,7 +18,8 @@ static char *add_line(char *out, const char *key, gh_json_value value)
     return out;
 }
 
-/* Blanks the scalars other than whole numbers and flags, since no cost depends on those. Gives the new end. */
+/* Blanks the scalars other than whole numbers and flags, since no cost depends on those. Gives the new end.
+ */
 static char *keep_counts(char *list, const char *end)
 {
     char *out = list;
@@ -61,8 +62,8 @@ gh_name gh_kineto_kernel_details(gh_kineto_reader *reader, const gh_kineto_event
 static bool has_room(gh_kineto_reader *reader, const gh_name form[2])
 {
     uint32_t id = gh_intern(&reader->form_keys, form, 2 * sizeof *form);
-    if (!gh_kineto_check_memory(reader, id && (id <= reader->form_counts.count ||
-                                               GH_LIST_APPEND(reader->form_counts, 0))))
+    if (!gh_kineto_check_memory(
+            reader, id && (id <= reader->form_counts.count || GH_LIST_APPEND(reader->form_counts, 0))))
         return false;
     uint32_t *count = &reader->form_counts.items[id - 1];
     *count += *count <= MAX_VARIANTS_OF_A_FORM;
@@ -93,6 +94,7 @@ uint32_t gh_kineto_signature(gh_kineto_reader *reader, const gh_kineto_event *sp
     }
     uint32_t signature = gh_staged_events_signature(reader->events, name, form[1],
                                                     name_until(reader, text, is_whole ? end : fixed_end));
-    gh_kineto_check_memory(reader, signature && (!is_whole || GH_LIST_APPEND(reader->detail_signatures, signature)));
+    gh_kineto_check_memory(reader,
+                           signature && (!is_whole || GH_LIST_APPEND(reader->detail_signatures, signature)));
     return signature;
 }

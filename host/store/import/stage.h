@@ -66,7 +66,8 @@ gh_status gh_importer_write_device(gh_importer *in);
 
 /* stage_syncs.c: joins the stage's table `syncs` to the calls, each of which is noted in between. */
 gh_status gh_importer_begin_syncs(gh_importer *in);
-gh_status gh_importer_note_sync_call(gh_importer *in, const gh_host_event *call, int64_t process, int64_t call_id);
+gh_status gh_importer_note_sync_call(gh_importer *in, const gh_host_event *call, int64_t process,
+                                     int64_t call_id);
 gh_status gh_importer_write_syncs(gh_importer *in);
 
 /* stage_memory.c: allocations that have not been released. All zero is none. */

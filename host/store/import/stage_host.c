@@ -136,7 +136,8 @@ static gh_name module_path(const thread_state *thread, gh_stack_id called)
     if (strncmp(function, prefix, sizeof prefix - 1) != 0)
         return outer;
     char path[4096];
-    snprintf(path, sizeof path, "%s%s%s", gh_name_text(outer), outer ? "/" : "", function + sizeof prefix - 1);
+    snprintf(path, sizeof path, "%s%s%s", gh_name_text(outer), outer ? "/" : "",
+             function + sizeof prefix - 1);
     return gh_name_intern(path);
 }
 
@@ -197,8 +198,8 @@ static void link_passes(host_pass *pass, thread_state *thread, const gh_host_eve
     span *parent = innermost(thread);
     gh_name outer_name = parent ? parent->name : 0;
     if (event->is_of_nvtx ? !gh_forwards_is_backward(event->name, outer_name) : !event->forward_thread) {
-        gh_forward forward = {event->op.sequence, op->row.inner.op_id, event->thread, op->source,
-                              op->backward_depth > 0, op->module};
+        gh_forward forward = {event->op.sequence, op->row.inner.op_id,    event->thread,
+                              op->source,         op->backward_depth > 0, op->module};
         pass->in->writer.out_of_memory |= !gh_forwards_add(&pass->forwards, thread->id.process, forward);
         thread->doings.forward_tick =
             op->backward_depth || op->is_backward ? thread->doings.forward_tick : pass->tick;

@@ -68,7 +68,8 @@ static gh_status take_torch_name(host_rows *rows, const char *text, const gh_tor
     if (!rows->has_shapes || gh_torch_name_is_operator(text, parts)) {
         event->kind = GH_HOST_OP;
         event->is_of_nvtx = true;
-        if (site.shapes && !(event->signature = gh_staged_events_signature(rows->events, site.name, site.shapes, 0)))
+        if (site.shapes &&
+            !(event->signature = gh_staged_events_signature(rows->events, site.name, site.shapes, 0)))
             return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the trace's shapes");
         event->op.flops = event->op.bytes = GH_NULL;
         event->op.sequence = gh_known_or_null(parts->sequence);

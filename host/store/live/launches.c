@@ -161,7 +161,8 @@ static void add_gpu_work(gh_launches *launches, gh_launch_call *call, const gh_a
                          .bytes = is_kernel ? gh_known_or_null(origin.cost.bytes) : activity->amount,
                          .start_ns = activity->start_ns - launches->origin_ns,
                          .end_ns = activity->end_ns - launches->origin_ns};
-    gh_device_work_write(launches->writer, &origin.owner, row, is_kernel, activity->is_pageable ? gh_name_intern("memory pageable") : 0);
+    gh_device_work_write(launches->writer, &origin.owner, row, is_kernel,
+                         activity->is_pageable ? gh_name_intern("memory pageable") : 0);
 }
 
 /* A driver call inside a runtime call may have a record of its own, and would count that time twice. */

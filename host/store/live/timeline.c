@@ -314,7 +314,8 @@ static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const g
                          .flops = gh_known_or_null(event->kernel.cost.flops),
                          .bytes = gh_known_or_null(event->kernel.cost.bytes),
                          .start_ns = event->kernel.end_ns ? event->time_ns - timeline->origin_ns : GH_NULL,
-                         .end_ns = event->kernel.end_ns ? event->kernel.end_ns - timeline->origin_ns : GH_NULL};
+                         .end_ns =
+                             event->kernel.end_ns ? event->kernel.end_ns - timeline->origin_ns : GH_NULL};
     gh_device_work_write(&timeline->writer, &launched_in, row, true, 0);
 }
 

@@ -130,7 +130,9 @@ end
 ---@param count number
 ---@return string such as "1.50 GFLOP"
 function text.flops(count)
-  return count < 1e6 and text.number(count) or count < 999.5e6 and text.rounded(count / 1e6) .. " MFLOP" or text.rate(count / 1e9, "FLOP")
+  return count < 1e6 and text.number(count)
+    or count < 999.5e6 and text.rounded(count / 1e6) .. " MFLOP"
+    or text.rate(count / 1e9, "FLOP")
 end
 
 ---@param share number from 0 to 1

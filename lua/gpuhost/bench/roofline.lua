@@ -95,7 +95,8 @@ local function measure(device, what)
   if what == "bytes" then
     return measure_bandwidth(math.max(4 * cache_bytes, LEAST_COPY_BYTES), 1)
   end
-  return what == "cached bytes" and measure_bandwidth(cache_bytes / 8, CACHED_REPEATS) or measure_products(what --[[@as gpuhost.Dtype]])
+  return what == "cached bytes" and measure_bandwidth(cache_bytes / 8, CACHED_REPEATS)
+    or measure_products(what --[[@as gpuhost.Dtype]])
 end
 
 local LABELS = { bytes = "bandwidth", ["cached bytes"] = "bandwidth of the cache" }

@@ -4,6 +4,7 @@ local errors = require("gpuhost.base.errors")
 local export = require("gpuhost.export")
 local host_options = require("gpuhost.cli.host_options")
 local import = require("gpuhost.import")
+local inspect = require("gpuhost.cli.inspect")
 local log = require("gpuhost.base.log")
 local option = require("gpuhost.base.option")
 
@@ -27,17 +28,17 @@ local OPTIONS = {
 
 ---@type gpuhost.Grammar
 local GRAMMAR = {
-  usage = "gpuhost export FILE -o OUT [options]",
+  usage = "gpuhost export FILE... -o OUT [options]",
   description = "Write a run file, or any trace that gpuhost report reads, for other tools. chrome is the JSON of "
     .. "PyTorch's profiler, which Perfetto and Holistic Trace Analysis open. folded is for flame graphs. "
-    .. "html is one page with tables, a timeline and charts, which needs no network. "
+    .. "html is one page with tables, a timeline and charts, which needs no network; it also takes a job's ranks. "
     .. "nsys is an SQLite file for nsys stats.",
   groups = { { title = "Options", options = OPTIONS } },
 }
 
 return command.new(GRAMMAR, function(values, paths)
-  if #paths ~= 1 then
-    errors.usage("export takes one file, got %d", #paths)
+  if #paths == 0 then
+    errors.usage("export takes one file, got 0")
   elseif (values.output or "") == "" or values.output == "-" then
     errors.usage("export needs -o OUT, the file to write")
   end
@@ -45,10 +46,21 @@ return command.new(GRAMMAR, function(values, paths)
   if values.weight and values.to ~= "folded" then
     errors.usage("--weight goes with --to folded")
   end
-  export.check_destination(paths[1], values.output, values.force) -- Before an import, which may be long.
-  local file = import.open(paths[1], values.capture)
-  local part = values["in"] and export.part_in(file, values["in"]) or file
-  export.write(part, values.to, values.output, values.force, values.weight)
-  file:close()
+  paths = values.to == "html" and inspect.named_or_latest(paths) or paths
+  if paths[2] and values.to ~= "html" then
+    errors.usage("export takes one file, got %d; --to html also takes the ranks of a job", #paths)
+  end
+  for _, path in ipairs(paths) do
+    export.check_destination(path, values.output, values.force) -- Before an import, which may be long.
+  end
+  local opened, parts = {}, {}
+  for i, path in ipairs(paths) do
+    opened[i] = import.open(path, values.capture)
+    parts[i] = values["in"] and export.part_in(opened[i], values["in"]) or opened[i]
+  end
+  export.write(parts, values.to, values.output, values.force, values.weight)
+  for _, file in ipairs(opened) do
+    file:close()
+  end
   log.info("wrote %s", values.output)
 end)

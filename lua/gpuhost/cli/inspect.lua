@@ -116,9 +116,11 @@ local function report_on(paths, options, format, capture)
   -- The files that have a rank are held until it is known whether they are of one job.
   local ranks = options.by and groupings.get(options.by).job_rows and {} or nil
   local function alone()
-    local reports = ranks and tables.map(ranks, function(rank)
-      return report.build(rank.file.whole or rank.file, options)
-    end) or held
+    local reports = ranks
+        and tables.map(ranks, function(rank)
+          return report.build(rank.file.whole or rank.file, options)
+        end)
+      or held
     held, ranks = {}, nil
     return reports
   end

@@ -68,7 +68,14 @@ local function tensor(shape, strides, element)
     distinct = strides[axis] == 0 and length > 0 and (distinct or count) / length or distinct
   end
   setmetatable(shape, BEYOND)
-  return { is_tensor = true, shape = shape, count = count, type = element, size = size, bytes = (distinct or count) * size }
+  return {
+    is_tensor = true,
+    shape = shape,
+    count = count,
+    type = element,
+    size = size,
+    bytes = (distinct or count) * size,
+  }
 end
 
 ---@param shapes string

@@ -49,7 +49,11 @@ return {
   { "convolution", "_conv_depthwise2d", convolution({ stride = 5, padding = 6, dilation = 7 }) },
   { "convolution", "_slow_conv2d_forward", convolution({ stride = 5, padding = 6 }) },
   { "convolution", "convolution_backward", products.convolution_backward },
-  { "convolution", "cudnn_convolution_backward_input cudnn_convolution_backward_weight", products.convolution_gradient },
+  {
+    "convolution",
+    "cudnn_convolution_backward_input cudnn_convolution_backward_weight",
+    products.convolution_gradient,
+  },
   { "convolution", "cudnn_convolution_transpose miopen_convolution_transpose" },
 
   {

@@ -180,7 +180,12 @@ function traffic.triton(given, context)
     most = number(given[#given]) * (name:find("^triton_poi") and 1 or number(given[#given - 1]))
   end
   for _, argument in ipairs(given) do
-    bytes = bytes + (argument.is_tensor and argument.count <= most and argument.bytes or argument.is_tensor and most * argument.size or 0)
+    bytes = bytes
+      + (
+        argument.is_tensor and argument.count <= most and argument.bytes
+        or argument.is_tensor and most * argument.size
+        or 0
+      )
   end
   return UNKNOWN, bytes > 0 and bytes or UNKNOWN
 end

@@ -23,7 +23,8 @@ local function survey(list)
   for _, sums in ipairs(list) do
     for _, sum in ipairs(sums.rows) do
       if sum.text then
-        names[sum.text], texts[sum.name] = (names[sum.text] == nil or names[sum.text] == sum.name) and sum.name, sum.text
+        names[sum.text], texts[sum.name] =
+          (names[sum.text] == nil or names[sum.text] == sum.name) and sum.name, sum.text
       end
     end
   end

@@ -121,7 +121,8 @@ function readings.of_memory(file, _, options)
       list[#list + 1] = by_key[key]
     end
     local reading = by_key[key]
-    reading.estimate.value, reading.calls = reading.estimate.value + row.live_bytes, reading.calls + (row.allocation_count or 0)
+    reading.estimate.value, reading.calls =
+      reading.estimate.value + row.live_bytes, reading.calls + (row.allocation_count or 0)
     peak_bytes = peak_bytes + row.live_bytes
   end
   list[#list + 1] = list[1] and { key = "", name = "(peak)", is_total = true, estimate = { value = peak_bytes } }

@@ -93,7 +93,11 @@ local function columns_for(built, rows)
       expendable = 1,
       cell = function(row)
         local a, b = text.number(row.a_calls or 0), text.number(row.b_calls or 0)
-        return not grouping.is_untraced and row ~= built.elapsed and (a ~= "0" or b ~= "0") and (a == b and a or a .. " to " .. b) or nil
+        return not grouping.is_untraced
+            and row ~= built.elapsed
+            and (a ~= "0" or b ~= "0")
+            and (a == b and a or a .. " to " .. b)
+          or nil
       end,
     },
     { title = "Better", is_text = true, expendable = 1, cell = field(grouping.shows_metrics and "better" or "") },

@@ -186,7 +186,11 @@ local function of_sizes(built, match, row)
   local a, b, limit = pluck(match.A, "estimate"), pluck(match.B, "estimate"), built.options.limit
   row.unit, row.a_runs, row.b_runs = "bytes", #a, #b
   row.a, row.b = a[1] and statistics.best(a, false).value, b[1] and statistics.best(b, false).value
-  row.verdict = not row.a and "new" or not row.b and "gone" or row.b > row.a and "larger" or row.b < row.a and "smaller" or "same"
+  row.verdict = not row.a and "new"
+    or not row.b and "gone"
+    or row.b > row.a and "larger"
+    or row.b < row.a and "smaller"
+    or "same"
   row.ratio = row.a and row.b and row.a > 0 and row.b / row.a or nil
   row.ratio_low, row.ratio_high = row.ratio, row.ratio
   if limit and row.ratio and (match.first.is_total or built.options.match) then

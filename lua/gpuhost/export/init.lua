@@ -6,6 +6,7 @@ local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local guess = require("gpuhost.import.guess")
 local inputs = require("gpuhost.files.inputs")
+local report_job = require("gpuhost.report.job")
 local run_file = require("gpuhost.runfile")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
@@ -15,6 +16,7 @@ local export = { FORMATS = { "chrome", "html", "folded", "nsys" } }
 ---A format's module has `write(job)`, which creates the file job.path, by itself or with gpuhost.export.output.
 ---@class gpuhost.ExportJob
 ---@field file gpuhost.RunFile run_file.query and run_file.each see only the part that is wanted
+---@field ranks gpuhost.RunFile[]? for html, if there are several: all of a job's files, in order of rank
 ---@field path string a temporary name
 ---@field destination string the name that the file will have
 ---@field weight "device"|"host"|nil for folded
@@ -112,7 +114,9 @@ end
 ---@param file gpuhost.RunFile
 ---@param format string
 local function check_has_content(file, format)
-  if has_any(file, TRACE_VIEWS) then
+  if file:facts().dry_run then
+    errors.raise("'%s' is a dry run, which has no times to export", file.path)
+  elseif has_any(file, TRACE_VIEWS) then
     return
   end
   local has_figures = has_any(file, { "metrics", "benchmarks" })
@@ -135,21 +139,45 @@ local function check_is_no_input(file, destination)
   end
 end
 
+---@param parts gpuhost.RunFile[]
+---@return gpuhost.RunFile[]
+local function in_order_of_rank(parts)
+  local ranks = tables.map(parts, function(part)
+    return { file = part, run = part:facts() }
+  end)
+  if not report_job.is_one(ranks) then
+    errors.usage("a page takes one file, or the ranks of one job; these %d files are not that", #parts)
+  end
+  table.sort(ranks, function(a, b)
+    return a.run.rank < b.run.rank
+  end)
+  return tables.pluck(ranks, "file")
+end
+
 ---If this fails, whatever was at `destination` is still there.
----@param file gpuhost.RunFile
+---@param parts gpuhost.RunFile[] one file or, for html, the ranks of a job
 ---@param format string one of export.FORMATS
 ---@param destination string
 ---@param force boolean? replace it if it exists
 ---@param weight "device"|"host"|nil for folded
-function export.write(file, format, destination, force, weight)
-  export.check_destination(file.path, destination, force)
-  check_is_no_input(file, destination)
-  check_has_content(file, format)
+function export.write(parts, format, destination, force, weight)
+  local file, ranks = parts[1], parts[2] and in_order_of_rank(parts)
+  for _, part in ipairs(parts) do
+    export.check_destination(part.path, destination, force)
+    check_is_no_input(part, destination)
+    check_has_content(part, format)
+  end
   if C.gh_path_kind(destination) == C.GH_PATH_FILE and not may_be_export(destination) then
     errors.raise("the output '%s' is no export, so not even --force replaces it", destination)
   end
   files.in_scratch(files.folder_of(destination), function(scratch)
-    local job = { file = file, path = scratch .. "/output", destination = destination, weight = weight }
+    local job = {
+      file = ranks and ranks[1] or file,
+      ranks = ranks,
+      path = scratch .. "/output",
+      destination = destination,
+      weight = weight,
+    }
     require("gpuhost.export." .. format).write(job)
     export.check_destination(file.path, destination, force) -- It may have appeared meanwhile.
     files.move(job.path, destination)

@@ -62,11 +62,17 @@ end
 ---@param summary any
 local function add_facts(staged, summary)
   staged:set_devices(function(id)
-    id = id and id >= 0 and id < C.GH_KINETO_MAX_DEVICES and summary.device_models[id] ~= 0 and id or only_model(summary)
+    id = id and id >= 0 and id < C.GH_KINETO_MAX_DEVICES and summary.device_models[id] ~= 0 and id
+      or only_model(summary)
     local function positive(numbers)
       return numbers[id] > 0 and tonumber(numbers[id]) or nil
     end
-    return id and { model = text_of(summary.device_models[id]), sms = positive(summary.device_sms), memory_bytes = positive(summary.device_memory_bytes) }
+    return id
+      and {
+        model = text_of(summary.device_models[id]),
+        sms = positive(summary.device_sms),
+        memory_bytes = positive(summary.device_memory_bytes),
+      }
   end, text_of(summary.gpu_kind))
   local epoch_ns = summary.start_epoch_ns >= 0 and summary.start_epoch_ns or nil
   staged:set_facts({

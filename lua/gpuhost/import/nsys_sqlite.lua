@@ -59,7 +59,9 @@ local COPY_DETAILS = "iif({copyKind} IN (1, 2) AND 0 IN ({srcKind}, {dstKind}), 
 
 -- A column of the last record of the event that a call waits for.
 local RECORDED = ([[(SELECT %%s FROM event_records
-  WHERE process = %s AND event = {eventId} AND correlation < {correlationId} ORDER BY correlation DESC)]]):format(PROCESS)
+  WHERE process = %s AND event = {eventId} AND correlation < {correlationId} ORDER BY correlation DESC)]]):format(
+  PROCESS
+)
 
 -- For each table of the stage: the source's tables that feed it, with the columns and the condition.
 ---@type table<string, [string, string[], string?][]>
@@ -94,7 +96,12 @@ local FEEDS = {
     { "CUPTI_ACTIVITY_KIND_MEMCPY", { LAUNCH, COPY_NAME, PLACE, "{bytes}", COPY_DETAILS } },
     { "CUPTI_ACTIVITY_KIND_MEMSET", { LAUNCH, "'Memset'", PLACE, "{bytes}, NULL" } },
   },
-  syncs = { { "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", { LAUNCH, "nullif({streamId}, 0xFFFFFFFF)", RECORDED:format("stream"), RECORDED:format("correlation") } } },
+  syncs = {
+    {
+      "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION",
+      { LAUNCH, "nullif({streamId}, 0xFFFFFFFF)", RECORDED:format("stream"), RECORDED:format("correlation") },
+    },
+  },
 }
 
 ---@alias gpuhost.SourceTables table<string, table<string, true>> the columns of each table
@@ -172,7 +179,10 @@ local function add_facts(staged, found)
   staged:set_facts(rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", graphs)[1] or {})
 
   -- Adapters without SMs are no CUDA devices, though they claim to be the first.
-  local gpu = { "coalesce({id}, {deviceId}) AS id, {cuDevice} AS cuda, CAST({name} AS TEXT) AS model", "{smCount} AS sms, {totalMemory} AS memory_bytes" }
+  local gpu = {
+    "coalesce({id}, {deviceId}) AS id, {cuDevice} AS cuda, CAST({name} AS TEXT) AS model",
+    "{smCount} AS sms, {totalMemory} AS memory_bytes",
+  }
   local by_id, by_cuda = {}, {}
   for _, row in ipairs(rows("TARGET_INFO_GPU", gpu, "{smCount} IS NOT 0")) do
     by_id[row.id or false], by_cuda[row.cuda or false] = row, row

@@ -94,11 +94,13 @@ function program.load(definition, device)
   end
 
   local layout, key =
-    arguments.lay_out(parameters, device.name), table.concat({ device.name, name, symbol, device.is_dry and signature.text(parameters) or data }, "\0")
+    arguments.lay_out(parameters, device.name),
+    table.concat({ device.name, name, symbol, device.is_dry and signature.text(parameters) or data }, "\0")
   if not handles[key] then
     local spec, out = ffi.new("gh_function_spec"), ffi.new("gh_function *[1]") ---@type any, any
     spec.image, spec.image_bytes, spec.symbol = data, #data, symbol
-    spec.op_name, spec.kernel_name = names.intern(name), names.intern((arch or device.is_dry) and name or name .. " (emulated)")
+    spec.op_name, spec.kernel_name =
+      names.intern(name), names.intern((arch or device.is_dry) and name or name .. " (emulated)")
     spec.parameter_count, spec.argument_bytes = #parameters, layout.size_bytes
     for i, offset in ipairs(layout.offsets) do
       spec.offsets[i - 1] = offset

@@ -58,7 +58,11 @@ local function refuse_name(ranks, speedup)
     names[#names + 1] = #names < 1000 and site.name or nil
   end
   local hint = text.suggestion(speedup.what, names)
-  errors.usage("no kernel, operator, range or module has '%s' in its name%s", speedup.what, hint ~= "" and hint or "; report --by critical lists what matters")
+  errors.usage(
+    "no kernel, operator, range or module has '%s' in its name%s",
+    speedup.what,
+    hint ~= "" and hint or "; report --by critical lists what matters"
+  )
 end
 
 ---Where speedups overlap, the one that changes most counts.
@@ -99,7 +103,10 @@ local function rows_of(graph, ranks, options)
     if not row.is_found and not tables.contains(speedups.WORDS, speedup.what) then
       refuse_name(ranks, speedup)
     elseif row.is_found and not next(row.scales) then
-      errors.raise("nothing that %s selects has a floor, which needs operators with shapes and a known GPU (--gpu NAME)", speedup.given)
+      errors.raise(
+        "nothing that %s selects has a floor, which needs operators with shapes and a known GPU (--gpu NAME)",
+        speedup.given
+      )
     end
     return row
   end)

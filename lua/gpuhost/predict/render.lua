@@ -11,7 +11,8 @@ local render = {}
 local HIDDEN_BELOW = 0.8
 
 local KEYS = tables.words("name factor calls matched_ns predicted_ns gain_ns gain_share")
-local MEMBERS = tables.words("files measured_ns replayed_ns predicted_ns gain_ns speedup step_count assumptions caveats rows")
+local MEMBERS =
+  tables.words("files measured_ns replayed_ns predicted_ns gain_ns speedup step_count assumptions caveats rows")
 
 ---@param key string
 ---@param format fun(value: any): string
@@ -25,7 +26,9 @@ end
 ---@param factor number|string
 ---@return string
 local function factor_text(factor)
-  return factor == "floor" and "ran at its floor" or factor == "inf" and "took no time" or ("were %sx as fast"):format(text.exact(factor --[[@as number]]))
+  return factor == "floor" and "ran at its floor"
+    or factor == "inf" and "took no time"
+    or ("were %sx as fast"):format(text.exact(factor --[[@as number]]))
 end
 
 local COLUMNS = {
@@ -48,10 +51,15 @@ local function footing(prediction)
   }
   if prediction.has_changes then
     local gain_ns = prediction.replayed_ns - predicted_ns
-    local phrases = { text.duration(predicted_ns), text.duration(math.abs(gain_ns)) .. (gain_ns < 0 and " more" or " less") }
-    phrases[#phrases + 1] = predicted_ns > 0 and text.rounded(prediction.replayed_ns / predicted_ns) .. "x as fast" or nil
+    local phrases =
+      { text.duration(predicted_ns), text.duration(math.abs(gain_ns)) .. (gain_ns < 0 and " more" or " less") }
+    phrases[#phrases + 1] = predicted_ns > 0 and text.rounded(prediction.replayed_ns / predicted_ns) .. "x as fast"
+      or nil
     if prediction.step_count > 1 then
-      phrases[#phrases + 1] = ("%s in each of %d steps"):format(text.duration(math.abs(gain_ns) / prediction.step_count), prediction.step_count)
+      phrases[#phrases + 1] = ("%s in each of %d steps"):format(
+        text.duration(math.abs(gain_ns) / prediction.step_count),
+        prediction.step_count
+      )
     end
     lines[#lines + 1] = { "Predicts", phrases }
     if prediction.removed_ns > 0 and gain_ns < HIDDEN_BELOW * prediction.removed_ns then
@@ -62,7 +70,8 @@ local function footing(prediction)
   lines[#lines + 1] = { "Assumes", prediction.assumptions }
   lines[#lines + 1] = prediction.caveats[1] and { "Beware", prediction.caveats }
   if not prediction.has_changes then
-    lines[#lines + 1] = { "More", { "each row is one change alone", "--speedup WHAT=FACTOR tries your own, as in --speedup matmul=1.5" } }
+    lines[#lines + 1] =
+      { "More", { "each row is one change alone", "--speedup WHAT=FACTOR tries your own, as in --speedup matmul=1.5" } }
   end
   return lines
 end

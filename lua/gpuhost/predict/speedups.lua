@@ -21,7 +21,9 @@ function speedups.parse(given)
   if not what then
     errors.usage("--speedup takes WHAT=FACTOR, such as matmul=2, host=inf or all=floor; got '%s'", given)
   end
-  local factor = written == "floor" and written or written == "inf" and math.huge or tonumber(written:match("^([%d.e+-]+)x?$") or "")
+  local factor = written == "floor" and written
+    or written == "inf" and math.huge
+    or tonumber(written:match("^([%d.e+-]+)x?$") or "")
   if not factor or factor ~= "floor" and factor < 1e-6 then
     errors.usage("the factor in --speedup %s must be a number above 0, floor or inf", given)
   elseif factor == "floor" and what == "host" then

@@ -297,7 +297,9 @@ local function select_within(sites, within, takes_intervals)
   local selected, range_names, is_interval = {}, {}, false
   for _, site in ipairs(sites) do
     local is_named = site.kind ~= "op"
-      and (("/" .. site.path):sub(-#within - 1) == "/" .. within or (serving.step_named(site.name) or {}).phase == within)
+      and (
+        ("/" .. site.path):sub(-#within - 1) == "/" .. within or (serving.step_named(site.name) or {}).phase == within
+      )
     site.is_selected = is_named and (site.kind == "range" or takes_intervals)
       or site.parent ~= nil and site.parent.is_selected
     site.is_named, is_interval = is_named, is_interval or is_named

@@ -15,7 +15,9 @@ dry_run.GROUPINGS = tables.words("op shape kind kernel range module line memory 
 ---@param key string
 ---@return boolean
 function dry_run.is_measured(key)
-  return not KEPT_TIMES[key] and key ~= "live_share" and (key:find("_ns$") or key:find("_share$") or key:find("_per_s$")) ~= nil
+  return not KEPT_TIMES[key]
+    and key ~= "live_share"
+    and (key:find("_ns$") or key:find("_share$") or key:find("_per_s$")) ~= nil
 end
 
 ---@param row table a row, or the totals
@@ -58,7 +60,11 @@ end
 function dry_run.add_to(built, file, tree)
   local phases, by_name = {}, {}
   for _, site in ipairs(tree.sites) do
-    if site.kind == "range" and site.floor_ns and not (site.parent and site.parent.is_selected and site.parent.kind ~= "interval") then
+    if
+      site.kind == "range"
+      and site.floor_ns
+      and not (site.parent and site.parent.is_selected and site.parent.kind ~= "interval")
+    then
       if not by_name[site.name] then
         by_name[site.name] = { name = site.name, floor_ns = 0 }
         phases[#phases + 1] = by_name[site.name]
@@ -84,12 +90,22 @@ local function fit_phrases(built)
     return nil
   end
   local capacity = limits.is_other and limits.capacity_bytes or run.dry_capacity_bytes
-  local whose = limits.capacity_bytes and ("the %s"):format(limits.title) or run.device == "cpu" and "this machine" or "this GPU"
-  local figures = ("the run's peak is %s of %s usable on %s"):format(text.bytes(run.dry_peak_bytes), text.bytes(capacity), whose)
+  local whose = limits.capacity_bytes and ("the %s"):format(limits.title)
+    or run.device == "cpu" and "this machine"
+    or "this GPU"
+  local figures = ("the run's peak is %s of %s usable on %s"):format(
+    text.bytes(run.dry_peak_bytes),
+    text.bytes(capacity),
+    whose
+  )
   if built.totals.fits then
     return { "yes", figures }
   end
-  return { "no", figures, run.dry_peak_bytes <= capacity and "but the allocator's free space is in pieces that are too small" or nil }
+  return {
+    "no",
+    figures,
+    run.dry_peak_bytes <= capacity and "but the allocator's free space is in pieces that are too small" or nil,
+  }
 end
 
 ---@param built gpuhost.Report
@@ -103,12 +119,18 @@ function dry_run.notes(built)
     phases[#phases + 1] = i <= PHASES_SHOWN and ("%s %s"):format(phase.name, text.duration(phase.floor_ns)) or nil
   end
   for i, part in ipairs(built.dry_run.live) do
-    live[#live + 1] = i <= LIVE_SHOWN and part.bytes > 0 and ("%s from %s"):format(text.bytes(part.bytes), part.range) or nil
+    live[#live + 1] = i <= LIVE_SHOWN and part.bytes > 0 and ("%s from %s"):format(text.bytes(part.bytes), part.range)
+      or nil
   end
   phases[#phases + 1] = #built.dry_run.phases > PHASES_SHOWN and "--by range has the rest" or nil
   lines[#lines + 1] = phases[2] and built.options.by ~= "range" and { "Phases", phases } or nil
-  lines[#lines + 1] = live[1] and built.options.by ~= "memory" and { "At peak", tables.join(live, { "see --by memory" }) } or nil
-  lines[#lines + 1] = built.totals.capture_count == 0 and { "Traced", { "nothing, so there are no floors", "--trace traces the whole script" } } or nil
+  lines[#lines + 1] = live[1]
+      and built.options.by ~= "memory"
+      and { "At peak", tables.join(live, { "see --by memory" }) }
+    or nil
+  lines[#lines + 1] = built.totals.capture_count == 0
+      and { "Traced", { "nothing, so there are no floors", "--trace traces the whole script" } }
+    or nil
   lines[#lines + 1] = fit_phrases(built) and { "Fits", fit_phrases(built) }
   return lines
 end

@@ -143,7 +143,8 @@ function floors.compute(tree, run, of)
   for _, kernels in ipairs(tree.kernels) do
     local unit = kernels.site and kernels.site.unit
     if unit then
-      local share = unit.total_device_ns > 0 and kernels.device_ns / unit.total_device_ns or kernels.calls / unit.kernel_count
+      local share = unit.total_device_ns > 0 and kernels.device_ns / unit.total_device_ns
+        or kernels.calls / unit.kernel_count
       kernels.each, kernels.unit = {}, unit
       floors.add(kernels.each, unit.own_floor, share / kernels.calls)
       kernels.each.flops = unit.cost.flops and unit.cost.flops * share / kernels.calls

@@ -35,7 +35,8 @@ end
 ---@param tree gpuhost.CallTree
 function headroom.add_to(built, tree)
   local totals, kind_of, sums = built.totals, kinds.classifier(built.run), {}
-  local found, product_ns, unmodelled_ns = { kind_ns = {}, flops_by_type = {}, early_ns = 0, phases = phases.rows(tree) }, 0, 0
+  local found, product_ns, unmodelled_ns =
+    { kind_ns = {}, flops_by_type = {}, early_ns = 0, phases = phases.rows(tree) }, 0, 0
   for _, kernels in ipairs(tree.kernels) do
     local kind = kind_of(kernels.name, kernels.site)
     found.kind_ns[kind] = (found.kind_ns[kind] or 0) + kernels.device_ns
@@ -43,7 +44,8 @@ function headroom.add_to(built, tree)
     if kernels.origin == call_tree.BEFORE_CAPTURE then
       found.early_ns = found.early_ns + kernels.device_ns
     elseif PRODUCTS[kind] then
-      product_ns, unmodelled_ns = product_ns + kernels.device_ns, unmodelled_ns + (kernels.each and 0 or kernels.device_ns)
+      product_ns, unmodelled_ns =
+        product_ns + kernels.device_ns, unmodelled_ns + (kernels.each and 0 or kernels.device_ns)
     end
   end
   for _, site in ipairs(tree.sites) do
@@ -56,7 +58,8 @@ function headroom.add_to(built, tree)
   end
   sums.modelled_ns = totals.kernel_ns and (sums.modelled_ns or 0)
   floors.derive(sums)
-  totals.modelled_ns, totals.floor_ns, totals.headroom_ns, totals.bound = sums.modelled_ns, sums.floor_ns, sums.headroom_ns, sums.bound
+  totals.modelled_ns, totals.floor_ns, totals.headroom_ns, totals.bound =
+    sums.modelled_ns, sums.floor_ns, sums.headroom_ns, sums.bound
   local is_known = (sums.product_ns or 0) > 0 and unmodelled_ns <= MOST_UNMODELLED * product_ns and totals.idle_ns
   local ns = is_known and not built.limits.is_other and available_ns(built, found.early_ns) or 0
   totals.mfu, built.headroom = ns > 0 and ns < math.huge and sums.product_ns / ns or nil, found
@@ -81,7 +84,11 @@ local function floor_phrases(built)
   local totals, early_ns = built.totals, built.headroom.early_ns
   if not totals.floor_ns then
     local lacks_limits = (totals.modelled_ns or 0) > 0 and not built.limits and built.run.device ~= "cpu"
-    local lacks_shapes = built.run.source_file and totals.op_count > 0 and totals.modelled_ns == 0 and totals.kernel_ns > 0 and not totals.flops
+    local lacks_shapes = built.run.source_file
+      and totals.op_count > 0
+      and totals.modelled_ns == 0
+      and totals.kernel_ns > 0
+      and not totals.flops
     return lacks_limits and { "unknown, as are this GPU's limits", "--gpu NAME gives them" }
       or lacks_shapes and { "unknown without the operators' shapes, which PyTorch records with record_shapes=True" }
       or nil
@@ -114,16 +121,21 @@ local function kind_phrases(built)
   table.sort(names, function(a, b)
     return kind_ns[a] > kind_ns[b] or kind_ns[a] == kind_ns[b] and a < b
   end)
-  return names[2] and tables.map({ unpack(names, 1, math.min(#names, KINDS_SHOWN)) }, function(name)
-    return ("%s %.0f%%"):format(name, 100 * kind_ns[name] / all_ns)
-  end)
+  return names[2]
+    and tables.map({ unpack(names, 1, math.min(#names, KINDS_SHOWN)) }, function(name)
+      return ("%s %.0f%%"):format(name, 100 * kind_ns[name] / all_ns)
+    end)
 end
 
 ---@param row table of a serving phase
 ---@return string
 local function phase_phrase(row)
   local tokens = row.tokens and " of " .. text.counted(row.tokens, "token") or ""
-  return ("%s%s with %s of kernels"):format(text.counted(row.calls, row.name .. " step"), tokens, text.duration(row.total_device_ns))
+  return ("%s%s with %s of kernels"):format(
+    text.counted(row.calls, row.name .. " step"),
+    tokens,
+    text.duration(row.total_device_ns)
+  )
 end
 
 ---@param built gpuhost.Report
@@ -133,7 +145,8 @@ function headroom.notes(built)
   if built.headroom then
     local of_kinds, of_floor = built.options.by ~= "kind" and kind_phrases(built), floor_phrases(built)
     local of_phases = built.options.by ~= "phase" and tables.map(built.headroom.phases, phase_phrase) or {}
-    lines[#lines + 1] = of_phases[1] and { "Serving", tables.join(of_phases, { "see --by phase or --in " .. built.headroom.phases[1].name }) }
+    lines[#lines + 1] = of_phases[1]
+      and { "Serving", tables.join(of_phases, { "see --by phase or --in " .. built.headroom.phases[1].name }) }
     lines[#lines + 1] = of_kinds and { "Kinds", of_kinds } or nil
     lines[#lines + 1] = of_floor and { "Floor", of_floor }
   end

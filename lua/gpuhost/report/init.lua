@@ -88,10 +88,14 @@ function report.build_parts(file, options, wanted)
     dry_run.add_to(built, part, tree)
     tables.map(rows, dry_run.blank_times)
     built.findings = {}
-    built.options.sort = options.sort or grouping.sort and dry_run.is_measured(grouping.sort) and (built.totals.floor_ns and "floor_ns" or "flops") or nil
+    built.options.sort = options.sort
+      or grouping.sort and dry_run.is_measured(grouping.sort) and (built.totals.floor_ns and "floor_ns" or "flops")
+      or nil
   end
   built.rank_row = wanted.rank_row and rank_rows.measure(built, part, tree) or nil
-  built.findings = built.findings or wanted.findings and not grouping.is_untraced and findings.of(built, part, tree) or {}
+  built.findings = built.findings
+    or wanted.findings and not grouping.is_untraced and findings.of(built, part, tree)
+    or {}
   order.apply(built, rows)
   if grouping.finish then
     grouping.finish(built, tree)
@@ -113,7 +117,11 @@ end
 function report.empty(run, options)
   local built = overview.new(secrets.from_option("run", run), options, groupings.get(options.by or "op"))
   for _, key in ipairs(overview.TOTAL_KEYS) do
-    built.totals[key] = not key:find("^peak_") and key ~= "fits" and not tables.contains(tables.join(usage.KEYS, headroom.KEYS), key) and 0 or nil
+    built.totals[key] = not key:find("^peak_")
+        and key ~= "fits"
+        and not tables.contains(tables.join(usage.KEYS, headroom.KEYS), key)
+        and 0
+      or nil
   end
   built.findings, built.run.tool = {}, { unrecorded = {} }
   return built

@@ -22,7 +22,7 @@ local BY_RANK = groupings.get("rank")
 ---@field facts table<string, any>
 
 ---Whether each report is of another rank, and all agree on the size of the job.
----@param reports gpuhost.Report[]
+---@param reports { run: table<string, any> }[]
 ---@return boolean
 function job.is_one(reports)
   local is_taken = {}
@@ -115,7 +115,7 @@ end
 ---@param built gpuhost.Job
 ---@return gpuhost.Note[] heading
 ---@return gpuhost.Note[] footing
-local function notes_of(built)
+function job.notes(built)
   local facts, warnings = built.facts, {}
   local is_partial = facts.world_size and facts.world_size > facts.rank_count
   local size = is_partial and ("%d of %s"):format(facts.rank_count, text.counted(facts.world_size, "rank"))
@@ -173,7 +173,7 @@ function job.render(built, format)
   elseif format == "csv" then
     return built.shows_reports and rows_as_csv(built) or grid.csv(built.grouping.keys, built.rows)
   end
-  local heading, footing = notes_of(built)
+  local heading, footing = job.notes(built)
   local rows = tables.join(built.rows, { built.omitted[built] })
   local parts = {
     grid.notes(heading, format),

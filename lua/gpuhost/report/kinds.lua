@@ -5,9 +5,8 @@ local tables = require("gpuhost.base.tables")
 
 local kinds = {}
 
-kinds.NAMES = tables.words(
-  "matmul attention convolution norm elementwise reduction indexing optimizer communication copy other"
-)
+kinds.NAMES =
+  tables.words("matmul attention convolution norm elementwise reduction indexing optimizer communication copy other")
 
 ---@param rows [string, string][] a kind, and patterns with spaces between them
 ---@return fun(name: string): string? kind of the first row with a pattern that the name has
@@ -32,15 +31,27 @@ local kind_of_kernel = by_pattern({
   { "elementwise", "^triton_poi_" },
   { "reduction", "^triton_red_ ^triton_per_" },
   { "attention", "flash_fwd flash_bwd flashattn fmha attn_fwd attn_bwd attention sdpa" },
-  { "convolution", "fprop dgrad wgrad winograd convolve conv[123]d conv_depthwise implicit_gemm scudnn miopensp3asmconv" },
+  {
+    "convolution",
+    "fprop dgrad wgrad winograd convolve conv[123]d conv_depthwise implicit_gemm scudnn miopensp3asmconv",
+  },
   { "matmul", "gemm gemv cijk_ nvjet bmm_ matmul splitkreduce ^triton_tem_" },
   { "optimizer", "adam fusedsgd ^g?h?_?sgd_ ^g?h?_?muon_" },
   { "other", "pool" },
   { "norm", "layer_?norm rms_?norm batch_?norm group_?norm instance_?norm ::bn_[fb]w rowwisemoments gammabeta" },
   { "copy", "copy cache transpose nchwtonhwc nhwctonchw" },
-  { "indexing", "index_?select index_elementwise indexfunc indexing_ index_put gather scatter embedding_?bag embedding_back split_embedding ^g?h?_?index_" },
-  { "reduction", "reduce_kernel devicereduce softmax nll_loss cross_entropy scan argmax ^g?h?_?sum_ ^mean_ ^max_ ^min_" },
-  { "elementwise", "elementwise multi_tensor_apply rotary rope silu gelu relu act_and_mul quant dropout ^gh_ _b?f%d%d$ _i%d%d$ _bool$" },
+  {
+    "indexing",
+    "index_?select index_elementwise indexfunc indexing_ index_put gather scatter embedding_?bag embedding_back split_embedding ^g?h?_?index_",
+  },
+  {
+    "reduction",
+    "reduce_kernel devicereduce softmax nll_loss cross_entropy scan argmax ^g?h?_?sum_ ^mean_ ^max_ ^min_",
+  },
+  {
+    "elementwise",
+    "elementwise multi_tensor_apply rotary rope silu gelu relu act_and_mul quant dropout ^gh_ _b?f%d%d$ _i%d%d$ _bool$",
+  },
 })
 
 -- For the name of one of gpuhost's own operators.
@@ -54,7 +65,8 @@ local kind_of_own_operator = by_pattern({
 })
 
 -- What other operators do, only their kernels' names tell.
-local FIRM = { matmul = true, convolution = true, attention = true, norm = true, copy = true, indexing = true, reduction = true }
+local FIRM =
+  { matmul = true, convolution = true, attention = true, norm = true, copy = true, indexing = true, reduction = true }
 
 ---@param site gpuhost.Site?
 ---@param is_own boolean gpuhost ran the operators

@@ -29,7 +29,8 @@ function Tree:enter(parent, label, class, instance)
   local folded = label:gsub("%f[%w_]%d+%f[^%w_]", "*")
   local siblings, key = (parent or self.root).children, folded .. "\0" .. class
   if not siblings[key] then
-    siblings[key] = { parent = parent, class = class, label = folded, first_label = label, instances = {}, count = 0, children = {} }
+    siblings[key] =
+      { parent = parent, class = class, label = folded, first_label = label, instances = {}, count = 0, children = {} }
     self.places[#self.places + 1] = siblings[key]
   end
   local place = siblings[key]

@@ -45,7 +45,10 @@ function notes.heading(built)
   add(lines, run.source and { "Source", { run.tool.title or run.source, run.source_file } })
   add(lines, run.rank and { "Rank", { run.rank .. (run.world_size and " of " .. run.world_size or ""), run.host } })
   add(lines, (run.device or not run.tool.unrecorded.script) and { "Device", device })
-  add(lines, run.dry_run and { "Dry run", { "nothing was computed or timed; floors are lower bounds, not predictions" } })
+  add(
+    lines,
+    run.dry_run and { "Dry run", { "nothing was computed or timed; floors are lower bounds, not predictions" } }
+  )
   if run.status ~= "finished" and not built.is_live then
     add(lines, { "Status", { (run.status or "unknown") .. "; this is what was recorded until then" } })
   end

@@ -74,7 +74,10 @@ local function arrange(built, children, parent)
   local key = options.sort or grouping.sort
   rows = key and sorted(rows, key, grouping.ties or "self_host_ns") or rows
   -- A tree keeps the order in which ranges ran, but it is the lightest that get cut.
-  local ranked = (grouping.shows_ranges or grouping.is_tree) and not key and sorted(rows, "total_device_ns", "total_host_ns", "floor_ns") or rows
+  local ranked = (grouping.shows_ranges or grouping.is_tree)
+      and not key
+      and sorted(rows, "total_device_ns", "total_host_ns", "floor_ns")
+    or rows
   local left_out, is_cut, kept_count = {}, {}, 0
   for _, row in ipairs(ranked) do
     local is_exempt = row.step or row.is_straggler

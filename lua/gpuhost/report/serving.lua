@@ -15,7 +15,10 @@ local serving = { PHASES = { "prefill", "decode", "mixed" } }
 ---@return number? products of each request's tokens and keys
 local function sums_in(counts)
   local tokens, keys, squares, products = counts:match("^sq(%d+)sk(%d+)sqsq(%d+)sqsk(%d+)$")
-  return tonumber(tokens or counts:match("^%d+$") or ""), tonumber(keys or ""), tonumber(squares or ""), tonumber(products or "")
+  return tonumber(tokens or counts:match("^%d+$") or ""),
+    tonumber(keys or ""),
+    tonumber(squares or ""),
+    tonumber(products or "")
 end
 
 local SGLANG_PHASES = { DECODE = "decode", EXTEND = "prefill", MIXED = "mixed" }
@@ -28,7 +31,8 @@ function serving.step_named(name)
     local tokens = tonumber(rest:match("toks=(%d+)") or mode == "DECODE" and requests or "")
     return { phase = SGLANG_PHASES[mode], requests = tonumber(requests), tokens = tokens }
   end
-  local prompts, of_prompts, outputs, of_outputs = name:match("^execute_[%d_]*context_(%d+)%((%w+)%)_generation_(%d+)%((%w+)%)")
+  local prompts, of_prompts, outputs, of_outputs =
+    name:match("^execute_[%d_]*context_(%d+)%((%w+)%)_generation_(%d+)%((%w+)%)")
   if not prompts then
     return nil
   end

@@ -10,7 +10,9 @@ local cpu_limits = {}
 -- Measuring takes about a second, once for each machine. Less traced work than this is not worth that.
 local LEAST_KERNEL_NS, KERNELS_READ = 1e6, 1000
 
-local WORK = ("SELECT 1.0 * sum(end_ns - start_ns) AS ns, count(*) AS count FROM (SELECT * FROM kernel_events LIMIT %d)"):format(KERNELS_READ)
+local WORK = ("SELECT 1.0 * sum(end_ns - start_ns) AS ns, count(*) AS count FROM (SELECT * FROM kernel_events LIMIT %d)"):format(
+  KERNELS_READ
+)
 local PRODUCT_TYPES = "SELECT DISTINCT text FROM product_sums JOIN names ON names.id = name_id"
 
 ---@param types string[] of the products
@@ -40,7 +42,9 @@ function cpu_limits.store(has_ended)
   file:close()
   if work.count > 0 then
     -- Other ranks, or another profiler, would disturb the measurement.
-    local is_worth = ((work.ns or 0) >= LEAST_KERNEL_NS or work.count == KERNELS_READ) and not is_rank and not os.getenv("GPUHOST_PROFILER")
+    local is_worth = ((work.ns or 0) >= LEAST_KERNEL_NS or work.count == KERNELS_READ)
+      and not is_rank
+      and not os.getenv("GPUHOST_PROFILER")
     local found = measure(types, has_ended and is_worth and "quietly" or "only if known")
     if found.gb_per_s then
       recording.set("limits", json.encode(json.object(found)))

@@ -149,7 +149,9 @@ local function act_on_options()
   if values.output and os.getenv("GPUHOST_PROFILER") then
     recording.open() -- The parent process needs this run's facts, even if nothing is recorded.
   end
-  if values.trace or values.dry_run and not (has_prompt or values.hooks or dry_run.traces_itself(line.script.source)) then
+  if
+    values.trace or values.dry_run and not (has_prompt or values.hooks or dry_run.traces_itself(line.script.source))
+  then
     trace.whole_script()
   end
 end

@@ -55,7 +55,8 @@ function profiles.diff(words, current_file, count)
   output.write(require("gpuhost.diff.render").diff(built, values.format, values.top))
 end
 
-local WINDOW = "SELECT 1.0 * start_ns AS start_ns, 1.0 * end_ns AS end_ns FROM ranges WHERE name = ? AND end_ns IS NOT NULL"
+local WINDOW =
+  "SELECT 1.0 * start_ns AS start_ns, 1.0 * end_ns AS end_ns FROM ranges WHERE name = ? AND end_ns IS NOT NULL"
 
 ---Without a profile, it replays all that has been traced.
 ---@param words string[]

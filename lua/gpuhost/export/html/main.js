@@ -24,6 +24,6 @@ showSummary(reports);
 showBenchmarks(reports.points.bench);
 showTables(reports.tables, showTimeline(reports, memory));
 showFlames(data("flames"));
-showRoofline(reports.points);
+showRoofline(reports.points, reports.roofs);
 showMemory(memory);
 showMetrics(data("metrics"));

@@ -61,14 +61,16 @@ function scatter(points, options, placeOf, drawGuides) {
 
 const hasRates = (points) => points.some((point) => point.gflop_per_s > 0 && point.gb_per_s > 0);
 
-/** A run does not hold its device's limits. The roofs are the least that its rates and roofline shares imply. */
-function roofline(points) {
+/** Without the device's limits, the roofs are the least that the rates and the roofline shares imply. */
+function roofline(points, roofs) {
   const intensity = (point) => point.gflop_per_s / point.gb_per_s;
   const rated = points.filter((point) => point.roofline_share > 0);
   const isRated = hasRates(rated);
-  const [flops, bandwidth] = ["gflop_per_s", "gb_per_s"].map((key) =>
+  const implied = ["gflop_per_s", "gb_per_s"].map((key) =>
     Math.max(...(isRated ? rated : points).map((point) => (point[key] ?? 0) / (point.roofline_share || 1))),
   );
+  const rates = roofs?.rates ?? [["", implied[0]]];
+  const [flops, bandwidth] = [Math.max(...rates.map(([, gflops]) => gflops)), roofs?.gb_per_s ?? implied[1]];
   const placed = points.filter((point) => point.gflop_per_s > 0 && point.gb_per_s > 0);
   const ridge = flops / bandwidth;
   const x = axisFor([...placed.map(intensity), ridge / 2, ridge * 2], {
@@ -86,12 +88,17 @@ function roofline(points) {
     { x, y },
     (point) => [intensity(point), point.gflop_per_s],
     (plot) => {
-      plot.line([x.low, ridge, x.high], [x.low * bandwidth, flops, flops], "", { className: "guide" });
-      plot.label(ridge, flops, rate(flops, "FLOP/s"), "start");
+      plot.line([x.low, ridge], [x.low * bandwidth, flops], "", { className: "guide" });
+      for (const [type, gflops] of rates) {
+        const knee = Math.max(x.low, gflops / bandwidth);
+        plot.line([knee, x.high], [gflops, gflops], "", { className: "guide" });
+        plot.label(knee, gflops, `${rate(gflops, "FLOP/s")} ${type}`.trim(), "start");
+      }
       const middle = Math.sqrt(x.low * ridge);
       plot.label(middle, middle * bandwidth, `${rounded(bandwidth)} GB/s`, "end");
     },
   );
+  if (roofs) return [element, `The dashed roofs are the limits of ${roofs.title}. Data in a cache can lie above the slope.`];
   const hint = isRated
     ? "The dashed roofs follow from the Roofline column. One that limits no case may be too low."
     : "The dashed roofs are the best rates in this run, not the device's limits.";
@@ -110,7 +117,7 @@ function throughputs(points) {
   return [element, "Above the line, compute is nearer its limit; below it, memory is. Near the origin, neither is."];
 }
 
-function showRoofline({ bench = [], op = [], shape = op, kernel = [] }) {
+function showRoofline({ bench = [], op = [], shape = op, kernel = [] }, roofs) {
   const measured = kernel.filter((point) => point.compute_share != null && point.memory_share != null);
   const views = [
     ["Benchmarks", bench],
@@ -118,7 +125,7 @@ function showRoofline({ bench = [], op = [], shape = op, kernel = [] }) {
     ["Kernels", kernel],
   ]
     .filter(([, points]) => hasRates(points))
-    .map(([title, points]) => [title, () => roofline(points)]);
+    .map(([title, points]) => [title, () => roofline(points, points === bench ? undefined : roofs)]);
   if (measured.length) views.push(["Counters", () => throughputs(measured)]);
   if (!views.length) return;
   const { section, toolbar } = addSection("roofline", "Roofline", "half");

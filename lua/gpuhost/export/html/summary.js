@@ -19,6 +19,7 @@ function tilesOf({ totals, is_cpu }) {
         busyShare <= 1 ? `${duration(idleNs)} ${is_cpu ? "outside them" : "idle"}` : "over all devices",
       ],
     sum(totals.kernel_count, "kernel", totals.kernel_ns),
+    totals.floor_ns > 0 && ["Floor", duration(totals.floor_ns), totals.mfu ? `MFU ${percent(totals.mfu)}` : ""],
     sum(totals.op_count, "operator", totals.op_ns),
     sum(totals.transfer_count, "transfer", totals.transfer_ns),
     sum(totals.api_call_count, "API call", totals.api_ns),

@@ -29,7 +29,7 @@ class Table {
   constructor({ by, columns, rows, notes }, timeline) {
     Object.assign(this, { columns, timeline, wanted: "", limit: ROWS_AT_ONCE, top: nested(rows) });
     this.isTree = this.top.length < rows.length;
-    this.hasEvents = ["op", "shape", "kernel", "range", "api"].includes(by);
+    this.hasEvents = ["op", "shape", "kernel", "range", "api", "critical"].includes(by);
     for (const row of rows) row.isFolded = rows.length > 40 && row.depth >= 1;
     this.heads = columns.map((column, i) =>
       h(

@@ -111,8 +111,8 @@ class Timeline {
       lane.events.forEach((event, i) => {
         const { isMatch } = trace.kind(event);
         lane.matchesBefore[i + 1] = lane.matchesBefore[i] + isMatch;
-        count += isMatch;
-        ns += isMatch ? trace.end[event] - trace.start[event] : 0;
+        count += isMatch && event < trace.ownCount;
+        ns += isMatch && event < trace.ownCount ? trace.end[event] - trace.start[event] : 0;
       });
     }
     this.matches.textContent =
@@ -125,7 +125,7 @@ class Timeline {
     const { trace, selected } = this;
     const isBefore = (a, b) => b === null || (trace.start[a] - trace.start[b] || a - b) < 0;
     let [first, next] = [null, null];
-    for (let event = 0; event < trace.count; event++) {
+    for (let event = 0; event < trace.ownCount; event++) {
       if (!trace.kind(event).isMatch) continue;
       if (isBefore(event, first)) first = event;
       if (selected !== null && isBefore(selected, event) && isBefore(event, next)) next = event;
@@ -245,8 +245,9 @@ class Timeline {
 
 /** Returns what the tables link to, or undefined if there is no event. */
 function showTimeline(reports, memory) {
-  const trace = new Trace(reports.is_cpu);
-  if (!trace.count) return undefined;
+  const firstNs = data("first_ns");
+  const trace = new Trace(reports, firstNs);
+  if (!trace.ownCount) return undefined;
   const { section, toolbar } = addSection("timeline", "Timeline");
   const view = new Timeline(trace, memory);
   const box = searchBox("Find events", (wanted) => view.search(wanted));
@@ -262,13 +263,12 @@ function showTimeline(reports, memory) {
     view.matches,
   );
   const hints = [
-    `${counted(trace.count, "event")}.`,
+    `${counted(trace.ownCount, "event")}.`,
     trace.hidden ? `${number(trace.hidden)} lie more than ${MOST_LANES} deep and are not drawn.` : "",
     reports.timeline ? `The kernels' times are unknown, so they are laid ${reports.timeline}.` : "",
     TIMELINE_HINT,
   ];
   section.append(view.overview, view.scroller, view.details, h("p", { className: "hint" }, hints.join(" ")));
-  const firstNs = data("first_ns");
   return {
     find(name) {
       box.value = name;

@@ -33,33 +33,42 @@ local function add_references(file, examples, add)
   add("names", json.encode(names))
 end
 
----An event is four numbers: its kind's index, its start less the previous event's, its length and its link.
----@param file gpuhost.RunFile
+---An event is four numbers: its kind's index, its start less the previous event's, its length and its link. Each file
+---has its own blocks of sites and names, and a kind ends with the file's place among them.
+---@param parts gpuhost.RunFile[]
+---@param ranks gpuhost.Rank[] with the offset of each part
 ---@param add gpuhost.PageData
----@return integer first_ns the run's time at which the page's is 0
-function timeline.add(file, add)
-  local extent = run_file.query(file, "export/html/extent")[1]
-  local kinds, examples, index_of, block, previous_ns = {}, {}, {}, {}, 0
+---@return integer first_ns the job's time at which the page's is 0
+function timeline.add(parts, ranks, add)
+  local extents, first_ns = {}, math.huge
+  for i, rank in ipairs(ranks) do
+    extents[i] = run_file.query(parts[i], "export/html/extent")[1]
+    first_ns = math.min(first_ns, tonumber(extents[i].first_ns) + (rank.offset_ns or 0))
+  end
+  local kinds, block, previous_ns = {}, {}, 0
   local function flush()
     add("events", "[" .. table.concat(block, ",") .. "]")
     block = {}
   end
-  run_file.each(file, "export/html/events", function(event)
-    if not index_of[event.kind] then
-      index_of[event.kind], kinds[#kinds + 1] = #kinds, event.kind
-      examples[#kinds] = event
-    end
-    local elapsed_ns = event.start_ns - previous_ns
-    block[#block + 1] = ("%d,%d,%d,%d"):format(index_of[event.kind], elapsed_ns, event.length_ns, event.link)
-    previous_ns = event.start_ns
-    if #block == EVENTS_PER_BLOCK then
-      flush()
-    end
-  end, extent.first_ns, extent.last_ns)
+  for i, rank in ipairs(ranks) do
+    local examples, index_of, shift_ns = {}, {}, tonumber(extents[i].first_ns) + (rank.offset_ns or 0) - first_ns
+    run_file.each(parts[i], "export/html/events", function(event)
+      if not index_of[event.kind] then
+        index_of[event.kind], kinds[#kinds + 1] = #kinds, ("%s,%d]"):format(event.kind:sub(1, -2), i - 1)
+        examples[#examples + 1] = event
+      end
+      local start_ns, link = event.start_ns + shift_ns, event.link ~= 0 and event.link * #ranks + i - 1 or 0
+      block[#block + 1] = ("%d,%d,%d,%d"):format(index_of[event.kind], start_ns - previous_ns, event.length_ns, link)
+      previous_ns = start_ns
+      if #block == EVENTS_PER_BLOCK then
+        flush()
+      end
+    end, extents[i].first_ns, extents[i].last_ns)
+    add_references(parts[i], examples, add)
+  end
   flush()
   add("kinds", "[" .. table.concat(kinds, ",") .. "]")
-  add_references(file, examples, add)
-  return extent.first_ns
+  return first_ns
 end
 
 return timeline

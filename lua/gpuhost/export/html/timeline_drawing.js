@@ -130,9 +130,10 @@ function drawTimeline(view, height) {
 function drawOverview(view) {
   const context = freshContext(view.overview, OVERVIEW_HEIGHT);
   const { trace, left, plotWidth } = view;
-  const devices = trace.tracks.filter((track) => track.key[0] === 0);
+  const own = trace.tracks.filter((track) => track.key[0] >= 0);
+  const devices = own.filter((track) => track.key[1] === 0);
   if (view.activity?.length !== plotWidth) {
-    const lanes = (devices.length ? devices : trace.tracks).map((track) => track.lanes[0]);
+    const lanes = (devices.length ? devices : own).map((track) => track.lanes[0]);
     const step = trace.length / plotWidth;
     const busyUntil = (pixel) => lanes.reduce((sum, lane) => sum + trace.busyUntil(lane, pixel * step), 0);
     view.activity = Array.from({ length: plotWidth }, (_, pixel) => (busyUntil(pixel + 1) - busyUntil(pixel)) / step);

@@ -1,9 +1,10 @@
 // The timeline's events, sorted into tracks and lanes. Within a lane none overlap, so any time is found by bisection.
 
-// By number, as in events.sql. Of events with the same times, the earlier category is outside.
-const CATEGORIES = ["range", "start/end range", "operator", "API call", "mark", "kernel", "transfer", "overhead"];
-const [RANGE, INTERVAL, OPERATOR, , MARK, KERNEL, TRANSFER, OVERHEAD] = CATEGORIES.keys();
+// By number, as in events.sql, but for the last. Of events with the same times, the earlier category is outside.
+const CATEGORIES = ["range", "start/end range", "operator", "API call", "mark", "kernel", "transfer", "overhead", "time"];
+const [RANGE, INTERVAL, OPERATOR, , MARK, KERNEL, TRANSFER, OVERHEAD, PATH] = CATEGORIES.keys();
 const MOST_LANES = 200;
+const PLACES = { device: "device", between: "handover", host: "host" };
 
 /** [key to sort by, title] of the track for a kind of event. */
 function trackOf({ category, owner, queue }, isCpu, hasProcesses) {
@@ -19,23 +20,49 @@ function trackOf({ category, owner, queue }, isCpu, hasProcesses) {
   return category === MARK ? [[1, owner, queue, 1], `${thread}, marks`] : [[1, owner, queue, 2], thread];
 }
 
+/** The critical path comes first. In a job, each rank's tracks follow together. */
+function placedTrack(kind, isCpu, hasProcesses, ranks) {
+  if (kind.category === PATH) {
+    const where = `${kind.rank < 0 ? "" : `rank ${kind.rank}, `}${PLACES[kind.place]}`;
+    return [[-1, kind.rank, Object.keys(PLACES).indexOf(kind.place)], `Critical path: ${where}`];
+  }
+  const [key, title] = trackOf(kind, isCpu, hasProcesses);
+  return [[kind.file, ...key], ranks ? `Rank ${ranks[kind.file]}: ${title}` : title];
+}
+
+const named = (name) => ({ name, label: boxLabel(name), hue: hueOf(name) });
+
 class Trace {
-  constructor(isCpu) {
-    this.names = new Map(data("names"));
-    this.sites = new Map(
-      data("sites").map(([id, parent, kind, name, shapes, source]) => [id, { parent, kind, name, shapes, source }]),
+  constructor({ is_cpu, ranks }, firstNs) {
+    // One of each for each file.
+    this.names = [...blocks("names")].map((list) => new Map(list));
+    this.sites = [...blocks("sites")].map(
+      (list) => new Map(list.map(([id, parent, kind, name, shapes, source]) => [id, { parent, kind, name, shapes, source }])),
     );
-    this.kinds = data("kinds").map(([category, owner, queue, nameId, site, grid, block, size, isOpen]) => {
-      const name = this.names.get(nameId) ?? "";
-      return { category, owner, queue, site, grid, block, size, isOpen, name, label: boxLabel(name), hue: hueOf(name) };
+    this.kinds = data("kinds").map(([category, owner, queue, nameId, site, grid, block, size, isOpen, file]) => {
+      return { category, owner, queue, site, grid, block, size, isOpen, file, ...named(this.names[file].get(nameId) ?? "") };
     });
-    this.readEvents();
-    this.makeTracks(isCpu);
+    const path = data("path");
+    this.readEvents(path.pieces.length / 3);
+    this.readPath(path, firstNs);
+    this.makeTracks(is_cpu, ranks);
   }
 
-  readEvents() {
+  /** The path's pieces follow the trace's own events, and are cut to their span. */
+  readPath({ kinds, pieces }, firstNs) {
+    const firstKind = this.kinds.length;
+    for (const [name, place, rank] of kinds) this.kinds.push({ category: PATH, file: 0, place, rank, ...named(name) });
+    for (let [i, event] = [0, this.ownCount]; i < pieces.length; i += 3, event++) {
+      this.kindOf[event] = firstKind + pieces[i];
+      this.start[event] = clamp(pieces[i + 1] - firstNs, 0, this.length);
+      this.end[event] = clamp(pieces[i + 1] + pieces[i + 2] - firstNs, 0, this.length);
+    }
+  }
+
+  readEvents(pathCount) {
     const parts = [...blocks("events")];
-    this.count = parts.reduce((sum, part) => sum + part.length / 4, 0);
+    this.ownCount = parts.reduce((sum, part) => sum + part.length / 4, 0);
+    this.count = this.ownCount + pathCount;
     this.kindOf = new Uint32Array(this.count);
     [this.start, this.end, this.link] = [0, 0, 0].map(() => new Float64Array(this.count));
     this.length = 1;
@@ -52,12 +79,12 @@ class Trace {
     }
   }
 
-  makeTracks(isCpu) {
-    const hasProcesses =
-      new Set(this.kinds.filter((kind) => kind.category < KERNEL).map((kind) => kind.owner)).size > 1;
+  makeTracks(isCpu, ranks) {
+    const processes = this.kinds.filter((kind) => kind.category < KERNEL).map((kind) => `${kind.file} ${kind.owner}`);
+    const hasProcesses = new Set(processes).size > this.names.length;
     const byTitle = new Map();
     for (const kind of this.kinds) {
-      const [key, title] = trackOf(kind, isCpu, hasProcesses);
+      const [key, title] = placedTrack(kind, isCpu, hasProcesses, ranks);
       if (!byTitle.has(title)) byTitle.set(title, { key, title, events: [], lanes: [], isFolded: false });
       kind.track = byTitle.get(title);
     }
@@ -125,13 +152,14 @@ class Trace {
   describe(event) {
     const kind = this.kind(event);
     const length = this.end[event] - this.start[event];
-    const [own, path] = [this.sites.get(kind.site), []];
+    const [names, sites] = [this.names[kind.file], this.sites[kind.file]];
+    const [own, path] = [sites.get(kind.site), []];
     for (
       let site = own;
       site;
-      site = site.parent < kind.site && path.length < MOST_LANES && this.sites.get(site.parent)
+      site = site.parent < kind.site && path.length < MOST_LANES && sites.get(site.parent)
     ) {
-      if (site.name) path.unshift(this.names.get(site.name));
+      if (site.name) path.unshift(names.get(site.name));
     }
     if ([RANGE, INTERVAL, OPERATOR].includes(kind.category)) path.pop();
     return [
@@ -139,10 +167,10 @@ class Trace {
       ["Length", kind.category !== MARK && duration(length) + (kind.isOpen ? ", unfinished" : "")],
       ["Start", `${number(this.start[event])} ns`],
       ["Within", path.join(" / ")],
-      ["Shapes", this.names.get(own?.shapes)],
-      ["Line", this.names.get(own?.source)],
-      ["Grid", this.names.get(kind.grid)],
-      ["Block", this.names.get(kind.block)],
+      ["Shapes", names.get(own?.shapes)],
+      ["Line", names.get(own?.source)],
+      ["Grid", names.get(kind.grid)],
+      ["Block", names.get(kind.block)],
       ["Size", kind.size > 0 && bytes(kind.size) + (length ? `, at ${rounded(kind.size / length)} GB/s` : "")],
     ];
   }

@@ -11,7 +11,8 @@ local function new_rows()
   return function(what, calls)
     local key = ("%s %s %s"):format(what.group_size, what.bytes, what.name)
     if not by_key[key] then
-      by_key[key] = { name = what.name, group_size = what.group_size, message_bytes = what.bytes, calls = 0, what = what }
+      by_key[key] =
+        { name = what.name, group_size = what.group_size, message_bytes = what.bytes, calls = 0, what = what }
       rows[#rows + 1] = by_key[key]
     end
     by_key[key].calls = by_key[key].calls + calls
@@ -56,7 +57,9 @@ end
 return {
   title = "Collective",
   tab = "Collectives",
-  keys = tables.words("name group_size calls message_bytes bytes total_device_ns total_host_ns wait_ns transfer_ns bus_gb_per_s"),
+  keys = tables.words(
+    "name group_size calls message_bytes bytes total_device_ns total_host_ns wait_ns transfer_ns bus_gb_per_s"
+  ),
   columns = "group_size message_bytes calls bytes:2 total_device_ns total_host_ns:1 wait_ns transfer_ns bus_gb_per_s",
   headings = {
     group_size = { "Ranks", text.number },
@@ -71,7 +74,8 @@ return {
   hides_blank_columns = true,
   none = "No collective was traced.",
   notes = function(built, traced)
-    local said = columns.any_row(built, "wait_ns") and "a call's transfer is the shortest of the ranks' kernels, and the rest is waiting"
+    local said = columns.any_row(built, "wait_ns")
+        and "a call's transfer is the shortest of the ranks' kernels, and the rest is waiting"
       or "one rank's times include its waiting for the others, so its bandwidths are lower bounds"
     return tables.join({ built.rows[1] and { "Bus", { said } } }, traced)
   end,

@@ -20,7 +20,8 @@ local function group(sums, labels, is_job)
     local key = ("%s %s %s %s %s"):format(rank, label.process, place, label.kind, name)
     key = name == gaps.UNTRACED and ("%s %s"):format(is_job and rank, name) or key
     if not by_key[key] then
-      by_key[key] = { name = name, on = place, kind = label.kind, rank = rank, process = label.process, critical_ns = 0 }
+      by_key[key] =
+        { name = name, on = place, kind = label.kind, rank = rank, process = label.process, critical_ns = 0 }
       rows[#rows + 1], by_key[key].operator = by_key[key], label.name and operator and operator.name
       kernels[name] = label.use == "kernel" and (kernels[name] or { name = name }) or kernels[name]
     end
@@ -119,10 +120,11 @@ return {
   end,
   job_rows = function(built, ranks)
     local rows = rows_of(built, ranks)
-    return rows, function(rank)
-      return tables.filter(rows, function(row)
-        return row.rank == rank.run.rank
-      end)
-    end
+    return rows,
+      function(rank)
+        return tables.filter(rows, function(row)
+          return row.rank == rank.run.rank
+        end)
+      end
   end,
 }

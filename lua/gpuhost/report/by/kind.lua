@@ -15,7 +15,8 @@ local function add_operators(tree, row_of)
         row.calls = row.calls + site.calls
       end
       if site == site.unit then
-        row.flops, row.bytes = row.flops and site.flops and row.flops + site.flops, row.bytes and site.bytes and row.bytes + site.bytes
+        row.flops, row.bytes =
+          row.flops and site.flops and row.flops + site.flops, row.bytes and site.bytes and row.bytes + site.bytes
         row.has_work = true
       end
     end

@@ -22,7 +22,8 @@ local function placed_kernels(file, tree, found)
       list[#list + 1] = tables.merge(kernels, { place = found.place_of[kernels.site] })
       loose[key] = not call_tree.operator_at(kernels.site) and list[#list] or nil
     else
-      loose[key].calls, loose[key].device_ns = loose[key].calls + kernels.calls, loose[key].device_ns + kernels.device_ns
+      loose[key].calls, loose[key].device_ns =
+        loose[key].calls + kernels.calls, loose[key].device_ns + kernels.device_ns
     end
   end
   for _, row in ipairs(next(loose) and run_file.query(file, "report/by/module_launches") or {}) do
@@ -97,12 +98,14 @@ local function rows_of(built, file, tree)
     local is_module = modules.class_of(site) ~= nil and (is_forward[site] or built.run.tool.unrecorded.operators)
     if site.kind == "op" or found.place_of[site] and site.kind == "range" then
       local owner, host_ns = owner_of(found.place_of[site], site), site.self_host_ns or 0
-      owner.self_host_ns, owner.calls = owner.self_host_ns + host_ns, is_module and (owner.calls or 0) + site.calls or owner.calls
+      owner.self_host_ns, owner.calls =
+        owner.self_host_ns + host_ns, is_module and (owner.calls or 0) + site.calls or owner.calls
       each_around(owner, function(row)
         row.total_host_ns = row.total_host_ns + host_ns
         row.peak_bytes = site.peak_bytes and math.max(row.peak_bytes or 0, site.peak_bytes) or row.peak_bytes
         if site == site.unit and not kernel_list[1] then
-          row.flops, row.bytes, row.has_work = row.flops + (site.flops or 0), call_tree.add_known(row.bytes, site.bytes), true
+          row.flops, row.bytes, row.has_work =
+            row.flops + (site.flops or 0), call_tree.add_known(row.bytes, site.bytes), true
         end
       end)
     end

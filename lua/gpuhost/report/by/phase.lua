@@ -14,7 +14,11 @@ return {
   ),
   columns = "total_device_share total_device_ns avg_device_ns avg_host_ns:2 calls requests:3 tokens:1 modelled_ns:5 floor_ns:1 "
     .. "headroom_ns:4 bound:4",
-  headings = { calls = { "Steps", text.number }, requests = { "Requests", text.number }, tokens = { "Tokens", text.number } },
+  headings = {
+    calls = { "Steps", text.number },
+    requests = { "Requests", text.number },
+    tokens = { "Tokens", text.number },
+  },
   needs = "names WHERE text GLOB 'execute_*context_*' OR text GLOB 'step[[]*'",
   sums = {},
   none = "No step of vLLM or SGLang was traced.",

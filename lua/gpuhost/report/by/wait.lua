@@ -57,7 +57,8 @@ return {
       local labels = ("%d %d %d %s"):format(wait.call_label, wait.waiter_label, wait.awaited_label, wait.is_known)
       if by_labels[labels] == nil then
         local row, site = row_of(graph, wait)
-        local key = table.concat({ row.name, row.waiter, row.awaited, row.basis, row.operator or "", row.line or "" }, "\0")
+        local key =
+          table.concat({ row.name, row.waiter, row.awaited, row.basis, row.operator or "", row.line or "" }, "\0")
         by_labels[labels] = (tree.is_whole or site ~= nil and site.is_selected) and (by_key[key] or row)
         if by_labels[labels] == row then
           rows[#rows + 1], by_key[key] = row, row

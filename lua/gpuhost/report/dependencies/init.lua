@@ -35,7 +35,11 @@ local Graph = {}
 Graph.__index = Graph
 
 local USES = {}
-for use in ("kernel transfer pageable_copy host long_host call launch wait last_wait full_queue latency stream_gap unexplained outside"):gmatch("%S+") do
+for use in
+  ("kernel transfer pageable_copy host long_host call launch wait last_wait full_queue latency stream_gap unexplained outside"):gmatch(
+    "%S+"
+  )
+do
   USES[C["GH_TIME_" .. use:upper()]] = use
 end
 
@@ -43,7 +47,9 @@ end
 ---@param run table<string, any>
 ---@return string?
 function dependencies.obstacle(run)
-  return run.dry_run and "it is a dry run, which has no times" or not run.graph_launch_count and usage.obstacle(run) or nil
+  return run.dry_run and "it is a dry run, which has no times"
+    or not run.graph_launch_count and usage.obstacle(run)
+    or nil
 end
 
 ---@class gpuhost.GraphOptions
@@ -57,7 +63,8 @@ local function backward_sites(tree)
   local ids, is_backward = {}, {}
   for _, id in ipairs(tables.sorted_keys(tree.by_id)) do
     local site = tree.by_id[id]
-    is_backward[site] = is_backward[site.parent] or site.kind == "op" and (site.name:find("^autograd::engine") or site.name:find("^%w+Backward%d*$"))
+    is_backward[site] = is_backward[site.parent]
+      or site.kind == "op" and (site.name:find("^autograd::engine") or site.name:find("^%w+Backward%d*$"))
     ids[#ids + 1] = is_backward[site] and id or nil
   end
   return ids[1] and json.encode(ids)
@@ -69,9 +76,13 @@ local EXTENT = "SELECT 1.0 * min(start_ns) AS start_ns, 1.0 * max(end_ns) AS end
 ---@param rank gpuhost.Rank
 ---@param options gpuhost.GraphOptions
 local function add_rank(handle, rank, options)
-  local file, source, queries = rank.file, ffi.new("gh_dependency_source") --[[@as any]], {}
+  local file, source, queries =
+    rank.file,
+    ffi.new("gh_dependency_source"), --[[@as any]]
+    {}
   local extent = file:sql(run_file.in_part(file, EXTENT))[1]
-  source.start_ns, source.end_ns, source.offset_ns = options.from_ns or extent.start_ns or 0, extent.end_ns or 0, rank.offset_ns
+  source.start_ns, source.end_ns, source.offset_ns =
+    options.from_ns or extent.start_ns or 0, extent.end_ns or 0, rank.offset_ns
   local parameters = {
     from_ns = options.from_ns or -2 ^ 50, -- Some traces have kernels at time 0, decades before the rest.
     backward_sites = backward_sites(rank.tree),
@@ -145,7 +156,12 @@ function dependencies.build(ranks, options)
   local labels, describers = {}, tables.map(ranks, describer)
   for i = 1, summary.label_count do
     local raw = summary.labels[i - 1]
-    labels[i] = { use = USES[raw.use], process = tonumber(raw.process), count = tonumber(raw.count), total_ns = tonumber(raw.total_ns) }
+    labels[i] = {
+      use = USES[raw.use],
+      process = tonumber(raw.process),
+      count = tonumber(raw.count),
+      total_ns = tonumber(raw.total_ns),
+    }
     if raw.file > 0 then
       describers[raw.file](labels[i], tonumber(raw.site_id) --[[@as number]], tonumber(raw.name_id) --[[@as number]])
     end
@@ -183,7 +199,9 @@ function Graph:replay(change)
   for i, label in ipairs(self.labels) do
     scales[i - 1] = change.scale_of and change.scale_of(label) or 1
   end
-  errors.check(C.gh_dependencies_replay(self.handle, scales, change.group_of and self:groups(change.group_of), length_ns))
+  errors.check(
+    C.gh_dependencies_replay(self.handle, scales, change.group_of and self:groups(change.group_of), length_ns)
+  )
   return math.floor(length_ns[0] + 0.5)
 end
 
@@ -220,7 +238,11 @@ function Graph:walk_path(windows, follows_work, visit)
   errors.check(C.gh_dependencies_path(self.handle, bounds, count, follows_work, pieces, piece_count))
   for i = 0, piece_count[0] - 1 do
     local piece = pieces[0][i]
-    visit(self.labels[piece.label + 1], tonumber(piece.start_ns) --[[@as number]], tonumber(piece.end_ns) --[[@as number]])
+    visit(
+      self.labels[piece.label + 1],
+      tonumber(piece.start_ns) --[[@as number]],
+      tonumber(piece.end_ns) --[[@as number]]
+    )
   end
 end
 

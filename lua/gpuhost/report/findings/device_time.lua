@@ -218,7 +218,8 @@ function device_time.find(built, file, tree)
     add_of_device(found, built, file, tree, device)
   end
   for _, finding in ipairs(found) do
-    worst[finding.id] = worst[finding.id] and worst[finding.id].weight >= finding.weight and worst[finding.id] or finding
+    worst[finding.id] = worst[finding.id] and worst[finding.id].weight >= finding.weight and worst[finding.id]
+      or finding
   end
   return tables.filter(found, function(finding)
     return worst[finding.id] == finding

@@ -31,13 +31,17 @@ local function members_of(labels)
   for _, label in ipairs(labels) do
     local operator = call_tree.operator_at(label.site)
     local name = operator and operator.name:gsub("^aten::", "") or kernel_names.short(label.name)
-    ns_by_name[name], longest = (ns_by_name[name] or 0) + label.total_ns, label.total_ns > longest.total_ns and label or longest
+    ns_by_name[name], longest =
+      (ns_by_name[name] or 0) + label.total_ns, label.total_ns > longest.total_ns and label or longest
   end
   local names = tables.sorted_keys(ns_by_name)
   table.sort(names, function(a, b)
     return ns_by_name[a] > ns_by_name[b] or ns_by_name[a] == ns_by_name[b] and a < b
   end)
-  return wording.short(table.concat(names, ", ", 1, math.min(#names, MOST_NAMES)) .. (#names > MOST_NAMES and ", ..." or "")), longest.site
+  return wording.short(
+    table.concat(names, ", ", 1, math.min(#names, MOST_NAMES)) .. (#names > MOST_NAMES and ", ..." or "")
+  ),
+    longest.site
 end
 
 ---Kernels are grouped by the class of their module, or else by their range.

@@ -73,9 +73,10 @@ end
 ---@return gpuhost.Change that leaves alone what --in does not select
 local function within(replay, tree)
   local function guarded(of)
-    return of and function(label)
-      return (tree.is_whole or label.site and label.site.is_selected) and of(label) or nil
-    end
+    return of
+      and function(label)
+        return (tree.is_whole or label.site and label.site.is_selected) and of(label) or nil
+      end
   end
   return { scale_of = guarded(replay.scale_of), group_of = guarded(replay.group_of) }
 end
@@ -122,9 +123,12 @@ function findings.of(built, file, tree)
   certain[#certain + 1] = kernels.dominant(context, certain[1] ~= nil)
   local graph, factor = build_graph(built, file, tree)
   local least_ns = math.max(LEAST_GAIN_NS, LEAST_GAIN_SHARE * working_ns(built))
-  local possible = tables.filter(tables.join(kernels.find(context), fusion.find(context, graph), stalls.find(context, graph)), function(candidate)
-    return candidate.most_ns * factor >= least_ns
-  end)
+  local possible = tables.filter(
+    tables.join(kernels.find(context), fusion.find(context, graph), stalls.find(context, graph)),
+    function(candidate)
+      return candidate.most_ns * factor >= least_ns
+    end
+  )
   local kept, length_ns = {}, graph:replay({})
   for _, candidate in ipairs(tables.join(certain, best_of_each(possible, "most_ns", MOST_TRIED_OF_ONE_ID))) do
     local gain_ns = candidate.replay and math.floor(factor * (length_ns - graph:replay(within(candidate.replay, tree))))
@@ -140,7 +144,8 @@ function findings.of(built, file, tree)
   end)
   return tables.map({ unpack(kept, 1, math.min(#kept, MOST_FINDINGS)) }, function(found)
     local finding = { id = found.id, text = found.text, evidence = found.evidence, where = found.where }
-    finding.change, finding.gain_ns, finding.gain_share = found.gain_ns and found.change, found.gain_ns, found.gain_share
+    finding.change, finding.gain_ns, finding.gain_share =
+      found.gain_ns and found.change, found.gain_ns, found.gain_share
     return finding
   end)
 end
@@ -152,7 +157,12 @@ function findings.sentence(finding)
   if not finding.gain_ns then
     return finding.text
   end
-  return ("%s; %s would win about %s (%s)"):format(finding.text, finding.change, text.duration(finding.gain_ns), wording.percent(finding.gain_share))
+  return ("%s; %s would win about %s (%s)"):format(
+    finding.text,
+    finding.change,
+    text.duration(finding.gain_ns),
+    wording.percent(finding.gain_share)
+  )
 end
 
 local KEYS = tables.words("id text change gain_ns gain_share line module range evidence")

@@ -31,7 +31,8 @@ local function group(tree, key_of)
     if key then
       local found = by_key[key] or { members = {}, longest = member, calls = 0, device_ns = 0, position = #groups }
       groups[#groups + 1], by_key[key] = not by_key[key] and found or nil, found
-      found.members[member], found.longest = true, member.device_ns > found.longest.device_ns and member or found.longest
+      found.members[member], found.longest =
+        true, member.device_ns > found.longest.device_ns and member or found.longest
       found.calls, found.device_ns = found.calls + member.calls, found.device_ns + member.device_ns
     end
   end
@@ -75,8 +76,13 @@ end
 ---@return number? multiple
 local function unaligned_length(unit)
   local element = next(unit.cost.flops_by_type or {})
-  local multiple = (element == "fp8" or element == "i8") and 16 or (element == "bf16" or element == "f16") and 8 or element == "tf32" and 4
-  local shapes = multiple and not unit.name:find("attention") and not unit.name:find("conv") and details.value(unit.shapes or "")
+  local multiple = (element == "fp8" or element == "i8") and 16
+    or (element == "bf16" or element == "f16") and 8
+    or element == "tf32" and 4
+  local shapes = multiple
+    and not unit.name:find("attention")
+    and not unit.name:find("conv")
+    and details.value(unit.shapes or "")
   local factors = tables.filter(type(shapes) == "table" and shapes or {}, function(shape)
     return type(shape) == "table" and #shape >= 2
   end)
@@ -125,7 +131,13 @@ local function slow_operator(found, context)
     text = said .. (length and (", and %d is not a multiple of %d"):format(length, multiple) or ""),
     change = (length and "padding it to reach %s" or "a kernel that reaches %s"):format(percent(GOOD)),
     where = where,
-    evidence = { name = unit.name, shapes = unit.shapes, device_ns = found.device_ns, floor_ns = math.floor(floor_ns + 0.5), length = length },
+    evidence = {
+      name = unit.name,
+      shapes = unit.shapes,
+      device_ns = found.device_ns,
+      floor_ns = math.floor(floor_ns + 0.5),
+      length = length,
+    },
     replay = scaled(found, efficiency / GOOD),
     most_ns = found.device_ns - floor_ns / GOOD,
     explains = found,
@@ -149,7 +161,13 @@ local function small_grid(found, sms, context)
   local scale = math.min(1, math.max(blocks / sms, (floor_of(found) or 0) / GOOD / found.device_ns))
   return {
     id = "small_grid",
-    text = ("%s%s fills %d of %d SMs for %s"):format(short(kernel_names.short(kernel.name)), wording.place(where), blocks, sms, text.duration(found.device_ns)),
+    text = ("%s%s fills %d of %d SMs for %s"):format(
+      short(kernel_names.short(kernel.name)),
+      wording.place(where),
+      blocks,
+      sms,
+      text.duration(found.device_ns)
+    ),
     change = "splitting its work over all of them",
     where = where,
     evidence = { name = kernel.name, blocks = blocks, sms = sms, calls = found.calls, device_ns = found.device_ns },
@@ -164,7 +182,8 @@ end
 ---@return gpuhost.Candidate[]
 local function small_grids(context)
   local built, totals = context.built, context.built.totals
-  local sms = built.run.device_sms or tonumber((built.run.device_details or ""):match("(%d+) SMs") or "")
+  local sms = built.run.device_sms
+    or tonumber((built.run.device_details or ""):match("(%d+) SMs") or "")
     or built.limits and not built.limits.is_other and built.limits.sms
   if not sms or totals.kernel_ns > 1.1 * ((totals.compute_ns or 0) + (totals.communication_ns or 0)) then
     return {}

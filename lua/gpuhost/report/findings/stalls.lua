@@ -67,7 +67,9 @@ local function pageable_copy(stall)
     evidence = { name = stall.name, calls = stall.count, copy_ns = stall.total_ns },
     replay = {
       scale_of = function(label)
-        return stall.labels[label] and PINNED_SCALE or label.use == "wait" and stall.sites[label.site or false] and -1 or nil
+        return stall.labels[label] and PINNED_SCALE
+          or label.use == "wait" and stall.sites[label.site or false] and -1
+          or nil
       end,
     },
     most_ns = stall.total_ns / LEAST_SHARE_OF_WAIT,
@@ -106,7 +108,8 @@ function stalls.find(context, graph)
     return context.tree.is_whole or label.site and label.site.is_selected
   end)
   for _, label in ipairs(labels) do
-    wait_ns_at[label.site or false] = (wait_ns_at[label.site or false] or 0) + (label.use == "wait" and label.total_ns or 0)
+    wait_ns_at[label.site or false] = (wait_ns_at[label.site or false] or 0)
+      + (label.use == "wait" and label.total_ns or 0)
   end
   local copies = tables.filter(labels, function(label)
     local least_ns = math.max(LEAST_COPY_NS * label.count, LEAST_SHARE_OF_WAIT * wait_ns_at[label.site or false])
@@ -117,7 +120,10 @@ function stalls.find(context, graph)
   local waits = tables.filter(labels, function(label)
     return label.use == "wait" and not copies_at[label.site or false]
   end)
-  return tables.join(tables.map(by_caller(context, copies), pageable_copy), tables.map(by_caller(context, waits), host_sync))
+  return tables.join(
+    tables.map(by_caller(context, copies), pageable_copy),
+    tables.map(by_caller(context, waits), host_sync)
+  )
 end
 
 return stalls
