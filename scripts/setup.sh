@@ -181,6 +181,7 @@ case $command in
     for check in compare gpt2 chrome_trace html_page ranks; do
       "$root/tests/reference/$check.sh" "$python"
     done
+    "$python" "$root/tests/reference/flops.py" "$root/build/gpuhost"
     "$root/tests/survival/full.sh"
     install_packages "${installing_packages[@]}"
     install_conda_linters

@@ -48,6 +48,8 @@ typedef struct gh_backend {
     bool runs_on_host;
     /* It computes nothing and holds no values, so it has no `download`, and its kernels have no times. */
     bool is_dry;
+    /* A dry device that stands for a GPU, whose graphs take their scratch memory when they are captured. */
+    bool is_dry_gpu;
 
     /* Fills in the model, details, threads and capacity. It may keep `info`, to update the notes in it. */
     gh_status (*open)(int32_t index, int32_t threads, gh_device_info *info, gh_backend_state **out);

@@ -56,7 +56,7 @@ gh_status gh_graph_add_work(gh_graph *graph, const gh_work *work)
     if (graph->device->backend->runs_on_host)
         graph->is_out_of_memory |=
             !GH_LIST_APPEND(graph->launches, ((gh_graph_launch){*work->launch, work->kernel_name, 0}));
-    else
+    if (!graph->device->backend->runs_on_host || graph->device->backend->is_dry_gpu)
         GH_TRY(gh_run_launch(graph->device, work));
     gh_graph_note_nodes(graph, &work->cost);
     return GH_OK;

@@ -63,7 +63,11 @@ void gh_record_work(const gh_device *device, const gh_work *work, int64_t start_
 
 gh_status gh_run_launch(gh_device *device, const gh_work *work)
 {
-    bool is_traced = gh_recorder_is_capturing(), is_on_host = device->backend->runs_on_host;
+    /* A dry GPU's launch comes here when it is captured, for its scratch memory, and again in each replay. */
+    bool only_takes = device->backend->is_dry_gpu && device->capturing;
+    bool only_records = device->backend->is_dry_gpu && work->graph_node;
+    bool is_traced = gh_recorder_is_capturing() && !only_takes;
+    bool is_on_host = device->backend->runs_on_host && !only_takes;
     launch_scratch scratch;
     scratch.interface =
         (gh_scratch){take_scratch, take_for_library, give_back_scratch, make_room, gh_op_set_aside};
@@ -72,8 +76,10 @@ gh_status gh_run_launch(gh_device *device, const gh_work *work)
 
     gh_stack_id stack = is_traced && gh_work_needs_stack(device, work) ? gh_unwind() : work->stack;
     int64_t start_ns = is_traced ? gh_clock_ns() : 0;
-    gh_status status =
-        device->backend->launch(device->state, device->stream->handle, work->launch, &scratch.interface);
+    gh_status status = only_records && !only_takes
+                           ? GH_OK
+                           : device->backend->launch(device->state, device->stream->handle, work->launch,
+                                                     &scratch.interface);
     if (status == GH_OK && is_traced)
         gh_record_work(device, work, start_ns, stack);
     while (scratch.count > 0)

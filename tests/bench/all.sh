@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads growth record record-torch table kineto step step-costs predictions busy-core timer gate trace-gate)
+known=(start overheads growth record record-torch table kineto predict step step-costs predictions busy-core timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -26,6 +26,7 @@ for part in "${parts[@]}"; do
     record-torch) "$python" tests/bench/record_torch.py ;;
     table) "$python" tests/bench/operator_table.py ;;
     kineto) "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_report.py ;;
+    predict) PYTHONDONTWRITEBYTECODE=1 "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_predict.py ;;
     step) "$python" tests/bench/step.py ;;
     step-costs) build/gpuhost run tests/bench/step_costs.lua --device cpu --no-report ;;
     predictions) "$python" tests/bench/predictions.py ;;

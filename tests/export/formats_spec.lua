@@ -110,7 +110,7 @@ describe("export --to html", function()
     local source = sources.launch_bound(folder)
     local data, report =
       data_of(export(source, "out.html")), folder:json("gpuhost report --by gap --format json " .. source)
-    assert.same({ report.findings[1].text }, { data.reports.findings[1] })
+    t.contains(data.reports.findings[1], report.findings[1].text .. "; " .. report.findings[1].change)
     local span = t.by_name(data.reports.tables, "by").gap.rows[1].span
     assert.same({ 1000, report.rows[1].start_ns, report.rows[1].idle_ns }, { data.first_ns, span[1], span[2] })
   end)

@@ -54,11 +54,11 @@ describe("an incomplete trace", function()
 
   it("names and counts each category that is skipped", function()
     local events = f.launch({}, { ts = 50, dur = 9, op = "aten::mm" })
-    for _, category in ipairs({ "cuda_sync", "novel", "novel" }) do
+    for _, category in ipairs({ "rare", "novel", "novel" }) do
       events[#events + 1] = f.span({ cat = category, name = "x", ts = 60, dur = 1 })
     end
-    assert.same({ cuda_sync = 1, novel = 2 }, folder.open(events):facts().skipped)
-    assert.matches("Skipped: +2 novel, 1 cuda_sync", folder.printed())
+    assert.same({ rare = 1, novel = 2 }, folder.open(events):facts().skipped)
+    assert.matches("Skipped: +2 novel, 1 rare", folder.printed())
 
     local export = nsight.export()
     export:kernel({ process = 1, thread = 1, from = 10, to = 20, name = "a", start = 30, ns = 5 })

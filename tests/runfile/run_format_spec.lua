@@ -1,4 +1,4 @@
--- What formats 2, 3 and 5 added to run files. Their files in tests/fixtures are never made again.
+-- What formats 2, 3, 5 and 6 added to run files. Their files in tests/fixtures are never made again.
 local C = require("gpuhost.base.capi")
 local files = require("gpuhost.files")
 local fixtures = require("tests.support.nsight_fixtures")
@@ -123,5 +123,26 @@ describe("a run file of format 5", function()
       t.values(file:report({ by = "range" }), "self_device_ns")
     )
     assert.same({ cuda_sync = 1 }, file:facts().skipped)
+  end)
+end)
+
+describe("a run file of format 6", function()
+  it("has its operators' types, and what its streams waited for", function()
+    local folder = t.folder()
+    finally(function()
+      folder:remove()
+    end)
+    local path = folder:write("6.sqlite", t.read("tests/fixtures/format6/run.sqlite"))
+    local file = gh.open(path)
+    assert.same({ 6 }, t.column(file, "SELECT user_version FROM pragma_user_version"))
+    assert.equal(C.GH_OK, C.gh_run_file_verify(path))
+    assert.same({ { stream = 8, awaited_stream = 7 } }, (file:sql("SELECT stream, awaited_stream FROM syncs")))
+    assert.equal(1e6, file:report().totals.floor_ns)
+    assert.equal(1208e3, folder:json("gpuhost predict 6.sqlite --speedup all=floor --format json").predicted_ns)
+    for format = 1, 5 do
+      local old = gh.open(folder:write(format .. "", t.read(("tests/fixtures/format%d/run.sqlite"):format(format))))
+      assert.same({}, (old:sql("SELECT * FROM syncs")))
+      assert.is_table(old:report({ by = "critical" }).rows)
+    end
   end)
 end)

@@ -65,6 +65,7 @@ const gh_backend *gh_dry_backend(const char *kind)
         cpu.function_launch = function_launch;
         gpu = cpu;
         gpu.kind = "cuda";
+        gpu.is_dry_gpu = true;
         gpu.open = open_gpu;
         gpu.launch = launch_on_gpu;
     }

@@ -58,7 +58,7 @@ return command.new(GRAMMAR, function(values, paths)
     opened[i] = import.open(path, values.capture)
     parts[i] = values["in"] and export.part_in(opened[i], values["in"]) or opened[i]
   end
-  export.write(parts, values.to, values.output, values.force, values.weight)
+  export.write(table.remove(parts, 1), values.to, values.output, values.force, values.weight, parts)
   for _, file in ipairs(opened) do
     file:close()
   end

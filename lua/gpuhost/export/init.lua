@@ -155,13 +155,15 @@ local function in_order_of_rank(parts)
 end
 
 ---If this fails, whatever was at `destination` is still there.
----@param parts gpuhost.RunFile[] one file or, for html, the ranks of a job
+---@param file gpuhost.RunFile
 ---@param format string one of export.FORMATS
 ---@param destination string
 ---@param force boolean? replace it if it exists
 ---@param weight "device"|"host"|nil for folded
-function export.write(parts, format, destination, force, weight)
-  local file, ranks = parts[1], parts[2] and in_order_of_rank(parts)
+---@param others gpuhost.RunFile[]? for html: the other ranks of its job
+function export.write(file, format, destination, force, weight, others)
+  local parts = tables.join({ file }, others or {})
+  local ranks = parts[2] and in_order_of_rank(parts)
   for _, part in ipairs(parts) do
     export.check_destination(part.path, destination, force)
     check_is_no_input(part, destination)

@@ -73,7 +73,7 @@ function roofline(points, roofs) {
   const [flops, bandwidth] = [Math.max(...rates.map(([, gflops]) => gflops)), roofs?.gb_per_s ?? implied[1]];
   const placed = points.filter((point) => point.gflop_per_s > 0 && point.gb_per_s > 0);
   const ridge = flops / bandwidth;
-  const x = axisFor([...placed.map(intensity), ridge / 2, ridge * 2], {
+  const x = axisFor([...placed.map(intensity), ridge / 2, ridge * 4], {
     title: "FLOPs a byte",
     isLog: true,
     format: tickNumber,
@@ -92,7 +92,7 @@ function roofline(points, roofs) {
       for (const [type, gflops] of rates) {
         const knee = Math.max(x.low, gflops / bandwidth);
         plot.line([knee, x.high], [gflops, gflops], "", { className: "guide" });
-        plot.label(knee, gflops, `${rate(gflops, "FLOP/s")} ${type}`.trim(), "start");
+        plot.label(x.high, gflops, `${rate(gflops, "FLOP/s")} ${type}`.trim(), "end");
       }
       const middle = Math.sqrt(x.low * ridge);
       plot.label(middle, middle * bandwidth, `${rounded(bandwidth)} GB/s`, "end");

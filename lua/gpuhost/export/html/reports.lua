@@ -124,7 +124,14 @@ local function roofs_of(built)
     rates[#rates + 1] = gflops and { shown(element), gflops }
   end
   rates[1] = rates[1] or of and of.tflops.f32 and { "f32", 1000 * of.tflops.f32 }
-  return of and rates[1] and { title = of.title, gb_per_s = of.gb_per_s, rates = rates } or nil
+  return of
+      and rates[1]
+      and {
+        title = of.is_measured and "the CPU, as measured" or "the " .. of.title,
+        gb_per_s = of.gb_per_s,
+        rates = rates,
+      }
+    or nil
 end
 
 ---@param file gpuhost.ExportPart|gpuhost.RunFile

@@ -131,7 +131,7 @@ function drawOverview(view) {
   const context = freshContext(view.overview, OVERVIEW_HEIGHT);
   const { trace, left, plotWidth } = view;
   const own = trace.tracks.filter((track) => track.key[0] >= 0);
-  const devices = own.filter((track) => track.key[1] === 0);
+  const devices = own.filter((track) => track.key[0] === 0);
   if (view.activity?.length !== plotWidth) {
     const lanes = (devices.length ? devices : own).map((track) => track.lanes[0]);
     const step = trace.length / plotWidth;

@@ -20,14 +20,14 @@ function trackOf({ category, owner, queue }, isCpu, hasProcesses) {
   return category === MARK ? [[1, owner, queue, 1], `${thread}, marks`] : [[1, owner, queue, 2], thread];
 }
 
-/** The critical path comes first. In a job, each rank's tracks follow together. */
+/** The critical path comes first. In a job, the devices of all ranks come next, and then their threads. */
 function placedTrack(kind, isCpu, hasProcesses, ranks) {
   if (kind.category === PATH) {
     const where = `${kind.rank < 0 ? "" : `rank ${kind.rank}, `}${PLACES[kind.place]}`;
     return [[-1, kind.rank, Object.keys(PLACES).indexOf(kind.place)], `Critical path: ${where}`];
   }
   const [key, title] = trackOf(kind, isCpu, hasProcesses);
-  return [[kind.file, ...key], ranks ? `Rank ${ranks[kind.file]}: ${title}` : title];
+  return [[key[0], kind.file, ...key.slice(1)], ranks ? `Rank ${ranks[kind.file]}: ${title}` : title];
 }
 
 const named = (name) => ({ name, label: boxLabel(name), hue: hueOf(name) });

@@ -45,6 +45,22 @@ local function is_own_backward(site)
   return operator ~= nil and (operator.name:find("^[%w_]+_backward$") ~= nil or operator.name == "accumulate_grad")
 end
 
+---Our own backward pass enters a module's range again, which is no call of the module.
+---@param built gpuhost.Report
+---@param tree gpuhost.CallTree
+---@return table<gpuhost.Site, "forward"|"backward"|"both"> what ran in each range
+local function own_passes(built, tree)
+  local passes = {}
+  for i = built.run.tool.unrecorded.operators and 0 or #tree.sites, 1, -1 do
+    local site, parent = tree.sites[i], tree.sites[i].parent
+    local pass = site.kind == "op" and (is_own_backward(site) and "backward" or "forward") or passes[site]
+    if parent and pass then
+      passes[parent] = (passes[parent] or pass) == pass and pass or "both"
+    end
+  end
+  return passes
+end
+
 ---@param built gpuhost.Report
 ---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree
@@ -87,19 +103,14 @@ local function rows_of(built, file, tree)
       row.backward_device_ns = (row.backward_device_ns or 0) + kernels.device_ns
     end)
   end
-  local is_forward = {} -- Our own backward pass enters a module's range again, which is no call.
-  for i = #tree.sites, 1, -1 do
-    local site = tree.sites[i]
-    if site.parent and (is_forward[site] and site.kind ~= "op" or site.kind == "op" and not is_own_backward(site)) then
-      is_forward[site.parent] = true
-    end
-  end
+  local passes_in = own_passes(built, tree)
   for _, site in ipairs(tree.sites) do
-    local is_module = modules.class_of(site) ~= nil and (is_forward[site] or built.run.tool.unrecorded.operators)
+    local is_module = modules.class_of(site) ~= nil and passes_in[site] ~= "backward"
     if site.kind == "op" or found.place_of[site] and site.kind == "range" then
       local owner, host_ns = owner_of(found.place_of[site], site), site.self_host_ns or 0
       owner.self_host_ns, owner.calls =
         owner.self_host_ns + host_ns, is_module and (owner.calls or 0) + site.calls or owner.calls
+      owner.has_both_passes = owner.has_both_passes or is_module and passes_in[site] == "both"
       each_around(owner, function(row)
         row.total_host_ns = row.total_host_ns + host_ns
         row.peak_bytes = site.peak_bytes and math.max(row.peak_bytes or 0, site.peak_bytes) or row.peak_bytes
@@ -111,7 +122,7 @@ local function rows_of(built, file, tree)
     end
   end
   for _, row in ipairs(rows) do
-    row.allocated_bytes = nil
+    row.allocated_bytes, row.calls = nil, not row.has_both_passes and row.calls or nil
     row.backward_device_ns = not built.run.untimed_reason and row.backward_device_ns or nil
   end
   return measures.derive(built, rows)

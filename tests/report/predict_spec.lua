@@ -1,0 +1,157 @@
+-- The replay and the critical path, on traces with exact answers.
+local f = require("tests.support.kineto_fixtures")
+local t = require("tests.support")
+local timeline = require("tests.support.timelines")
+
+local folder = require("tests.support.trace_folder")(teardown)
+
+local function predicted_us(files, ...)
+  local words = ... and "--speedup " .. table.concat({ ... }, " --speedup ") or ""
+  local found = folder:json(("gpuhost predict %s %s --format json"):format(files, words))
+  assert.equal(found.measured_ns, found.replayed_ns)
+  return found.predicted_ns / 1000
+end
+
+local function path_us(files)
+  local sums = {}
+  for _, row in ipairs(folder:json("gpuhost report --by critical --format json " .. files).rows) do
+    sums[row.on] = (sums[row.on] or 0) + row.critical_ns / 1000
+  end
+  return sums
+end
+
+---Ten launches, `period` apart, of kernels that start 5 us later or when the last has ended; then a wait for them.
+local function ten_kernels(period, dur)
+  local made, free = timeline(), 0
+  for i = 0, 9 do
+    local ts = math.max(free, i * period + 5)
+    made:launch({ at = i * period, ts = ts, dur = dur, name = i % 2 == 0 and "a_gemm" or "other" })
+    free = ts + dur
+  end
+  folder:write("trace", made:sync(9 * period + 1, free + 2):text())
+end
+
+describe("a replay", function()
+  it("follows the kernels when the GPU limits, until the launches do", function()
+    ten_kernels(10, 100)
+    assert.equal(1007, predicted_us("trace"))
+    assert.equal(507, predicted_us("trace", "all=2"))
+    assert.equal(757, predicted_us("trace", "matmul=2"))
+    assert.equal(2007, predicted_us("trace", "all=0.5"))
+    assert.equal(382, predicted_us("trace", "GEMM=4", "other=2"))
+    assert.equal(97, predicted_us("trace", "all=inf"))
+    assert.near(1007, predicted_us("trace", "host=2"), 1)
+    assert.equal(1000, path_us("trace").device)
+  end)
+
+  it("follows the host when launches limit, until the kernels do", function()
+    ten_kernels(100, 10)
+    assert.equal(917, predicted_us("trace"))
+    assert.equal(912, predicted_us("trace", "all=2"))
+    assert.near(467, predicted_us("trace", "host=2"), 1)
+    assert.near(107, predicted_us("trace", "host=inf"), 1)
+    local path = path_us("trace")
+    assert.same({ 10, 917 }, { path.device, path.device + path.host + path.between })
+  end)
+
+  for _, is_recorded in ipairs({ true, false }) do
+    it("holds a stream back for another, " .. (is_recorded and "as recorded" or "by inference"), function()
+      local made = timeline():launch({ at = 0, ts = 5, dur = 1000, name = "first" })
+      made:launch({ at = 5, ts = 10, dur = 300, name = "beside", stream = 8 }):stream_wait(10, 8, is_recorded)
+      folder:write(
+        "trace",
+        made:launch({ at = 20, ts = 1006, dur = 200, name = "then", stream = 8 }):sync(21, 1208):text()
+      )
+      assert.equal(708, predicted_us("trace", "first=2"))
+      assert.equal(1208, predicted_us("trace", "beside=inf"))
+      assert.near(513, predicted_us("trace", "first=inf"), 1)
+      local wait = t.by_name(folder:json("gpuhost report trace --by wait --format json").rows, "waiter")["then"]
+      assert.same({ "first", is_recorded and "known" or "inferred" }, { wait.awaited, wait.basis })
+    end)
+  end
+
+  it("keeps untraced host time, and lets a wait end with its work", function()
+    local made = timeline():launch({ at = 0, ts = 5, dur = 100 }):sync(1, 107)
+    folder:write("trace", made:launch({ at = 5000, ts = 5005, dur = 100 }):sync(5001, 5107):text())
+    assert.equal(5007, predicted_us("trace", "all=2"))
+    assert.is_true(path_us("trace").host > 4890)
+  end)
+
+  it("takes an operator to its floor, and a range with its host time", function()
+    local mm = '"Input type": ["c10::BFloat16", "c10::BFloat16"], "Input Dims": [[9890, 10000], [10000, 5000]]'
+    local made = timeline():launch({ at = 0, ts = 5, dur = 4000, op = "aten::mm", op_args = mm }):sync(1, 4007)
+    folder:write("trace", made:add(f.range("load", 4007, 500)):text())
+    assert.equal(1507, predicted_us("trace", "all=floor"))
+    assert.equal(4107, predicted_us("trace", "load=5"))
+    t.contains(folder:ok("gpuhost predict trace").out, "Assumes:")
+  end)
+
+  it("names what is wrong with a speedup", function()
+    ten_kernels(10, 100)
+    for given, said in pairs({
+      matmul = "takes WHAT=FACTOR",
+      ["matmul=0"] = "a number above 0",
+      ["matmul=nan"] = "a number above 0",
+      ["host=floor"] = "the host has no floor",
+      ["matmull=2"] = "did you mean 'matmul'",
+    }) do
+      local result = folder:shell("gpuhost predict trace --speedup " .. given)
+      assert.equal(2, result.code)
+      t.contains(result.err, said)
+    end
+  end)
+end)
+
+describe("a job with a late rank", function()
+  local ALL_REDUCE = '"Collective name": "allreduce", "In msg nelems": 250000, "Out msg nelems": 250000, '
+    .. '"dtype": "Float", "Group size": 2'
+
+  ---Each step computes, and then spends 100 us in an all-reduce that rank 1 reaches 2,000 us after rank 0.
+  local function write(skew, steps_of_rank_0)
+    for rank, dur in pairs({ [0] = 1000, 3000 }) do
+      local made = timeline()
+      for step = rank == 0 and 3 - (steps_of_rank_0 or 3) or 0, 2 do
+        local at = 3107 * step + rank * skew
+        made:launch({ at = at, ts = at + 5, dur = dur, name = "work" })
+        local name = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
+        made:launch({ at = at + 1, ts = at + 5 + dur, dur = 3100 - dur, name = name, args = ALL_REDUCE })
+        made:sync(at + 2, at + 3107)
+      end
+      folder:write("rank" .. rank, made:text(rank))
+    end
+  end
+
+  local function collective()
+    local row = folder:json("gpuhost report rank0 rank1 --by collective --format json").rows[1]
+    return { row.message_bytes, row.wait_ns, row.transfer_ns, row.bus_gb_per_s }
+  end
+
+  for _, skew in ipairs({ 0, 5e6 }) do
+    it(("waits for that rank, with clocks %d us apart"):format(skew), function()
+      write(skew)
+      assert.same({ 1e6, 3 * 2000e3, 6 * 100e3, 10 }, collective())
+      assert.equal(3 * 3107, predicted_us("rank0 rank1"))
+      assert.equal(3 * 3107, predicted_us("rank0 rank1 --rank 0", "work=2"))
+      assert.equal(3 * 1607, predicted_us("rank0 rank1 --rank 1", "work=2"))
+      assert.equal(3 * 1107, predicted_us("rank0 rank1 --rank 1", "work=10"))
+      assert.equal(3 * 3057, predicted_us("rank0 rank1", "communication=2"))
+      local first = folder:json("gpuhost report rank0 rank1 --by critical --format json").rows[1]
+      assert.same({ "work", 1, 9000e3 }, { first.name, first.rank, first.critical_ns })
+    end)
+  end
+
+  it("matches the calls of a rank whose trace begins a step later", function()
+    write(0, 2)
+    assert.same({ 1e6, 2 * 2000e3, 5 * 100e3, 10 }, collective())
+  end)
+
+  it("is one page, with both ranks and the path", function()
+    write(0)
+    folder:ok("gpuhost export rank1 rank0 -o job.html")
+    local page = t.read(folder:path("job.html"))
+    t.contains(page, '"ranks": [0, 1]')
+    t.contains(page, '["work", "device", 1]')
+    assert.is_nil(page:find('["work", "device", 0]', 1, true))
+    t.contains(folder:shell("gpuhost export rank0 rank0 -o twice.html").err, "the ranks of one job")
+  end)
+end)
