@@ -5,6 +5,7 @@ That tool gets --limit seconds for each size. The Python that runs this needs Ho
 
 import argparse
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -29,9 +30,16 @@ def our_cost(gpuhost: str, path: Path, rounds: int) -> dict[str, float]:
     return {key: statistics.median(cost[key] for _, cost in runs) for key in runs[0][1]}
 
 
+def cost_once_imported(gpuhost: str, path: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        run = Path(folder) / "run.sqlite"
+        subprocess.run([gpuhost, "import", path, "-o", run, "-l", "error"], check=True)
+        return our_cost(gpuhost, run, 3)
+
+
 def show(title: str, cost: dict[str, float], other: dict[str, float] | None = None) -> None:
     cells = (f"{key} {value:.2f}" + (f" ({value / other[key]:.1f}x)" if other else "") for key, value in cost.items())
-    print(f"{title:<22}", "   ".join(cells), flush=True)
+    print(f"{title:<24}", "   ".join(cells), flush=True)
 
 
 def main() -> None:
@@ -50,8 +58,11 @@ def main() -> None:
                 show(f"{megabytes} MB, HTA", measure([sys.executable, "-c", PEER, folder, str(args.limit)])[1], ours)
             except SystemExit as failure:
                 print(f"{megabytes} MB, HTA: no result within {args.limit} s: {str(failure)[-200:]}", flush=True)
+        imported = cost_once_imported(args.gpuhost, path)
+        show("the same, once imported", imported)
         generate(path, args.megabytes[-1] * 10**7)
-        show(f"{10 * args.megabytes[-1]} MB, gpuhost", our_cost(args.gpuhost, path, 1), ours)
+        show(f"{10 * args.megabytes[-1]} MB, gpuhost", our_cost(args.gpuhost, path, 3), ours)
+        show("the same, once imported", cost_once_imported(args.gpuhost, path), imported)
 
 
 if __name__ == "__main__":

@@ -181,3 +181,16 @@ return x]]
     assert.equal("", table.concat(undescribed, " "))
   end)
 end)
+
+describe("the REPL's :diff and :predict", function()
+  it("take the last profiles", function()
+    local own = t.folder()
+    finally(function()
+      own:remove()
+    end)
+    own:write("typed", "x = gh.ones({ 64, 64 })\n:profile x:exp()\n:profile x:matmul(x)\n:diff\n:predict matmul=2\n")
+    local out = own:ok("gpuhost repl -d cpu <typed").out
+    assert.matches("A: +profile 1.*B: +profile 2.*matmul +were 2x as fast +1 .*Predicts:", out)
+    t.contains(own:shell("echo :diff | gpuhost repl").err, "needs two things to compare")
+  end)
+end)

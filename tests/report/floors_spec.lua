@@ -169,7 +169,12 @@ describe("a run of Lua modules", function()
   end)
 
   it("is compared by line and by memory", function()
-    t.contains(folder:ok("gpuhost diff a.sqlite b.sqlite --by line").out, "s.lua:")
+    folder:write("s.lua", "-- This moves every line.\n" .. t.read(folder:path("s.lua")))
+    folder:ok("gpuhost run s.lua -d cpu -o moved.sqlite")
+    local lines = folder:json("gpuhost diff a.sqlite moved.sqlite --by line --format json").rows
+    for _, row in ipairs(gh.open(folder:path("a.sqlite")):report({ by = "line" }).rows) do
+      assert.is_number(t.by_name(lines)[row.name].ratio)
+    end
     local rows = folder:json("gpuhost diff a.sqlite b.sqlite --by memory --format json").rows
     assert.is_true(t.by_name(rows).linear.ratio >= 100)
   end)

@@ -182,8 +182,8 @@ end
 ---@param built gpuhost.Diff
 ---@return fun(run: gpuhost.SideRun): gpuhost.Reading[][]
 local function trace_reader(built)
-  renamed.match(built.a.files, built.b.files)
-  lines.match(built.a.files, built.b.files)
+  local names = built.grouping.diff.is_of_lines and lines or renamed
+  names.match(built.a.files, built.b.files)
   local chosen, read = basis.choose(built.a, built.b, built.grouping)
   built.basis = chosen
   built.lacks_events = tables.find(tables.join(built.a.files, built.b.files), function(file)

@@ -42,7 +42,8 @@ local kind_of_kernel = by_pattern({
   { "copy", "copy cache transpose nchwtonhwc nhwctonchw" },
   {
     "indexing",
-    "index_?select index_elementwise indexfunc indexing_ index_put gather scatter embedding_?bag embedding_back split_embedding ^g?h?_?index_",
+    "index_?select index_elementwise indexfunc indexing_ index_put gather scatter "
+      .. "embedding_?bag embedding_back split_embedding ^g?h?_?index_",
   },
   {
     "reduction",

@@ -291,8 +291,8 @@ end
 local LIST_FACTS = { "arguments", "emulated", "environment", "options", "overrides", "tool" }
 local OBJECT_FACTS = { "device_names", "device_peaks", "limits", "process_names", "skipped" }
 local NUMBER_FACTS = tables.words(
-  "cpu_wait_share device_memory_bytes device_sms exit_code graph_launch_count graph_launch_ns local_rank rank seed threads "
-    .. "unfinished_launches world_size dry_run dry_peak_bytes dry_capacity_bytes dry_ran_out"
+  "cpu_wait_share device_memory_bytes device_sms exit_code graph_launch_count graph_launch_ns local_rank "
+    .. "rank seed threads unfinished_launches world_size dry_run dry_peak_bytes dry_capacity_bytes dry_ran_out"
 )
 
 ---The `run` view as a table, with numbers and JSON values decoded. `tool` is always a table: it has the `title` and

@@ -10,9 +10,8 @@ local cpu_limits = {}
 -- Measuring takes about a second, once for each machine. Less traced work than this is not worth that.
 local LEAST_KERNEL_NS, KERNELS_READ = 1e6, 1000
 
-local WORK = ("SELECT 1.0 * sum(end_ns - start_ns) AS ns, count(*) AS count FROM (SELECT * FROM kernel_events LIMIT %d)"):format(
-  KERNELS_READ
-)
+local WORK = "SELECT 1.0 * sum(end_ns - start_ns) AS ns, count(*) AS count FROM "
+  .. ("(SELECT * FROM kernel_events LIMIT %d)"):format(KERNELS_READ)
 local PRODUCT_TYPES = "SELECT DISTINCT text FROM product_sums JOIN names ON names.id = name_id"
 
 ---@param types string[] of the products

@@ -98,7 +98,7 @@ function roofline(points, roofs) {
       plot.label(middle, middle * bandwidth, `${rounded(bandwidth)} GB/s`, "end");
     },
   );
-  if (roofs) return [element, `The dashed roofs are the limits of ${roofs.title}. Data in a cache can lie above the slope.`];
+  if (roofs) return [element, `The dashed roofs are the limits of ${roofs.title}. Cached data can lie above them.`];
   const hint = isRated
     ? "The dashed roofs follow from the Roofline column. One that limits no case may be too low."
     : "The dashed roofs are the best rates in this run, not the device's limits.";

@@ -1,7 +1,7 @@
 // The timeline's events, sorted into tracks and lanes. Within a lane none overlap, so any time is found by bisection.
 
 // By number, as in events.sql, but for the last. Of events with the same times, the earlier category is outside.
-const CATEGORIES = ["range", "start/end range", "operator", "API call", "mark", "kernel", "transfer", "overhead", "time"];
+const CATEGORIES = "range,start/end range,operator,API call,mark,kernel,transfer,overhead,time".split(",");
 const [RANGE, INTERVAL, OPERATOR, , MARK, KERNEL, TRANSFER, OVERHEAD, PATH] = CATEGORIES.keys();
 const MOST_LANES = 200;
 const PLACES = { device: "device", between: "handover", host: "host" };
@@ -36,11 +36,11 @@ class Trace {
   constructor({ is_cpu, ranks }, firstNs) {
     // One of each for each file.
     this.names = [...blocks("names")].map((list) => new Map(list));
-    this.sites = [...blocks("sites")].map(
-      (list) => new Map(list.map(([id, parent, kind, name, shapes, source]) => [id, { parent, kind, name, shapes, source }])),
-    );
+    const siteOf = ([id, parent, kind, name, shapes, source]) => [id, { parent, kind, name, shapes, source }];
+    this.sites = [...blocks("sites")].map((list) => new Map(list.map(siteOf)));
     this.kinds = data("kinds").map(([category, owner, queue, nameId, site, grid, block, size, isOpen, file]) => {
-      return { category, owner, queue, site, grid, block, size, isOpen, file, ...named(this.names[file].get(nameId) ?? "") };
+      const name = this.names[file].get(nameId) ?? "";
+      return { category, owner, queue, site, grid, block, size, isOpen, file, ...named(name) };
     });
     const path = data("path");
     this.readEvents(path.pieces.length / 3);

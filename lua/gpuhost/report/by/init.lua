@@ -41,6 +41,7 @@ groupings.NAMES = tables.words(
 ---@class gpuhost.GroupingInDiff
 ---@field view? string without --by, diff may choose this grouping if the runs have rows in this view
 ---@field case? string the key that tells rows of one name apart
+---@field is_of_lines? boolean rows are matched by their text
 ---@field is_of_sizes? boolean rows are bytes of memory, which have no noise
 ---@field has_own_calls? boolean a row's calls grow with the work, so it can be compared per call
 

@@ -28,11 +28,11 @@ return {
   title = "Kind",
   tab = "Kinds",
   keys = tables.words(
-    "name calls self_device_ns total_device_ns avg_device_ns self_device_share self_host_ns self_host_share flops bytes "
-      .. "gflop_per_s gb_per_s modelled_ns floor_ns headroom_ns bound"
+    "name calls self_device_ns total_device_ns avg_device_ns self_device_share self_host_ns self_host_share "
+      .. "flops bytes gflop_per_s gb_per_s modelled_ns floor_ns headroom_ns bound"
   ),
-  columns = "self_host_share self_host_ns self_device_share self_device_ns calls:1 gflop_per_s:3 gb_per_s:4 modelled_ns:2 "
-    .. "floor_ns headroom_ns bound:1",
+  columns = "self_host_share self_host_ns self_device_share self_device_ns calls:1 gflop_per_s:3 gb_per_s:4 "
+    .. "modelled_ns:2 floor_ns headroom_ns bound:1",
   needs = "(SELECT 1 FROM kernel_events UNION ALL SELECT 1 FROM op_events)",
   sort = "self_device_ns",
   hides_blank_columns = true,

@@ -29,7 +29,7 @@ return {
   sort = "self_device_ns",
   searched = { "text", "operators" },
   none = measures.no_operators,
-  diff = {},
+  diff = { is_of_lines = true },
   rows = function(built, file, tree)
     local lines = source_lines(file)
     local rows = measures.of_operators(built, tree, function(site)

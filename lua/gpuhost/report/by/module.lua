@@ -133,8 +133,8 @@ return {
   title = "Module",
   tab = "Modules",
   keys = tables.join({ "name", "path", "class", "depth", "instances" }, measures.KEYS, { "backward_device_ns" }),
-  columns = "class:2 instances:1 total_device_share total_device_ns self_device_ns:3 backward_device_ns:4 total_host_ns:5 "
-    .. "gflop_per_s:7 gb_per_s:8 floor_ns headroom_ns:6 bound:6",
+  columns = "class:2 instances:1 total_device_share total_device_ns self_device_ns:3 backward_device_ns:4 "
+    .. "total_host_ns:5 gflop_per_s:7 gb_per_s:8 floor_ns headroom_ns:6 bound:6",
   headings = {
     class = {
       "Class",

@@ -7,7 +7,8 @@ return {
   tab = "Operators",
   keys = { "name", "shapes", unpack(measures.KEYS) },
   columns = "self_host_share:10 self_host_ns:5 total_host_ns:9 avg_host_ns:11 self_device_share self_device_ns "
-    .. "total_device_ns:8 avg_device_ns:7 allocated_bytes:6 calls gflop_per_s:2 gb_per_s:3 floor_ns:1 headroom_ns:4 bound:4",
+    .. "total_device_ns:8 avg_device_ns:7 allocated_bytes:6 calls gflop_per_s:2 gb_per_s:3 "
+    .. "floor_ns:1 headroom_ns:4 bound:4",
   needs = "ops",
   sort = "self_device_ns",
   none = measures.no_operators,

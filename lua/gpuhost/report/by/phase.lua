@@ -12,8 +12,8 @@ return {
     "name calls requests tokens total_host_ns avg_host_ns total_device_ns avg_device_ns total_device_share flops bytes "
       .. "modelled_ns floor_ns headroom_ns bound"
   ),
-  columns = "total_device_share total_device_ns avg_device_ns avg_host_ns:2 calls requests:3 tokens:1 modelled_ns:5 floor_ns:1 "
-    .. "headroom_ns:4 bound:4",
+  columns = "total_device_share total_device_ns avg_device_ns avg_host_ns:2 calls requests:3 tokens:1 "
+    .. "modelled_ns:5 floor_ns:1 headroom_ns:4 bound:4",
   headings = {
     calls = { "Steps", text.number },
     requests = { "Requests", text.number },

@@ -35,11 +35,9 @@ local Graph = {}
 Graph.__index = Graph
 
 local USES = {}
-for use in
-  ("kernel transfer pageable_copy host long_host call launch wait last_wait full_queue latency stream_gap unexplained outside"):gmatch(
-    "%S+"
-  )
-do
+local USE_NAMES = "kernel transfer pageable_copy host long_host call launch wait last_wait full_queue latency "
+  .. "stream_gap unexplained outside"
+for use in USE_NAMES:gmatch("%S+") do
   USES[C["GH_TIME_" .. use:upper()]] = use
 end
 
@@ -70,6 +68,7 @@ local function backward_sites(tree)
   return ids[1] and json.encode(ids)
 end
 
+local NAME = "SELECT CAST(text AS TEXT) AS text FROM names WHERE id = ?"
 local EXTENT = "SELECT 1.0 * min(start_ns) AS start_ns, 1.0 * max(end_ns) AS end_ns FROM capture_events"
 
 ---@param handle ffi.cdata*
@@ -129,7 +128,7 @@ local function describer(rank)
   end
   return function(label, site_id, name_id)
     if name_id ~= 0 and not texts[name_id] then
-      texts[name_id] = (rank.file:sql("SELECT CAST(text AS TEXT) AS text FROM names WHERE id = ?", name_id)[1] or {}).text
+      texts[name_id] = (rank.file:sql(NAME, name_id)[1] or {}).text
     end
     label.rank, label.site, label.name = rank, rank.tree.by_id[site_id], texts[name_id]
     if label.use == "kernel" then

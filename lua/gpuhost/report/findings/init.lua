@@ -10,6 +10,7 @@ local run_file = require("gpuhost.runfile")
 local stalls = require("gpuhost.report.findings.stalls")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
+local timing = require("gpuhost.device.timing")
 local usage = require("gpuhost.report.usage")
 local wording = require("gpuhost.report.findings.wording")
 
@@ -122,7 +123,8 @@ function findings.of(built, file, tree)
   local certain = device_time.find(built, file, tree)
   certain[#certain + 1] = kernels.dominant(context, certain[1] ~= nil)
   local graph, factor = build_graph(built, file, tree)
-  local least_ns = math.max(LEAST_GAIN_NS, LEAST_GAIN_SHARE * working_ns(built))
+  local is_disturbed = built.run.device == "cpu" and (built.run.cpu_wait_share or 0) > timing.CONTENDED_SHARE
+  local least_ns = is_disturbed and math.huge or math.max(LEAST_GAIN_NS, LEAST_GAIN_SHARE * working_ns(built))
   local possible = tables.filter(
     tables.join(kernels.find(context), fusion.find(context, graph), stalls.find(context, graph)),
     function(candidate)

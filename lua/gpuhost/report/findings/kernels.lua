@@ -11,6 +11,8 @@ local percent, short = wording.percent, wording.short
 
 -- Shorter kernels are slow for their size whatever one does.
 local LEAST_CALL_NS = 20e3
+-- On a CPU, one call may be slow by chance.
+local LEAST_CPU_CALLS = 3
 -- An operator is slow below this share of its peak rate, or the second if its shape explains that. A good one reaches
 -- the third.
 local SLOW, SLOW_FOR_SHAPE, GOOD = 0.3, 0.55, 0.7
@@ -107,6 +109,8 @@ end
 local function slow_operator(found, context)
   local unit, floor_ns = assert(found.longest.unit), floor_of(found)
   if not floor_ns or floor_ns == 0 or unit.total_device_ns < LEAST_CALL_NS * unit.cost.calls then
+    return nil
+  elseif context.built.run.device == "cpu" and found.calls < LEAST_CPU_CALLS * unit.kernel_count / unit.cost.calls then
     return nil
   end
   local efficiency, where = floor_ns / found.device_ns, wording.where(unit, context.modules)
