@@ -12,10 +12,10 @@ enum { MAX_DEPTH = 64, MAX_SHAPES = 16 };
 enum { RECENT_SHAPES = 128, MAX_KEY_LENGTH = 15 };
 
 typedef struct open_op {
-    gh_name name, product_type;
-    unsigned capture; /* 0: not recorded */
     int64_t start_ns;
     int64_t product_flops, other_flops, bytes;
+    gh_name name, product_type;
+    unsigned capture; /* 0: not recorded */
     bool has_contents, flops_unknown, bytes_unknown;
 } open_op;
 

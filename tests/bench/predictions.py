@@ -32,7 +32,7 @@ def main(folder):
             trace(before)
             trace(after, "--with", f"{CHANGES}/{name}.lua")
             rounds.append((step_ms(before), step_ms(before, speedup), step_ms(after)))
-        plain, predicted, measured = (statistics.median(column) for column in zip(*rounds))
+        plain, predicted, measured = (statistics.median(column) for column in zip(*rounds, strict=True))
         print(
             f"{name:12} --speedup {speedup:13} before {plain:4.0f}  predicted {predicted:4.0f}  "
             f"measured {measured:4.0f}  gain {1 - measured / plain:5.1%}  error {predicted / measured - 1:+5.1%}"

@@ -20,7 +20,7 @@ build() {
   for word in "${words[@]//\"/}"; do
     source=${word#CMakeFiles/*.dir/} source=${source%.o}
     case $source in
-    host/vm/main.c | host/base/json*.c | host/base/torch_names.c | host/store/forwards.c | host/data/*.c | host/store/import/*.c | host/store/query/*.c)
+    host/vm/main.c | host/base/json*.c | host/base/torch_names.c | host/store/forwards.c | host/data/*.c | host/store/import/*.c | host/store/dependencies/*.c | host/store/query/*.c)
       [ "$source" != host/vm/main.c ] || source=tests/fuzz/harness.c
       object=$out/objects/${source##*/}.o
       [[ $object -nt build/$word && $object -nt $source ]] || stale+=("$source" -o "$object")

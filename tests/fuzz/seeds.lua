@@ -113,6 +113,18 @@ seed(
     kineto.kernel("_ZN5aiter4fmhaEv", 0, 0, 3),
   })
 )
+do
+  local made = require("tests.support.timelines")()
+  local typed = '"Input Dims": [[8, 15], [15, 8]], "Input type": ["c10::Half", "c10::Half"], "Input Strides": [[1, 8]]'
+  local reduces = '"Collective name": "allreduce", "In msg nelems": 25, "dtype": "Float", "Group size": 2'
+  for at = 0, 700, 100 do
+    made:launch({ at = at, ts = at + 5, dur = 30, op = "aten::mm", op_args = typed, blocks = 2 })
+    made:launch({ at = at + 2, ts = at + 35, dur = 9, op = "aten::relu" }):stream_wait(at + 4, 8, at < 400)
+    made:launch({ at = at + 9, ts = at + 45, dur = 20, name = "ncclAllReduce", stream = 8, args = reduces })
+    made:sync(at + 10, at + 67, "cudaStreamSynchronize")
+  end
+  seed("kineto", made:text(0))
+end
 seed(
   "chrome",
   [=[[{"ph": "B", "name": "outer", "pid": 1, "tid": "main", "ts": 0},

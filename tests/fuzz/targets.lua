@@ -45,10 +45,7 @@ local function file_target(mutate, use)
   return { read = read, mutate = mutate }
 end
 
-local GROUPINGS = {}
-for name in ("op shape kernel range line api gap memory rank bench latency forward counter metric"):gmatch("%S+") do
-  GROUPINGS[#GROUPINGS + 1] = name
-end
+local GROUPINGS = require("gpuhost.report.by").NAMES
 local FORMATS = { "table", "table", "json", "csv", "markdown" }
 
 -- One report or export, which depends only on the input.
@@ -57,9 +54,11 @@ local function inspect(path, input, folder, attempt)
   for i = 1, #input do
     sum = sum + input:byte(i)
   end
-  local by, format = GROUPINGS[sum % 23], FORMATS[sum % #FORMATS + 1]
+  local by, format = GROUPINGS[sum % 31], FORMATS[sum % #FORMATS + 1]
   if by then
     attempt(run_command, "report", path, "--by", by, "--format", format)
+  elseif sum % 7 < 3 then
+    attempt(run_command, "predict", path, "--gpu", "h100", "--format", format)
   elseif sum % 2 == 0 then
     attempt(run_command, "report", path, "--format", format)
   else

@@ -42,6 +42,8 @@ describe("a replay", function()
     assert.equal(97, predicted_us("trace", "all=inf"))
     assert.near(1007, predicted_us("trace", "host=2"), 1)
     assert.equal(1000, path_us("trace").device)
+    -- The launches, and 2 us for the call that waits, without its waiting.
+    assert.equal(93e3, t.by_name(folder:json("gpuhost predict trace --format json").rows).host.matched_ns)
   end)
 
   it("follows the host when launches limit, until the kernels do", function()

@@ -145,6 +145,7 @@ end
 ---@param value number
 ---@return string
 function text.number(value)
+  value = tonumber(value) --[[@as number]] -- A file may hold an integer that only an int64_t can.
   if value ~= math.floor(value) or math.abs(value) > 2 ^ 53 then
     return ("%.6g"):format(value)
   end

@@ -94,7 +94,7 @@ function traffic.reduction(out_size, operands)
     local input, axes, results = given[1], given[2].value, 1
     axes = type(axes) == "number" and { axes } or type(axes) == "table" and axes or {}
     for i = 1, #axes do
-      results = (i == 1 and input.count or results) / length_of(input, number({ value = axes }, i))
+      results = (i == 1 and input.count or results) / length_of(input, number({ value = axes } --[[@as any]], i))
     end
     results = results == results and not operands and results or 1
     return input.count, arguments.bytes(given, operands or 1) + results * (out_size or input.size)

@@ -5,9 +5,6 @@ local peaks = require("gpuhost.device.peaks")
 
 local dry = {}
 
--- What a real run cannot reserve: the driver's context, the libraries' code and workspace, and gpuhost's margin. An estimate.
-local UNUSABLE_BYTES = 768 * 2 ^ 20
-
 ---A GPU is the one that --gpu names, or else is like this machine's.
 ---@param kind string
 ---@param index integer
@@ -18,13 +15,13 @@ function dry.open(kind, index, settings, out)
   local like, limits = ffi.new("gh_device_info", { kind = kind, index = index }), peaks.named(settings.gpu) ---@type any, any
   if kind ~= "cpu" and limits then
     like.model, like.details = limits.driver_name, limits.arch and "sm_" .. limits.arch or ""
-    like.capacity_bytes, like.cache_bytes = limits.capacity_bytes - UNUSABLE_BYTES, limits.cache_bytes
+    like.capacity_bytes, like.cache_bytes = peaks.usable_bytes(limits), limits.cache_bytes
   elseif kind ~= "cpu" then
     local status = C.gh_device_open(kind, index, 0, out)
     if status ~= C.GH_OK then
       return status
     end
-    ffi.copy(like, C.gh_device_describe(out[0]), ffi.sizeof(like))
+    ffi.copy(like, C.gh_device_describe(out[0]), assert(ffi.sizeof(like)))
     C.gh_device_release(out[0])
   end
   return C.gh_device_open_dry(like, settings.threads or 0, out)

@@ -69,8 +69,14 @@ local function open(name)
     end
     local handle = ffi.gc(out[0], C.gh_device_release)
     local info, memory = C.gh_device_describe(handle), C.gh_device_memory(handle)
-    devices.opened[full_name] = { name = full_name, handle = handle, info = info, memory = memory, modes = settings }
-    devices.opened[full_name].is_dry = settings.dry_run == true
+    devices.opened[full_name] = {
+      name = full_name,
+      handle = handle,
+      info = info,
+      memory = memory,
+      modes = settings,
+      is_dry = settings.dry_run == true,
+    }
     devices.set_modes(devices.opened[full_name], settings)
   end
   return devices.opened[full_name]

@@ -88,6 +88,15 @@ function peaks.of_model(model, memory_bytes)
   return nil
 end
 
+-- What a run cannot reserve: the driver's context, the libraries' code and workspace, and our margin. An estimate.
+local UNUSABLE_BYTES = 768 * 2 ^ 20
+
+---@param gpu gpuhost.Limits
+---@return number
+function peaks.usable_bytes(gpu)
+  return gpu.capacity_bytes - UNUSABLE_BYTES
+end
+
 ---TFLOP/s by type; empty for an unknown device.
 ---@param model string
 ---@return table<string, number>

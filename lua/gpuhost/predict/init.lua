@@ -47,7 +47,7 @@ local function apply(graph, speedup, rank)
   return row
 end
 
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@param speedup gpuhost.Speedup
 local function refuse_name(ranks, speedup)
   local names = tables.join(speedups.WORDS)
@@ -86,7 +86,7 @@ local function replay(graph, rows)
 end
 
 ---@param graph gpuhost.Dependencies
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@param options gpuhost.PredictOptions
 ---@return table[]
 local function rows_of(graph, ranks, options)
@@ -113,7 +113,7 @@ local function rows_of(graph, ranks, options)
 end
 
 ---@param graph gpuhost.Dependencies
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@param options gpuhost.PredictOptions
 ---@return string[]
 local function assumptions_of(graph, ranks, options)

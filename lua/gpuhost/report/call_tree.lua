@@ -66,7 +66,7 @@ local call_tree = { GRAPH_LAUNCH = "(graph launch)", BEFORE_CAPTURE = "(before t
 ---@field site_id integer? as the file has it
 ---@field name_id integer?
 ---@field unit gpuhost.Site? its site's
----@field each table<string, number>? one launch's share of its unit's floors, flops and bytes
+---@field each table<string, number?>? one launch's share of its unit's floors, flops and bytes
 ---@field bucket string
 
 ---@class gpuhost.SiteCalls
@@ -276,7 +276,7 @@ local function add_interval_kernels(file, tree)
   for _, site in ipairs(tree.sites) do
     local unit = site.has_own_kernels and site.unit
     if unit then
-      local floor, count = unit.own_floor, unit.kernel_count
+      local floor, count = assert(unit.own_floor), unit.kernel_count
       modelled[#modelled + 1] = { site.id, (floor.floor_ns or 0) / count, (floor.compute_floor_ns or 0) / count }
     end
   end

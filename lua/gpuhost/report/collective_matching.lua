@@ -9,7 +9,7 @@ local SAME_END_NS = 1e6
 ---@alias gpuhost.Lane gpuhost.CollectiveCall[] one GPU's calls of one name and group, in order
 
 ---Gives each rank its `offset_ns`, by the clocks of the hosts.
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 function matching.use_system_clocks(ranks)
   local sql = "SELECT CAST(value AS INTEGER) AS epoch_ns FROM facts WHERE key = 'start_epoch_ns'"
   local first = (ranks[1].file:sql(sql)[1] or {}).epoch_ns
@@ -52,8 +52,8 @@ end
 
 ---A rank has another clock if it made as many calls as the first rank, they mostly do not even overlap that one's,
 ---and their ends mostly keep one distance.
----@param first gpuhost.Rank
----@param rank gpuhost.Rank
+---@param first gpuhost.RankTrace
+---@param rank gpuhost.RankTrace
 ---@param groups gpuhost.Lane[][]
 ---@return number that distance, or 0
 local function clock_error(first, rank, groups)
@@ -61,8 +61,8 @@ local function clock_error(first, rank, groups)
   for _, lanes in ipairs(groups) do
     local own = tables.find(lanes, function(lane)
       return lane[1].rank == rank
-    end)
-    for i = 1, own and lanes[1][1].rank == first and #own == #lanes[1] and #own or 0 do
+    end) or {}
+    for i = 1, lanes[1][1].rank == first and #own == #lanes[1] and #own or 0 do
       leads[#leads + 1], apart = lead(lanes[1][i], own[i]), apart + (overlap(lanes[1][i], own[i]) and 0 or 1)
     end
   end
@@ -99,7 +99,7 @@ local function pair_up(first, other)
 end
 
 ---Corrects the ranks' clocks, and gives each matched call its `transfer_ns`: the shortest of the ranks' times.
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@param calls gpuhost.CollectiveCall[] those that all of a group make
 ---@param all gpuhost.CollectiveCall[] every call, whose times follow the clocks
 ---@return gpuhost.CollectiveCall[][] the calls that were one collective, for each that was seen on several GPUs

@@ -20,14 +20,14 @@ local collectives = {}
 ---@field id integer its kernel's
 ---@field site gpuhost.Site?
 ---@field what gpuhost.Collective
----@field rank gpuhost.Rank
+---@field rank gpuhost.RankTrace
 ---@field lane string the file, process and GPU that it ran on
 ---@field start_ns number on the job's clock
 ---@field ns number
 ---@field transfer_ns number? if it was matched with other ranks' calls; the rest was waiting
 
 ---One of a job's files, or the only file.
----@class gpuhost.Rank
+---@class gpuhost.RankTrace
 ---@field file gpuhost.RunFile
 ---@field tree gpuhost.CallTree
 ---@field run table<string, any>
@@ -118,7 +118,7 @@ local function describe(row, site, world_size)
 end
 
 ---Reads the calls of all ranks, aligns the ranks' clocks, and matches the calls.
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@return gpuhost.CollectiveCall[] calls
 ---@return gpuhost.CollectiveCall[][] matched the calls that were one collective, for each that ran on several GPUs
 function collectives.read(ranks)

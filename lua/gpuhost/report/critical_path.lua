@@ -26,7 +26,7 @@ function critical_path.name_of(label)
   return use[2] or label.name or label.site and label.site.name or gaps.UNTRACED, use[1]
 end
 
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@return { start_ns: number, end_ns: number }[]
 local function windows_of(ranks)
   local windows = {}
@@ -44,7 +44,7 @@ local function windows_of(ranks)
 end
 
 ---Visits the pieces, the last first. Within a range or a step, the path goes on until the work launched there has ended.
----@param ranks gpuhost.Rank[] each gets its `offset_ns`
+---@param ranks gpuhost.RankTrace[] each gets its `offset_ns`
 ---@param visit fun(label: gpuhost.TimeLabel, start_ns: number, end_ns: number)
 function critical_path.walk(ranks, visit)
   if tables.find(ranks, function(rank)

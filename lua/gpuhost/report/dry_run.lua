@@ -1,5 +1,6 @@
 -- The report of a dry run, which has work and memory, and no times but floors.
 local groupings = require("gpuhost.report.by")
+local peaks = require("gpuhost.device.peaks")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -75,10 +76,11 @@ function dry_run.add_to(built, file, tree)
   built.dry_run = { phases = phases, live = live_by_range(built, file, tree) }
   dry_run.blank_times(built.totals)
   built.devices, built.totals.mfu = {}, nil
-  if built.run.dry_ran_out and not (built.limits or {}).is_other then
-    built.totals.fits = built.run.dry_ran_out == 0
-  elseif built.run.dry_peak_bytes then
-    built.totals.fits = built.run.dry_peak_bytes <= built.limits.capacity_bytes
+  local run, limits = built.run, built.limits or {}
+  if run.dry_peak_bytes and limits.is_other then
+    built.totals.fits = run.dry_peak_bytes <= peaks.usable_bytes(limits)
+  elseif run.dry_peak_bytes and run.dry_capacity_bytes and run.dry_ran_out then
+    built.totals.fits = run.dry_ran_out == 0
   end
 end
 
@@ -89,7 +91,7 @@ local function fit_phrases(built)
   if built.totals.fits == nil then
     return nil
   end
-  local capacity = limits.is_other and limits.capacity_bytes or run.dry_capacity_bytes
+  local capacity = limits.is_other and peaks.usable_bytes(limits) or run.dry_capacity_bytes
   local whose = limits.capacity_bytes and ("the %s"):format(limits.title)
     or run.device == "cpu" and "this machine"
     or "this GPU"

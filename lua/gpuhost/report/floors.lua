@@ -113,7 +113,7 @@ local function add_up_imported(sites)
   local sums = {}
   for i = #sites, 1, -1 do
     local site = sites[i]
-    local sum = site.cost or sums[site] or {}
+    local sum = site.cost or sums[site] or {} ---@type table
     local is_partial = not site.cost and (site.has_own_kernels or sum.is_partial)
     site.flops, site.bytes = not is_partial and sum.flops or nil, not is_partial and sum.bytes or nil
     site.has_no_work = not (is_partial or site.cost or sums[site])

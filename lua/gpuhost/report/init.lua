@@ -72,7 +72,7 @@ end
 ---@param options gpuhost.ReportOptions?
 ---@param wanted gpuhost.ReportParts
 ---@return gpuhost.Report
----@return gpuhost.Rank what it was made from, which is of use while the file is open
+---@return gpuhost.RankTrace what it was made from, which is of use while the file is open
 function report.build_parts(file, options, wanted)
   options = report.check_options(options)
   if not options.by then

@@ -75,7 +75,7 @@ end
 
 ---@param reports gpuhost.Report[] built with their `rank_row`
 ---@param options gpuhost.ReportOptions
----@param ranks gpuhost.Rank[]? with their files open, if the grouping has `job_rows`
+---@param ranks gpuhost.RankTrace[]? with their files open, if the grouping has `job_rows`
 ---@return gpuhost.Job
 function job.build(reports, options, ranks)
   reports, ranks = tables.join(reports), ranks and tables.join(ranks)

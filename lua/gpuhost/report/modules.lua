@@ -19,7 +19,6 @@ local modules = {}
 local Tree = {}
 Tree.__index = Tree
 
----@private
 ---@param parent gpuhost.Place?
 ---@param label string
 ---@param class string

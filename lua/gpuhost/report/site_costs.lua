@@ -32,7 +32,7 @@ local function model(site, known)
     return known[key] or nil
   end
   local looked_around = false
-  local cost = costs.of(site, {
+  local cost = costs.of({ name = site.name, shapes = site.shapes, details = site.details }, {
     assumed_type = assumed,
     outer = function()
       local outer = site.parent

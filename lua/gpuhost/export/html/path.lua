@@ -30,7 +30,7 @@ local function thinned(pieces, least_ns)
   return kept
 end
 
----@param ranks gpuhost.Rank[] each gets its `offset_ns`, if there is a path
+---@param ranks gpuhost.RankTrace[] each gets its `offset_ns`, if there is a path
 ---@return gpuhost.PagePath with the job's times
 function path.read(ranks)
   local kinds, index_of, kind_of, pieces, all_ns = {}, {}, {}, {}, 0

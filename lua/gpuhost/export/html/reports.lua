@@ -95,7 +95,7 @@ end
 ---@param by string
 ---@param wanted gpuhost.ReportParts
 ---@return gpuhost.Report
----@return gpuhost.Rank
+---@return gpuhost.RankTrace
 local function build(file, by, wanted)
   local takes_in = file.is_reportable
   local options = { by = by, top = MOST_ROWS, ["in"] = takes_in and file.within or nil }
@@ -137,7 +137,7 @@ end
 ---@param file gpuhost.ExportPart|gpuhost.RunFile
 ---@return table page
 ---@return gpuhost.Report main
----@return gpuhost.Rank[]
+---@return gpuhost.RankTrace[]
 local function of_run(file)
   local main, rank = build(file, "kernel", { findings = true })
   local footing, listed, points = notes.footing(main), {}, {}
@@ -169,7 +169,7 @@ end
 ---@param parts gpuhost.RunFile[] in order of rank
 ---@return table page
 ---@return gpuhost.Report main
----@return gpuhost.Rank[]
+---@return gpuhost.RankTrace[]
 local function of_job(parts)
   local of_ranks, ranks = {}, {}
   for i, file in ipairs(parts) do
@@ -199,7 +199,7 @@ end
 
 ---@param parts gpuhost.RunFile[] one run, or the ranks of a job in order
 ---@return table page
----@return gpuhost.Rank[]
+---@return gpuhost.RankTrace[]
 function reports.read(parts)
   local page, main, ranks
   if parts[2] then

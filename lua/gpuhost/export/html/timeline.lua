@@ -36,7 +36,7 @@ end
 ---An event is four numbers: its kind's index, its start less the previous event's, its length and its link. Each file
 ---has its own blocks of sites and names, and a kind ends with the file's place among them.
 ---@param parts gpuhost.RunFile[]
----@param ranks gpuhost.Rank[] with the offset of each part
+---@param ranks gpuhost.RankTrace[] with the offset of each part
 ---@param add gpuhost.PageData
 ---@return integer first_ns the job's time at which the page's is 0
 function timeline.add(parts, ranks, add)

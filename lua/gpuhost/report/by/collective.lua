@@ -22,7 +22,7 @@ local function new_rows()
 end
 
 ---@param calls gpuhost.CollectiveCall[]
----@param ranks gpuhost.Rank[] only theirs
+---@param ranks gpuhost.RankTrace[] only theirs
 ---@return table[]
 local function rows_of(calls, ranks)
   local add, rows = new_rows()

@@ -41,7 +41,7 @@ local function group(sums, labels, is_job)
 end
 
 ---@param built gpuhost.Report gets `critical_places`
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@return table[]
 local function rows_of(built, ranks)
   local sums, labels = {}, {}

@@ -17,7 +17,7 @@ groupings.NAMES = tables.words(
 ---@field headings? table<string, gpuhost.Heading> for the keys that gpuhost.report.columns lacks
 ---@field needs? string a view or table, with any WHERE clause, that has a row if a file has anything to show
 ---@field rows fun(built: gpuhost.Report, file: gpuhost.RunFile, tree: gpuhost.CallTree): table[]
----@field job_rows? fun(built: gpuhost.Job, ranks: gpuhost.Rank[]): table[], fun(rank: gpuhost.Rank): table[] one table
+---@field job_rows? fun(built: gpuhost.Job, ranks: gpuhost.RankTrace[]): table[], fun(rank: gpuhost.RankTrace): table[] one table
 ---for all the files of a job, and each file's part of it
 ---@field sort? string the default key; without one, rows keep their order
 ---@field ties? string the key that breaks ties; by default, self_host_ns

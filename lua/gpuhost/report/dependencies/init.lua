@@ -15,7 +15,7 @@ local dependencies = {}
 ---All the time of one use, site and name. bindings/dependencies.h explains the uses.
 ---@class gpuhost.TimeLabel
 ---@field use string such as "kernel" or "long_host"
----@field rank gpuhost.Rank?
+---@field rank gpuhost.RankTrace?
 ---@field process number
 ---@field site gpuhost.Site?
 ---@field name string? of a kernel, a transfer or a call
@@ -72,13 +72,11 @@ local NAME = "SELECT CAST(text AS TEXT) AS text FROM names WHERE id = ?"
 local EXTENT = "SELECT 1.0 * min(start_ns) AS start_ns, 1.0 * max(end_ns) AS end_ns FROM capture_events"
 
 ---@param handle ffi.cdata*
----@param rank gpuhost.Rank
+---@param rank gpuhost.RankTrace
 ---@param options gpuhost.GraphOptions
 local function add_rank(handle, rank, options)
-  local file, source, queries =
-    rank.file,
-    ffi.new("gh_dependency_source"), --[[@as any]]
-    {}
+  local file, queries = rank.file, {}
+  local source = ffi.new("gh_dependency_source") --[[@as any]]
   local extent = file:sql(run_file.in_part(file, EXTENT))[1]
   source.start_ns, source.end_ns, source.offset_ns =
     options.from_ns or extent.start_ns or 0, extent.end_ns or 0, rank.offset_ns
@@ -101,7 +99,7 @@ local function add_rank(handle, rank, options)
 end
 
 ---@param handle ffi.cdata*
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@param matched gpuhost.CollectiveCall[][]
 local function join(handle, ranks, matched)
   local numbers = {}
@@ -117,7 +115,7 @@ local function join(handle, ranks, matched)
   end
 end
 
----@param rank gpuhost.Rank
+---@param rank gpuhost.RankTrace
 ---@return fun(label: gpuhost.TimeLabel, site_id: number, name_id: number)
 local function describer(rank)
   local texts, kernels_of, kind_of = {}, {}, kinds.classifier(rank.run)
@@ -140,7 +138,7 @@ local function describer(rank)
   end
 end
 
----@param ranks gpuhost.Rank[]
+---@param ranks gpuhost.RankTrace[]
 ---@param options gpuhost.GraphOptions
 ---@return gpuhost.Dependencies
 function dependencies.build(ranks, options)
@@ -228,7 +226,7 @@ function Graph:walk_path(windows, follows_work, visit)
   local bounds, count = ffi.new("int64_t[?]", 2 * #windows), 0
   for _, window in ipairs(windows) do
     if count > 0 and window.start_ns < bounds[2 * count - 1] then
-      bounds[2 * count - 1] = math.max(tonumber(bounds[2 * count - 1]), window.end_ns)
+      bounds[2 * count - 1] = math.max(tonumber(bounds[2 * count - 1]) or 0, window.end_ns)
     else
       bounds[2 * count], bounds[2 * count + 1], count = window.start_ns, window.end_ns, count + 1
     end

@@ -81,6 +81,7 @@ local function unaligned_length(unit)
   local multiple = (element == "fp8" or element == "i8") and 16
     or (element == "bf16" or element == "f16") and 8
     or element == "tf32" and 4
+    or nil
   local shapes = multiple
     and not unit.name:find("attention")
     and not unit.name:find("conv")
