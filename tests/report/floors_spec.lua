@@ -1,5 +1,6 @@
 -- The costs of imported operators, their floors, and the tables by kind, module and serving phase.
 local f = require("tests.support.kineto_fixtures")
+local fixtures = require("tests.support.nsight_fixtures")
 local gh = require("gpuhost")
 local peaks = require("gpuhost.device.peaks")
 local t = require("tests.support")
@@ -166,6 +167,18 @@ describe("a run of Lua modules", function()
     local row = gh.open(folder:path("a.sqlite")):report({ by = "module" }).rows[2]
     assert.same({ "Linear", 3, 3 }, { row.class, row.instances, row.calls })
     assert.is_true(row.backward_device_ns > 0 and row.backward_device_ns < row.total_device_ns)
+  end)
+
+  it("has floors from the CPU's measured limits, none of which is above its time", function()
+    local function rows_at(gb_per_s)
+      local limits = ('{"gb_per_s": %g, "f32_tflops": 1e6}'):format(gb_per_s)
+      local path = folder:write(gb_per_s .. ".sqlite", t.read(folder:path("b.sqlite")))
+      fixtures.sqlite(path, ("INSERT OR REPLACE INTO facts (key, value) VALUES ('limits', '%s')"):format(limits))
+      return t.by_name(gh.open(path):report().rows)
+    end
+    local fast, slow = rows_at(1000).linear, rows_at(1e-6).linear
+    assert.near(fast.bytes / 1000, fast.floor_ns, 1)
+    assert.same({ slow.total_device_ns, "memory" }, { slow.floor_ns, slow.bound })
   end)
 
   it("is compared by line and by memory", function()

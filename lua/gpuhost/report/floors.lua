@@ -96,8 +96,9 @@ local function floor_of(site, of)
   end
   local memory_ns = cost.bytes and cost.bytes / limits.bandwidth(of, cost.bytes / cost.calls) or 0
   local seen = math.min(1, site.kernel_count / cost.calls) -- The last calls' kernels may have run after the capture.
-  if of.is_measured and site.total_device_ns > 0 then -- The run may be a better measurement of the peak.
-    compute_ns = math.min(compute_ns, site.total_device_ns)
+  local excess = of.is_measured and site.total_device_ns > 0 and math.max(compute_ns, memory_ns) / site.total_device_ns
+  if excess and excess > 1 then -- The run is a better measurement of the limit.
+    compute_ns, memory_ns = compute_ns / excess, memory_ns / excess
   end
   local least_ns = compute_ns / (site.saving or 1)
   return {
