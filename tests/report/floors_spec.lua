@@ -95,6 +95,17 @@ describe("a floor", function()
     assert.same({ 800e3, 1200e3, "memory" }, { row.floor_ns, row.headroom_ns, row.bound })
   end)
 
+  it("is not shown beside a time that is mostly unmodelled", function()
+    local function row_with(novel_us)
+      local made = timeline():add(f.op("mine::outer", 0, 10))
+      made:launch({ at = 1, ts = 5, dur = 2000, op = "aten::mm", op_args = MM })
+      folder:write("trace", made:launch({ at = 3, ts = 2005, dur = novel_us }):text())
+      return folder:ok("gpuhost report trace").out:match("\nmine::outer[^\n]*")
+    end
+    t.contains(row_with(100), "compute")
+    assert.is_nil(row_with(50000):find("compute"))
+  end)
+
   it("is unknown for an unknown GPU, a slice of one, or a namesake", function()
     for model, name in pairs({
       ["NVIDIA H100 PCIe"] = "h100-pcie",

@@ -104,15 +104,15 @@ local LABELS = { bytes = "bandwidth", ["cached bytes"] = "bandwidth of the cache
 ---A peak in GB/s or GFLOP/s; nil if the device has no room to measure it.
 ---@param device gpuhost.Device
 ---@param what "bytes"|"cached bytes"|gpuhost.Dtype
----@param how? "quietly"|"only if known"
+---@param only_if_known? boolean do not measure it
 ---@return number?
-function roofline.peak(device, what, how)
+function roofline.peak(device, what, only_if_known)
   local info = device.info
   local label = LABELS[what] or (what == "f32" and device.modes.tf32 and "TF32" or what) .. " products"
   local key = table.concat({ label, ffi.string(info.model), ffi.string(info.details), info.threads }, "; ")
   known = known or read_cache()
-  if known[key] == nil and how ~= "only if known" and not device.is_dry then
-    (how and log.debug or log.info)("measuring the peak %s of %s", label, device.name)
+  if known[key] == nil and not (only_if_known or device.is_dry) then
+    log.info("measuring the peak %s of %s", label, device.name)
     local contention = timing.contention()
     local ok, rate = pcall(devices.with_default, device.name, scope.run, measure, device, what)
     known[key] = ok and rate

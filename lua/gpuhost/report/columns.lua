@@ -89,6 +89,15 @@ function columns.heading(grouping, key)
   return (grouping.headings or {})[key] or SHARED[key]
 end
 
+local FLOOR_KEYS, LEAST_MODELLED_SHARE = { floor_ns = true, headroom_ns = true, bound = true }, 0.5
+
+---Beside a row's whole time, the floor of a small part of it would read as a vast headroom.
+---@param row table
+---@return boolean
+local function is_mostly_unmodelled(row)
+  return (row.modelled_ns or math.huge) < LEAST_MODELLED_SHARE * (row.total_device_ns or 0)
+end
+
 ---@param built gpuhost.Report
 ---@param key string
 ---@param expendable integer?
@@ -103,7 +112,7 @@ local function column_for(built, key, expendable)
     is_text = format == tostring,
     expendable = expendable,
     cell = function(row)
-      return row[key] ~= nil and format(row[key]) or nil
+      return row[key] ~= nil and not (FLOOR_KEYS[key] and is_mostly_unmodelled(row)) and format(row[key]) or nil
     end,
   }
 end

@@ -15,14 +15,14 @@ local WORK = "SELECT 1.0 * sum(end_ns - start_ns) AS ns, count(*) AS count FROM 
 local PRODUCT_TYPES = "SELECT DISTINCT text FROM product_sums JOIN names ON names.id = name_id"
 
 ---@param types string[] of the products
----@param how "quietly"|"only if known"
+---@param only_if_known boolean
 ---@return table<string, number>
-local function measure(types, how)
+local function measure(types, only_if_known)
   local roofline, cpu = require("gpuhost.bench.roofline"), devices.get("cpu")
-  local found = { gb_per_s = roofline.peak(cpu, "bytes", how), cache_bytes = tonumber(cpu.info.cache_bytes) }
-  found.cache_gb_per_s = found.cache_bytes > 0 and roofline.peak(cpu, "cached bytes", how) or nil
+  local found = { gb_per_s = roofline.peak(cpu, "bytes", only_if_known), cache_bytes = tonumber(cpu.info.cache_bytes) }
+  found.cache_gb_per_s = found.cache_bytes > 0 and roofline.peak(cpu, "cached bytes", only_if_known) or nil
   for _, name in ipairs(types) do
-    local gflops = roofline.peak(cpu, name, how)
+    local gflops = roofline.peak(cpu, name, only_if_known)
     found[name .. "_tflops"] = gflops and gflops / 1000
   end
   return found
@@ -44,7 +44,7 @@ function cpu_limits.store(has_ended)
     local is_worth = ((work.ns or 0) >= LEAST_KERNEL_NS or work.count == KERNELS_READ)
       and not is_rank
       and not os.getenv("GPUHOST_PROFILER")
-    local found = measure(types, has_ended and is_worth and "quietly" or "only if known")
+    local found = measure(types, not (has_ended and is_worth))
     if found.gb_per_s then
       recording.set("limits", json.encode(json.object(found)))
     end
