@@ -180,6 +180,18 @@ describe("running in other processes", function()
     assert.same({}, { listing(""):match("other"), listing(""):match("%.gpuhost") })
   end)
 
+  it("starts nsys three times if its handshake fails, and once if the script may have run", function()
+    for printed, expected in pairs({
+      ["End of file"] = { "xxx", "could not reach its own agent process in 3 tries" },
+      ["Collecting data...\nEnd of file"] = { "x", "nsys ended with exit code 1" },
+    }) do
+      folder:write("tool", ("#!/bin/sh\nprintf x >>starts; echo '%s' >&2; exit 1"):format(printed))
+      local result = folder:shell("rm -f starts; chmod +x tool; " .. RUN .. "--nsys --nsys-bin ./tool -o run.sqlite")
+      assert.same({ 1, expected[1] }, { result.code, t.read(folder:path("starts")) })
+      t.contains(result.err, expected[2])
+    end
+  end)
+
   it("exits with 1 after a benchmark case failed, and reports the others", function()
     folder:script(
       "b.lua",

@@ -1,4 +1,5 @@
 local gh = require("gpuhost")
+local nsight = require("gpuhost.import.nsight")
 local shell_word = require("gpuhost.base.text").shell_word
 local t = require("tests.support")
 
@@ -15,9 +16,12 @@ describe("the real Nsight Systems", function()
     if not nsys then
       t.skip(pending, "there is no nsys on the PATH or in GPUHOST_NSYS; scripts/setup.sh test-full fetches one")
     end
-    nsys = shell_word(nsys)
-    local result =
-      folder:ok(nsys .. " profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs --export=sqlite " .. command)
+    local profile = " profile -t nvtx --sample=none --cpuctxsw=none -f true -o theirs --export=sqlite "
+    local code, printed = nsight.profile(function()
+      local result = folder:shell(shell_word(nsys) .. profile .. command)
+      return result.code, result.out .. result.err
+    end)
+    assert.equal(0, code, printed)
     local theirs = folder:ok(
       [[sqlite3 theirs.sqlite "
       SELECT iif(eventType = 34, 'mark ', 'range ') || text || ' ' || count(*) FROM NVTX_EVENTS
@@ -30,7 +34,7 @@ describe("the real Nsight Systems", function()
       SELECT 'range ' || name || ' ' || count(*) FROM ranges GROUP BY name ORDER BY 1]]
     )
     assert.equal(table.concat(ours, "\n") .. "\n", theirs)
-    return theirs, result
+    return theirs, printed
   end
 
   local STEP =
@@ -42,9 +46,9 @@ describe("the real Nsight Systems", function()
 
   it("sees them on the fake GPU, where gpuhost leaves CUPTI to it", function()
     local variable = shell_word("LD_LIBRARY_PATH=" .. BUILD .. "/fake_cuda")
-    local counts, result = compare(("env %s %s%s -d cuda"):format(variable, shell_word(t.GPUHOST), STEP), pending)
+    local counts, printed = compare(("env %s %s%s -d cuda"):format(variable, shell_word(t.GPUHOST), STEP), pending)
     t.contains(counts, "range transformer.h.1 8\n")
-    t.contains(result.out .. result.err, "CUPTI is left to Nsight Systems")
+    t.contains(printed, "CUPTI is left to Nsight Systems")
   end)
 
   it("sees ranges and marks from every thread", function()

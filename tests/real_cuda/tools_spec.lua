@@ -94,6 +94,18 @@ describe("run --nsys and --ncu with the real tools", function()
     t.contains(found.rows[1].name, "summing")
   end)
 
+  it("nsys is started again after a failed handshake, and the script runs once, with its secrets", function()
+    folder:write(
+      "flaky",
+      ([[#!/bin/sh
+      if mkdir failed 2>/dev/null; then echo "Connection reset by peer" >&2; exit 1; fi
+      exec %s "$@"]]):format(shell_word(need("nsys", pending)))
+    )
+    folder:script("s.lua", 'os.execute("printenv MY_API_KEY >>keys") gh.range("all", print)')
+    folder:ok("chmod +x flaky; MY_API_KEY=once gpuhost run s.lua --nsys --nsys-bin ./flaky -o run.sqlite")
+    assert.same({ "once\n", { "all 1" } }, { t.read(folder:path("keys")), range_counts("run.sqlite") })
+  end)
+
   it("nsys keeps no secret, not even another process's, while the script and its children get theirs", function()
     local nsys, planted = need("nsys", pending), "Zq7" .. "PLANTED"
     folder:script(

@@ -1,6 +1,7 @@
--- Finds NVIDIA's nsys and ncu.
+-- Finds and starts NVIDIA's nsys and ncu.
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local log = require("gpuhost.base.log")
 local programs = require("gpuhost.files.programs")
 local tables = require("gpuhost.base.tables")
 
@@ -32,6 +33,11 @@ local TOOLS = {
     },
   },
 }
+
+-- Now and then the handshake between `nsys profile` and its own agent process fails. nsys has not started the program
+-- by then, and prints one of these and nothing else.
+local HANDSHAKE_ERRORS = { "Connection reset by peer\n", "Connection timed out\n", "End of file\n", "Broken pipe\n" }
+local HANDSHAKE_TRIES = 3
 
 ---@param name string
 ---@return string key under which versions sort as numbers
@@ -65,6 +71,22 @@ function nsight.find(name, explicit)
   end
   return programs.find(candidates)
     or errors.raise("cannot find %s: install %s, and put it on the PATH or in %s", name, tool.product, tool.variable)
+end
+
+---Calls `start`, and again while nsys fails before it has started the program. So the program runs at most once.
+---@param start fun(): integer, string runs the tool, and returns its exit code and all that it printed
+---@return integer exit_code
+---@return string printed
+function nsight.profile(start)
+  for try = 1, HANDSHAKE_TRIES do
+    local exit_code, printed = start()
+    if exit_code ~= 1 or not tables.contains(HANDSHAKE_ERRORS, printed) then
+      return exit_code, printed
+    elseif try < HANDSHAKE_TRIES then
+      log.info("nsys could not reach its own agent process, so it is started again")
+    end
+  end
+  return errors.raise("nsys could not reach its own agent process in %d tries", HANDSHAKE_TRIES)
 end
 
 return nsight

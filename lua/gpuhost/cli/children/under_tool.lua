@@ -152,14 +152,17 @@ local function run_tool(tool, words)
   words = handover.give(words)
   log.info("%s", table.concat(tables.map(words, text.shell_word), " "))
   errors.check(C.gh_environment_set("GPUHOST_PROFILER", tool))
-  local pieces = {}
-  local exit_code, stop_signal = child.run(words, function(piece)
-    pieces[#pieces + 1] = piece
-    io.stderr:write(piece)
+  local stop_signal
+  local exit_code, printed = nsight.profile(function()
+    local pieces, code = {}, nil
+    code, stop_signal = child.run(words, function(piece)
+      pieces[#pieces + 1] = piece
+      io.stderr:write(piece)
+    end)
+    return stop_signal and 128 + stop_signal or code, table.concat(pieces)
   end)
-  local printed = table.concat(pieces)
   io.stderr:write(printed:match("[^\n]$") and "\n" or "")
-  return stop_signal and 128 + stop_signal or exit_code, printed, stop_signal ~= nil
+  return exit_code, printed, stop_signal ~= nil
 end
 
 ---@param line gpuhost.ScriptLine
