@@ -10,13 +10,15 @@ enum {
     GH_TIME_KERNEL,
     GH_TIME_TRANSFER,
     GH_TIME_PAGEABLE_COPY,
-    GH_TIME_HOST,      /* the host's own code. Without spans, its site is that of the next call */
-    GH_TIME_LONG_HOST, /* without spans, a millisecond or more of that, or of a call */
+    GH_TIME_HOST_COLLECTIVE, /* of gloo or MPI */
+    GH_TIME_HOST,            /* the host's own code. Without spans, its site is that of the next call */
+    GH_TIME_LONG_HOST,       /* without spans, a millisecond or more of that, or of a call */
     GH_TIME_CALL,
     GH_TIME_LAUNCH,    /* a call that queues work */
     GH_TIME_WAIT,      /* from the end of work to the end of the call that waited for it */
     GH_TIME_LAST_WAIT, /* the same, if the process launches nothing after it */
     GH_TIME_FULL_QUEUE,
+    GH_TIME_WAKE,        /* from a thread to a collective on the host, and back */
     GH_TIME_LATENCY,     /* from a launch to its work */
     GH_TIME_STREAM_GAP,  /* from work to the work that waited for it */
     GH_TIME_UNEXPLAINED, /* either of those two, if it is so long that untraced work must have been in the way
@@ -46,9 +48,9 @@ typedef struct gh_path_piece {
     int32_t label;
 } gh_path_piece;
 
-/* Queries with the columns of lua/gpuhost/report/dependencies/NAME.sql. `ops` and `ranges` may be NULL. */
+/* Queries with the columns of lua/gpuhost/report/dependencies/NAME.sql. Those from `ops` on may be NULL. */
 typedef struct gh_dependency_source {
-    gh_query *names, *calls, *syncs, *work, *ops, *ranges;
+    gh_query *names, *calls, *syncs, *work, *ops, *ranges, *host_collectives, *computing_sites;
     int64_t start_ns, end_ns; /* of the file's captures */
     int64_t offset_ns;        /* added to all its times */
 } gh_dependency_source;
@@ -58,8 +60,8 @@ gh_status gh_dependencies_create(gh_dependencies **out);
 void gh_dependencies_destroy(gh_dependencies *graph);
 
 gh_status gh_dependencies_add(gh_dependencies *graph, const gh_dependency_source *source);
-/* Makes kernels one collective, which begins to move data when the last has started. `members` has a file and
- * a kernel's id for each. */
+/* Makes calls one collective, which begins to move data when the last has started. `members` has a file for
+ * each, and a kernel's id or the negative key of a collective on the host. */
 gh_status gh_dependencies_join(gh_dependencies *graph, const int64_t *members, int32_t count);
 
 typedef struct gh_dependency_summary {

@@ -152,6 +152,8 @@ class WholeProgram(Recording):
         self.record(*launcher, program, options="--steps 1:2")
         self.assertEqual(self.column("SELECT count(*) FROM ops WHERE name = 'aten::tanh' GROUP BY process"), [2, 2])
         self.assertEqual(len(self.rows("--by", "rank")), 2)
+        reduced = next(row for row in self.rows("--by", "collective") if row["name"] == "gloo:all_reduce")
+        self.assertGreater(reduced["transfer_ns"], 0)
 
     def test_torch_compile_makes_the_same_graphs(self):
         program = self.script(

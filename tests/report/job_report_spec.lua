@@ -69,6 +69,15 @@ describe("a report on the ranks of a job", function()
     assert.same({ 0, "host_collectives", 9e6 }, { evidence.rank, evidence.basis, evidence.lag_ns })
   end)
 
+  it("counts once the time of communication kernels that overlap", function()
+    for rank, from in pairs({ [0] = 2000, 8000 }) do
+      local made = trace():work("gemm", 0, from, { launch = 0 })
+      made:work(NCCL, from, 10000, { launch = 10, stream = 8 }):work(NCCL, from, 10000, { launch = 20, stream = 9 })
+      made:write(folder:path(("job/%d.json"):format(rank)), rank, 2)
+    end
+    assert.equal(6e6, folder:json("gpuhost report job --format json").findings[1].evidence.lag_ns)
+  end)
+
   it("names none if the difference is small, or comes and goes", function()
     assert.is_nil(write_job({ { 5, 5, 5, 5 }, { 5.25, 5.25, 5.25, 5.25 } }).job.straggler)
     assert.is_nil(write_job({ { 5, 7, 5, 6 }, { 8, 5, 8, 5 } }).job.straggler)

@@ -157,3 +157,102 @@ describe("a job with a late rank", function()
     t.contains(folder:shell("gpuhost export rank0 rank0 -o twice.html").err, "the ranks of one job")
   end)
 end)
+
+describe("collectives on the host", function()
+  local function range(name, from, to, tid, pid)
+    local args = '"Input Dims": [[250]], "Input type": ["float"]'
+    return f.span({
+      cat = "user_annotation",
+      name = name,
+      ts = from,
+      dur = to - from,
+      tid = tid,
+      pid = pid,
+      args = args,
+    })
+  end
+
+  ---Three steps of each rank. Rank 1 loads its data for 3,000 us, and rank 0 for 1,000.
+  local function write(period, rest_of_step, skew)
+    for rank, load in pairs({ [0] = 1000, 3000 }) do
+      local made = timeline()
+      for step = 0, 2 do
+        local at = period * step + rank * (skew or 0)
+        rest_of_step(made:add(f.range("load", at, load)), at + load, at + 3000)
+      end
+      folder:write("rank" .. rank, made:text(rank))
+    end
+  end
+
+  ---As PyTorch's DDP does it: two workers, and a wait that is not traced. Rank 1's first call ends during its product.
+  local function with_gloo(made, loaded, last_loaded)
+    made:add(f.op("c10d::allreduce_", loaded, 10)):add(range("gloo:all_reduce", loaded + 15, last_loaded + 115, 2))
+    made:add(f.op("aten::mm", loaded + 10, 150)):add(f.op("c10d::allreduce_", loaded + 160, 10))
+    made
+      :add(range("gloo:all_reduce", loaded + 175, last_loaded + 375, 3))
+      :add(f.op("aten::copy_", loaded + 180, 5, nil, 3))
+    made:add(f.op("aten::add_", last_loaded + 385, 10))
+  end
+
+  for _, skew in ipairs({ 0, 5e6 }) do
+    it(("make gloo's ranks wait for each other, with clocks %d us apart"):format(skew), function()
+      write(3395, with_gloo, skew)
+      assert.equal(3 * 3395, predicted_us("rank0 rank1 --rank 0", "load=2"))
+      assert.equal(3 * 1895, predicted_us("rank0 rank1 --rank 1", "load=2"))
+      assert.equal(3 * 1395, predicted_us("rank0 rank1 --rank 1", "load=10"))
+      assert.equal(3 * 3295, predicted_us("rank0 rank1", "communication=2"))
+      assert.equal(3 * 3245, predicted_us("rank0 rank1", "aten::mm=inf"))
+      local first = folder:json("gpuhost report rank0 rank1 --by critical --format json").rows[1]
+      assert.same({ "load", 1, 9000e3 }, { first.name, first.rank, first.critical_ns })
+      local row = folder:json("gpuhost report rank0 rank1 --by collective --format json").rows[1]
+      assert.same({ 12, 1000, 6 * 2000e3, 6 * 300e3 }, { row.calls, row.message_bytes, row.wait_ns, row.transfer_ns })
+    end)
+  end
+
+  it("are on one rank's path, and are not the host's own time", function()
+    write(3395, with_gloo)
+    local first = folder:json("gpuhost report rank0 --by critical --format json").rows[1]
+    assert.same({ "gloo:all_reduce", "communication", 3 * 2200e3 }, { first.name, first.kind, first.critical_ns })
+    assert.equal(3 * (5 + 2200 + 10), predicted_us("rank0", "host=inf"))
+  end)
+
+  it("count once towards a straggler's lag where they overlap", function()
+    write(3395, with_gloo)
+    local built = folder:json("gpuhost report rank0 rank1 --format json")
+    assert.same({ 3 * 2360e3, 3 * 300e3 }, { built.rows[1].host_collective_ns, built.rows[2].host_collective_ns })
+    assert.equal(3 * 2060e3, built.findings[1].evidence.lag_ns)
+  end)
+
+  it("are paired in order even if a worker ends its range late", function()
+    write(3395, function(made, loaded, last_loaded)
+      made:add(range("gloo:all_reduce", loaded, last_loaded + (loaded == last_loaded and 300 or 100), 2))
+      made:add(range("gloo:all_reduce", loaded + 50, last_loaded + 350, 3))
+    end)
+    local row = folder:json("gpuhost report rank0 rank1 --by collective --format json").rows[1]
+    assert.equal(3 * (1800 + 2000) * 1e3, row.wait_ns)
+  end)
+
+  it("make MPI's ranks wait for each other", function()
+    write(3110, function(made, loaded, last_loaded)
+      made:add(range("MPI_Allreduce", loaded, last_loaded + 10)):add(f.range("update", last_loaded + 10, 100))
+    end)
+    assert.equal(3 * 3110, predicted_us("rank0 rank1 --rank 0", "load=2"))
+    assert.equal(3 * 1610, predicted_us("rank0 rank1 --rank 1", "load=2"))
+    assert.equal(3 * 3105, predicted_us("rank0 rank1", "MPI_Allreduce=2"))
+  end)
+
+  it("join the processes of one file, whose steps count once", function()
+    local events = {}
+    for pid, load in ipairs({ 1000, 3000 }) do
+      for step = 0, 2 do
+        local at = 3100 * step
+        events[#events + 1] = f.range("ProfilerStep#" .. step, at, 3100, pid)
+        events[#events + 1] = f.range("load" .. pid, at, load, pid)
+        events[#events + 1] = range("MPI_Barrier", at + load, at + 3100, nil, pid)
+      end
+    end
+    folder:write("both", f.trace(events))
+    local found = folder:json("gpuhost predict both --speedup load2=2 --format json")
+    assert.same({ 3, 3 * 1600e3 }, { found.step_count, found.predicted_ns })
+  end)
+end)

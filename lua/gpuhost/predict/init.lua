@@ -2,8 +2,10 @@
 local dependencies = require("gpuhost.report.dependencies")
 local errors = require("gpuhost.base.errors")
 local job = require("gpuhost.report.job")
+local json = require("gpuhost.base.json")
 local notes = require("gpuhost.report.notes")
 local report = require("gpuhost.report")
+local run_file = require("gpuhost.runfile")
 local speedups = require("gpuhost.predict.speedups")
 local steps = require("gpuhost.session.steps")
 local tables = require("gpuhost.base.tables")
@@ -138,15 +140,18 @@ local function assumptions_of(graph, ranks, options)
   return list
 end
 
----@param tree gpuhost.CallTree
+local STEP_COUNT = [[SELECT 1.0 * count(*) AS count FROM range_events WHERE site_id IN (SELECT value FROM json_each(?))
+  GROUP BY process ORDER BY 1 DESC]]
+
+---Those of one process, since several run theirs side by side.
+---@param rank gpuhost.RankTrace
 ---@return integer
-local function count_steps(tree)
-  return tables.sum(
-    tables.filter(tree.sites, function(site)
-      return site.kind ~= "op" and steps.number_in(site.name)
-    end),
-    "calls"
-  )
+local function count_steps(rank)
+  local ids = {}
+  for id, site in pairs(rank.tree.by_id) do
+    ids[#ids + 1] = site.kind ~= "op" and steps.number_in(site.name) and id or nil
+  end
+  return ids[1] and (rank.file:sql(run_file.in_part(rank.file, STEP_COUNT), json.encode(ids))[1] or {}).count or 0
 end
 
 ---@param files gpuhost.RunFile[] one, or those of a job
@@ -187,7 +192,7 @@ function predict.build(files, options)
     removed_ns = removed_ns / #ranks,
     rows = rows,
     has_changes = options.speedups[1] ~= nil,
-    step_count = count_steps(ranks[1].tree),
+    step_count = count_steps(ranks[1]),
     assumptions = assumptions_of(graph, ranks, options),
     caveats = caveats,
   }

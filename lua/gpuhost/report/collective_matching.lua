@@ -6,7 +6,7 @@ local matching = {}
 
 local SAME_END_NS = 1e6
 
----@alias gpuhost.Lane gpuhost.CollectiveCall[] one GPU's calls of one name and group, in order
+---@alias gpuhost.Lane gpuhost.CollectiveCall[] one GPU's or one process's calls of one name and group, in order
 
 ---Gives each rank its `offset_ns`, by the clocks of the hosts.
 ---@param ranks gpuhost.RankTrace[]
@@ -73,12 +73,26 @@ local function clock_error(first, rank, groups)
   return 2 * steady > #leads and median or 0
 end
 
+---@param first gpuhost.Lane
+---@param other gpuhost.Lane
+---@return table<gpuhost.CollectiveCall, gpuhost.CollectiveCall>? nil unless each call overlaps the other lane's in turn
+local function pair_in_order(first, other)
+  local partners = {}
+  for i = 1, math.max(#first, #other) do
+    if not (first[i] and other[i] and overlap(first[i], other[i])) then
+      return nil
+    end
+    partners[first[i]] = other[i]
+  end
+  return partners
+end
+
 ---Counts may differ, as a trace can begin or end at another step on each rank. So two calls pair up if each is the one
 ---that ends nearest to the other, and they overlap or end close together.
 ---@param first gpuhost.Lane
 ---@param other gpuhost.Lane
 ---@return table<gpuhost.CollectiveCall, gpuhost.CollectiveCall> by the call of `first`
-local function pair_up(first, other)
+local function pair_by_ends(first, other)
   local function nearest(from, among)
     local found, at = {}, 1
     for _, call in ipairs(from) do
@@ -102,7 +116,7 @@ end
 ---@param ranks gpuhost.RankTrace[]
 ---@param calls gpuhost.CollectiveCall[] those that all of a group make
 ---@param all gpuhost.CollectiveCall[] every call, whose times follow the clocks
----@return gpuhost.CollectiveCall[][] the calls that were one collective, for each that was seen on several GPUs
+---@return gpuhost.CollectiveCall[][] the calls that were one collective, for each that was seen on several ranks
 function matching.match(ranks, calls, all)
   local groups, errors, sets = lanes_of(calls), {}, {}
   for i, rank in ipairs(ranks) do
@@ -115,7 +129,7 @@ function matching.match(ranks, calls, all)
   for _, lanes in ipairs(groups) do
     local partners = {}
     for i = 2, #lanes do
-      partners[i - 1] = pair_up(lanes[1], lanes[i])
+      partners[i - 1] = pair_in_order(lanes[1], lanes[i]) or pair_by_ends(lanes[1], lanes[i])
     end
     for _, call in ipairs(lanes[1]) do
       local set, shortest_ns = { call }, call.ns

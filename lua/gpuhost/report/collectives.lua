@@ -1,6 +1,7 @@
 -- The calls of collectives, and what each moved.
 local arguments = require("gpuhost.costs.arguments")
 local details = require("gpuhost.costs.details")
+local host_collectives = require("gpuhost.report.host_collectives")
 local kernel_names = require("gpuhost.report.kernel_names")
 local matching = require("gpuhost.report.collective_matching")
 local run_file = require("gpuhost.runfile")
@@ -17,11 +18,11 @@ local collectives = {}
 ---@field bytes number? of one call: the result's for an all-gather, and otherwise the input's
 
 ---@class gpuhost.CollectiveCall
----@field id integer its kernel's
+---@field id integer its kernel's; negative for a call on the host
 ---@field site gpuhost.Site?
 ---@field what gpuhost.Collective
 ---@field rank gpuhost.RankTrace
----@field lane string the file, process and GPU that it ran on
+---@field lane string the file, the process and any GPU that it ran on
 ---@field start_ns number on the job's clock
 ---@field ns number
 ---@field transfer_ns number? if it was matched with other ranks' calls; the rest was waiting
@@ -91,7 +92,7 @@ end
 ---@param site gpuhost.Site
 ---@param world_size number?
 ---@return gpuhost.Collective? nil unless it is a range of PyTorch's around a collective of NCCL or gloo
-function collectives.of_range(site, world_size)
+local function of_range(site, world_size)
   local name, known = site.name:match("^nccl:(.+)") or site.name:match("^gloo:(.+)"), details.read(site.details)
   return name and by_shapes(name, known.shapes or site.shapes and details.value(site.shapes), known, world_size)
 end
@@ -104,7 +105,7 @@ local function describe(row, site, world_size)
   local known, guess = details.read(row.details), nil
   while site and not known.collective do
     known = details.read(site.details)
-    guess = guess or collectives.of_range(site, world_size)
+    guess = guess or of_range(site, world_size)
     if not guess and site.kind == "op" and site.shapes and kernel_names.is_communication(site.name) then
       guess = by_shapes(site.name, details.value(site.shapes), known, world_size)
     end
@@ -117,18 +118,28 @@ local function describe(row, site, world_size)
   return guess or { name = name, group = "" }
 end
 
+---@param site gpuhost.Site
+---@param world_size number?
+---@return gpuhost.Collective
+local function describe_on_host(site, world_size)
+  return tables.merge(of_range(site, world_size) or { group = "" }, { name = site.name })
+end
+
 ---Reads the calls of all ranks, aligns the ranks' clocks, and matches the calls.
 ---@param ranks gpuhost.RankTrace[]
 ---@return gpuhost.CollectiveCall[] calls
----@return gpuhost.CollectiveCall[][] matched the calls that were one collective, for each that ran on several GPUs
+---@return gpuhost.CollectiveCall[][] matched the calls that were one collective, for each that ran on several ranks
 function collectives.read(ranks)
   matching.use_system_clocks(ranks)
   local calls = {}
   for number, rank in ipairs(ranks) do
     local names, known = usage.communication_names(rank.file), {}
-    for _, row in ipairs(names and run_file.query(rank.file, "report/collective_calls", names) or {}) do
+    local on_gpus = names and run_file.query(rank.file, "report/collective_calls", names) or {}
+    for _, row in ipairs(tables.join(on_gpus, host_collectives.read(rank))) do
       local site, key = rank.tree.by_id[row.site_id], ("%d %s %s"):format(row.site_id or 0, row.kernel, row.details)
-      known[key] = known[key] or describe(row, site, rank.run.world_size)
+      known[key] = known[key]
+        or row.kernel and describe(row, site, rank.run.world_size)
+        or describe_on_host(site, rank.run.world_size)
       calls[#calls + 1] = {
         id = row.id,
         site = site,

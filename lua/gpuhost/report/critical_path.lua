@@ -15,6 +15,7 @@ local USES = {
   stream_gap = { "between", "(between kernels)" },
   latency = { "between", "(launch latency)" },
   unexplained = { "between", "(the GPU waited for something untraced)" },
+  wake = { "between", "(waking a thread)" },
   full_queue = { "between", "(launch queue full)" },
 }
 

@@ -4,18 +4,18 @@ local columns = require("gpuhost.report.columns")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
----@return fun(what: gpuhost.Collective, calls: number): table add gives the row
+---@return fun(what: gpuhost.Collective): table add counts a call, and gives its row
 ---@return table[] rows
 local function new_rows()
   local rows, by_key = {}, {}
-  return function(what, calls)
+  return function(what)
     local key = ("%s %s %s"):format(what.group_size, what.bytes, what.name)
     if not by_key[key] then
       by_key[key] =
         { name = what.name, group_size = what.group_size, message_bytes = what.bytes, calls = 0, what = what }
       rows[#rows + 1] = by_key[key]
     end
-    by_key[key].calls = by_key[key].calls + calls
+    by_key[key].calls = by_key[key].calls + 1
     return by_key[key]
   end,
     rows
@@ -28,19 +28,10 @@ local function rows_of(calls, ranks)
   local add, rows = new_rows()
   for _, call in ipairs(calls) do
     if tables.contains(ranks, call.rank) and (call.rank.tree.is_whole or call.site and call.site.is_selected) then
-      local row = add(call.what, 1)
-      row.total_device_ns = (row.total_device_ns or 0) + call.ns
+      local row, key = add(call.what), call.id < 0 and "total_host_ns" or "total_device_ns"
+      row[key] = (row[key] or 0) + call.ns
       if call.transfer_ns then
         row.wait_ns = (row.wait_ns or 0) + call.ns - call.transfer_ns
-      end
-    end
-  end
-  for _, rank in ipairs(ranks) do
-    for _, site in ipairs(rank.tree.sites) do
-      local what = site.name:find("^gloo:") and collectives.of_range(site, rank.run.world_size)
-      if what then
-        local row = add(tables.merge(what, { name = site.name }), site.calls)
-        row.total_host_ns = (row.total_host_ns or 0) + site.total_host_ns
       end
     end
   end
@@ -75,7 +66,7 @@ return {
   none = "No collective was traced.",
   notes = function(built, traced)
     local said = columns.any_row(built, "wait_ns")
-        and "a call's transfer is the shortest of the ranks' kernels, and the rest is waiting"
+        and "a call's transfer is the shortest of the ranks' times, and the rest is waiting"
       or "one rank's times include its waiting for the others, so its bandwidths are lower bounds"
     return tables.join({ built.rows[1] and { "Bus", { said } } }, traced)
   end,

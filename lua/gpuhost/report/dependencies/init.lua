@@ -4,6 +4,7 @@ local C = require("gpuhost.base.capi")
 local collectives = require("gpuhost.report.collectives")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local host_collectives = require("gpuhost.report.host_collectives")
 local json = require("gpuhost.base.json")
 local kinds = require("gpuhost.report.kinds")
 local run_file = require("gpuhost.runfile")
@@ -18,8 +19,8 @@ local dependencies = {}
 ---@field rank gpuhost.RankTrace?
 ---@field process number
 ---@field site gpuhost.Site?
----@field name string? of a kernel, a transfer or a call
----@field kind string? of a kernel or a transfer
+---@field name string? of a kernel, a transfer, a collective or a call
+---@field kind string? of the first three
 ---@field kernels gpuhost.SiteKernels[]? the tree's, of that site and name
 ---@field count number
 ---@field total_ns number
@@ -29,14 +30,14 @@ local dependencies = {}
 ---@field start_ns number
 ---@field end_ns number
 ---@field summary any a gh_dependency_summary
----@field collective_count integer of those that were matched across GPUs
+---@field collective_count integer of those that were matched across ranks
 ---@field private handle ffi.cdata*
 local Graph = {}
 Graph.__index = Graph
 
 local USES = {}
 local USE_NAMES = "kernel transfer pageable_copy host long_host call launch wait last_wait full_queue latency "
-  .. "stream_gap unexplained outside"
+  .. "stream_gap unexplained outside host_collective wake"
 for use in USE_NAMES:gmatch("%S+") do
   USES[C["GH_TIME_" .. use:upper()]] = use
 end
@@ -85,7 +86,12 @@ local function add_rank(handle, rank, options)
     backward_sites = backward_sites(rank.tree),
     has_cpu_kernels = not rank.run.tool.unrecorded.cpu_kernels or rank.run.device == "cpu",
   }
-  for _, name in ipairs(tables.words("names calls syncs work" .. (options.with_spans and " ops ranges" or ""))) do
+  local names = "names calls syncs work"
+  if options.with_spans then
+    parameters.collective_sites, parameters.worker_sites = host_collectives.sites(rank.tree)
+    names = names .. " ops ranges" .. (parameters.collective_sites and " host_collectives computing_sites" or "")
+  end
+  for _, name in ipairs(tables.words(names)) do
     local sql = assert(files.embedded("lua/gpuhost/report/dependencies/" .. name .. ".sql"))
     sql = run_file.in_part(file, options.with_neighbours and sql or sql:gsub("nearby_", ""))
     queries[name] = run_file.prepare(file, sql, unpack({ sql:find(":from_ns") and parameters }))
@@ -134,6 +140,8 @@ local function describer(rank)
       label.kind, label.kernels = kind_of(label.name, label.site), kernels_of[("%d %d"):format(site_id, name_id)]
     elseif label.use == "transfer" or label.use == "pageable_copy" then
       label.name, label.kind = label.name or "", "copy"
+    elseif label.use == "host_collective" then
+      label.name, label.kind = label.site and label.site.name or "", "communication"
     end
   end
 end
