@@ -87,6 +87,14 @@ describe("a finding", function()
     assert.is_nil(findings_of(steps("Pinned")).pageable_copy)
   end)
 
+  it("does not count a slow first launch, which is start-up, towards closing gaps", function()
+    local made = timeline():launch({ at = 0, call_dur = 90000, ts = 90005, dur = 100 })
+    for at = 92000, 90000 + 29 * 2000, 2000 do
+      made:launch({ at = at, ts = at + 5, dur = 100 })
+    end
+    assert.near(29 * 1900e3, findings_of(made).long_gaps.gain_ns, 30e3)
+  end)
+
   it("is listed by its gain", function()
     findings_of(busy(mm(4095, 450), elementwise("aten::mul"), elementwise("aten::add")))
     local all = folder:json("gpuhost report trace --format json").findings

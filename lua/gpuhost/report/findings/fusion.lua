@@ -1,6 +1,7 @@
 -- The findings about chains of small kernels that could be one.
 local call_tree = require("gpuhost.report.call_tree")
 local kernel_names = require("gpuhost.report.kernel_names")
+local steps = require("gpuhost.session.steps")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 local wording = require("gpuhost.report.findings.wording")
@@ -30,7 +31,8 @@ local function members_of(labels)
   local ns_by_name, longest = {}, labels[1]
   for _, label in ipairs(labels) do
     local operator = call_tree.operator_at(label.site)
-    local name = operator and operator.name:gsub("^aten::", "") or kernel_names.short(label.name)
+    local has_name = operator and not steps.number_in(operator.name) -- Old traces of PyTorch have steps as operators.
+    local name = has_name and operator.name:gsub("^aten::", "") or kernel_names.short(label.name)
     ns_by_name[name], longest =
       (ns_by_name[name] or 0) + label.total_ns, label.total_ns > longest.total_ns and label or longest
   end
