@@ -78,15 +78,15 @@ end
 ---@return integer exit_code
 ---@return string printed
 function nsight.profile(start)
-  for try = 1, HANDSHAKE_TRIES do
-    local exit_code, printed = start()
-    if exit_code ~= 1 or not tables.contains(HANDSHAKE_ERRORS, printed) then
-      return exit_code, printed
-    elseif try < HANDSHAKE_TRIES then
-      log.info("nsys could not reach its own agent process, so it is started again")
+  local tries, exit_code, printed = 1, start()
+  while exit_code == 1 and tables.contains(HANDSHAKE_ERRORS, printed) do
+    if tries == HANDSHAKE_TRIES then
+      errors.raise("nsys could not reach its own agent process in %d tries", tries)
     end
+    log.info("nsys could not reach its own agent process, so it is started again")
+    tries, exit_code, printed = tries + 1, start()
   end
-  return errors.raise("nsys could not reach its own agent process in %d tries", HANDSHAKE_TRIES)
+  return exit_code, printed
 end
 
 return nsight

@@ -7,8 +7,8 @@ local host_collectives = {}
 
 -- Those that return only when they are done.
 local OF_MPI = tables.words(
-  "Allreduce Barrier Bcast Reduce Reduce_scatter Reduce_scatter_block Allgather Allgatherv Alltoall Alltoallv Alltoallw "
-    .. "Gather Gatherv Scatter Scatterv"
+  "Allreduce Barrier Bcast Reduce Reduce_scatter Reduce_scatter_block Allgather Allgatherv Alltoall Alltoallv "
+    .. "Alltoallw Gather Gatherv Scatter Scatterv"
 )
 
 ---@param tree gpuhost.CallTree

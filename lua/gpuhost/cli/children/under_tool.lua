@@ -152,17 +152,18 @@ local function run_tool(tool, words)
   words = handover.give(words)
   log.info("%s", table.concat(tables.map(words, text.shell_word), " "))
   errors.check(C.gh_environment_set("GPUHOST_PROFILER", tool))
-  local stop_signal
+  local is_interrupted
   local exit_code, printed = nsight.profile(function()
-    local pieces, code = {}, nil
-    code, stop_signal = child.run(words, function(piece)
+    local pieces = {}
+    local code, signal = child.run(words, function(piece)
       pieces[#pieces + 1] = piece
       io.stderr:write(piece)
     end)
-    return stop_signal and 128 + stop_signal or code, table.concat(pieces)
+    is_interrupted = signal ~= nil
+    return signal and 128 + signal or code, table.concat(pieces)
   end)
   io.stderr:write(printed:match("[^\n]$") and "\n" or "")
-  return exit_code, printed, stop_signal ~= nil
+  return exit_code, printed, is_interrupted
 end
 
 ---@param line gpuhost.ScriptLine

@@ -31,8 +31,9 @@ local function members_of(labels)
   local ns_by_name, longest = {}, labels[1]
   for _, label in ipairs(labels) do
     local operator = call_tree.operator_at(label.site)
-    local has_name = operator and not steps.number_in(operator.name) -- Old traces of PyTorch have steps as operators.
-    local name = has_name and operator.name:gsub("^aten::", "") or kernel_names.short(label.name)
+    -- Old traces of PyTorch have steps as operators.
+    local name = operator and not steps.number_in(operator.name) and operator.name:gsub("^aten::", "")
+      or kernel_names.short(label.name)
     ns_by_name[name], longest =
       (ns_by_name[name] or 0) + label.total_ns, label.total_ns > longest.total_ns and label or longest
   end
