@@ -95,6 +95,16 @@ describe("a finding", function()
     assert.near(29 * 1900e3, findings_of(made).long_gaps.gain_ns, 30e3)
   end)
 
+  it("takes numbered ranges for one cause of gaps", function()
+    local made = timeline():launch({ at = 0, ts = 5, dur = 100 })
+    for step = 1, 29 do
+      made:add(f.range(step > 2 and "IO " .. step or "save", 2000 * step - 1895, 1890))
+      made:launch({ at = 2000 * step, ts = 2000 * step + 5, dur = 100 })
+    end
+    local evidence = findings_of(made).long_gaps.evidence
+    assert.same({ "IO *", 27 }, { evidence.host, evidence.host_gap_count })
+  end)
+
   it("is listed by its gain", function()
     findings_of(busy(mm(4095, 450), elementwise("aten::mul"), elementwise("aten::add")))
     local all = folder:json("gpuhost report trace --format json").findings

@@ -54,14 +54,16 @@ local function cause_of(gap)
   return gap.name == gaps.UNTRACED and "the host ran untraced code" or "the host was in " .. short(gap.name)
 end
 
----The cause that has the most time over some gaps.
+---The cause that has the most time over some gaps. Names that differ only by a number, such as a step's, are one.
 ---@param rows table[]
 ---@return { name: string, idle_ns: integer, count: integer }?
 local function main_cause(rows)
   local by_name, main = {}, nil
   for _, row in ipairs(rows) do
-    local cause = by_name[row.name] or { name = row.name, idle_ns = 0, count = 0 }
-    by_name[row.name], cause.idle_ns, cause.count = cause, cause.idle_ns + row.idle_ns, cause.count + 1
+    local folded = row.name:gsub("%f[%w]%d+%f[%W]", "*")
+    local cause = by_name[folded] or { name = row.name, idle_ns = 0, count = 0 }
+    cause.name = cause.name == row.name and row.name or folded
+    by_name[folded], cause.idle_ns, cause.count = cause, cause.idle_ns + row.idle_ns, cause.count + 1
     main = main and main.idle_ns >= cause.idle_ns and main or cause
   end
   return main
