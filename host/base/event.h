@@ -17,12 +17,14 @@ typedef enum gh_event_kind {
     GH_EVENT_MARK,
     GH_EVENT_OP_BEGIN,
     GH_EVENT_OP_END,
-    GH_EVENT_TORCH_OP,   /* an operator of a recorded PyTorch program begins; a pop ends it */
-    GH_EVENT_KERNEL,     /* ran on the recording thread, from time_ns to kernel.end_ns */
-    GH_EVENT_API_CALL,   /* a call into a GPU's API begins; its activities come later */
-    GH_EVENT_LAUNCHED,   /* that call has queued work, for which activities are now awaited */
-    GH_EVENT_COST,       /* of the work queued since the last COST, or since the operator began */
-    GH_EVENT_GRAPH_NODE, /* the next node of the graph that the thread is about to launch */
+    GH_EVENT_TORCH_OP,      /* an operator of a recorded PyTorch program begins; a pop ends it */
+    GH_EVENT_KERNEL,        /* ran on the recording thread, from time_ns to kernel.end_ns */
+    GH_EVENT_API_CALL,      /* a call into a GPU's API begins; its activities come later */
+    GH_EVENT_LAUNCHED,      /* that call has queued work, for which activities are now awaited */
+    GH_EVENT_COST,          /* of the work queued since the last COST, or since the operator began */
+    GH_EVENT_GRAPH_NODE,    /* the next node of the graph that the thread is about to launch */
+    GH_EVENT_LINE_ACCESSES, /* of the LINE that follows */
+    GH_EVENT_LINE,          /* what the thread's last KERNEL did on one line of the file `name` */
     GH_EVENT_ALLOCATE,
     GH_EVENT_FREE,
     GH_EVENT_LIVE, /* an allocation older than the capture that is about to begin */
@@ -35,6 +37,10 @@ enum { GH_UNKNOWN = -1 };
 typedef struct gh_cost {
     int64_t flops, bytes;
 } gh_cost;
+
+typedef struct gh_access_counts {
+    int64_t sectors, ideal_sectors, wavefronts, ideal_wavefronts;
+} gh_access_counts;
 
 typedef struct gh_event {
     int64_t time_ns; /* gh_clock_ns() */
@@ -60,6 +66,10 @@ typedef struct gh_event {
             int32_t stream;
             int32_t graph_node; /* counted from 1; 0 outside graphs */
         } kernel;
+        gh_access_counts accesses; /* LINE_ACCESSES */
+        struct {
+            int64_t number, instructions, divergent_branches;
+        } line;
         struct {
             uint32_t correlation;
             int32_t activities; /* LAUNCHED: how many */

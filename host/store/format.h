@@ -5,7 +5,7 @@
 
 enum {
     GH_RUN_APPLICATION_ID = 0x47505548, /* "GPUH" */
-    GH_RUN_FORMAT = 6,                  /* user_version */
+    GH_RUN_FORMAT = 7,                  /* user_version */
     GH_BUSY_MS = 10000, /* the longest wait for a lock; closing holds one while the disk catches up */
 };
 

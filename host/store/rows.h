@@ -37,6 +37,9 @@ static inline int64_t gh_known_or_null(int64_t value)
           stack_id)                                                                                          \
     TABLE(transfer, transfer_events, FAIL, op_id, range_id, site_id, api_call_id, name_id, process, device,  \
           stream, graph_node, bytes, start_ns, end_ns, stack_id)                                             \
+    TABLE(line_count, line_counts, FAIL, kernel_id, position, file_id, line, text_id, instructions, sectors, \
+          ideal_sectors, wavefronts, ideal_wavefronts, divergent_branches)                                   \
+    TABLE(advice, kernel_advice, FAIL, kernel_id, name_id, text_id, speedup_ppm, is_local)                   \
     TABLE(overhead, overhead_events, FAIL, op_id, range_id, site_id, name_id, process, thread, start_ns,     \
           end_ns)                                                                                            \
     TABLE(allocation, allocation_events, IGNORE, id, op_id, range_id, device_name_id, address, bytes,        \
@@ -47,7 +50,7 @@ static inline int64_t gh_known_or_null(int64_t value)
 /* These columns take a gh_name, whose text the file then holds. The name 0 is stored as NULL. */
 #define GH_NAME_COLUMNS                                                                                      \
     " name_id shapes_id source_id function_id file_id module_id module_name_id grid_id block_id "            \
-    "device_name_id details_id "
+    "device_name_id details_id text_id "
 
 typedef struct gh_run_file gh_run_file;
 

@@ -36,6 +36,40 @@ static gh_status add_counter(void *context, sqlite3_stmt *row)
     return gh_span_writer_status(&in->writer);
 }
 
+static int64_t integer_at(sqlite3_stmt *row, int column)
+{
+    return sqlite3_column_type(row, column) == SQLITE_NULL ? GH_NULL : sqlite3_column_int64(row, column);
+}
+
+static gh_status add_line_counts(void *context, sqlite3_stmt *row)
+{
+    gh_importer *in = context;
+    gh_run_file_add_line_count(in->writer.file,
+                               &(gh_line_count_row){.kernel_id = integer_at(row, 0),
+                                                    .position = integer_at(row, 1),
+                                                    .file_id = name_at(in, row, 2),
+                                                    .line = integer_at(row, 3),
+                                                    .text_id = name_at(in, row, 4),
+                                                    .instructions = integer_at(row, 5),
+                                                    .sectors = integer_at(row, 6),
+                                                    .ideal_sectors = integer_at(row, 7),
+                                                    .wavefronts = integer_at(row, 8),
+                                                    .ideal_wavefronts = integer_at(row, 9),
+                                                    .divergent_branches = integer_at(row, 10)});
+    return gh_span_writer_status(&in->writer);
+}
+
+static gh_status add_advice(void *context, sqlite3_stmt *row)
+{
+    gh_importer *in = context;
+    gh_run_file_add_advice(in->writer.file, &(gh_advice_row){.kernel_id = integer_at(row, 0),
+                                                             .name_id = name_at(in, row, 1),
+                                                             .text_id = name_at(in, row, 2),
+                                                             .speedup_ppm = integer_at(row, 3),
+                                                             .is_local = integer_at(row, 4)});
+    return gh_span_writer_status(&in->writer);
+}
+
 static gh_status add_fact(void *context, sqlite3_stmt *row)
 {
     const char *key = text_at(row, 0), *value = text_at(row, 1);
@@ -99,6 +133,8 @@ static gh_status write_all(gh_importer *in, sqlite3 *db)
     in->writer.out_of_memory |= in->graphs->out_of_memory || in->backlog.out_of_memory;
     GH_TRY(gh_span_writer_status(&in->writer));
     GH_TRY(gh_stage_each_row(db, "SELECT kernel, name, value, unit FROM counters", add_counter, in));
+    GH_TRY(gh_stage_each_row(db, "SELECT * FROM line_counts", add_line_counts, in));
+    GH_TRY(gh_stage_each_row(db, "SELECT * FROM advice", add_advice, in));
     GH_TRY(gh_stage_each_row(db, "SELECT process, thread, name FROM threads", add_thread_name, in));
     GH_TRY(gh_stage_each_row(db, "SELECT count(*) FROM facts WHERE key = 'timeline'", add_captures, in));
     return gh_stage_each_row(

@@ -29,6 +29,11 @@ typedef struct gh_thread_stack {
     gh_owner outermost; /* of what is in no span: nothing, or a wait */
     gh_thread_doings doings;
     gh_launch_trail launched;
+    struct {
+        int64_t id; /* 0 if the thread has run none in this capture */
+        int64_t line_count;
+        gh_access_counts next_accesses;
+    } last_kernel;
 } gh_thread_stack;
 
 static inline gh_live_span *gh_innermost_span(const gh_thread_stack *stack)

@@ -277,8 +277,10 @@ static void begin_capture(gh_timeline *timeline, const gh_event *event)
 static void end_capture(gh_timeline *timeline, const gh_event *event)
 {
     write_open_work(timeline, event->time_ns, event);
-    for (size_t t = 0; t < timeline->threads.count; t++)
+    for (size_t t = 0; t < timeline->threads.count; t++) {
         timeline->threads.items[t].spans.count = 0;
+        timeline->threads.items[t].last_kernel.id = 0;
+    }
     timeline->intervals.count = timeline->early_ends.count = 0;
     timeline->capture.is_open = false;
     timeline->live_bytes = timeline->live_bytes == GH_NULL ? GH_NULL : 0;
@@ -300,7 +302,7 @@ static void add_allocation(gh_timeline *timeline, const thread_stack *stack, con
     }
 }
 
-static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const gh_event *event)
+static void add_kernel(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
 {
     gh_owner launched_in = owner_of_work(timeline, stack, event);
     timeline->capture.latest_ns = gh_larger(timeline->capture.latest_ns, event->kernel.end_ns);
@@ -317,6 +319,26 @@ static void add_kernel(gh_timeline *timeline, const thread_stack *stack, const g
                          .end_ns =
                              event->kernel.end_ns ? event->kernel.end_ns - timeline->origin_ns : GH_NULL};
     gh_device_work_write(&timeline->writer, &launched_in, row, true, 0);
+    stack->last_kernel.id = timeline->writer.kernel_count;
+    stack->last_kernel.line_count = 0;
+}
+
+static void add_line_counts(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
+{
+    if (!stack->last_kernel.id)
+        return;
+    const gh_access_counts *accesses = &stack->last_kernel.next_accesses;
+    gh_line_count_row row = {.kernel_id = stack->last_kernel.id,
+                             .position = stack->last_kernel.line_count++,
+                             .file_id = event->name,
+                             .line = event->line.number > 0 ? event->line.number : GH_NULL,
+                             .instructions = gh_known_or_null(event->line.instructions),
+                             .sectors = gh_known_or_null(accesses->sectors),
+                             .ideal_sectors = gh_known_or_null(accesses->ideal_sectors),
+                             .wavefronts = gh_known_or_null(accesses->wavefronts),
+                             .ideal_wavefronts = gh_known_or_null(accesses->ideal_wavefronts),
+                             .divergent_branches = gh_known_or_null(event->line.divergent_branches)};
+    gh_run_file_add_line_count(timeline->writer.file, &row);
 }
 
 static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_event *event)
@@ -361,6 +383,12 @@ static void add_captured(gh_timeline *timeline, thread_stack *stack, const gh_ev
         break;
     case GH_EVENT_KERNEL:
         add_kernel(timeline, stack, event);
+        break;
+    case GH_EVENT_LINE_ACCESSES:
+        stack->last_kernel.next_accesses = event->accesses;
+        break;
+    case GH_EVENT_LINE:
+        add_line_counts(timeline, stack, event);
         break;
     case GH_EVENT_API_CALL:
     case GH_EVENT_LAUNCHED:

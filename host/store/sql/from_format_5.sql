@@ -3,4 +3,4 @@ CREATE TEMP TABLE site_details (site_id INTEGER PRIMARY KEY, details_id, module_
 CREATE TEMP TABLE product_sums (site_id, name_id, flops);
 CREATE TEMP TABLE work_details (work_key INTEGER PRIMARY KEY, details_id);
 CREATE TEMP TABLE sync_events (api_call_id INTEGER PRIMARY KEY, stream, awaited_stream, record_call_id);
-CREATE TEMP VIEW syncs AS SELECT * FROM sync_events;
+CREATE TEMP VIEW IF NOT EXISTS syncs AS SELECT * FROM sync_events;

@@ -148,6 +148,23 @@ CREATE TABLE counter_values (
   value REAL NOT NULL, unit_id INTEGER REFERENCES names
 ) STRICT;
 
+-- What a launch did on each source line. `position` numbers a launch's rows from 0. Code without line information has
+-- no file and no line. text_id is the line's text, if another tool's report had it.
+CREATE TABLE line_counts (
+  kernel_id INTEGER NOT NULL REFERENCES kernel_events, position INTEGER NOT NULL, file_id INTEGER REFERENCES names,
+  line INTEGER, text_id INTEGER REFERENCES names, instructions INTEGER CHECK (instructions >= 0),
+  sectors INTEGER CHECK (sectors >= 0), ideal_sectors INTEGER CHECK (ideal_sectors >= 0),
+  wavefronts INTEGER CHECK (wavefronts >= 0), ideal_wavefronts INTEGER CHECK (ideal_wavefronts >= 0),
+  divergent_branches INTEGER CHECK (divergent_branches >= 0), PRIMARY KEY (kernel_id, position)
+) STRICT, WITHOUT ROWID;
+
+-- What another tool advises about a launch. name_id is its rule. speedup_ppm is its estimate of the saving, in
+-- millionths of the launch's time or, if is_local, of the work of one unit of the GPU.
+CREATE TABLE kernel_advice (
+  kernel_id INTEGER NOT NULL REFERENCES kernel_events, name_id INTEGER REFERENCES names,
+  text_id INTEGER NOT NULL REFERENCES names, speedup_ppm INTEGER, is_local INTEGER
+) STRICT;
+
 -- Two summaries that let a reader find one step without a pass over all events. Each holds what the SQL file of
 -- its name gives, or nothing: they are filled when a file with start/end ranges, such as steps, is closed.
 CREATE TABLE time_blocks (
@@ -254,3 +271,16 @@ SELECT e.kernel_id, name.text AS name, e.value, unit.text AS unit
 FROM counter_values AS e
 LEFT JOIN names AS name ON name.id = e.name_id
 LEFT JOIN names AS unit ON unit.id = e.unit_id;
+
+CREATE VIEW source_counts AS
+SELECT e.kernel_id, file.text AS file, e.line, code.text AS text, e.instructions, e.sectors, e.ideal_sectors,
+       e.wavefronts, e.ideal_wavefronts, e.divergent_branches
+FROM line_counts AS e
+LEFT JOIN names AS file ON file.id = e.file_id
+LEFT JOIN names AS code ON code.id = e.text_id;
+
+CREATE VIEW advice AS
+SELECT e.kernel_id, rule.text AS rule, said.text AS text, e.speedup_ppm / 1e6 AS speedup_share, e.is_local
+FROM kernel_advice AS e
+LEFT JOIN names AS rule ON rule.id = e.name_id
+LEFT JOIN names AS said ON said.id = e.text_id;

@@ -30,6 +30,12 @@ CREATE TABLE syncs (process, correlation, stream, awaited_stream, record_correla
 
 -- `kernel` is a row's position in `kernels`, from 1.
 CREATE TABLE counters (kernel, name, value, unit);
+-- As the run file's line_counts and kernel_advice.
+CREATE TABLE line_counts (
+  kernel, position, file, line, text, instructions, sectors, ideal_sectors, wavefronts, ideal_wavefronts,
+  divergent_branches
+);
+CREATE TABLE advice (kernel, rule, text, speedup_ppm, is_local);
 
 -- What the trace calls things. `merged` is the label of the trace that a GPU or a process came from, if several
 -- were merged; a GPU then has own_device as its number in that trace.
