@@ -137,6 +137,8 @@ describe("running in other processes", function()
     t.contains(options({ ncu_kernel = "at::a" }), " --kernel-id=::regex:.*:1 --kernel-name=regex:at::a ")
     local own = options({ ncu_args_file = folder:write("args", "--clock-control base -k exact") })
     assert.same({}, { own:match("=none"), own:match("demangled") })
+    assert.matches(" %-%-section=regex:%S*SourceCounters", own)
+    assert.is_nil(options({ ncu_args_file = folder:write("args", "--set full") }):find("--section", 1, true))
   end)
 
   it("keeps of nsys's events those inside the script's captures", function()

@@ -159,6 +159,12 @@ local metrics = {
 local launches = { { name = "a", metrics = metrics, ranges = { "step", "mul" } }, { name = "b", metrics = metrics } }
 local counters = nsight.ncu_csv(new_path("ncu_csv"), "raw", "en_US", launches)
 nsight.ncu_csv(new_path("ncu_csv"), "details", "de_DE", launches)
+local rules = { { "Rule", "OPT", "It is slow. Consider a cache.", "global", "12.5" } }
+nsight.ncu_rules(new_path("ncu_csv"), { { name = "a", ns = 10, rules = rules } })
+local source_lines = { { file = "a.cu", number = 3, text = 'puts("a");', { 16, 8, 256, 32 }, { 32, 8 } } }
+for _, view in ipairs({ "sass", "cuda,sass" }) do
+  nsight.ncu_source(new_path("ncu_csv"), view, { { name = "a", lines = source_lines } })
+end
 nsight.ncu_text(new_path("ncu_text"), "C", launches)
 nsight.ncu_text(new_path("ncu_text"), "de_DE", launches)
 

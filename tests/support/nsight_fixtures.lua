@@ -182,6 +182,83 @@ function fixtures.ncu_csv(path, page, locale, launches)
   return t.write(path, before .. header .. "\n" .. table.concat(lines, "\n") .. "\n==PROF== Report written\n")
 end
 
+-- A details page with rules. A launch has a name, `ns`, and rules, each { name, type, text, scope, speedup }.
+function fixtures.ncu_rules(path, launches)
+  local titles = "Section Name,Metric Name,Metric Unit,Metric Value,Rule Name,Rule Type,Rule Description,"
+    .. "Estimated Speedup Type,Estimated Speedup"
+  local lines =
+    { csv_line({ "ID", "Process ID", "Kernel Name" }, require("gpuhost.base.tables").words(titles, "[^,]+")) }
+  for i, launch in ipairs(launches) do
+    local about = { i - 1, 1, launch.name }
+    lines[#lines + 1] = csv_line(about, { "Speed", "Duration", "ns", launch.ns }) .. ","
+    for _, rule in ipairs(launch.rules or {}) do
+      lines[#lines + 1] = csv_line(
+        about,
+        { "Speed", "", "", "" },
+        { rule[1], rule[2], rule[3], rule[4] or "", rule[5] or "" }
+      )
+    end
+  end
+  return t.write(path, table.concat(lines, "\n") .. "\n")
+end
+
+local SOURCE_TITLES =
+  { "Instructions Executed", "Address Space", "L2 Theoretical Sectors Global", "L2 Theoretical Sectors Global Ideal" }
+
+local function source_cells(instruction)
+  return { instruction[2], "-", instruction[3] or 0, instruction[4] or 0 }
+end
+
+-- The source page, where `view` is "sass" or "cuda,sass". A launch has a name, and lines in order of file. A line has
+-- a file, a number, a text and instructions, each { address, executed, sectors, ideal }; without a file, only those.
+-- As in ncu, a quote in the text is not doubled.
+function fixtures.ncu_source(path, view, launches)
+  local rows = {}
+  local function add(...)
+    rows[#rows + 1] = csv_line(...)
+  end
+  local function add_line(line)
+    local sums = { 0, 0, 0, 0 }
+    for _, instruction in ipairs(line) do
+      for i = 2, 4 do
+        sums[i] = sums[i] + (instruction[i] or 0)
+      end
+    end
+    rows[#rows + 1] = ('"%d","%s","-","-",%s'):format(line.number, line.text, csv_line(source_cells(sums)))
+    for _, instruction in ipairs(line) do
+      add({ "", "", ("0x%x"):format(instruction[1]), "  NOP" }, source_cells(instruction))
+      add({ "", "", "...", "...", "-", "-", "-", "-" })
+    end
+  end
+  for _, launch in ipairs(launches) do
+    local file, is_listed = nil, {}
+    if view == "sass" then
+      add({ "Kernel Name", launch.name })
+      add({ "Address", "Source" }, SOURCE_TITLES)
+    elseif not launch.lines[1].file then
+      rows[#rows + 1] = ("==WARNING== No lineinfo available to show CUDA-C source related to '%s'."):format(launch.name)
+    end
+    for _, line in ipairs(launch.lines) do
+      for _, instruction in ipairs(view == "sass" and line or {}) do
+        if not is_listed[instruction[1]] then
+          is_listed[instruction[1]] = true
+          add({ ("0x%x"):format(instruction[1]), "  NOP" }, source_cells(instruction))
+        end
+      end
+      if view ~= "sass" and line.file then
+        if line.file ~= file then
+          file = line.file
+          add({ "File Path", file })
+          add({ "Function Name", launch.name })
+          add({ "Line No", "Source", "Address", "Source" }, SOURCE_TITLES)
+        end
+        add_line(line)
+      end
+    end
+  end
+  return t.write(path, table.concat(rows, "\n") .. "\n")
+end
+
 -- The same launches as ncu prints them without --csv.
 function fixtures.ncu_text(path, locale, launches)
   local lines, row = { "==PROF== Connected to process 1", "the program's own line" }, "    %-52s %15s %14s"

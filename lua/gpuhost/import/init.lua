@@ -63,6 +63,7 @@ local FORMATS = {
   require("gpuhost.import.kineto"),
   require("gpuhost.import.ncu_csv"),
   require("gpuhost.import.ncu_text"),
+  require("gpuhost.import.ncu_source"),
 }
 
 ---@param path string

@@ -6,7 +6,7 @@ local tables = require("gpuhost.base.tables")
 
 local ncu_csv = { tool = ncu_launches.TOOL }
 
-local MAX_ROW_LINES = 1000
+local split = ncu_lines.split
 
 -- In lower case. A spreadsheet may have dropped the quotes, changed the separator or moved the columns.
 local PROCESS_TITLE = '[,;\t\r\n\191] *"? *process id *"? *[,;\t\r\n]'
@@ -20,51 +20,17 @@ for _, title in ipairs({ "Section Name", "Metric Name", "Metric Unit", "Metric V
   TITLES[title:lower()] = title
 end
 
+-- The same for the columns of ncu's advice, which a row of a metric does not reach.
+local RULE_TITLES = {}
+for title in ("Rule Name,Rule Type,Rule Description,Estimated Speedup Type,Estimated Speedup"):gmatch("[^,]+") do
+  RULE_TITLES[title:lower()] = title
+end
+
 ---@param head string
 ---@param path string
 ---@return boolean
 function ncu_csv.recognises(head, path)
   return not head:find("%z") and ncu_lines.has(path, "process id", PROCESS_TITLE)
-end
-
----@param line string
----@param separator string
----@param next_line fun(): string? for a field that goes on
----@return string[]? fields nil if a quote is not closed, or is followed by more of its field
-local function split(line, separator, next_line)
-  local fields, at, line_count = {}, 1, 1
-  while at <= #line + 1 do
-    local stop
-    while line:sub(at, at) == " " do
-      at = at + 1
-    end
-    if line:sub(at, at) == '"' then
-      stop = line:find('"', at + 1, true)
-      local searched = at
-      while not stop or line:sub(stop + 1, stop + 1) == '"' do
-        searched = stop and stop + 1 or #line
-        if not stop then
-          local more = next_line()
-          line_count = line_count + 1
-          if not more or line_count > MAX_ROW_LINES or #line > ncu_lines.MAX_BYTES then
-            return nil
-          end
-          line = line .. "\n" .. more
-        end
-        stop = line:find('"', searched + 1, true)
-      end
-      local field = line:sub(at + 1, stop - 1)
-      fields[#fields + 1], stop = searched > at and field:gsub('""', '"') or field, stop + 1
-      if stop <= #line and line:sub(stop, stop) ~= separator then
-        return nil
-      end
-    else
-      stop = line:find(separator, at, true) or #line + 1
-      fields[#fields + 1] = line:sub(at, stop - 1)
-    end
-    at = stop + 1
-  end
-  return fields
 end
 
 ---@class gpuhost.NcuHeader
@@ -89,7 +55,10 @@ local function header_of(line)
   end
   for i, written in ipairs(titles) do
     local title = written:match("%S.*%S") or written
-    titles[i] = TITLES[title:lower()] or title:find("^[^%l]*_[^%l]*$") and title:lower() or title
+    titles[i] = TITLES[title:lower()]
+      or RULE_TITLES[title:lower()]
+      or title:find("^[^%l]*_[^%l]*$") and title:lower()
+      or title
     at[titles[i]] = at[titles[i]] or i
   end
   if not (at.ID and at["Process ID"]) then
@@ -121,7 +90,8 @@ end
 ---@param line integer
 ---@return gpuhost.NcuLaunch
 local function launch_of(header, fields, line)
-  local launch = { about = {}, metrics = {}, is_as_printed = header.quote ~= "" and header.separator == "," }
+  local launch =
+    { about = {}, metrics = {}, rules = {}, is_as_printed = header.quote ~= "" and header.separator == "," }
   for i, title in ipairs(header.titles) do
     if header.units and (title:find("__", 1, true) or title:find("^%l%S*$")) then
       launch.metrics[#launch.metrics + 1] = { name = title, unit = header.units[i], value = fields[i], line = line }
@@ -160,9 +130,26 @@ local function range_names(about)
   return tables.join(started, pushed)
 end
 
+---@param at table<string, integer>
+---@param fields string[]
+---@return gpuhost.NcuRule? rule nil for a row of a metric
+local function rule_of(at, fields)
+  local said = fields[at["Rule Description"]] or ""
+  if said == "" then
+    return nil
+  end
+  return {
+    name = fields[at["Rule Name"]],
+    kind = fields[at["Rule Type"]],
+    text = said,
+    speedup = fields[at["Estimated Speedup"]],
+    is_local = fields[at["Estimated Speedup Type"]] == "local",
+  }
+end
+
 ---@param job gpuhost.ImportJob
 ---@param visit fun(launch: gpuhost.NcuLaunch)
-local function each_launch(job, visit)
+function ncu_csv.each_launch(job, visit)
   local number, header, launch, read_line = 0, nil, nil, ncu_lines.open(job)
   local function next_line()
     local line
@@ -215,6 +202,7 @@ local function each_launch(job, visit)
           metric.unit, metric.value = fields[at["Metric Unit"]], fields[at["Metric Value"]]
           table.insert(launch.metrics, metric)
         end
+        launch.rules[#launch.rules + 1] = rule_of(at, fields)
       end
     end
   end
@@ -226,7 +214,7 @@ end
 
 ---@param job gpuhost.ImportJob
 function ncu_csv.read(job)
-  ncu_launches.add(job, each_launch)
+  ncu_launches.add(job, ncu_csv.each_launch)
 end
 
 return ncu_csv

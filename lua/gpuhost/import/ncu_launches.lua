@@ -2,6 +2,7 @@
 -- ncu times each launch alone and gives no start, so the launches are laid end to end.
 local C = require("gpuhost.base.capi")
 local log = require("gpuhost.base.log")
+local ncu_advice = require("gpuhost.import.ncu_advice")
 local ncu_numbers = require("gpuhost.import.ncu_numbers")
 local tables = require("gpuhost.base.tables")
 
@@ -24,6 +25,7 @@ ncu_launches.TOOL = {
 ---@class gpuhost.NcuLaunch
 ---@field about table<string, string> what is no metric, by its title in the CSV
 ---@field metrics gpuhost.NcuMetric[]
+---@field rules gpuhost.NcuRule[]
 ---@field ranges string[] the NVTX ranges around it, outermost first
 ---@field is_as_printed boolean false if something has rewritten the file, and perhaps its numbers
 
@@ -128,12 +130,16 @@ end
 
 ---@param job gpuhost.ImportJob
 ---@param each_launch gpuhost.NcuReader
+---@return table<string, integer> kernel_of each launch's position in the stage, by ncu's ID
 function ncu_launches.add(job, each_launch)
+  local kernel_of = {}
   local mark, count, clock_ns, is_timed, models, capabilities = find_decimal_mark(job, each_launch), 0, 0, false, {}, {}
   each_launch(job, function(launch)
     count = count + 1
     check_interrupt(job)
     local about, found = launch.about, add_counters(job, launch, count, mark)
+    kernel_of[about.ID or ""] = count
+    ncu_advice.add(job.stage, count, launch.rules)
     local device, start_ns = tonumber(about.Device or ""), found.duration and clock_ns
     clock_ns, is_timed = clock_ns + (found.duration or 0), is_timed or found.duration ~= nil
     models[device or false] = found.model or models[device or false]
@@ -168,6 +174,7 @@ function ncu_launches.add(job, each_launch)
   job.stage:set_devices(function(device)
     return { model = models[device or false] }
   end)
+  return kernel_of
 end
 
 return ncu_launches

@@ -1,7 +1,7 @@
 -- The lines of Nsight Compute's output, which may have any amount of the program's own around it.
 local text = require("gpuhost.base.text")
 
-local ncu_lines = { MAX_BYTES = 16 * 2 ^ 20 }
+local ncu_lines = { MAX_BYTES = 16 * 2 ^ 20, MAX_ROW_LINES = 1000 }
 
 local CHUNK_BYTES, LONGEST_SIGN = 2 ^ 20, 64
 
@@ -68,6 +68,47 @@ function ncu_lines.open(job)
     end
     return line and text.without_bom(line), number -- Files that were joined have one each.
   end
+end
+
+---The fields of a row of CSV.
+---@param line string
+---@param separator string
+---@param next_line fun(): string? for a field that goes on
+---@return string[]? fields nil if a quote is not closed, or is followed by more of its field
+function ncu_lines.split(line, separator, next_line)
+  local fields, at, line_count = {}, 1, 1
+  while at <= #line + 1 do
+    local stop
+    while line:sub(at, at) == " " do
+      at = at + 1
+    end
+    if line:sub(at, at) == '"' then
+      stop = line:find('"', at + 1, true)
+      local searched = at
+      while not stop or line:sub(stop + 1, stop + 1) == '"' do
+        searched = stop and stop + 1 or #line
+        if not stop then
+          local more = next_line()
+          line_count = line_count + 1
+          if not more or line_count > ncu_lines.MAX_ROW_LINES or #line > ncu_lines.MAX_BYTES then
+            return nil
+          end
+          line = line .. "\n" .. more
+        end
+        stop = line:find('"', searched + 1, true)
+      end
+      local field = line:sub(at + 1, stop - 1)
+      fields[#fields + 1], stop = searched > at and field:gsub('""', '"') or field, stop + 1
+      if stop <= #line and line:sub(stop, stop) ~= separator then
+        return nil
+      end
+    else
+      stop = line:find(separator, at, true) or #line + 1
+      fields[#fields + 1] = line:sub(at, stop - 1)
+    end
+    at = stop + 1
+  end
+  return fields
 end
 
 return ncu_lines

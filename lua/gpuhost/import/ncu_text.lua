@@ -62,6 +62,8 @@ end
 ---@field ends integer[]? where the columns of the open table end; none for a table that is not of metrics
 ---@field title "metrics"|"other"|nil the last line was the titles of such a table
 ---@field domain string? in a list of NVTX ranges
+---@field rule gpuhost.NcuRule? whose text the next line may go on with
+---@field rule_indent integer? of that text
 
 ---@param page gpuhost.NcuPage
 ---@param line string
@@ -99,13 +101,35 @@ local function take_row(job, page, line, number)
   end
 end
 
+---Advice begins with its kind and perhaps an estimate, and goes on in lines that are indented further.
+---@param page gpuhost.NcuPage
+---@param line string
+---@return boolean is_taken
+local function take_advice(page, line)
+  local kind, said = line:match("^ *(%u%u%u)   (%S.*)$")
+  if kind == "OPT" or kind == "WRN" or kind == "INF" or kind == "ERR" then
+    local scope, speedup, rest = said:match("^Est[%a.]* (%a*) ?Speedup: *(%S+)(.*)$")
+    page.rule =
+      { name = page.section, kind = kind, text = rest or said, speedup = speedup, is_local = scope == "Local" }
+    page.rule_indent, page.ends = #line - #said, nil
+    table.insert(page.launch.rules, page.rule)
+  elseif page.rule and line:find("%S") == page.rule_indent + 1 then
+    page.rule.text = page.rule.text .. " " .. line
+  else
+    page.rule = nil
+  end
+  return page.rule ~= nil
+end
+
 ---@param job gpuhost.ImportJob
 ---@param page gpuhost.NcuPage
 ---@param line string
 ---@param number integer
 local function take_line(job, page, line, number)
   local bare = trimmed(line)
-  if bare:find("^%-%-%-[- ]*$") then
+  if take_advice(page, line) then
+    return
+  elseif bare:find("^%-%-%-[- ]*$") then
     take_rule(page, line)
   elseif bare:find("^Metric Name ") then
     page.title = bare:find("^Metric Name +Metric Unit +Metric Value$") and "metrics" or "other"
@@ -134,7 +158,7 @@ local function each_launch(job, visit)
         visit(page.launch)
       end
       about["Process ID"] = process
-      page = { launch = { about = about, metrics = {}, ranges = {}, is_as_printed = true } }
+      page = { launch = { about = about, metrics = {}, rules = {}, ranges = {}, is_as_printed = true } }
     elseif line:find("%d, Invocations %d+%s*$") then
       job.stage:refuse("line %d sums up several launches; run ncu without --print-summary", number)
     elseif line:find("^%[%d+%] .*@") then

@@ -40,6 +40,12 @@ local function ncu_defaults(kernel_pattern, own)
     { "none", "--clock-control" }, -- Locked clocks affect the GPU's other users, and give times unlike a trace's.
     { "per-launch-config", "--filter-mode" },
   }
+  if not find_flag(own, { "--set", "--section", "--metrics" }) then -- ncu's basic set, and the counts by line.
+    table.insert(
+      defaults,
+      { "regex:^(LaunchStats|Occupancy|SpeedOfLight|WorkloadDistribution|SourceCounters)$", "--section" }
+    )
+  end
   if not find_flag(own, { "--kernel-name", "-k", "--kernel-id" }) or kernel_pattern then
     table.insert(defaults, { "demangled", "--kernel-name-base" }) -- Else a template's instances share one name.
   end
