@@ -150,7 +150,7 @@ describe("the run file and its reports", function()
     assert.same({ 1, "run.sqlite\n" }, { whole:byte(19), folder:ok("ls run.sqlite*").out })
     for expected, contents in pairs({
       ["not a gpuhost run file"] = "name,calls\n",
-      ["format 7, and this gpuhost reads up to 6"] = whole:sub(1, 63) .. "\7" .. whole:sub(65),
+      ["format 8, and this gpuhost reads up to 7"] = whole:sub(1, 63) .. "\8" .. whole:sub(65),
       ["malformed"] = whole:sub(1, 20000),
     }) do
       folder:write("other.sqlite", contents)

@@ -146,3 +146,35 @@ describe("a run file of format 6", function()
     end
   end)
 end)
+
+describe("a run file of format 7", function()
+  local folder = t.folder()
+  teardown(function()
+    folder:remove()
+  end)
+  local function copy(format)
+    return folder:write(format .. ".sqlite", t.read(("tests/fixtures/format%d/run.sqlite"):format(format)))
+  end
+
+  it("has its kernels' counts by line", function()
+    local file = gh.open(copy(7))
+    assert.same({ 7 }, t.column(file, "SELECT user_version FROM pragma_user_version"))
+    assert.equal(C.GH_OK, C.gh_run_file_verify(file.path))
+    local row = file:report({ by = "source" }).rows[1]
+    assert.same({ "script.lua:9", "x:exp()", 256, 32 }, { row.name, row.text, row.sectors, row.ideal_sectors })
+  end)
+
+  it("has the same views as older ones, even those with a secret to hide", function()
+    local newest = gh.open(copy(7))
+    for format = 1, 6 do
+      for _, change in ipairs({ "", "INSERT INTO names (text) VALUES ('TOKEN=hunter2hunter2')" }) do
+        local old = gh.open(require("tests.support.nsight_fixtures").sqlite(copy(format), change))
+        for _, view in ipairs({ "source_counts", "advice" }) do
+          assert.same({ newest:sql("SELECT * FROM " .. view .. " LIMIT 0") }, { old:sql("SELECT * FROM " .. view) })
+        end
+        assert.same({}, old:report({ by = "source" }).rows)
+        old:close()
+      end
+    end
+  end)
+end)

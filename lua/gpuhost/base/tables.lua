@@ -127,6 +127,20 @@ function tables.contains(list, wanted)
   return false
 end
 
+---Sorts in place, upwards by the first of the items' ranks in which they differ.
+---@generic T
+---@param list T[]
+---@param ranks_of table<T, number[]> lists of one length
+function tables.sort_by_ranks(list, ranks_of)
+  table.sort(list, function(a, b)
+    local x, y, at = ranks_of[a], ranks_of[b], 1
+    while x[at + 1] and x[at] == y[at] do
+      at = at + 1
+    end
+    return x[at] < y[at]
+  end)
+end
+
 ---The keys that are numbers, in order, then those that are strings.
 ---@param map table
 ---@return any[]

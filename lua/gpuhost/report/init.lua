@@ -93,9 +93,7 @@ function report.build_parts(file, options, wanted)
       or nil
   end
   built.rank_row = wanted.rank_row and rank_rows.measure(built, part, tree) or nil
-  built.findings = built.findings
-    or wanted.findings and not grouping.is_untraced and findings.of(built, part, tree)
-    or {}
+  built.findings = built.findings or wanted.findings and findings.of(built, part, tree) or {}
   order.apply(built, rows)
   if grouping.finish then
     grouping.finish(built, tree)

@@ -2,6 +2,7 @@
 local dry_run = require("gpuhost.report.dry_run")
 local findings = require("gpuhost.report.findings")
 local headroom = require("gpuhost.report.headroom")
+local source_counts = require("gpuhost.report.source_counts")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -187,6 +188,18 @@ local function graph_advice(built)
     or nil
 end
 
+---Where the counts by line come from, and how to see them.
+---@param built gpuhost.Report
+---@return string[]
+local function counts_phrases(built)
+  local phrases = { source_counts.origin(built.run) }
+  if not source_counts.files(built.counted)[1] then
+    add(phrases, "with no lines, as the kernels were compiled without -lineinfo")
+  end
+  add(phrases, built.options.by ~= "source" and "--by source lists them")
+  return phrases
+end
+
 ---The categories of events that the reader left out, the largest first.
 ---@param skipped table<string, any>
 ---@return string[]
@@ -223,6 +236,7 @@ function notes.footing(built)
   end
   lines = tables.join(lines, headroom.notes(built), dry_run.notes(built))
   lines = built.grouping.notes and built.grouping.notes(built, lines) or lines
+  add(lines, built.counted and built.counted[1] and { "Counts", counts_phrases(built) })
   for _, name in ipairs(tables.sorted_keys(built.overheads)) do
     local ns = built.overheads[name]
     add(overheads, ns > NOTABLE_OVERHEAD_SHARE * (built.totals.wall_ns or 0) and text.duration(ns) .. " " .. name)

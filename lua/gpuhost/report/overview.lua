@@ -53,6 +53,8 @@ local UNKNOWN_WITHOUT_GPU_TIMES = "busy_ns kernel_ns unattributed_ns transfer_co
 ---@field headroom gpuhost.Headroom?
 ---@field dry_run gpuhost.DryRun?
 ---@field critical_places table<string, number>? by critical: the path's time, by where it is spent
+---@field counted gpuhost.KernelCounts[]? the kernels with counts by line, if the rows or the findings needed them
+---@field has_counters boolean? by source: the file has hardware counters
 ---@field window_ns integer? the time within which idleness was looked for
 ---@field rank_row table? the run as one rank of a job, if that was asked for
 ---@field no_straggler_reason string? by rank

@@ -5,7 +5,7 @@ local groupings = {}
 
 groupings.NAMES = tables.words(
   "op shape kind kernel range module line phase critical wait collective api gap memory rank bench latency forward "
-    .. "counter metric"
+    .. "counter source metric"
 )
 
 ---@class gpuhost.Grouping
@@ -42,7 +42,8 @@ groupings.NAMES = tables.words(
 ---@field view? string without --by, diff may choose this grouping if the runs have rows in this view
 ---@field case? string the key that tells rows of one name apart
 ---@field is_of_lines? boolean rows are matched by their text
----@field is_of_sizes? boolean rows are bytes of memory, which have no noise
+---@field is_of_sizes? boolean rows have no noise, as with bytes of memory
+---@field is_of_counts? boolean those sizes are kernels' counts, which gpuhost.diff.counts compares
 ---@field has_own_calls? boolean a row's calls grow with the work, so it can be compared per call
 
 ---@param name string one of groupings.NAMES

@@ -1,21 +1,7 @@
 -- --by line: a row for each source line that called operators.
 local measures = require("gpuhost.report.measures")
+local source_text = require("gpuhost.report.source_text")
 local tables = require("gpuhost.base.tables")
-
----The text of each line of the stored sources, by "file:line".
----@param file gpuhost.RunFile
----@return table<string, string>
-local function source_lines(file)
-  local lines = {}
-  for _, source in ipairs((file:sql("SELECT path, CAST(text AS TEXT) AS text FROM sources"))) do
-    local number = 0
-    for line in (source.text:gsub("\r\n?", "\n") .. "\n"):gmatch("(.-)\n") do
-      number = number + 1
-      lines[source.path .. ":" .. number] = line:match("^%s*(.*)"):match("^(.*%S)") or ""
-    end
-  end
-  return lines
-end
 
 ---@type gpuhost.Grouping
 return {
@@ -31,7 +17,7 @@ return {
   none = measures.no_operators,
   diff = { is_of_lines = true },
   rows = function(built, file, tree)
-    local lines = source_lines(file)
+    local lines = source_text.read(file)
     local rows = measures.of_operators(built, tree, function(site)
       local line = site.source or "(no line)"
       return line, line

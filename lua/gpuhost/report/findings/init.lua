@@ -1,5 +1,7 @@
--- What to change, ranked by the time that a replay of the trace says each change would win.
--- docs/reference/analyses.md gives the rules.
+-- What to change, ranked by the time that a replay of the trace says each change would win; and then what counts by
+-- line and another tool's advice say, which need no times. docs/reference/analyses.md gives the rules.
+local advice = require("gpuhost.report.findings.advice")
+local counted = require("gpuhost.report.findings.counted")
 local dependencies = require("gpuhost.report.dependencies")
 local device_time = require("gpuhost.report.findings.device_time")
 local fusion = require("gpuhost.report.findings.fusion")
@@ -115,8 +117,8 @@ end
 ---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree
 ---@return gpuhost.Finding[]
-function findings.of(built, file, tree)
-  if not is_trustworthy(built) then
+local function of_times(built, file, tree)
+  if built.grouping.is_untraced or not is_trustworthy(built) then
     return {}
   end
   local context = { built = built, tree = tree, modules = modules.read(tree) }
@@ -150,6 +152,14 @@ function findings.of(built, file, tree)
       found.gain_ns and found.change, found.gain_ns, found.gain_share
     return finding
   end)
+end
+
+---@param built gpuhost.Report
+---@param file gpuhost.RunFile
+---@param tree gpuhost.CallTree
+---@return gpuhost.Finding[]
+function findings.of(built, file, tree)
+  return tables.join(of_times(built, file, tree), counted.find(built, file, tree), advice.find(built, file, tree))
 end
 
 ---A finding with its predicted gain, as one sentence.
