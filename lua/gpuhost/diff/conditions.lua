@@ -147,21 +147,20 @@ local function hardware(file)
   return model and ("%s (%s)"):format(kind, model) or kind
 end
 
----What makes the sides unfit for a gate, whatever their rows.
 ---@param a gpuhost.Side
 ---@param b gpuhost.Side
----@param is_traced boolean whether the figures come from traces
+---@param device_of fun(file: gpuhost.SideFile): string
+---@param tool_title string
+---@param tool_of fun(file: gpuhost.SideFile): string
 ---@return string[]
-function conditions.problems(a, b, is_traced)
+local function problems_with(a, b, device_of, tool_title, tool_of)
   local problems = {}
   local function require_equal(what, read)
     local found = difference(a, b, what, read)
     problems[#problems + 1] = found and ("the %s is %s in A and %s in B"):format(what, found.a, found.b)
   end
-  require_equal("device", hardware)
-  require_equal("timer", function(file)
-    return (file.facts.source or "gpuhost") .. (is_traced and file.facts.untimed_reason and " without GPU times" or "")
-  end)
+  require_equal("device", device_of)
+  require_equal(tool_title, tool_of)
   for _, file in ipairs(tables.join(a.files, b.files)) do
     local facts = file.facts
     if facts.status ~= "finished" then
@@ -172,6 +171,46 @@ function conditions.problems(a, b, is_traced)
     end
   end
   return problems
+end
+
+---What makes the sides unfit for a gate, whatever their rows.
+---@param a gpuhost.Side
+---@param b gpuhost.Side
+---@param is_traced boolean whether the figures come from traces
+---@return string[]
+function conditions.problems(a, b, is_traced)
+  return problems_with(a, b, hardware, "timer", function(file)
+    return (file.facts.source or "gpuhost") .. (is_traced and file.facts.untimed_reason and " without GPU times" or "")
+  end)
+end
+
+---The same for counts by line. Those of emulated kernels do not depend on the CPU.
+---@param a gpuhost.Side
+---@param b gpuhost.Side
+---@return string[]
+function conditions.problems_of_counts(a, b)
+  local function device_of(file)
+    return file.facts.source and hardware(file) or "cpu"
+  end
+  return problems_with(a, b, device_of, "source of the counts", function(file)
+    return file.facts.source or "the PTX on the CPU"
+  end)
+end
+
+---A warning, if any run has times of emulated kernels.
+---@param a gpuhost.Side
+---@param b gpuhost.Side
+---@return string?
+function conditions.emulation(a, b)
+  local is_emulated = {}
+  for _, file in ipairs(tables.join(a.files, b.files)) do
+    for _, name in ipairs(file.facts.emulated) do
+      is_emulated[tostring(name)] = true
+    end
+  end
+  local warning =
+    "times of %s are emulated and say nothing about a GPU; --by source compares the counts of traced launches"
+  return next(is_emulated) and warning:format(table.concat(tables.sorted_keys(is_emulated), ", ")) or nil
 end
 
 ---What makes the figures weaker without forbidding the comparison.

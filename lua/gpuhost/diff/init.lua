@@ -1,6 +1,7 @@
 -- Compares two sides row by row, and decides a gate.
 local basis = require("gpuhost.diff.basis")
 local conditions = require("gpuhost.diff.conditions")
+local counts = require("gpuhost.diff.counts")
 local groupings = require("gpuhost.report.by")
 local jobs = require("gpuhost.diff.jobs")
 local lines = require("gpuhost.diff.lines")
@@ -12,7 +13,7 @@ local side = require("gpuhost.diff.side")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
-local diff = { GROUPINGS = { "bench", "op", "shape", "kind", "kernel", "range", "module", "line", "memory", "metric" } }
+local diff = { GROUPINGS = tables.words("bench op shape kind kernel range module line source memory metric") }
 
 -- A trace's row is large if it has this share of the longest one's time.
 local LARGE_SHARE = 0.25
@@ -145,7 +146,7 @@ local function check_coverage(built, matches)
     end
   end
   for _, row in ipairs(tables.join(built.rows, { built.grouping.diff.is_of_sizes and built.total })) do
-    has_shared_row = has_shared_row or row.ratio ~= nil or row.doubt ~= nil
+    has_shared_row = has_shared_row or row.ratio ~= nil or row.doubt ~= nil or row.gate ~= nil
   end
   if not has_shared_row then
     table.insert(built.problems, "no row was measured on both sides")
@@ -210,8 +211,16 @@ end
 ---@param built gpuhost.Diff
 local function note_conditions(built)
   local a, b = built.a, built.b
-  built.differences, built.warnings = conditions.differences(a, b), conditions.warnings(a, b)
+  built.differences = conditions.differences(a, b)
+  if built.grouping.diff.is_of_counts then
+    built.warnings, built.problems = {}, tables.join(conditions.problems_of_counts(a, b), jobs.problems(a, b))
+    return
+  end
+  built.warnings = conditions.warnings(a, b)
   built.problems = tables.join(conditions.problems(a, b, not built.grouping.is_untraced), jobs.problems(a, b))
+  if not built.grouping.diff.is_of_sizes then
+    built.warnings[#built.warnings + 1] = conditions.emulation(a, b)
+  end
   local kernels, sides = conditions.nondeterministic(a, b)
   built.is_nondeterministic = kernels ~= nil
   if kernels then
@@ -264,7 +273,11 @@ function diff.build(a_path, b_path, options)
       end
     end
   end
-  sort_by_change((is_traced or is_of_sizes) and built.rows or {})
+  if built.grouping.diff.is_of_counts then
+    counts.finish(built)
+  elseif is_traced or is_of_sizes then
+    sort_by_change(built.rows)
+  end
   check_coverage(built, matches)
   built.outcome = options.limit and outcome_of(built)
   return built

@@ -13,6 +13,8 @@ local readings = {}
 ---@field case string? parameters or shapes, as text
 ---@field params table?
 ---@field variant string?
+---@field line string? by source: "file:line"; a kernel's totals have none
+---@field text string? of that line
 ---@field calls number?
 ---@field timer string?
 ---@field cache string?

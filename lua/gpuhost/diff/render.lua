@@ -1,10 +1,12 @@
 -- A comparison as text, in each output format.
 local basis = require("gpuhost.diff.basis")
 local columns = require("gpuhost.report.columns")
+local conditions = require("gpuhost.diff.conditions")
 local diff_rows = require("gpuhost.diff.rows")
 local grid = require("gpuhost.base.grid")
 local json = require("gpuhost.base.json")
 local kernel_names = require("gpuhost.report.kernel_names")
+local source_counts = require("gpuhost.report.source_counts")
 local tables = require("gpuhost.base.tables")
 local text = require("gpuhost.base.text")
 
@@ -12,7 +14,7 @@ local render = {}
 
 local KEYS = tables.words(
   "name variant params a b unit ratio ratio_low ratio_high verdict gate better timer cache "
-    .. "a_runs b_runs a_calls b_calls case per"
+    .. "a_runs b_runs a_calls b_calls case per line text"
 )
 local MEMBERS = tables.words("a b by per limit outcome differences problems warnings counts total elapsed rows")
 local VERDICTS = { "slower", "faster", "same", "inconclusive", "new", "gone", "failed" }
@@ -43,12 +45,29 @@ local function times(ratio)
   return ratio < 0.1 and ("%.2g"):format(ratio) or text.rounded(ratio)
 end
 
+---Gives the rows of counts, of which a kernel has many, their short names.
+---@param rows table[]
+local function shorten_repeated(rows)
+  local kernels, by_name = {}, {}
+  for _, row in ipairs(rows) do
+    if not by_name[row.name] then
+      by_name[row.name] = { name = row.name }
+      kernels[#kernels + 1] = by_name[row.name]
+    end
+  end
+  kernel_names.shorten_all(kernels)
+  for _, row in ipairs(rows) do
+    row.short_name = by_name[row.name].short_name
+  end
+end
+
 ---@param built gpuhost.Diff
 ---@param rows table[]
 ---@return gpuhost.Column[] columns those that some row fills
 local function columns_for(built, rows)
   local grouping, varies = built.grouping, {}
-  local case = columns.heading(grouping, grouping.diff.case) or { "Case" }
+  local is_of_counts = grouping.diff.is_of_counts
+  local case = columns.heading(grouping, grouping.diff.case) or { is_of_counts and "Count" or "Case" }
   for _, row in ipairs(rows) do
     for _, key in ipairs({ "timer", "cache" }) do
       varies[key] = varies[key] or row ~= built.elapsed and row[key] ~= rows[1][key]
@@ -56,13 +75,24 @@ local function columns_for(built, rows)
   end
   if built.options.by == "kernel" then
     kernel_names.shorten_all(built.rows)
+  elseif is_of_counts then
+    shorten_repeated(rows)
   end
   local function name_of(row)
     return row.short_name or row.name
   end
+  local has_one_file = #conditions.distinct(tables.pluck(rows, "line"), function(line)
+    return (line:gsub("%d+$", ""))
+  end) == 1
   local per = built.basis.per and "/" .. built.basis.per or ""
   local all = {
-    { title = grouping.title, is_text = true, cell = name_of },
+    { title = is_of_counts and "Kernel" or grouping.title, is_text = true, cell = name_of },
+    {
+      title = "Line",
+      cell = function(row)
+        return row.line and (has_one_file and row.line:match("%d+$") or row.line)
+      end,
+    },
     { title = case[1], is_text = true, cell = field("case") },
     { title = "Variant", is_text = true, cell = field("variant") },
     { title = "A" .. per, cell = figure("a") },
@@ -76,7 +106,8 @@ local function columns_for(built, rows)
     {
       title = "Interval",
       cell = function(row)
-        return row.ratio and row.unit ~= "bytes" and times(row.ratio_low) .. "-" .. times(row.ratio_high) or nil
+        return row.ratio and not grouping.diff.is_of_sizes and times(row.ratio_low) .. "-" .. times(row.ratio_high)
+          or nil
       end,
     },
     {
@@ -89,7 +120,10 @@ local function columns_for(built, rows)
       end,
     },
     {
-      title = grouping.diff.is_of_sizes and "Allocations" or built.basis.per == "step" and "Calls/step" or "Calls",
+      title = is_of_counts and "Launches"
+        or grouping.diff.is_of_sizes and "Allocations"
+        or built.basis.per == "step" and "Calls/step"
+        or "Calls",
       expendable = 1,
       cell = function(row)
         local a, b = text.number(row.a_calls or 0), text.number(row.b_calls or 0)
@@ -103,6 +137,7 @@ local function columns_for(built, rows)
     { title = "Better", is_text = true, expendable = 1, cell = field(grouping.shows_metrics and "better" or "") },
     { title = "Timer", is_text = true, expendable = 2, cell = field(varies.timer and "timer" or "") },
     { title = "Cache", is_text = true, expendable = 2, cell = field(varies.cache and "cache" or "") },
+    { title = "Text", is_text = true, expendable = 0, cell = field("text") },
   }
   return grid.filled(all, rows)
 end
@@ -225,6 +260,11 @@ local function heading(built)
   lines[#lines + 1] = #differences > 0 and { "Differs", differences } or nil
   lines[#lines + 1] = built.options["in"] and { "Within", { built.options["in"] } }
   lines[#lines + 1] = built.basis.per and { "Times", { render.basis(built) } }
+  if built.grouping.diff.is_of_counts then
+    local origins =
+      conditions.distinct(tables.pluck(tables.join(built.a.files, built.b.files), "facts"), source_counts.origin)
+    lines[#lines + 1] = { "Counts", tables.join({ "per launch" }, origins) }
+  end
   return lines
 end
 

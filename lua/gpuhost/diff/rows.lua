@@ -22,6 +22,7 @@ function rows.title(row)
   local parts = { row.name }
   parts[#parts + 1] = row.case ~= "" and row.case or nil
   parts[#parts + 1] = row.variant
+  parts[#parts + 1] = row.line
   return table.concat(parts, " ")
 end
 
@@ -193,7 +194,10 @@ local function of_sizes(built, match, row)
     or "same"
   row.ratio = row.a and row.b and row.a > 0 and row.b / row.a or nil
   row.ratio_low, row.ratio_high = row.ratio, row.ratio
-  if limit and row.ratio and (match.first.is_total or built.options.match) then
+  if built.grouping.diff.is_of_counts then -- gpuhost.diff.counts decides their gate.
+    local newest = match.B[1] or match.first
+    row.unit, row.per, row.line, row.text = "count", "launch", newest.line, newest.text
+  elseif limit and row.ratio and (match.first.is_total or built.options.match) then
     row.gate = row.ratio > 1 + limit and "regression" or "pass"
   end
   return row
@@ -233,7 +237,9 @@ function rows.make(built, match, role)
   row.a = a[1] and statistics.best(a, row.better == "higher").value
   row.b = b[1] and statistics.best(b, row.better == "higher").value
   row.verdict = row.verdict or #match.A == 0 and "new" or #match.B == 0 and "gone" or nil
-  if not row.verdict and a[1] and b[1] then
+  if not row.verdict and (row.name:find(" %(emulated%)$") or (row.timer or ""):find("emulated", 1, true)) then
+    row.gate, row.doubt = built.options.limit and "inconclusive", "is emulated, so its time says nothing about a GPU"
+  elseif not row.verdict and a[1] and b[1] then
     judge(built, row, a, b, role)
     row.verdict = built.lacks_events and "inconclusive" or row.verdict
   else

@@ -1,5 +1,6 @@
 -- One side of a comparison: a file, or a folder of runs. Only one file is open at a time.
 local C = require("gpuhost.base.capi")
+local counts = require("gpuhost.diff.counts")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local groupings = require("gpuhost.report.by")
@@ -18,14 +19,15 @@ local KINDS = { { "sqlite", "sqlite3", "db" }, { "nsys-rep", "ncu-rep", "ncu-rep
 local MOST_FOLDER_LEVELS = 3
 -- Without --by, the first of these that fits is taken.
 local DEFAULTS = { "bench", "op", "kernel", "range", "metric" }
-local READERS = { bench = readings.of_benchmarks, metric = readings.of_metrics, memory = readings.of_memory }
+local READERS =
+  { bench = readings.of_benchmarks, metric = readings.of_metrics, memory = readings.of_memory, source = counts.read }
 
 ---@class gpuhost.SideFile
 ---@field facts table<string, any>
 ---@field sources table<string, string> text by path; the script's is under ""
 ---@field has table<string, boolean> the groupings that it has rows for
 ---@field by string what it was read by
----@field readings gpuhost.Reading[] by bench or metric
+---@field readings gpuhost.Reading[] by bench, metric, memory or source
 ---@field traces gpuhost.Trace[] by anything else
 
 ---@class gpuhost.SideRun
@@ -72,7 +74,14 @@ function side.run_paths(path, levels)
   return paths
 end
 
----Benchmarks if any file has them, and otherwise the first thing that all have.
+---@param file gpuhost.SideFile
+---@return boolean
+local function has_emulated_counts(file)
+  return file.has.source and not file.facts.source
+end
+
+---Counts if all files have them from emulated kernels, whose times mean nothing. Then benchmarks if any file has them,
+---and otherwise the first thing that all have.
 ---@param list gpuhost.SideFile[]
 ---@param options gpuhost.DiffOptions
 ---@return string by
@@ -84,6 +93,9 @@ local function grouping_for(list, options)
     if file.facts.dry_run then
       return "memory"
     end
+  end
+  if #tables.filter(list, has_emulated_counts) == #list then
+    return "source"
   end
   local fallback
   for _, by in ipairs(DEFAULTS) do
@@ -113,7 +125,7 @@ local function read_file(path, options, label)
   for _, source in ipairs((file:sql("SELECT CAST(path AS TEXT) AS path, role, text FROM sources"))) do
     read.sources[source.role == "script" and "" or files.name_of(source.path or "?")] = source.text
   end
-  for _, by in ipairs(DEFAULTS) do
+  for _, by in ipairs({ "source", unpack(DEFAULTS) }) do
     read.has[by] = run_file.has(file, groupings.get(by).diff.view)
   end
   read.by = grouping_for({ read }, options)
