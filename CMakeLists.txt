@@ -36,11 +36,10 @@ add_custom_command(OUTPUT "${declarations}"
   DEPENDS ${binding_headers} cmake/Declarations.cmake VERBATIM)
 
 file(GLOB_RECURSE embedded_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
-  lua/*.lua lua/*.html lua/*.css lua/*.js lua/*.sql scripts/*.lua host/store/sql/*.sql host/inject/python/*.py
-  host/device/simt/*.hpp host/device/simt/*.cuh host/device/simt/checks.cpp host/device/simt/kernel.cpp)
+  lua/*.lua lua/*.html lua/*.css lua/*.js lua/*.sql lua/*.cuh scripts/*.lua host/store/sql/*.sql host/inject/python/*.py)
 set(manifest "declarations.h|${declarations}\nlua/argparse.lua|${ARGPARSE_FILE}\n")
 foreach(source IN LISTS embedded_sources)
-  string(REGEX REPLACE "^host/(store|device|inject)/" "" path "${source}")
+  string(REGEX REPLACE "^host/(store|inject)/" "" path "${source}")
   string(APPEND manifest "${path}|${PROJECT_SOURCE_DIR}/${source}\n")
 endforeach()
 include(cmake/Injection.cmake)
@@ -53,7 +52,7 @@ add_custom_command(OUTPUT embedded_files.c
 
 # Object libraries, because the linker would drop from an archive whatever only the FFI calls.
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS host/*.c)
-list(FILTER host_sources EXCLUDE REGEX "/host/(vm/main\\.c$|inject/)")
+list(FILTER host_sources EXCLUDE REGEX "/host/(vm/main\\.c$|inject/|device/ptx/)")
 if(GPUHOST_HAS_CUDA)
   include(cmake/CudaKernels.cmake)
 else()
@@ -86,14 +85,17 @@ foreach(isa baseline avx2 avx512)
   target_sources(host INTERFACE $<TARGET_OBJECTS:kernels_${isa}>)
 endforeach()
 
-# The emulator, which the fake GPU shares. Sanitizers and shadow stacks cannot follow its fibres.
-set(simt_folder "${PROJECT_SOURCE_DIR}/host/device/simt")
-add_library(simt OBJECT "${simt_folder}/fibre.cpp" "${simt_folder}/kernel.cpp" "${simt_folder}/module.cpp"
-  "${simt_folder}/scheduler.cpp")
-set_target_properties(simt PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_options(simt PRIVATE -O2 -fvisibility=hidden -fno-sanitize=all -fcf-protection=none)
-add_library(emulator OBJECT "${simt_folder}/emulator.cpp" "${simt_folder}/translate.cpp")
-target_sources(host INTERFACE $<TARGET_OBJECTS:simt> $<TARGET_OBJECTS:emulator>)
+# The PTX executor, which the fake GPU shares. Its results must not depend on which operations the compiler fuses.
+file(GLOB ptx_sources CONFIGURE_DEPENDS host/device/ptx/*.c)
+function(add_ptx_objects target)
+  add_library(${target} OBJECT ${ARGN} ${ptx_sources})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  target_compile_options(${target} PRIVATE
+    -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-missing-field-initializers)
+  target_link_libraries(${target} PUBLIC xxHash Threads::Threads m)
+endfunction()
+add_ptx_objects(ptx)
+target_sources(host INTERFACE $<TARGET_OBJECTS:ptx>)
 
 add_executable(gpuhost host/vm/main.c)
 target_link_libraries(gpuhost PRIVATE host)

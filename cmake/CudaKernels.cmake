@@ -31,7 +31,7 @@ foreach(source IN LISTS cuda_kernels)
   cmake_path(GET source STEM module)
   set(ptx "${folder}/${module}.ptx")
   add_custom_command(OUTPUT "${ptx}"
-    COMMAND "${GPUHOST_NVCC}" -ptx ${nvcc_options} ${${module}_options} -MD -MF "${ptx}.d" "${source}" -o "${ptx}"
+    COMMAND "${GPUHOST_NVCC}" -ptx -lineinfo ${nvcc_options} ${${module}_options} -MD -MF "${ptx}.d" "${source}" -o "${ptx}"
     DEPENDS "${source}" DEPFILE "${ptx}.d" VERBATIM)
   foreach(form IN LISTS architectures ITEMS ptx)
     set(image "${ptx}")

@@ -99,7 +99,9 @@ static bool open_anywhere(search *s)
     return open_below_each(s, getenv("PATH"), "../", false) ||
            open_below_each(s, getenv("HOME"), ".local/", false) ||
            open_below_each(s, "/usr/local:/opt", "cuda*/", false) ||
-           open_below_each(s, "/opt/conda:/usr/local:/usr", "", false);
+           open_below_each(s, "/opt/conda:/usr/local:/usr", "", false) ||
+           open_below_each(s, getenv("XDG_CACHE_HOME"), "gpuhost/compiler/", false) || /* setup.sh's wheels */
+           open_below_each(s, getenv("HOME"), ".cache/gpuhost/compiler/", false);
 }
 
 gh_status gh_library_find(const char *stem, int32_t newest, int32_t oldest, gh_library *out)

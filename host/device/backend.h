@@ -5,6 +5,7 @@
 #pragma once
 #include "bindings/kernel.h"
 #include "device/launch.h"
+#include "device/ptx/ptx.h"
 
 #include <stddef.h>
 
@@ -39,6 +40,13 @@ typedef struct gh_function_launch {
     gh_backend_function *function;
     gh_launch_shape shape;
     void **arguments; /* the address of each */
+    int32_t argument_count;
+    const void *arguments_end;
+
+    /* The rest is for a device that checks kernels. */
+    gh_ptx_reach reach;
+    bool is_counted;
+    int64_t sample_blocks;
 } gh_function_launch;
 
 typedef struct gh_backend {
@@ -68,11 +76,15 @@ typedef struct gh_backend {
                         gh_scratch *scratch);
 
     /* Users' kernels. In a graph's capture, a launch also gives the node that it became. */
-    gh_status (*function_load)(gh_backend_state *state, const void *image, size_t size_bytes,
-                               const char *symbol, gh_backend_function **out);
+    gh_status (*function_load)(gh_backend_state *state, const gh_function_spec *spec,
+                               gh_backend_function **out);
     void (*function_unload)(gh_backend_state *state, gh_backend_function *function);
     gh_status (*function_launch)(gh_backend_state *state, gh_backend_stream *stream,
                                  const gh_function_launch *launch, gh_backend_node **node);
+    /* Optional. Whether the device runs PTX on the host, and so needs to know what a launch may reach. */
+    bool (*checks_kernels)(void);
+    /* Optional. As gh_function_counts. */
+    const gh_line_counts *(*function_counts)(const gh_backend_function *function, int32_t *count);
 
     gh_status (*stream_create)(gh_backend_state *state, gh_backend_stream **out);
     void (*stream_destroy)(gh_backend_state *state, gh_backend_stream *stream);

@@ -313,6 +313,16 @@ gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **ou
     return GH_OK;
 }
 
+const gh_block *gh_block_around(const gh_device *device, uint64_t address)
+{
+    for (const gh_segment *segment = device->segments; segment; segment = segment->next)
+        if (address - (uintptr_t)segment->first->memory < (uint64_t)segment->size_bytes)
+            for (const gh_block *block = segment->first; block; block = block->after)
+                if (address - (uintptr_t)block->memory < (uint64_t)block->size_bytes)
+                    return block;
+    return NULL;
+}
+
 void gh_block_free(gh_device *device, gh_block *block)
 {
     device->memory.allocated_bytes -= block->requested_bytes;
@@ -320,6 +330,7 @@ void gh_block_free(gh_device *device, gh_block *block)
         record(device, GH_EVENT_FREE, block);
     expose_to_sanitizer(device, block, 0);
     block->allocation_id = 0;
+    block->is_lent = false;
     if (block->other_streams) {
         block->next_waiting = device->unfenced_blocks;
         device->unfenced_blocks = block;

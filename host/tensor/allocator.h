@@ -13,6 +13,9 @@ gh_status gh_block_reserve(gh_device *device, int64_t size_bytes, gh_block **out
 /* Never calls the back end. */
 void gh_block_free(gh_device *device, gh_block *block);
 
+/* The block, in use or free, that an address lies in; or NULL. */
+const gh_block *gh_block_around(const gh_device *device, uint64_t address);
+
 /* These two accept NULL, the block of memory that is not ours. */
 gh_pool *gh_block_pool(const gh_block *block);
 /* Says that work on the current stream uses the block, which must then not be reused before that is done. */

@@ -40,6 +40,7 @@ struct gh_device {
     bool is_traced;
     bool poisons_memory; /* GPUHOST_POISON_MEMORY */
     gh_tally *tally;
+    bool has_lent_memory;
     gh_function *functions; /* users' kernels */
 
     gh_stream streams[GH_MAX_STREAMS];

@@ -25,6 +25,7 @@ typedef struct gh_block {
     gh_storage storage;
     gh_tensor first_handle; /* those of views are on the heap */
     int64_t allocation_id, requested_bytes;
+    bool is_lent;                  /* the script has had its address */
     uint64_t other_streams;        /* one bit for each stream but its pool's that has used it */
     struct gh_block *next_waiting; /* once released, until those streams are done with it */
 

@@ -2,8 +2,10 @@
 
 #include "base/interrupt.h"
 #include "base/status.h"
+#include "device/extent.h"
 #include "tensor/allocator.h"
 #include "tensor/graph.h"
+#include "tensor/lent_memory.h"
 #include "trace/unwind.h"
 
 gh_status gh_function_load(gh_device *device, const gh_function_spec *spec, gh_function **out)
@@ -23,8 +25,7 @@ gh_status gh_function_load(gh_device *device, const gh_function_spec *spec, gh_f
                               .parameter_count = spec->parameter_count,
                               .argument_bytes = spec->argument_bytes};
     memcpy(function->offsets, spec->offsets, offset_bytes);
-    gh_status status = device->backend->function_load(device->state, spec->image, (size_t)spec->image_bytes,
-                                                      spec->symbol, &function->handle);
+    gh_status status = device->backend->function_load(device->state, spec, &function->handle);
     if (status == GH_OK)
         *out = device->functions = function;
     else
@@ -42,26 +43,58 @@ void gh_functions_unload(gh_device *device)
     }
 }
 
-gh_function_launch gh_function_prepare(const gh_function *function, const gh_launch_shape *shape,
-                                       char *arguments, void *addresses[GH_MAX_PARAMETERS])
+gh_bound_call gh_function_bind(const gh_function *function, const gh_call *call,
+                               gh_ptx_memory tensors[GH_MAX_PARAMETERS])
 {
-    for (int32_t i = 0; i < function->parameter_count; i++)
-        addresses[i] = arguments + function->offsets[i];
-    return (gh_function_launch){function->handle, *shape, addresses};
+    const gh_backend *backend = function->device->backend;
+    int32_t count = backend->checks_kernels && backend->checks_kernels() ? call->tensor_count : 0;
+    for (int32_t i = 0; i < count; i++)
+        tensors[i] = gh_array_extent(&call->tensors[i]->array, call->parameters[i], "argument",
+                                     call->parameters[i] + 1);
+    return (gh_bound_call){function, call->shape,         call->arguments,    tensors,
+                           count,    call->has_addresses, call->is_inspected, call->sample_blocks};
 }
 
-gh_status gh_function_run(const gh_function *function, const gh_launch_shape *shape, char *arguments,
-                          const gh_work *work, gh_backend_node **node)
+gh_function_launch gh_function_prepare(const gh_bound_call *call, void *addresses[GH_MAX_PARAMETERS])
 {
-    gh_device *device = function->device;
+    const gh_function *function = call->function;
+    for (int32_t i = 0; i < function->parameter_count; i++)
+        addresses[i] = call->arguments + function->offsets[i];
+    bool reaches_further = call->has_addresses || function->device->has_lent_memory;
+    return (gh_function_launch){
+        .function = function->handle,
+        .shape = call->shape,
+        .arguments = addresses,
+        .argument_count = function->parameter_count,
+        .arguments_end = call->arguments + function->argument_bytes,
+        .reach = {call->tensors, call->tensor_count, reaches_further ? gh_find_lent_memory : NULL, call},
+        .is_counted = call->is_inspected || gh_recorder_is_capturing(),
+        .sample_blocks = call->sample_blocks};
+}
+
+const gh_line_counts *gh_function_counts(const gh_function *function, int32_t *count)
+{
+    const gh_backend *backend = function->device->backend;
+    *count = 0;
+    return backend->function_counts ? backend->function_counts(function->handle, count) : NULL;
+}
+
+gh_status gh_function_run(const gh_bound_call *call, const gh_work *work, gh_backend_node **node)
+{
+    gh_device *device = call->function->device;
     void *addresses[GH_MAX_PARAMETERS];
-    gh_function_launch launch = gh_function_prepare(function, shape, arguments, addresses);
+    gh_function_launch launch = gh_function_prepare(call, addresses);
     bool is_traced = gh_recorder_is_capturing();
     gh_stack_id stack = is_traced && gh_work_needs_stack(device, work) ? gh_unwind() : work->stack;
     int64_t start_ns = is_traced ? gh_clock_ns() : 0;
     GH_TRY(device->backend->function_launch(device->state, device->stream->handle, &launch, node));
-    if (is_traced)
-        gh_record_work(device, work, start_ns, stack);
+    if (!is_traced)
+        return GH_OK;
+    gh_record_work(device, work, start_ns, stack);
+    int32_t line_count;
+    const gh_line_counts *lines = gh_function_counts(call->function, &line_count);
+    if (line_count > 0)
+        gh_record_line_counts(lines, line_count);
     return GH_OK;
 }
 
@@ -78,8 +111,10 @@ static gh_status launch(gh_function *function, const gh_call *call, gh_name sour
         if (!device->capturing)
             gh_block_note_use(device, storage->block);
     }
-    GH_TRY(device->capturing ? gh_graph_add_call(device->capturing, function, call, &work, source, number)
-                             : gh_function_run(function, &call->shape, call->arguments, &work, NULL));
+    gh_ptx_memory tensors[GH_MAX_PARAMETERS];
+    gh_bound_call bound = gh_function_bind(function, call, tensors);
+    GH_TRY(device->capturing ? gh_graph_add_call(device->capturing, call, &bound, &work, source, number)
+                             : gh_function_run(&bound, &work, NULL));
     gh_device_add_to_tally(device, work.cost, false);
     gh_op_charge(work.cost, 0);
     return GH_OK;

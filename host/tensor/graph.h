@@ -21,9 +21,7 @@ typedef struct gh_graph_operand {
 
 /* A call of a user's kernel. It keeps its own operands alive, so that an update can let go of them. */
 typedef struct gh_graph_call {
-    const gh_function *function;
-    gh_launch_shape shape;
-    char *arguments;
+    gh_bound_call bound; /* with its own copy of the arguments and the tensors */
     gh_graph_operand *operands;
     int32_t operand_count;
     gh_backend_node *node; /* not on the host */
@@ -55,7 +53,7 @@ struct gh_graph {
 /* These three are for the dispatcher, while a graph is being captured. */
 void gh_graph_add_operand(gh_graph *graph, gh_storage *storage, bool is_written);
 gh_status gh_graph_add_work(gh_graph *graph, const gh_work *work);
-gh_status gh_graph_add_call(gh_graph *graph, const gh_function *function, const gh_call *call,
+gh_status gh_graph_add_call(gh_graph *graph, const gh_call *call, const gh_bound_call *bound,
                             const gh_work *work, gh_name source, int32_t *number);
 
 /* Puts the nodes made since the last call into the outline. If that is just one, it gets the cost, if any. */

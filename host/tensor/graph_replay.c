@@ -33,8 +33,8 @@ static gh_status run_node(const gh_graph *graph, int32_t node, const gh_event *s
     GH_TRY(gh_interrupt_check());
     gh_work work = {&recorded->launch, step->cost, recorded->kernel_name, node + 1, step->stack};
     const gh_graph_call *call = recorded->call ? &graph->calls.items[recorded->call - 1] : NULL;
-    gh_status status = call ? gh_function_run(call->function, &call->shape, call->arguments, &work, NULL)
-                            : gh_run_launch(graph->device, &work);
+    gh_status status =
+        call ? gh_function_run(&call->bound, &work, NULL) : gh_run_launch(graph->device, &work);
     if (status == GH_ERR_ARGUMENT)
         gh_set_error("%s, in %s at %s", gh_last_error(), gh_name_text(recorded->launch.origin.op),
                      gh_name_text(recorded->launch.origin.source));

@@ -32,35 +32,39 @@ function(add_fake_folder target folder)
 endfunction()
 
 include(driver/toolkit_names.cmake)
-include(driver/emulated_kernels.cmake)
 
+# The real NVRTC stands beside the fakes, so that one folder holds all that a GPU needs.
 find_library(REAL_NVRTC libnvrtc.so.${toolkit_major} HINTS "${nvrtc_h_DIR}/.." PATH_SUFFIXES lib64 lib)
 cmake_path(GET REAL_NVRTC PARENT_PATH nvrtc_folder)
-file(GLOB builtins "${nvrtc_folder}/libnvrtc-builtins.so.${toolkit_major}.*")
-list(POP_FRONT builtins REAL_NVRTC_BUILTINS)
-file(GENERATE OUTPUT toolchain.h CONTENT "#define HOST_COMPILER \"${CMAKE_CXX_COMPILER}\"
-#define SIMT_FOLDER \"${simt_folder}\"
-#define SIMT_TRANSLATE \"$<TARGET_FILE:simt_translate>\"
-#define TOOLKIT_HEADERS \"${cuda_h_DIR}\"
-#define REAL_NVRTC \"${REAL_NVRTC}\"
-#define REAL_NVRTC_BUILTINS \"${REAL_NVRTC_BUILTINS}\"
-")
+file(GLOB nvrtc_files "${REAL_NVRTC}" "${nvrtc_folder}/libnvrtc-builtins.so.${toolkit_major}.*")
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/fake_cuda")
+foreach(file IN LISTS nvrtc_files)
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK "${file}" "${PROJECT_BINARY_DIR}/fake_cuda/${name}" SYMBOLIC)
+endforeach()
+
+# The executor, and what it needs of host/base. The cpu device's tests put it under the sanitizers; here they would
+# only slow every test of the GPU.
+set(base "${PROJECT_SOURCE_DIR}/host/base")
+add_fake_objects(fake_executor "${base}/clock.c" "${base}/intern.c" "${base}/status.c")
+set(executor ptx)
+if(GPUHOST_SANITIZE)
+  set(executor plain_ptx)
+  add_ptx_objects(plain_ptx EXCLUDE_FROM_ALL)
+  target_compile_options(plain_ptx PRIVATE -O3 -fno-sanitize=all)
+endif()
+target_sources(fake_executor INTERFACE $<TARGET_OBJECTS:${executor}>)
+target_link_libraries(fake_executor INTERFACE xxHash m)
 
 add_fake_folder(fake_driver_objects driver)
-file(GLOB product_kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/host/device/cuda/kernels/*.cu")
-add_fake_library(fake_driver cuda 1 $<TARGET_OBJECTS:fake_driver_objects> $<TARGET_OBJECTS:simt>)
-add_emulated_kernels(fake_driver_kernels ${product_kernels})
-target_link_libraries(fake_driver PRIVATE fake_driver_kernels)
+add_fake_library(fake_driver cuda 1 $<TARGET_OBJECTS:fake_driver_objects>)
+target_link_libraries(fake_driver PRIVATE fake_executor)
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map")
 target_link_options(fake_driver PRIVATE "LINKER:--version-script=${exports}")
 
 add_fake_folder(fake_cupti_objects cupti)
 add_fake_library(fake_cupti cupti ${toolkit_major} $<TARGET_OBJECTS:fake_cupti_objects>)
 target_link_options(fake_cupti PRIVATE "LINKER:--version-script=${exports}")
-
-add_fake_folder(fake_nvrtc_objects nvrtc)
-add_fake_library(fake_nvrtc nvrtc ${toolkit_major} $<TARGET_OBJECTS:fake_nvrtc_objects>)
-target_link_options(fake_nvrtc PRIVATE "LINKER:--version-script=${exports}")
 
 include(tests/tests.cmake)
 include(libraries.cmake OPTIONAL)

@@ -11,8 +11,9 @@ extern "C" {
 typedef struct fake_library_kernel {
     const char *name; /* mangled, as CUPTI gives it; it lives as long as the process */
     unsigned grid[3], block[3], shared_bytes, registers;
-    /* Runs when the stream is waited for, once for each launch or replay, with device memory open at its
-     * device addresses. Any result but CUDA_SUCCESS becomes the context's sticky error. */
+    /* Runs when the stream is waited for, once for each launch or replay, and may touch the device memory
+     * that it asks fake_is_device_range about. Any result but CUDA_SUCCESS becomes the context's sticky
+     * error. */
     CUresult (*run)(void *payload);
     /* Called once, when nothing can run the kernel again; also if the launch fails. */
     void (*release)(void *payload);

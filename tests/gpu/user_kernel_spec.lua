@@ -18,13 +18,13 @@ int nvrtcGetCUBIN(void *program, char *image);
 
 local FILL = 'extern "C" __global__ void __launch_bounds__(64) fill(float *x, float v, void *) { x[blockIdx.x] = v; }'
 
--- As another tool would, such as Triton.
+-- As another tool would, such as Triton. With line information a cubin has its PTX, which the fake GPU runs.
 local function compile_apart(source, form)
   local path = ffi.new("const char *[1]")
   assert(require("gpuhost.base.capi").gh_compiler_load(path, ffi.new("int32_t[1]")) == 0)
   local nvrtc, program, size = ffi.load(ffi.string(path[0])), ffi.new("void *[1]"), ffi.new("size_t[1]")
   assert(nvrtc.nvrtcCreateProgram(program, source, "apart.cu", 0, nil, nil) == 0)
-  assert(nvrtc.nvrtcCompileProgram(program[0], 1, ffi.new("const char *[1]", { "-arch=sm_90" })) == 0)
+  assert(nvrtc.nvrtcCompileProgram(program[0], 2, ffi.new("const char *[2]", { "-arch=sm_90", "-lineinfo" })) == 0)
   nvrtc["nvrtcGet" .. form .. "Size"](program[0], size)
   local image = ffi.new("char[?]", size[0])
   nvrtc["nvrtcGet" .. form](program[0], image)

@@ -14,64 +14,63 @@ describe("a user's kernel on the cpu", function()
 
   require("tests.support.user_kernels")(it, assert, folder, "cpu", pending)
 
-  it("turns what would hang or crash into errors, and goes on", function()
-    local here = debug.getinfo(1, "l").currentline
+  it("refuses by name, with the line, what the CPU cannot run", function()
+    local x, here = gh.zeros({ 4 }), debug.getinfo(1, "l").currentline
     local source = [[
-__global__ void faulty(float *x, int fault) {
-  __shared__ float tile[4];
-  if (fault == 1 && threadIdx.x < 3) __syncthreads();
-  if (fault == 2) tile[threadIdx.x + 1] = 1;
-  if (fault == 3) *(float2 *)(x + 1) = make_float2(0, 0);
-  if (fault == 4) __shfl_sync(0xffffffff, 1, 0);
-  x[threadIdx.x] = 1;
+__global__ void lacking(float *x, cudaTextureObject_t texture) {
+  x[0] = 1;
+  if (x[1] > 0) %s;
 }]]
-    local kernel, x = gh.kernel(source, "faulty"), gh.zeros({ 4 })
-    for fault, expected in ipairs({ "divergent barrier", "index 4 is outside", "0x", "the shuffle's mask" }) do
-      t.raises(("_spec.lua:%d: %s"):format(here + 3 + fault, expected), function()
-        kernel:launch({ grid = 1, block = 4 }, x, fault)
-      end)
-    end
-    t.raises("illegal access", function()
-      kernel:launch({ grid = 1, block = 4 }, nil, 0)
-    end)
-    t.raises("clusters cannot be emulated", function()
-      kernel:launch({ grid = 2, block = 4, cluster = 2 }, x, 0)
-    end)
-    kernel:launch({ grid = 1, block = 4 }, x, 0)
-    assert.same({ 1, 1, 1, 1 }, x:tolist())
-  end)
-
-  it("refuses by name what cannot be emulated", function()
-    for expected, source in pairs({
-      ["inline PTX (asm) cannot be emulated"] = '__global__ void k() { asm("exit;"); }',
-      ["tensor cores (mma.h) cannot be emulated"] = "#include <mma.h>",
-      ["cooperative groups cannot be emulated"] = "#include <cooperative_groups.h>",
+    for expected, statement in pairs({
+      ["wgmma.fence.sync.aligned (Hopper's warpgroup products)"] = 'asm volatile("wgmma.fence.sync.aligned;")',
+      ["tex.1d.v4.f32.s32 (textures)"] = "x[2] = tex1Dfetch<float>(texture, 0)",
+      ["cp.async.bulk.commit_group (TMA)"] = 'asm volatile("cp.async.bulk.commit_group;")',
+      ["%cluster_ctarank"] = 'asm volatile("mov.u32 %0, %%cluster_ctarank;" : "=r"(*(int *)x))',
+      ["a call of malloc, which is not in this module,"] = "*(void **)x = malloc(4)",
     }) do
-      t.raises(expected, function()
-        gh.kernel(source, "k"):compile()
+      t.raises(("_spec.lua:%d: %s cannot be run on the CPU"):format(here + 4, expected), function()
+        gh.kernel(source:format(statement), "lacking"):launch({ grid = 1, block = 1 }, x, 0)
       end)
     end
+    assert.equal(0, x:sum():item())
+    t.raises("clusters cannot be run on the CPU", function()
+      gh.kernel("__global__ void k() {}", "k"):launch({ grid = 2, block = 4, cluster = 2 })
+    end)
   end)
 
-  it("needs no toolkit, and no compiler once it is cached", function()
+  it("takes a source's path for older GPUs where the CPU cannot run that for Hopper", function()
+    local source = [[
+__global__ void k(float *x) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("wgmma.fence.sync.aligned;");
+#endif
+  *x = __CUDA_ARCH__;
+}]]
+    local x = gh.zeros({ 1 })
+    gh.kernel(source, "k"):launch({ grid = 1, block = 1 }, x)
+    assert.equal(800, x:item())
+  end)
+
+  it("needs NVRTC alone, says how to get it, and survives a damaged cache", function()
     folder:script(
       "plain.lua",
       [=[
 local source = "__global__ void k(float2 *x) { dim3 at = threadIdx; x[at.x] = make_float2(at.x, alignof(float4)); }"
 local x = gh.zeros({ 4 })
-gh.kernel(source, "k"):launch({ grid = 1, block = 2 }, x)
+gh.kernel((os.getenv("HOST_CODE") or "") .. source, "k"):launch({ grid = 1, block = 2 }, x)
 print(unpack(x:tolist()))]=]
     )
-    local bare = "GPUHOST_CUDA_PATH=/nonexistent XDG_CACHE_HOME=$PWD/own "
-    local without_compiler = bare .. "PATH=/nonexistent " .. require("gpuhost.base.text").shell_word(t.GPUHOST)
-    t.contains(folder:shell(without_compiler .. " run plain.lua").err, "apt install g++")
-    assert.equal("0\t16\t1\t16\n", folder:ok(bare .. "gpuhost run plain.lua").out)
-    assert.equal("0\t16\t1\t16\n", folder:ok(without_compiler .. " run plain.lua").out)
+    local word, nvrtc = require("gpuhost.base.text").shell_word, require("gpuhost.kernel.nvrtc").find()
+    folder:ok("mkdir only && ln -s " .. word(files.folder_of(nvrtc)) .. "/libnvrtc*.so.* only")
+    local run = " XDG_CACHE_HOME=$PWD/own PATH=/nonexistent " .. word(t.GPUHOST) .. " run plain.lua"
+    t.contains(folder:shell("GPUHOST_CUDA_PATH=/nonexistent" .. run).err, "scripts/setup.sh compiler installs")
+    assert.equal("0\t16\t1\t16\n", folder:ok("GPUHOST_CUDA_PATH=only" .. run).out)
+    t.contains(folder:shell("HOST_CODE='#include <vector>\n' GPUHOST_CUDA_PATH=only" .. run).err, "need nvcc")
 
     local entries = files.list(folder:path("own/gpuhost/kernels"))
     local entry = "own/gpuhost/kernels/" .. entries[#entries]
     folder:write(entry, t.read(folder:path(entry)):gsub("\127ELF", "\127elf") .. "")
-    assert.equal("0\t16\t1\t16\n", folder:ok(bare .. "gpuhost run plain.lua").out)
+    assert.equal("0\t16\t1\t16\n", folder:ok("GPUHOST_CUDA_PATH=only" .. run).out)
   end)
 
   it("has examples in the docs that run", function()
@@ -100,7 +99,10 @@ print(unpack(x:tolist()))]=]
       ["whose parameters have [8, 4] bytes"] = { file = ptx, signature = "float *x, size_t n" },
       ["the signature has 'flaot x'"] = { file = ptx, signature = "flaot x" },
       ["not a whole cubin"] = { file = folder:write("k.cubin", "\127ELF\2\1"), signature = "" },
-      ["ready PTX and cubins cannot be emulated"] = { file = ptx, signature = { "*fp32", "i32" } },
+      ["bad.ptx:4: bad PTX: '%r1' is not declared"] = {
+        file = folder:write("bad.ptx", ".version 8.0\n.target sm_80\n.entry k() {\n mov.u32 %r1, 1; }"),
+        signature = "",
+      },
     }) do
       t.raises(expected, function()
         gh.kernel(spec, "k"):compile()

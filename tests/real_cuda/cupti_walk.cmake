@@ -10,7 +10,7 @@ add_executable(cupti_walk_test EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/cupti
 target_include_directories(cupti_walk_test PRIVATE "${fake_build_folder}")
 target_compile_options(cupti_walk_test PRIVATE -O0)
 target_link_libraries(cupti_walk_test PRIVATE
-  fake_test_kernels fake_driver_objects fake_cupti_objects simt CudaHeaders Threads::Threads ${CMAKE_DL_LIBS})
+  fake_driver_objects fake_cupti_objects fake_executor CudaHeaders Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(cupti_walk_test fake_test_images)
 add_dependencies(tests cupti_walk_test)
 

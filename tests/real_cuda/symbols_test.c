@@ -1,13 +1,22 @@
 /* Every symbol that we load, looked up in NVIDIA's own libraries. The driver's stub has the driver's. */
 #include "tests/c/testing.h"
 
-#include "device/cuda/compiler.h"
+#include "device/compiler.h"
 #include "device/cuda/driver.h"
 #include "device/cuda/libraries.h"
 #include "trace/cupti/api.h"
 
 #include <cudaProfiler.h>
 #include <string.h>
+
+#include <nvrtc.h>
+
+#define SAME_TYPE(name, ...)                                                                                 \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(&(name)), __typeof__((gh_nvrtc){0}.name)), #name);
+GH_NVRTC_FUNCTIONS(SAME_TYPE)
+_Static_assert(GH_NVRTC_INVALID_OPTION == (int)NVRTC_ERROR_INVALID_OPTION &&
+                   GH_NVRTC_COMPILATION_FAILED == (int)NVRTC_ERROR_COMPILATION,
+               "codes");
 
 static void expect_all(const gh_library *library, const gh_symbol *symbols, void *table)
 {

@@ -189,7 +189,7 @@ end]]
     )
   end)
 
-  it("has the standard headers' usual names, and is told to leave out host code", function()
+  it("has the standard headers' usual names, with host code too", function()
     local source = [[
 #include <cmath>
 #include <cstdint>
@@ -202,7 +202,8 @@ __global__ void usual(float *y) {
     t.all_close(y, { 3 }, { rtol = 1e-6 })
     local whole =
       gh.kernel(source .. "\nvoid start(float *y) { usual<<<1, 1>>>(y); cudaDeviceSynchronize(); }", "usual")
-    t.contains(select(2, pcall(whole.compile, whole, device)), "leave out the host's code")
+    whole:launch({ grid = 1, block = 1 }, y:zero_())
+    t.all_close(y, { 3 }, { rtol = 1e-6 })
   end)
 
   it("can work on another library's memory", function()

@@ -2,10 +2,10 @@
 #include "base/status.h"
 #include "device/cpu/contention.h"
 #include "device/cpu/cpu.h"
+#include "device/cpu/functions.h"
 #include "device/cpu/gemm.h"
 #include "device/cpu/machine.h"
 #include "device/cpu/shield.h"
-#include "device/simt/emulator.h"
 
 #include <omp.h>
 #include <stdio.h>
@@ -167,6 +167,11 @@ const gh_device_info *gh_cpu_info(const gh_backend_state *state)
     return state->info;
 }
 
+static bool checks_kernels(void)
+{
+    return true;
+}
+
 static gh_status stream_create(gh_backend_state *state, gh_backend_stream **out)
 {
     *out = NULL;
@@ -232,9 +237,11 @@ const gh_backend gh_cpu_backend = {
     .upload = copy,
     .download = copy,
     .launch = launch,
-    .function_load = gh_emulator_load,
-    .function_unload = gh_emulator_unload,
-    .function_launch = gh_emulator_launch,
+    .function_load = gh_cpu_function_load,
+    .function_unload = gh_cpu_function_unload,
+    .function_launch = gh_cpu_function_launch,
+    .checks_kernels = checks_kernels,
+    .function_counts = gh_cpu_function_counts,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_synchronize = stream_synchronize,

@@ -7,6 +7,7 @@
 #include "device/cuda/graphs.h"
 #include "device/cuda/launches.h"
 #include "device/cuda/transfers.h"
+#include "device/extent.h"
 #include "trace/cupti/collector.h"
 
 #include <stdio.h>
@@ -160,10 +161,33 @@ static gh_status download(gh_gpu *gpu, gh_backend_stream *stream, void *to, cons
     return gh_transfer_down(gpu, (CUstream)stream, to, from, size_bytes);
 }
 
+static void describe_operands(const gh_launch *record)
+{
+    gh_ptx_memory operands[GH_MAX_INPUTS + GH_MAX_OUTPUTS];
+    int32_t count = 0;
+    for (int32_t i = 0; i < GH_MAX_OUTPUTS; i++)
+        if (record->outputs[i].data)
+            operands[count++] = gh_array_extent(&record->outputs[i], -1, "output", i + 1);
+    for (int32_t i = 0; i < GH_MAX_INPUTS; i++)
+        if (record->inputs[i].data)
+            operands[count++] = gh_array_extent(&record->inputs[i], -1, "input", i + 1);
+    gh_cu.checker->describe(operands, count, true, gh_interrupt_signal); /* It also has scratch memory. */
+}
+
 static gh_status launch(gh_gpu *gpu, gh_backend_stream *stream, const gh_launch *record, gh_scratch *scratch)
 {
     GH_TRY(gh_gpu_enter(gpu));
-    return gh_queue_launch(&(gh_queue){gpu, (CUstream)stream, scratch, record->modes}, record);
+    if (gh_cu.checker)
+        describe_operands(record);
+    gh_status status = gh_queue_launch(&(gh_queue){gpu, (CUstream)stream, scratch, record->modes}, record);
+    if (gh_cu.checker)
+        gh_cu.checker->describe(NULL, -1, false, NULL);
+    return status;
+}
+
+static bool checks_kernels(void)
+{
+    return gh_cu.checker;
 }
 
 static void stream_destroy(gh_gpu *gpu, gh_backend_stream *stream)
@@ -177,6 +201,9 @@ static gh_status stream_synchronize(gh_gpu *gpu, gh_backend_stream *stream, gh_f
     GH_TRY(gh_gpu_enter(gpu));
     GH_TRY(gh_gpu_check(
         gpu, stream ? gh_cu.stream_synchronize((CUstream)stream) : gh_cu.context_synchronize(), "wait"));
+    const char *finding = gh_cu.checker ? gh_cu.checker->take_finding() : NULL;
+    if (finding)
+        return gh_fail(GH_ERR_DEVICE, "%s", finding);
     /* A kernel on another stream may be writing the slot, and sets this last. */
     if (!__atomic_load_n(&gpu->fault->occurred, __ATOMIC_ACQUIRE))
         return GH_OK;
@@ -270,6 +297,7 @@ const gh_backend gh_cuda_backend = {
     .function_load = gh_cuda_function_load,
     .function_unload = gh_cuda_function_unload,
     .function_launch = gh_cuda_function_launch,
+    .checks_kernels = checks_kernels,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_synchronize = stream_synchronize,

@@ -1,5 +1,6 @@
 #include "device/cuda/driver.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 
 gh_driver gh_cu;
@@ -86,6 +87,7 @@ gh_status gh_driver_load(void)
         result = gh_cu.device_count(&count);
     if (result != CUDA_SUCCESS || count == 0)
         return explain_failed_start(result == CUDA_SUCCESS ? CUDA_ERROR_NO_DEVICE : result);
+    gh_cu.checker = dlsym(gh_cu.library.handle, "fake_checker");
     gh_cu.gpu_count = count;
     return GH_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/nvidia_library.h"
 #include "base/status.h"
+#include "device/cuda/checker.h"
 
 #include <cuda.h>
 #include <cudaProfilerTypedefs.h>
@@ -73,7 +74,8 @@ typedef struct gh_driver {
     GH_DRIVER_KERNEL_FUNCTIONS(GH_DRIVER_FIELD)
 #undef GH_DRIVER_FIELD
     gh_library library;
-    int cuda_version; /* the newest that it supports, such as 13000; 0 if unknown */
+    const gh_checker *checker; /* or NULL */
+    int cuda_version;          /* the newest that it supports, such as 13000; 0 if unknown */
     int gpu_count;
 } gh_driver;
 

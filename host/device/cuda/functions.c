@@ -6,8 +6,7 @@ struct gh_backend_function {
     uint32_t allowed_shared_bytes; /* the most dynamic shared memory that it has opted in to */
 };
 
-gh_status gh_cuda_function_load(gh_gpu *gpu, const void *image, size_t size_bytes, const char *symbol,
-                                gh_backend_function **out)
+gh_status gh_cuda_function_load(gh_gpu *gpu, const gh_function_spec *spec, gh_backend_function **out)
 {
     GH_TRY(gh_gpu_enter(gpu));
     if (gh_library_bind(&gh_cu.library, gh_driver_kernel_symbols, &gh_cu) != GH_OK)
@@ -16,14 +15,16 @@ gh_status gh_cuda_function_load(gh_gpu *gpu, const void *image, size_t size_byte
     if (!function)
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for a kernel");
     CUstreamCaptureMode mode = gh_gpu_begin_setup(gpu);
-    CUresult result = gh_cu.module_load(&function->module, image);
+    CUresult result = gh_cu.module_load(&function->module, spec->image);
     if (result == CUDA_SUCCESS) {
-        result = gh_cu.module_function(&function->handle, function->module, symbol);
+        result = gh_cu.module_function(&function->handle, function->module, spec->symbol);
         if (result != CUDA_SUCCESS)
             gh_cu.module_unload(function->module);
     }
     gh_gpu_end_setup(gpu, mode);
     if (result == CUDA_SUCCESS) {
+        if (gh_cu.checker && spec->ptx)
+            gh_cu.checker->attach_ptx(function->module, spec->ptx, spec->path, false);
         *out = function;
         return GH_OK;
     }
@@ -61,17 +62,33 @@ static gh_status allow_shared(gh_gpu *gpu, const gh_function_launch *launch)
     return GH_OK;
 }
 
+/* With NULL, it ends the description. */
+static void describe(const gh_function_launch *launch)
+{
+    if (gh_cu.checker && launch)
+        gh_cu.checker->describe(launch->reach.tensors, launch->reach.tensor_count, launch->reach.find_memory,
+                                gh_interrupt_signal);
+    else if (gh_cu.checker)
+        gh_cu.checker->describe(NULL, -1, false, NULL);
+}
+
 static CUresult queue(CUstream stream, const gh_function_launch *launch)
 {
     const gh_launch_shape *shape = &launch->shape;
     const uint32_t *grid = shape->grid, *block = shape->block, *cluster = shape->cluster;
-    if (cluster[0] == 0)
+    CUlaunchAttribute attributes[2];
+    unsigned count = 0;
+    if (cluster[0] > 0)
+        attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                                  .value.clusterDim = {cluster[0], cluster[1], cluster[2]}};
+    if (shape->is_cooperative)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+    if (count == 0)
         return gh_cu.launch(launch->function->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                             shape->shared_bytes, stream, launch->arguments, NULL);
-    CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                   .value.clusterDim = {cluster[0], cluster[1], cluster[2]}};
     CUlaunchConfig config = {grid[0], grid[1],    grid[2], block[0], block[1], block[2], shape->shared_bytes,
-                             stream,  &attribute, 1};
+                             stream,  attributes, count};
     return gh_cu.launch_with(&config, launch->function->handle, launch->arguments, NULL);
 }
 
@@ -94,7 +111,10 @@ gh_status gh_cuda_function_launch(gh_gpu *gpu, gh_backend_stream *stream, const 
 {
     GH_TRY(gh_gpu_enter(gpu));
     GH_TRY(allow_shared(gpu, launch));
-    GH_TRY(gh_gpu_check(gpu, queue((CUstream)stream, launch), "launch it"));
+    describe(launch);
+    CUresult result = queue((CUstream)stream, launch);
+    describe(NULL);
+    GH_TRY(gh_gpu_check(gpu, result, "launch it"));
     return node ? find_node(gpu, (CUstream)stream, node) : GH_OK;
 }
 
@@ -112,5 +132,8 @@ gh_status gh_cuda_function_update(gh_gpu *gpu, CUgraphExec instance, CUgraphNode
                                              .blockDimZ = shape->block[2],
                                              .sharedMemBytes = shape->shared_bytes,
                                              .kernelParams = launch->arguments};
-    return gh_gpu_check(gpu, gh_cu.instance_set_kernel(instance, node, &parameters), "update its node");
+    describe(launch);
+    CUresult result = gh_cu.instance_set_kernel(instance, node, &parameters);
+    describe(NULL);
+    return gh_gpu_check(gpu, result, "update its node");
 }

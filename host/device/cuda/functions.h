@@ -2,8 +2,7 @@
 #pragma once
 #include "device/cuda/gpu.h"
 
-gh_status gh_cuda_function_load(gh_gpu *gpu, const void *image, size_t size_bytes, const char *symbol,
-                                gh_backend_function **out);
+gh_status gh_cuda_function_load(gh_gpu *gpu, const gh_function_spec *spec, gh_backend_function **out);
 void gh_cuda_function_unload(gh_gpu *gpu, gh_backend_function *function);
 gh_status gh_cuda_function_launch(gh_gpu *gpu, gh_backend_stream *stream, const gh_function_launch *launch,
                                   gh_backend_node **node);

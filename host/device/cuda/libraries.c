@@ -1,5 +1,6 @@
 #include "device/cuda/libraries.h"
 
+#include "device/compiler.h"
 #include "device/cuda/driver.h"
 
 #include <stdio.h>
@@ -52,19 +53,6 @@ gh_status gh_cudnn_load(void)
     return GH_OK;
 }
 
-static gh_status load_nvrtc(int32_t newest_major, int32_t oldest_major, gh_library *library)
-{
-    if (library->handle)
-        return GH_OK;
-    if (gh_library_find("nvrtc", newest_major, oldest_major, library) != GH_OK)
-        return gh_library_advise("nvidia-cuda-nvrtc", newest_major);
-    /* NVRTC opens this by its bare name, which only works from a folder that the loader knows. */
-    char builtins[64];
-    snprintf(builtins, sizeof builtins, "libnvrtc-builtins.so.%d.*", library->major);
-    gh_library_open_beside(library, builtins);
-    return GH_OK;
-}
-
 gh_status gh_nvrtc_load(void)
 {
     if (gh_nvrtc_library.handle)
@@ -72,13 +60,14 @@ gh_status gh_nvrtc_load(void)
     bool has_cudnn = gh_cudnn_load() == GH_OK;
     int32_t major =
         gh_library_major_for(has_cudnn ? (int)gh_dnn.cudnnGetCudartVersion() : gh_cu.cuda_version);
-    return load_nvrtc(major, has_cudnn ? major : GH_OLDEST_CUDA_MAJOR, &gh_nvrtc_library);
+    return gh_nvrtc_open(major, has_cudnn ? major : GH_OLDEST_CUDA_MAJOR, &gh_nvrtc_library);
 }
 
 gh_status gh_nvrtc_load_any(const gh_library **out)
 {
     static gh_library other;
     *out = !other.handle && gh_nvrtc_load() == GH_OK ? &gh_nvrtc_library : &other;
-    return *out == &other ? load_nvrtc(gh_library_major_for(gh_cu.cuda_version), GH_OLDEST_CUDA_MAJOR, &other)
-                          : GH_OK;
+    return *out == &other
+               ? gh_nvrtc_open(gh_library_major_for(gh_cu.cuda_version), GH_OLDEST_CUDA_MAJOR, &other)
+               : GH_OK;
 }

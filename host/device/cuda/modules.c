@@ -14,9 +14,15 @@ const gh_kernel_images *gh_kernel_images_for(int32_t architecture)
 
 gh_status gh_modules_load(gh_gpu *gpu, const gh_kernel_images *images)
 {
-    for (int i = 0; i < GH_MODULE_COUNT; i++)
+    const gh_kernel_images *texts = images;
+    while (!texts->is_ptx)
+        texts++;
+    for (int i = 0; i < GH_MODULE_COUNT; i++) {
         GH_TRY(
             gh_gpu_check(gpu, gh_cu.module_load(&gpu->modules[i], images->modules[i]), "load the kernels"));
+        if (gh_cu.checker)
+            gh_cu.checker->attach_ptx(gpu->modules[i], texts->modules[i], "(built-in PTX)", true);
+    }
     return GH_OK;
 }
 

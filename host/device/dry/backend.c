@@ -35,8 +35,8 @@ static gh_status launch_on_gpu(gh_backend_state *state, gh_backend_stream *strea
     return size_bytes == 0 || scratch->take(scratch, size_bytes) ? GH_OK : GH_ERR_DEVICE_MEMORY;
 }
 
-static gh_status function_load(gh_backend_state *state, const void *image, size_t size_bytes,
-                               const char *symbol, gh_backend_function **out)
+static gh_status function_load(gh_backend_state *state, const gh_function_spec *spec,
+                               gh_backend_function **out)
 {
     *out = NULL;
     return GH_OK;
@@ -63,6 +63,8 @@ const gh_backend *gh_dry_backend(const char *kind)
         cpu.function_load = function_load;
         cpu.function_unload = function_unload;
         cpu.function_launch = function_launch;
+        cpu.checks_kernels = NULL;
+        cpu.function_counts = NULL;
         gpu = cpu;
         gpu.kind = "cuda";
         gpu.is_dry_gpu = true;

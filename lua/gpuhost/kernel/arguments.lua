@@ -40,11 +40,12 @@ local function is_address(value)
 end
 
 ---@param parameter gpuhost.Parameter
+---@param number integer its own, from 1
 ---@param address ffi.cdata*
 ---@param role string
 ---@param device string
 ---@return gpuhost.ArgumentWriter
-local function pointer_writer(parameter, address, role, device)
+local function pointer_writer(parameter, number, address, role, device)
   local slot, scalar = ffi.cast("const void **", address), parameter.type
   -- Bytes and 16-bit integers are how kernels look at the bits of other types.
   local takes_any = not scalar or scalar.least and scalar.size_bytes == 1
@@ -52,6 +53,7 @@ local function pointer_writer(parameter, address, role, device)
   return function(value, call, allows_strides)
     if not tensor.is_tensor(value) then
       slot[0] = check.that(value == nil or is_address(value), value, role, "a tensor, an FFI pointer or nil")
+      call.has_addresses = call.has_addresses or value ~= nil
       return
     end
     local handle = tensor.handle(value)
@@ -67,7 +69,7 @@ local function pointer_writer(parameter, address, role, device)
     end
     local count = call.tensor_count
     slot[0], call.tensors[count], call.is_written[count] = handle.array.data, handle, not parameter.is_const
-    call.tensor_count = count + 1
+    call.parameters[count], call.tensor_count = number - 1, count + 1
   end
 end
 
@@ -100,11 +102,12 @@ end
 ---@param role string
 ---@return gpuhost.ArgumentWriter
 local function struct_writer(size_bytes, address, role)
-  return function(value)
+  return function(value, call)
     local kind = type(value) == "cdata" and not is_address(value) and tostring(ffi.typeof(value)) or ""
     local is_aggregate = kind:find("struct ") or kind:find("union ") or kind:find("[", 1, true)
     check.that(is_aggregate and ffi.sizeof(value) == size_bytes, value, role, "an FFI struct or array of that size")
     ffi.copy(address, value, size_bytes)
+    call.has_addresses = true
   end
 end
 
@@ -125,7 +128,7 @@ function arguments.lay_out(parameters, device)
   local start, writers = memory + (widest - tonumber(ffi.cast("uintptr_t", memory) % widest)), {}
   for i, parameter in ipairs(parameters) do
     local address, role = start + offsets[i], ("argument %d (%s)"):format(i, signature.describe(parameter))
-    writers[i] = parameter.is_pointer and pointer_writer(parameter, address, role, device)
+    writers[i] = parameter.is_pointer and pointer_writer(parameter, i, address, role, device)
       or parameter.type and scalar_writer(parameter.type, address, role)
       or struct_writer(parameter.size_bytes, address, role)
   end
@@ -149,7 +152,7 @@ function arguments.write(layout, call, allows_strides, values)
   if values.n ~= #writers then
     check.fail("it takes %d arguments %s, got %d", #writers, signature.text(layout.parameters), values.n)
   end
-  call.arguments, call.tensor_count = layout.start, 0
+  call.arguments, call.tensor_count, call.has_addresses = layout.start, 0, false
   for i = 1, #writers do
     writers[i](values[i], call, allows_strides)
   end

@@ -8,13 +8,13 @@ local secrets = require("gpuhost.base.secrets")
 local cache = {}
 
 ---@class gpuhost.Compiled
----@field image string
+---@field image string a cubin
+---@field ptx string
 ---@field symbol string the kernel's
 ---@field signature string gh_signature's symbol
 ---@field log string
----@field float_addition string an atomic one in its PTX, or ""
 
-local FIELDS = { "key", "image", "symbol", "signature", "log", "float_addition" }
+local FIELDS = { "key", "image", "ptx", "symbol", "signature", "log" }
 
 ---@param data string
 ---@return string digits 16 of them
@@ -71,7 +71,7 @@ end
 ---@param compile fun(): gpuhost.Compiled
 ---@return gpuhost.Compiled
 function cache.fetch(parts, compile)
-  local key, folder = join(parts), files.cache_folder() and files.cache_folder() .. "/kernels"
+  local key, folder = join(FIELDS) .. join(parts), files.cache_folder() and files.cache_folder() .. "/kernels"
   local name = hash(key)
   key = secrets.from_source(key) -- The name still tells keys apart that differ only in a secret.
   local entry = folder and decode((files.read(folder .. "/" .. name)))

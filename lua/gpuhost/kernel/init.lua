@@ -8,8 +8,11 @@ local device_facts = require("gpuhost.session.device_facts")
 local devices = require("gpuhost.device")
 local errors = require("gpuhost.base.errors")
 local graph = require("gpuhost.tensor.graph")
+local host_copies = require("gpuhost.kernel.host_copies")
 local image = require("gpuhost.kernel.image")
+local inspection = require("gpuhost.kernel.inspection")
 local json = require("gpuhost.base.json")
+local listing = require("gpuhost.kernel.listing")
 local native = require("gpuhost.base.native")
 local occupancy = require("gpuhost.kernel.occupancy")
 local program = require("gpuhost.kernel.program")
@@ -116,7 +119,7 @@ local LAUNCH_OPTIONS = tables.merge(shape.CHECKERS, {
 ---@param values gpuhost.Pack
 ---@return gpuhost.KernelNode?
 local function queue(self, options, values)
-  local device_name = options.stream and options.stream.device
+  local device_name = options.is_inspected and "cpu" or options.stream and options.stream.device
   for i = 1, values.n do
     device_name = device_name or tensor.is_tensor(values[i]) and values[i].device or nil
   end
@@ -124,6 +127,7 @@ local function queue(self, options, values)
   shape.write(options, loaded, call.shape)
   arguments.write(loaded.layout, call, options.strided, values)
   call.flops, call.bytes = options.flops or -1, options.bytes or -1
+  call.is_inspected, call.sample_blocks = options.is_inspected or false, options.blocks or 0
   if
     C.gh_function_call(loaded.handle, call, context.observed and native.source_line(true) or 0, number_out) ~= C.GH_OK
   then
@@ -164,6 +168,39 @@ function Kernel:launch(options, ...)
   return named(self.name, launch, self, options, tables.pack(...))
 end
 
+local INSPECT_OPTIONS = tables.merge(LAUNCH_OPTIONS, {
+  blocks = function(value, role)
+    return check.that(check.integer(value, role, 1) < 2 ^ 53, value, role, "a number of blocks")
+  end,
+})
+
+---@param self gpuhost.Kernel
+---@param options any
+---@param values gpuhost.Pack
+---@return gpuhost.Inspection
+local function inspect(self, options, values)
+  local checked = check.options(check.table(options, "the launch's options"), INSPECT_OPTIONS)
+  if context.graph or devices.get("cpu").is_dry then
+    check.fail("inspect must run the kernel, which it cannot do in %s", context.graph and "gh.graph" or "a dry run")
+  end
+  checked.is_inspected = true
+  local loaded = program_on(self, "cpu")
+  host_copies.during(values, loaded.layout.parameters, function(on_host)
+    queue(self, checked, on_host)
+  end)
+  local blocks = shape.volume(checked.grid)
+  return inspection.read(self, loaded, blocks, math.min(checked.blocks or blocks, blocks))
+end
+
+---Runs the kernel on the CPU, and counts what each of its lines does. The result prints as an annotated listing.
+---@param options gpuhost.LaunchOptions with `blocks`, only so many blocks run, and the counts are scaled to the grid
+---@param ... any one for each parameter
+---@return gpuhost.Inspection
+function Kernel:inspect(options, ...)
+  check.that(getmetatable(self) == Kernel, self, SELF, "a kernel")
+  return named(self.name, inspect, self, options, tables.pack(...))
+end
+
 ---Compiles and loads the kernel now, rather than at its first launch.
 ---@param device? string
 ---@return gpuhost.Kernel self
@@ -191,6 +228,7 @@ local function update(self, changes, values)
     options.flops, options.bytes = changes.flops, changes.bytes
   end
   call.flops, call.bytes = options.flops or -1, options.bytes or -1
+  call.is_inspected, call.sample_blocks = false, 0
   shape.write(options, self.program, call.shape)
   arguments.write(self.program.layout, call, options.strided, values)
   if C.gh_graph_update(handle, self.number, call) ~= C.GH_OK then
@@ -218,26 +256,31 @@ end
 ---@field blocks_per_sm integer?
 ---@field limited_by string?
 
-local INFO_OPTIONS = {
+local CODE_OPTIONS = {
   arch = function(value, role)
     return check.that(type(value) == "string" and value:match("^sm_%d%d%d?[af]?$"), value, role, "such as sm_90")
   end,
-  block = shape.CHECKERS.block,
-  shared = shape.CHECKERS.shared,
 }
+local INFO_OPTIONS = tables.merge(CODE_OPTIONS, { block = shape.CHECKERS.block, shared = shape.CHECKERS.shared })
 local DEFAULT_ARCH, DEFAULT_THREADS = "sm_90", 256
+
+---@param self gpuhost.Kernel
+---@return string
+local function default_arch(self)
+  local ready = self.ready
+  return ready and image.is_cubin(ready.data) and "sm_" .. ready.kernel.arch
+    or program.arch_of(devices.get())
+    or ready and ready.data:match("%.target%s+(sm_%w+)")
+    or DEFAULT_ARCH
+end
 
 ---@param self gpuhost.Kernel
 ---@param options any
 ---@return gpuhost.KernelInfo
 local function info(self, options)
-  local checked, ready = check.options(options, INFO_OPTIONS, { shared = 0 }), self.ready
-  local arch = checked.arch
-    or ready and image.is_cubin(ready.data) and "sm_" .. ready.kernel.arch
-    or program.arch_of(devices.get())
-    or ready and ready.data:match("%.target%s+(sm_%w+)")
-    or DEFAULT_ARCH
-  local found, spill_bytes = compiling(program.inspect, self, arch)
+  local checked = check.options(options, INFO_OPTIONS, { shared = 0 })
+  local arch = checked.arch or default_arch(self)
+  local found, spill_bytes = compiling(program.resources, self, arch)
   local threads = checked.block and shape.volume(checked.block)
     or found.required_threads
     or found.max_threads
@@ -260,6 +303,30 @@ function Kernel:info(options)
   return named(self.name, info, self, options)
 end
 
+---@param self gpuhost.Kernel
+---@param list fun(definition: gpuhost.KernelDefinition, arch: string): string
+---@param options any
+---@return string
+local function code_text(self, list, options)
+  return compiling(list, self, check.options(options, CODE_OPTIONS).arch or default_arch(self))
+end
+
+---The kernel's PTX, with its source lines as comments.
+---@param options? { arch?: string }
+---@return string
+function Kernel:ptx(options)
+  check.that(getmetatable(self) == Kernel, self, SELF, "a kernel")
+  return named(self.name, code_text, self, listing.ptx, options)
+end
+
+---The kernel's machine code, with its source lines as comments. It needs nvdisasm, and no GPU.
+---@param options? { arch?: string }
+---@return string
+function Kernel:sass(options)
+  check.that(getmetatable(self) == Kernel, self, SELF, "a kernel")
+  return named(self.name, code_text, self, listing.sass, options)
+end
+
 ---@param value any
 ---@param role string
 ---@return table<string, string>
@@ -280,12 +347,28 @@ local DEFINITION = {
   file = check.text,
   signature = signature.parse,
   defines = defines,
+  include = function(value, role)
+    return tables.map(type(value) == "string" and { value } or check.table(value, role), function(folder)
+      return check.text(folder, "each folder to include from")
+    end)
+  end,
   options = function(value, role)
     return tables.map(check.table(value, role), function(option)
       return check.text(option, "each of NVRTC's options")
     end)
   end,
 }
+
+---@param options string[] NVRTC's
+---@return string[] folders those of its -I options, whose files a kernel depends on like any others
+local function included_by(options)
+  local folders = {}
+  for i, option in ipairs(options) do
+    local folder = option:match("^%-I[= ]*(.*)") or option:match("^%-%-include%-path[= ]*(.*)")
+    folders[#folders + 1] = folder == "" and options[i + 1] or folder
+  end
+  return folders
+end
 
 ---@param self gpuhost.Kernel
 ---@param data string
@@ -316,9 +399,10 @@ end
 ---@field file? string CUDA C, PTX or a cubin, beside the script or in the working folder
 ---@field signature? string|string[] the parameters of a kernel in PTX or a cubin
 ---@field defines? table<string, string|number|boolean>
----@field options? string[] for NVRTC, such as "--use_fast_math"
+---@field include? string|string[] folders of headers, beside the script or in the working folder
+---@field options? string[] for NVRTC or nvcc, such as "--use_fast_math"
 
----Makes a kernel of CUDA source, PTX or a cubin. It is compiled at its first launch; on the CPU it is emulated.
+---Makes a kernel of CUDA source, PTX or a cubin. It is compiled at its first launch; the CPU runs its PTX.
 ---@param spec string|gpuhost.KernelSpec a string is CUDA C
 ---@param name string of a __global__ function, with any namespace and template arguments
 ---@return gpuhost.Kernel
@@ -341,14 +425,15 @@ function kernel.define(spec, name)
     data, path = source.read(given.file)
   end
   if path and (image.is_cubin(data) or path:match("%.ptx$") or path:match("%.cubin$")) then
-    if given.defines or given.options then
-      errors.raise("'%s' is compiled already, so it takes no defines or options", path)
+    if given.defines or given.options or given.include then
+      errors.raise("'%s' is compiled already, so it takes no defines, options or folders", path)
     end
     take_ready(self, data, path)
   elseif data:find("%z") then
     errors.raise("'%s' is neither CUDA source, PTX nor a cubin", path)
   else
-    self.unit = source.assemble(data, path, name, given.defines or {})
+    local folders = tables.join(given.include or {}, included_by(self.options))
+    self.unit = source.assemble(data, path, name, given.defines or {}, folders)
   end
   return self
 end

@@ -22,6 +22,21 @@ end
 
 local OPTIONS = { dtype = tensor.check_dtype, device = check.text, strides = counts }
 
+---@param data ffi.cdata*
+---@param shape integer[]
+---@param options { dtype: gpuhost.Dtype, device?: string, strides?: integer[] }
+---@return gpuhost.Tensor
+function pointer.borrow(data, shape, options)
+  local device, out = devices.get(options.device), ffi.new("gh_tensor *[1]")
+  local rank, sizes = dispatch.sizes(shape)
+  if options.strides and #options.strides ~= rank then
+    check.fail("shape %s needs %d strides, got %d", tensor.shape_text(shape), rank, #options.strides)
+  end
+  local strides = options.strides and ffi.new("int64_t[?]", rank + 1, options.strides)
+  errors.check(C.gh_tensor_borrow(device.handle, data, tensor.DTYPE_CODES[options.dtype], rank, sizes, strides, out))
+  return tensor.wrap(out[0], device.name)
+end
+
 ---A tensor over device memory that gpuhost neither frees nor keeps alive.
 ---@param address ffi.cdata*|integer an FFI pointer or array, or a CUdeviceptr
 ---@param shape integer[]
@@ -32,15 +47,8 @@ function pointer.to_tensor(address, shape, options)
   local is_address, data = pcall(ffi.cast, "void *", address)
   is_address = is_address and (type(address) == "cdata" or check.is_integer(address) and address >= 0)
   check.that(is_address, address, "the address", "an FFI pointer or an integer")
-  local device, out = devices.get(checked.device), ffi.new("gh_tensor *[1]")
-  local rank, sizes = dispatch.sizes(counts(shape, "the sizes"))
-  if checked.strides and #checked.strides ~= rank then
-    check.fail("shape %s needs %d strides, got %d", tensor.shape_text(shape), rank, #checked.strides)
-  end
-  local strides = checked.strides and ffi.new("int64_t[?]", rank + 1, checked.strides)
-  errors.check(C.gh_tensor_borrow(device.handle, data, tensor.DTYPE_CODES[checked.dtype], rank, sizes, strides, out))
   context.has_lent_pointers = true
-  return tensor.wrap(out[0], device.name)
+  return pointer.borrow(data, counts(shape, "the sizes"), checked)
 end
 
 return pointer

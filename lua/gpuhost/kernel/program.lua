@@ -2,20 +2,21 @@
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local arguments = require("gpuhost.kernel.arguments")
-local atomics = require("gpuhost.kernel.atomics")
 local check = require("gpuhost.base.check")
-local emulator = require("gpuhost.kernel.emulator")
+local compiler = require("gpuhost.kernel.compiler")
 local errors = require("gpuhost.base.errors")
-local files = require("gpuhost.files")
 local image = require("gpuhost.kernel.image")
 local names = require("gpuhost.base.names")
-local nvrtc = require("gpuhost.kernel.nvrtc")
-local programs = require("gpuhost.files.programs")
+local nvcc = require("gpuhost.kernel.nvcc")
+local ptx = require("gpuhost.kernel.ptx")
 local signature = require("gpuhost.kernel.signature")
 local source = require("gpuhost.kernel.source")
-local toolchain = require("gpuhost.kernel.toolchain")
 
 local program = {}
+
+-- What source is compiled for where there is no GPU. Code that takes a path of its own on Hopper, through what the
+-- CPU cannot run, gets the second.
+local CPU_ARCH, OLDER_CPU_ARCH = "sm_90a", "sm_80"
 
 ---It has either a unit or a ready image.
 ---@class gpuhost.KernelDefinition
@@ -32,6 +33,8 @@ local program = {}
 ---@field is_emulated boolean
 ---@field why_varies string? what can keep its results from repeating, until the run has been told of that
 ---@field arch integer 0 on the cpu
+---@field is_cooperative boolean
+---@field start string? "FILE:LINE" of its source
 ---@field max_threads integer?
 ---@field required_threads integer?
 
@@ -55,13 +58,32 @@ local function parameters_of(definition, compiled)
   return parameters
 end
 
----@param float_addition string? nil for machine code, which is not read
----@return string?
-local function why_varies(float_addition)
-  if not float_addition then
-    return "a ready cubin that may add floats atomically"
+---A kernel as one device takes it.
+---@class gpuhost.KernelCode
+---@field image string a cubin or PTX
+---@field ptx string?
+---@field symbol string
+---@field parameters gpuhost.Parameter[]
+---@field about gpuhost.KernelImage|{}
+
+---@param definition gpuhost.KernelDefinition
+---@param arch string
+---@return gpuhost.KernelCode
+local function code_for(definition, arch)
+  local ready = definition.ready
+  if ready then
+    local text = not image.is_cubin(ready.data) and ready.data or nil
+    local symbol, parameters = ready.kernel.symbol, definition.declared or {}
+    return { image = ready.data, ptx = text, symbol = symbol, parameters = parameters, about = ready.kernel }
   end
-  return float_addition ~= "" and "which has " .. float_addition or nil
+  local compiled = compiler.compile(assert(definition.unit), arch, definition.options)
+  return {
+    image = compiled.image,
+    ptx = compiled.ptx,
+    symbol = compiled.symbol,
+    parameters = parameters_of(definition, compiled),
+    about = image.find(compiled.image, compiled.symbol, "the compiler's output"),
+  }
 end
 
 -- By device and image, since a device keeps whatever it loads.
@@ -69,97 +91,93 @@ local handles = {}
 
 ---@param definition gpuhost.KernelDefinition
 ---@param device gpuhost.Device
----@return gpuhost.Program
-function program.load(definition, device)
-  local name, unit, ready = definition.name, definition.unit, definition.ready
-  local arch, arch_number = program.arch_of(device)
-  local data, symbol, parameters, about ---@type string, string, gpuhost.Parameter[], table
-  local float_addition ---@type string?
-  if device.is_dry and (ready or definition.declared) then
-    data, symbol, parameters, about = "", name, definition.declared or {}, {}
-  elseif device.is_dry and not (arch and nvrtc.is_present()) then -- Only the parameters are needed.
-    data, symbol, about = "", name, {}
-    parameters = parameters_of(definition, emulator.compile(assert(unit), definition.options))
-  elseif unit then
-    local compiled = arch and nvrtc.compile(unit, arch, definition.options)
-      or emulator.compile(unit, definition.options)
-    data, symbol, parameters = compiled.image, compiled.symbol, parameters_of(definition, compiled)
-    about = arch and image.find(data, symbol, "NVRTC's output") or {}
-    float_addition = compiled.float_addition
-  elseif not arch then
-    check.fail("ready PTX and cubins cannot be emulated on the cpu device; give CUDA source, or use a GPU")
-  elseif ready then
-    data, symbol, parameters, about = ready.data, ready.kernel.symbol, definition.declared or {}, ready.kernel
-    float_addition = not image.is_cubin(data) and atomics.float_addition(data, symbol) or nil
-  end
-
-  local layout, key =
-    arguments.lay_out(parameters, device.name),
-    table.concat({ device.name, name, symbol, device.is_dry and signature.text(parameters) or data }, "\0")
+---@param code gpuhost.KernelCode
+---@return gpuhost.Program? nil if the device cannot run it
+---@return string? why
+local function load_code(definition, device, code)
+  local name, arch, arch_number = definition.name, program.arch_of(device)
+  local is_emulated, layout = not (arch or device.is_dry), arguments.lay_out(code.parameters, device.name)
+  local key =
+    table.concat({ device.name, name, code.symbol, signature.text(code.parameters), code.ptx or "", code.image }, "\0")
   if not handles[key] then
     local spec, out = ffi.new("gh_function_spec"), ffi.new("gh_function *[1]") ---@type any, any
-    spec.image, spec.image_bytes, spec.symbol = data, #data, symbol
-    spec.op_name, spec.kernel_name =
-      names.intern(name), names.intern((arch or device.is_dry) and name or name .. " (emulated)")
-    spec.parameter_count, spec.argument_bytes = #parameters, layout.size_bytes
+    local path = definition.ready and definition.ready.path or "(the compiler's PTX)"
+    spec.image, spec.ptx, spec.ptx_bytes, spec.path, spec.symbol =
+      code.image, code.ptx, #(code.ptx or ""), path, code.symbol
+    spec.op_name, spec.kernel_name = names.intern(name), names.intern(is_emulated and name .. " (emulated)" or name)
+    spec.parameter_count, spec.argument_bytes = #code.parameters, layout.size_bytes
     for i, offset in ipairs(layout.offsets) do
       spec.offsets[i - 1] = offset
     end
     if C.gh_function_load(device.handle, spec, out) ~= C.GH_OK then
-      check.fail("%s", errors.from_host())
+      return nil, errors.from_host()
     end
     handles[key] = out[0]
   end
+  local facts = ptx.facts(code.ptx or "", code.symbol)
+  local why_varies = not code.ptx and "a ready cubin that may add floats atomically"
+    or facts.float_addition and "which has " .. facts.float_addition
   return {
     device = device.name,
     handle = handles[key],
     layout = layout,
-    is_emulated = not (arch or device.is_dry),
-    why_varies = arch and not device.is_dry and why_varies(float_addition) or nil,
+    is_emulated = is_emulated,
+    why_varies = arch and not device.is_dry and why_varies or nil,
     arch = arch_number,
-    max_threads = about.max_threads,
-    required_threads = about.required_threads,
+    is_cooperative = facts.is_cooperative,
+    start = facts.start,
+    max_threads = code.about.max_threads,
+    required_threads = code.about.required_threads,
   }
 end
 
----@param name string
----@param ptx string
----@param arch string
----@return { image: string, log: string }
-local function assemble(name, ptx, arch)
-  local headers = toolchain.find_headers()
-  local ptxas = programs.find({ "ptxas", headers and headers .. "/../bin/ptxas" })
-  if not ptxas then
-    check.fail("the figures of PTX need the toolkit's ptxas on the PATH; or give a cubin")
+---@param definition gpuhost.KernelDefinition
+---@param device gpuhost.Device
+---@return gpuhost.Program
+function program.load(definition, device)
+  local arch = program.arch_of(device)
+  local is_declared_only = device.is_dry and definition.declared -- A dry run needs nothing but the parameters.
+  local code = is_declared_only
+      and { image = "", symbol = definition.name, parameters = definition.declared, about = {} }
+    or code_for(definition, arch or CPU_ARCH)
+  if not (code.ptx or arch or device.is_dry) then
+    check.fail("a cubin is machine code, which cannot be run on the CPU; give CUDA source or PTX, or use a GPU")
   end
-  return files.in_scratch(nil, function(folder)
-    local input, output = folder .. "/kernel.ptx", folder .. "/kernel.cubin"
-    toolchain.write(input, ptx)
-    local ok, log = toolchain.run({ ptxas, "-v", "-arch=" .. arch, input, "-o", output })
-    if not ok then
-      source.fail(name, arch, log)
-    end
-    return { image = files.read(output), log = log }
-  end)
+  local loaded, why = load_code(definition, device, code)
+  if not loaded and not arch and definition.unit then
+    local compiles, older = pcall(code_for, definition, OLDER_CPU_ARCH)
+    loaded = compiles and load_code(definition, device, older) or nil
+  end
+  return loaded or check.fail("%s", why)
+end
+
+---The kernel's machine code.
+---@param definition gpuhost.KernelDefinition
+---@param arch string
+---@return { image: string, symbol: string, log: string }
+function program.assemble(definition, arch)
+  local ready = definition.ready
+  if not ready then
+    return compiler.compile(assert(definition.unit), arch, definition.options)
+  elseif not image.is_cubin(ready.data) then
+    local cubin, log = nvcc.assemble(ready.data, arch, ready.kernel.symbol, {})
+    return { image = cubin or source.fail(definition.name, arch, log), symbol = ready.kernel.symbol, log = log }
+  elseif ready.kernel.arch ~= tonumber(arch:match("%d+")) then
+    check.fail("'%s' is for sm_%d, not %s", ready.path, ready.kernel.arch, arch)
+  end
+  return { image = ready.data, symbol = ready.kernel.symbol, log = "" }
 end
 
 ---@param definition gpuhost.KernelDefinition
 ---@param arch string
 ---@return gpuhost.KernelImage kernel
 ---@return integer? spill_bytes of stores; unknown for a ready cubin that uses local memory
-function program.inspect(definition, arch)
-  local unit, ready = definition.unit, definition.ready
-  if ready and image.is_cubin(ready.data) then
-    if ready.kernel.arch ~= tonumber(arch:match("%d+")) then
-      check.fail("'%s' is for sm_%d, not %s", ready.path, ready.kernel.arch, arch)
-    end
-    return ready.kernel, ready.kernel.local_bytes == 0 and 0 or nil
-  end
-  local compiled = ready and assemble(definition.name, ready.data, arch)
-    or nvrtc.compile(assert(unit), arch, definition.options) --[[@as any]]
-  local kernel = image.find(compiled.image, ready and ready.kernel.symbol or compiled.symbol, "the compiler's output")
+function program.resources(definition, arch)
+  local compiled = program.assemble(definition, arch)
+  local kernel = image.find(compiled.image, compiled.symbol, "the compiler's output")
   local _, at = compiled.log:find("Function properties for " .. kernel.symbol .. "\n", 1, true)
-  return kernel, at and tonumber(compiled.log:match("(%d+) bytes spill stores", at)) --[[@as integer?]]
+  local spill_bytes = at and tonumber(compiled.log:match("(%d+) bytes spill stores", at)) --[[@as integer?]]
+  return kernel, spill_bytes or kernel.local_bytes == 0 and 0 or nil
 end
 
 return program

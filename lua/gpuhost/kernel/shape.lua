@@ -14,6 +14,7 @@ local shape = {}
 ---@field strided? boolean allows tensors that are not contiguous
 ---@field flops? number with `bytes`: the cost that reports show
 ---@field bytes? number
+---@field blocks? integer for `inspect`: how many to run
 
 local MAX_THREADS = 1024
 
@@ -63,7 +64,7 @@ local NO_CLUSTER = { 0, 0, 0 }
 local function check_cluster(options, program)
   local cluster, grid = options.cluster, options.grid
   if program.is_emulated then
-    check.fail("clusters cannot be emulated on the cpu device")
+    check.fail("clusters cannot be run on the CPU")
   elseif program.arch < 90 then
     check.fail("clusters need sm_90 or later, and %s is sm_%d", program.device, program.arch)
   elseif shape.volume(cluster) > 8 then
@@ -82,10 +83,16 @@ function shape.write(options, program, out)
     check.fail("a launch needs a grid and a block")
   end
   local threads, has_cluster = shape.volume(options.block), options.cluster and shape.volume(options.cluster) > 1
+  local start = program.start and program.start .. ": " or ""
   if threads > (program.max_threads or threads) then
-    check.fail("its launch bound is %d threads, and the block has %d", program.max_threads, threads)
+    check.fail("%sits launch bound is %d threads, and the block has %d", start, program.max_threads, threads)
   elseif threads ~= (program.required_threads or threads) then
-    check.fail("it was compiled for blocks of %d threads, and the block has %d", program.required_threads, threads)
+    check.fail(
+      "%sit was compiled for blocks of %d threads, and the block has %d",
+      start,
+      program.required_threads,
+      threads
+    )
   elseif has_cluster then
     check_cluster(options, program)
   end
@@ -94,7 +101,7 @@ function shape.write(options, program, out)
     out.grid[axis - 1], out.block[axis - 1], out.cluster[axis - 1] =
       options.grid[axis], options.block[axis], cluster[axis]
   end
-  out.shared_bytes = options.shared or 0
+  out.shared_bytes, out.is_cooperative = options.shared or 0, program.is_cooperative
 end
 
 return shape

@@ -1,4 +1,4 @@
--- A kernel's parameters, from a compiler (host/device/simt/signature.cuh) or from a declaration.
+-- A kernel's parameters, from a compiler (headers/signature.cuh) or from a declaration.
 local check = require("gpuhost.base.check")
 local tables = require("gpuhost.base.tables")
 

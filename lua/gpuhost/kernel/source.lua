@@ -10,10 +10,17 @@ local text = require("gpuhost.base.text")
 
 local source = {}
 
+-- What source is called whose place in a script is not known.
+source.NO_FILE = "(kernel source)"
+
+local HEADERS = "lua/gpuhost/kernel/headers/"
+
 ---@class gpuhost.KernelSource
 ---@field name string the kernel's, with any template arguments
 ---@field text string one translation unit, in which gh_kernel_codes describes the kernel's parameters
----@field folder string? where its includes are looked for
+---@field folders string[] where its includes are looked for
+---@field paths string[] of the user's files that its code may come from
+---@field code string the user's own
 ---@field included string[] the contents of the user's files that it may include
 
 ---@class gpuhost.Location
@@ -62,19 +69,27 @@ local function find_start(code, script, call_line)
   return best
 end
 
+---The contents of a file of the user's, or of a ready script.
+---@param path string
+---@return string?
+function source.text_of(path)
+  return sources.find({ path }) and sources.read(path) or files.embedded("scripts/" .. path)
+end
+
 ---@param code string
 ---@param locations gpuhost.Location[]
 ---@return gpuhost.Location
 local function locate(code, locations)
+  local first = nil
   for _, location in ipairs(locations) do
-    local script = sources.find({ location.path }) and sources.read(location.path)
-      or files.embedded("scripts/" .. location.path)
+    local script = source.text_of(location.path)
     local line = script and find_start(code, (script:gsub("\r\n?", "\n")), location.line)
-    if line then
+    if line and line <= location.line then
       return { path = location.path, line = line }
     end
+    first = first or line and { path = location.path, line = line }
   end
-  return { path = "(kernel source)", line = 1 }
+  return first or { path = source.NO_FILE, line = 1 }
 end
 
 ---@param location gpuhost.Location
@@ -99,49 +114,86 @@ function source.read(name)
   return contents, path
 end
 
+---@class gpuhost.IncludedFiles
+---@field seen table<string, boolean> by contents
+---@field contents string[]
+---@field paths string[]
+---@field used_folders table<string, boolean>
+
 ---Gathers the user's files that `code` includes, whatever conditions stand around them, and stores them in the run.
 ---@param code string
----@param folders string[] its own, then that of the kernel's file
----@param seen table<string, boolean>
----@param included string[]
-local function gather_includes(code, folders, seen, included)
+---@param own_folder string
+---@param folders string[] where else to look
+---@param found gpuhost.IncludedFiles
+local function gather_includes(code, own_folder, folders, found)
   for name in code:gmatch('#%s*include%s*["<]([^">\n]+)[">]') do
-    for _, folder in ipairs(folders) do
+    for _, folder in ipairs(tables.join({ own_folder }, folders)) do
       local path = (name:match("^/") or folder == ".") and name or folder .. "/" .. name
       local contents = sources.find({ path }) and sources.read(path)
-      if contents and not seen[contents] then
-        seen[contents], included[#included + 1] = true, contents
+      found.used_folders[folder] = found.used_folders[folder] or contents ~= nil
+      if contents and not found.seen[contents] then
+        found.seen[contents] = true
+        table.insert(found.contents, contents)
+        table.insert(found.paths, path)
         recording.add_source(path, "kernel", contents)
-        gather_includes(contents, { files.folder_of(path), folders[2] }, seen, included)
+        gather_includes(contents, files.folder_of(path), folders, found)
       end
     end
   end
+end
+
+---The kernel's own folder, those that the script names, and any `include` beside it or above it.
+---@param own string
+---@param script_folder string
+---@param named string[] each beside the script or in the working folder
+---@return string[]
+local function include_folders(own, script_folder, named)
+  local folders = { own }
+  for _, name in ipairs(named) do
+    folders[#folders + 1] = not name:match("^/") and script_folder ~= "." and script_folder .. "/" .. name or nil
+    folders[#folders + 1] = name
+  end
+  local prefix = own == "." and "" or own .. "/"
+  return tables.join(folders, { prefix .. "include", prefix .. "../include" })
 end
 
 ---@param code string
 ---@param path string? the file that it came from; nil for a string in a script
 ---@param name string
 ---@param defines table<string, string>
+---@param named_folders string[] to include from
 ---@return gpuhost.KernelSource
-function source.assemble(code, path, name, defines)
+function source.assemble(code, path, name, defines, named_folders)
   local locations = callers()
   local call = locations[1] or { path = "(gh.kernel)", line = 1 }
-  local lines = { files.embedded("simt/nvrtc_prelude.cuh"), files.embedded("simt/signature.cuh") }
+  local start = path and { path = path, line = 1 } or locate(code, locations)
+  local lines = { files.embedded(HEADERS .. "prelude.cuh"), files.embedded(HEADERS .. "signature.cuh") }
   for _, key in ipairs(tables.sorted_keys(defines)) do
     lines[#lines + 1] = ("%s\n#define %s %s"):format(line_directive(call), key, defines[key])
   end
-  lines[#lines + 1] = line_directive(path and { path = path, line = 1 } or locate(code, locations))
+  lines[#lines + 1] = line_directive(start)
   lines[#lines + 1] = text.without_bom(code) .. "\n"
   lines[#lines + 1] = line_directive(call)
-  lines[#lines + 1] = ("typedef decltype(gh_kernel::describe(&%s)) gh_kernel_codes;\n"):format(name)
+  lines[#lines + 1] = ("typedef decltype(gh_kernel::describe(&%s)) gh_kernel_codes; "):format(name)
 
-  local folder, included = files.folder_of(path or call.path), {}
   if path then
     recording.add_source(path, "kernel", code)
   end
-  gather_includes(code, { folder, folder }, {}, included)
-  local searched = #included > 0 and sources.real_folder(folder) or nil
-  return { name = name, text = table.concat(lines, "\n"), folder = searched, included = included }
+  local own = files.folder_of(path or call.path)
+  local folders = include_folders(own, files.folder_of(call.path), named_folders)
+  local found = { seen = {}, contents = {}, paths = { start.path }, used_folders = {} }
+  gather_includes(code, own, folders, found)
+  local searched = tables.filter(folders, function(folder)
+    return found.used_folders[folder] or tables.contains(named_folders, folder)
+  end)
+  return {
+    name = name,
+    code = code,
+    text = table.concat(lines, "\n"),
+    folders = tables.map(searched, sources.real_folder),
+    paths = found.paths,
+    included = found.contents,
+  }
 end
 
 local SHOWN_ERRORS = 3
@@ -149,7 +201,7 @@ local SHOWN_ERRORS = 3
 ---Raises a compiler's first errors, at the line of the first. The log at level debug has all its output.
 ---@param name string the kernel's
 ---@param target string completes "does not compile for ..."
----@param output string NVRTC's, GCC's or Clang's
+---@param output string NVRTC's, nvcc's or its preprocessor's
 ---@param hint? string
 function source.fail(name, target, output, hint)
   if log.shows("debug") then
@@ -161,7 +213,7 @@ function source.fail(name, target, output, hint)
     if not path then
       path, number, message = line:match("^(.-):(%d+):[%d:]* [%a ]*error: (.*)")
     end
-    local is_ours = line:find("gh_kernel") or line:find("gh_signature") or line:find("no matches converting function")
+    local is_ours = line:find("gh_kernel") or line:find("gh_signature")
     if path and not first and is_ours then
       message = "its name fits no single __global__ function; a template needs its arguments, as in name<float>"
     end
@@ -173,20 +225,16 @@ function source.fail(name, target, output, hint)
     end
   end
   local summary = first and table.concat(found, "; ", 1, math.min(#found, SHOWN_ERRORS))
-    or output:match("undefined reference to [^\n]*")
     or output:match("[^\n]*error[^\n]*")
+    or output:match("[^\n]*fatal[^\n]*")
     or output:match("%S[^\n]*")
     or "the compiler failed"
   local rest = #found > SHOWN_ERRORS and ("; and %d more, which -l debug shows"):format(#found - SHOWN_ERRORS) or ""
-  local has_host_code = output:find("expression before '<' token", 1, true) or output:find("cuda%u%a+%W+is undefined")
-  hint = hint or has_host_code and "leave out the host's code: :launch takes its place" or nil
   local ending = rest .. (hint and "; " .. hint or "")
   error(
     ("%sthe kernel %s does not compile for %s: %s%s"):format(first or errors.location(), name, target, summary, ending),
     0
   )
 end
-
-source.HEADERS_HINT = "that header comes with the CUDA toolkit, whose folder CUDA_HOME or GPUHOST_CUDA_PATH can name"
 
 return source

@@ -15,18 +15,31 @@ end
 
 local LAYOUTS = { "include", "../include", "targets/x86_64-linux/include", "../../cuda_runtime/include" }
 
----The folder of the toolkit's headers, if they can be found. GPUHOST_CUDA_PATH, if set, is all that is searched.
+toolchain.REMEDY = "scripts/setup.sh compiler installs NVIDIA's wheels, or CUDA_HOME can name a CUDA toolkit"
+
+---Where a toolkit may be. GPUHOST_CUDA_PATH, if set, is all that is searched.
+---@return string[]
+local function roots()
+  local chosen = folders_in("GPUHOST_CUDA_PATH")
+  if #chosen > 0 then
+    return chosen
+  end
+  local usual = tables.join(folders_in("CUDA_HOME"), folders_in("CUDA_PATH"), folders_in("CONDA_PREFIX"))
+  usual = tables.join(usual, folders_in("PATH"), { "/usr/local/cuda", "/opt/cuda" })
+  for _, cache in ipairs({ files.cache_folder() or "", (os.getenv("HOME") or "") .. "/.cache/gpuhost" }) do
+    usual[#usual + 1] = cache .. "/compiler/nvidia/cu13" -- setup.sh's wheels
+  end
+  return tables.filter(usual, function(root)
+    return root:match("^/") ~= nil
+  end)
+end
+
+---The folder of the toolkit's headers, if they can be found.
 ---@param library? string the path of a library of the toolkit, beside which to look first
 ---@return string?
 function toolchain.find_headers(library)
-  local chosen = folders_in("GPUHOST_CUDA_PATH")
-  local roots = tables.join({ library and files.folder_of(library) }, chosen)
-  if #chosen == 0 then
-    roots = tables.join(roots, folders_in("CUDA_HOME"), folders_in("CUDA_PATH"), folders_in("CONDA_PREFIX"))
-    roots = tables.join(roots, folders_in("PATH"), { "/usr/local/cuda", "/opt/cuda" })
-  end
-  for _, root in ipairs(roots) do
-    for _, layout in ipairs((#chosen > 0 or root:match("^/")) and LAYOUTS or {}) do
+  for _, root in ipairs(tables.join({ library and files.folder_of(library) }, roots())) do
+    for _, layout in ipairs(LAYOUTS) do
       if C.gh_path_kind(("%s/%s/cuda_bf16.h"):format(root, layout)) == C.GH_PATH_FILE then
         return root .. "/" .. layout
       end
@@ -34,12 +47,32 @@ function toolchain.find_headers(library)
   end
 end
 
+---One of the toolkit's programs, from the PATH or from where a toolkit may be.
+---@param name string
+---@return string? path
+function toolchain.find(name)
+  return programs.find(tables.join(
+    { name },
+    tables.map(roots(), function(root)
+      return root .. "/bin/" .. name
+    end)
+  ))
+end
+
+---@param name string
+---@param purpose string what needs it
+---@return string path
+function toolchain.need(name, purpose)
+  return toolchain.find(name) or errors.raise("%s needs %s, which was not found; %s", purpose, name, toolchain.REMEDY)
+end
+
 ---Runs a program, each word as it stands.
 ---@param words string[]
+---@param scratch? string a folder for its own temporary files
 ---@return boolean succeeded
 ---@return string output with that of standard error
-function toolchain.run(words)
-  local exit_code, output = programs.run(words, { environment = { LC_ALL = "C" } })
+function toolchain.run(words, scratch)
+  local exit_code, output = programs.run(words, { environment = { LC_ALL = "C", TMPDIR = scratch } })
   return exit_code == 0, output
 end
 

@@ -264,6 +264,7 @@ function Tensor:data_ptr()
     check.fail("a graph on the cpu replays only operators, so code that uses data_ptr cannot be captured")
   end
   context.has_lent_pointers = true
+  C.gh_tensor_lend(tensor.handle(self))
   return tensor.handle(self).array.data
 end
 

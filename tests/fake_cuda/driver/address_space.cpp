@@ -35,8 +35,8 @@ struct Piece {
 };
 
 auto &mappings = *new std::map<const void *, Mapping>;
-auto &open_pieces = *new std::vector<Piece>; // has room for every piece, since a signal handler adds to it
-size_t piece_count;
+auto &open_pieces = *new std::vector<Piece>;
+bool opens_checked_ranges;
 
 size_t round_up(size_t value, size_t multiple)
 {
@@ -79,15 +79,14 @@ Mapping *find_mapping(const void *address)
     return mapping.holds(address, 1) ? &mapping : nullptr;
 }
 
-// False if it was open already.
-bool open_piece(Mapping &mapping, size_t index)
+void open_piece(Mapping &mapping, size_t index)
 {
-    if (mapping.kind != MemoryKind::device || mapping.is_open[index])
-        return false;
+    if (mapping.is_open[index])
+        return;
     mapping.is_open[index] = true;
     open_pieces.push_back({&mapping, index});
     Pages pages = open_pieces.back().pages();
-    return mprotect(pages.start, pages.size_bytes, PROT_READ | PROT_WRITE) == 0;
+    mprotect(pages.start, pages.size_bytes, PROT_READ | PROT_WRITE);
 }
 
 bool is_poison(const char *start, const char *end)
@@ -108,9 +107,6 @@ const Allocation &allocate(Context &context, MemoryKind kind, size_t size_bytes)
         context.allocated_bytes += size_bytes;
     }
     std::vector<bool> is_open((pages.size_bytes + piece_bytes - 1) / piece_bytes);
-    piece_count += is_open.size();
-    if (open_pieces.capacity() < piece_count)
-        open_pieces.reserve(2 * piece_count);
     return mappings[start] = {{start, size_bytes, kind, &context}, pages, std::move(is_open)};
 }
 
@@ -133,7 +129,6 @@ void free_allocation(const Allocation &allocation)
         refuse(CUDA_ERROR_OPERATING_SYSTEM, "the host cannot retire %zu bytes", mapping.size_bytes);
     if (mapping.kind == MemoryKind::device)
         mapping.context->allocated_bytes -= mapping.size_bytes;
-    piece_count -= mapping.is_open.size();
     mappings.erase(found);
 }
 
@@ -161,11 +156,9 @@ void open_device_range(const Allocation &allocation, const char *start, size_t s
         open_piece(mapping, index);
 }
 
-bool open_on_fault(void *address)
+void open_ranges_that_are_checked(bool opens)
 {
-    Mapping *mapping = find_mapping(address);
-    return mapping &&
-           open_piece(*mapping, (static_cast<char *>(address) - mapping->pages.start) / piece_bytes);
+    opens_checked_ranges = opens;
 }
 
 const Allocation *find_overrun()
@@ -196,5 +189,9 @@ int fake_is_device_range(const void *start, size_t size_bytes)
 {
     std::lock_guard lock(fake::driver_lock());
     const fake::Allocation *allocation = fake::find_allocation(start);
-    return allocation && allocation->kind == fake::MemoryKind::device && allocation->holds(start, size_bytes);
+    if (!allocation || allocation->kind != fake::MemoryKind::device || !allocation->holds(start, size_bytes))
+        return 0;
+    if (fake::opens_checked_ranges)
+        fake::open_device_range(*allocation, static_cast<const char *>(start), size_bytes);
+    return 1;
 }

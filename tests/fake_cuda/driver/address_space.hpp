@@ -36,8 +36,8 @@ const Allocation *find_allocation(const void *address);
 
 void open_device_range(const Allocation &allocation, const char *start, size_t size_bytes);
 
-// For a fault handler: opens the piece around the address. False if the access is illegal.
-bool open_on_fault(void *address);
+// While a library's kernel runs, fake_is_device_range also opens what it is asked about.
+void open_ranges_that_are_checked(bool opens);
 
 // An open allocation whose neighbouring bytes, too close for a guard page, have been written; or NULL.
 const Allocation *find_overrun();

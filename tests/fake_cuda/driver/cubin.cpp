@@ -1,6 +1,7 @@
 // NVIDIA does not document these parts of a cubin. The tests check them against what nvcc writes.
 #include "image.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <elf.h>
 
@@ -111,6 +112,15 @@ public:
         check_architecture();
     }
 
+    // Its lines end with NULs.
+    std::string ptx() const
+    {
+        Elf64_Shdr lines = section(".nv_debug_ptx_txt");
+        std::string text(image + lines.sh_offset, lines.sh_size);
+        std::replace(text.begin(), text.end(), '\0', '\n');
+        return text;
+    }
+
     std::vector<KernelImage> kernels() const
     {
         Elf64_Shdr symbols = section(".symtab");
@@ -142,6 +152,11 @@ public:
 std::vector<KernelImage> read_cubin(const char *image)
 {
     return Cubin(image).kernels();
+}
+
+std::string ptx_in_cubin(const char *image)
+{
+    return Cubin(image).ptx();
 }
 
 } // namespace fake

@@ -1,4 +1,4 @@
-// What a cubin or a PTX text says about its kernels. Their code is never read.
+// What a cubin or a PTX text says about its kernels.
 #pragma once
 #include "context.hpp"
 
@@ -23,5 +23,8 @@ struct KernelImage {
 // These refuse an image that the device or the driver could not run.
 std::vector<KernelImage> read_cubin(const char *image);
 std::vector<KernelImage> read_ptx(const char *text);
+
+// The PTX that a cubin has if it was compiled with -lineinfo, without its source lines; otherwise empty.
+std::string ptx_in_cubin(const char *image);
 
 } // namespace fake

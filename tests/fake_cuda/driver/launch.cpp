@@ -1,4 +1,4 @@
-// Launching kernels: a module's, which the emulator runs, and the fake libraries'.
+// Launching kernels: a module's, whose PTX is executed, and the fake libraries'.
 #include "address_space.hpp"
 #include "capture.hpp"
 #include "function.hpp"
@@ -61,25 +61,13 @@ public:
         }
     }
 
-    void *const *data() const { return addresses.data(); }
+    void give_to(gh_ptx_launch &launch) const
+    {
+        launch.arguments = addresses.data();
+        launch.argument_count = int32_t(addresses.size());
+        launch.arguments_end = lines.data() + lines.size();
+    }
 };
-
-// A difference here means that nvcc and the host's compiler lay out a parameter differently.
-void check_emulated_parameters(const Function &function)
-{
-    const char *name = function.image.name.c_str();
-    if (!function.emulated)
-        refuse(CUDA_ERROR_NOT_SUPPORTED, "no kernel named %s was compiled into the fake driver", name);
-    const std::vector<KernelParameter> &parameters = function.image.parameters;
-    if (parameters.size() != function.emulated->parameter_count)
-        refuse(CUDA_ERROR_INVALID_VALUE, "%s has %zu parameters in its image and %zu on the host", name,
-               parameters.size(), function.emulated->parameter_count);
-    for (size_t index = 0; index < parameters.size(); index++)
-        if (parameters[index].size_bytes != function.emulated->parameters[index].size_bytes)
-            refuse(CUDA_ERROR_INVALID_VALUE,
-                   "parameter %zu of %s has %zu bytes in its image and %zu on the host", index, name,
-                   parameters[index].size_bytes, function.emulated->parameters[index].size_bytes);
-}
 
 std::shared_ptr<Work> describe_kernel(const char *name, const Shape grid, const Shape block,
                                       unsigned launch_bound)
@@ -105,33 +93,11 @@ std::shared_ptr<Work> describe_kernel(const char *name, const Shape grid, const 
     return work;
 }
 
-CUresult error_of(simt::Fault fault)
-{
-    switch (fault) {
-    case simt::Fault::illegal_address:
-        return CUDA_ERROR_ILLEGAL_ADDRESS;
-    case simt::Fault::misaligned_address:
-        return CUDA_ERROR_MISALIGNED_ADDRESS;
-    case simt::Fault::assertion:
-        return CUDA_ERROR_ASSERT;
-    default:
-        return CUDA_ERROR_LAUNCH_FAILED;
-    }
-}
-
-template <class Run>
-void run_kernel(const char *name, Run run)
+void fail_if_chosen(const char *name)
 {
     static const char *faulty = fake_setting("fault_kernel");
     if (faulty && strstr(name, faulty))
         refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "kernel %s: FAKE_CUDA sets fault_kernel", name);
-    simt::set_access_repair(open_on_fault);
-    simt::Outcome outcome = run();
-    if (outcome.fault != simt::Fault::none)
-        refuse(error_of(outcome.fault), "kernel %s: %s", name, outcome.message.c_str());
-    if (const Allocation *overrun = find_overrun())
-        refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "kernel %s wrote just outside the %zu bytes at %p", name,
-               overrun->size_bytes, static_cast<void *>(overrun->start));
 }
 
 void submit_kernel(CUstream handle, WorkPointer work)
@@ -143,13 +109,10 @@ void submit_kernel(CUstream handle, WorkPointer work)
 
 void load_at_first_launch(Function &function)
 {
-    if (function.was_launched)
+    if (function.decoded)
         return;
     uint64_t start_ns = realtime_ns();
-    if (!function.source.empty())
-        function.emulated = find_remembered_kernel(function.source, function.image.name.c_str());
-    check_emulated_parameters(function);
-    function.was_launched = true;
+    function.decoded = function.code->decode(function.image.name);
     if (const Tool *tool = attached_tool())
         tool->function_loaded(current_correlation_id(), start_ns, realtime_ns());
 }
@@ -176,23 +139,41 @@ WorkPointer describe_launch(const cuLaunchKernel_params &call)
     work->local_bytes = image.local_bytes;
 
     auto arguments = std::make_shared<Arguments>(image, call.kernelParams, call.extra);
-    simt::Launch launch = {
-        {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, call.sharedMemBytes, arguments->data()};
-    work->run = [function, arguments, launch] {
+    gh_ptx_launch launch = {};
+    std::copy(grid, grid + 3, launch.grid);
+    std::copy(block, block + 3, launch.block);
+    launch.shared_bytes = call.sharedMemBytes;
+    arguments->give_to(launch);
+    work->run = [function, arguments, launch, description = current_description()] {
         const char *name = function->image.name.c_str();
         if (function->is_unloaded)
             refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "kernel %s: its module has been unloaded", name);
-        run_kernel(name, [&] { return simt::launch(*function->emulated, launch); });
+        fail_if_chosen(name);
+        execute(function->decoded, name, launch, description);
     };
     return work;
 }
 
-// A cluster's blocks run one at a time like any others, so only its size is looked at.
-void check_attributes(const CUlaunchConfig &config)
+void check_cooperation(const CUlaunchConfig &config, CUfunction function)
+{
+    int threads = int(config.blockDimX * config.blockDimY * config.blockDimZ);
+    uint64_t most = uint64_t(resident_blocks(*function_of(function), threads, config.sharedMemBytes)) *
+                    device_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    if (uint64_t(config.gridDimX) * config.gridDimY * config.gridDimZ > most)
+        refuse(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, "only %zu of its blocks can run at once",
+               size_t(most));
+}
+
+// A cluster's blocks run like any others, so only its size is looked at.
+void check_attributes(const CUlaunchConfig &config, CUfunction function)
 {
     constexpr unsigned portable_cluster_blocks = 8;
     for (unsigned index = 0; index < config.numAttrs; index++) {
         const CUlaunchAttribute &attribute = (&output(config.attrs))[index];
+        if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+            check_cooperation(config, function);
+            continue;
+        }
         if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
             refuse(CUDA_ERROR_NOT_SUPPORTED, "launch attribute %d is not imitated", attribute.id);
         auto [x, y, z] = attribute.value.clusterDim;
@@ -206,8 +187,6 @@ void check_attributes(const CUlaunchConfig &config)
 }
 
 struct LibraryKernel : fake_library_kernel {
-    CUresult result = CUDA_SUCCESS;
-
     explicit LibraryKernel(const fake_library_kernel &kernel) : fake_library_kernel(kernel) {}
     LibraryKernel(const LibraryKernel &) = delete;
 
@@ -216,18 +195,12 @@ struct LibraryKernel : fake_library_kernel {
         if (release)
             release(payload);
     }
-
-    static void call(void *self)
-    {
-        auto &kernel = *static_cast<LibraryKernel *>(self);
-        kernel.result = kernel.run(kernel.payload);
-    }
 };
 
 void launch_library_kernel(CUstream stream, const std::shared_ptr<LibraryKernel> &kernel)
 {
     std::shared_ptr<Work> work =
-        describe_kernel(kernel->name, kernel->grid, kernel->block, simt::max_block_threads);
+        describe_kernel(kernel->name, kernel->grid, kernel->block, GH_PTX_MAX_BLOCK_THREADS);
     if (kernel->shared_bytes >
         unsigned(device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)))
         refuse(CUDA_ERROR_INVALID_VALUE, "%s: the device lacks %u bytes of shared memory", kernel->name,
@@ -235,9 +208,15 @@ void launch_library_kernel(CUstream stream, const std::shared_ptr<LibraryKernel>
     work->registers = kernel->registers;
     work->dynamic_shared_bytes = kernel->shared_bytes;
     work->run = [kernel] {
-        run_kernel(kernel->name, [&] { return simt::run_protected(LibraryKernel::call, kernel.get()); });
-        if (kernel->result != CUDA_SUCCESS)
-            refuse(kernel->result, "kernel %s failed", kernel->name);
+        fail_if_chosen(kernel->name);
+        open_ranges_that_are_checked(true);
+        CUresult result = kernel->run(kernel->payload);
+        open_ranges_that_are_checked(false);
+        if (result != CUDA_SUCCESS)
+            refuse(result, "kernel %s failed", kernel->name);
+        if (const Allocation *overrun = find_overrun())
+            refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "kernel %s wrote just outside the %zu bytes at %p",
+                   kernel->name, overrun->size_bytes, static_cast<void *>(overrun->start));
     };
     submit_kernel(stream, work);
 }
@@ -261,7 +240,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     const std::string name = function_name(function);
     return CALL(cuLaunchKernelEx, config, function, values, extra)
         .of_kernel(name.c_str())(Needs::context, [&] {
-            check_attributes(output(config));
+            check_attributes(output(config), function);
             submit_kernel(config->hStream,
                           describe_launch({function, config->gridDimX, config->gridDimY, config->gridDimZ,
                                            config->blockDimX, config->blockDimY, config->blockDimZ,

@@ -11,10 +11,18 @@ namespace {
 
 struct Module : Resource {
     std::map<std::string, CUfunction> functions;
+    std::shared_ptr<Code> code;
 };
 
 Handles<CUmodule, Module> module_handles("module");
 Handles<CUfunction, Function> function_handles("function");
+
+constexpr unsigned warp_threads = 32;
+
+bool is_cubin(const char *image)
+{
+    return strncmp(image, ELFMAG, SELFMAG) == 0;
+}
 
 std::vector<KernelImage> read_image(const char *image)
 {
@@ -22,16 +30,18 @@ std::vector<KernelImage> read_image(const char *image)
         refuse(CUDA_ERROR_INVALID_VALUE, "the image is NULL");
     if (strncmp(image, "\x50\xed\x55\xba", 4) == 0)
         refuse(CUDA_ERROR_NOT_SUPPORTED, "fat binaries are not imitated");
-    return strncmp(image, ELFMAG, SELFMAG) == 0 ? read_cubin(image) : read_ptx(image);
+    return is_cubin(image) ? read_cubin(image) : read_ptx(image);
 }
 
 CUmodule load_module(const void *image)
 {
     auto module = std::make_shared<Module>();
-    for (KernelImage &kernel : read_image(static_cast<const char *>(image))) {
+    const char *bytes = static_cast<const char *>(image);
+    std::vector<KernelImage> kernels = read_image(bytes);
+    module->code = std::make_shared<Code>(is_cubin(bytes) ? ptx_in_cubin(bytes) : bytes);
+    for (KernelImage &kernel : kernels) {
         auto function = std::make_shared<Function>();
-        function->source = remembered_source(static_cast<const char *>(image));
-        function->emulated = simt::find_kernel(kernel.name.c_str());
+        function->code = module->code;
         function->max_dynamic_shared_bytes =
             device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK) - kernel.static_shared_bytes;
         function->image = std::move(kernel);
@@ -56,7 +66,7 @@ void clear_jit_logs(unsigned count, const CUjit_option *options, void **values)
 unsigned registers_per_warp(const KernelImage &image)
 {
     constexpr unsigned granule = 256;
-    return std::max(1u, (image.registers * simt::warp_size + granule - 1) / granule) * granule;
+    return std::max(1u, (image.registers * warp_threads + granule - 1) / granule) * granule;
 }
 
 int function_attribute(const Function &function, CUfunction_attribute attribute)
@@ -97,6 +107,8 @@ void set_function_attribute(Function &function, CUfunction_attribute attribute, 
                function.image.name.c_str(), value);
 }
 
+} // namespace
+
 int resident_blocks(const Function &function, int threads, size_t dynamic_shared_bytes)
 {
     if (threads <= 0)
@@ -115,18 +127,21 @@ int resident_blocks(const Function &function, int threads, size_t dynamic_shared
          device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) / shared_bytes});
 }
 
-} // namespace
-
 unsigned Function::max_threads() const
 {
     constexpr unsigned partitions = 4; // Each has a quarter of the registers, and whole warps.
     unsigned registers = device_attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK) / partitions;
-    return std::min(image.launch_bound, registers / registers_per_warp(image) * partitions * simt::warp_size);
+    return std::min(image.launch_bound, registers / registers_per_warp(image) * partitions * warp_threads);
 }
 
 std::shared_ptr<Function> function_of(CUfunction handle)
 {
     return function_handles.get(handle);
+}
+
+std::shared_ptr<Code> code_of(CUmodule handle)
+{
+    return module_handles.find(handle)->code;
 }
 
 std::string function_name(CUfunction handle)

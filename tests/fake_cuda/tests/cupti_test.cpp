@@ -43,7 +43,7 @@ TEST(cupti_describes_work_and_ties_it_to_its_call)
     Tracer tracer;
     CUdeviceptr values = gpu.upload(std::vector<float>(192));
     OK(cuMemsetD8Async(values, 7, 12, gpu.stream));
-    OK(gpu.launch("block_sum", {3, 64, 16}, values, values, 1));
+    OK(gpu.launch("block_sum", {3, 64, 16}, values, pinned_float(0), 1));
     wait_and_flush(gpu);
 
     auto kernel = only_one(tracer.kernels());

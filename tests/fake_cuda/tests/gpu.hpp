@@ -134,6 +134,7 @@ struct Gpu {
 
 struct LibraryUse {
     float *value;
+    bool is_on_device = false;
     int releases = 0;
 };
 
@@ -141,7 +142,10 @@ struct LibraryUse {
 inline CUresult launch_doubling(CUstream stream, LibraryUse &use)
 {
     auto run = [](void *payload) {
-        *static_cast<LibraryUse *>(payload)->value *= 2;
+        const LibraryUse &used = *static_cast<LibraryUse *>(payload);
+        if (used.is_on_device && !fake_is_device_range(used.value, sizeof(float)))
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
+        *used.value *= 2;
         return CUDA_SUCCESS;
     };
     auto release = [](void *payload) { static_cast<LibraryUse *>(payload)->releases++; };

@@ -1,4 +1,4 @@
-/* Kernels for the tests of the emulator and the fake driver. Several are wrong on purpose. */
+/* Kernels for the tests of the fake driver. Several are wrong on purpose. */
 #include <assert.h>
 #include <cuda_bf16.h>
 
@@ -87,16 +87,4 @@ KERNEL shuffle_without_lanes(float *out)
 KERNEL require_positive(int value)
 {
     assert(value > 0);
-}
-
-struct Uneven {
-#ifdef __CUDA_ARCH__
-    float only_on_the_device;
-#endif
-    float *out;
-};
-
-KERNEL uneven_parameter(Uneven parameter)
-{
-    *parameter.out = 1;
 }

@@ -15,8 +15,6 @@ static void check_add_kernel(const Gpu &gpu)
     OK(gpu.wait());
     EQUAL(*value, 3);
     REFUSED(gpu.launch("add", {1, 257}, value, 1, 1.0f), CUDA_ERROR_INVALID_VALUE, "the limit is 256");
-    REFUSED(gpu.launch("uneven_parameter", {1, 1}, value), CUDA_ERROR_INVALID_VALUE,
-            "16 bytes in its image and 8 on the host");
 }
 
 static void check_cubin(const Gpu &gpu)
@@ -121,7 +119,7 @@ TEST(launch_opens_device_memory_to_a_library)
     Gpu gpu;
     CUdeviceptr address = gpu.upload({3});
     OK(gpu.wait());
-    LibraryUse use = {as_pointer<float>(address)};
+    LibraryUse use = {as_pointer<float>(address), true};
     OK(launch_doubling(gpu.stream, use));
     EQUAL(gpu.download(address, 1)[0], 6);
     OK(cuMemFree(address));

@@ -22,7 +22,7 @@ TEST(memory_faults_past_the_end_and_the_error_sticks)
     Gpu gpu;
     CUdeviceptr address = gpu.upload(std::vector<float>(64));
     OK(gpu.launch("add", {1, 128}, address, 65, 1.0f));
-    REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "thread (64,0,0)");
+    REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "thread 64 of block 0");
     EQUAL(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS);
     EQUAL(cuMemAlloc(&address, 4), CUDA_ERROR_ILLEGAL_ADDRESS);
     EQUAL(fake_check_may_allocate(), CUDA_ERROR_ILLEGAL_ADDRESS);
@@ -32,14 +32,14 @@ TEST(memory_notices_a_write_within_the_alignment_slack)
 {
     Gpu gpu;
     OK(gpu.launch("number_threads", {1, 4}, gpu.upload({0, 0, 0})));
-    REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "just outside the 12 bytes");
+    REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "byte 12 of an allocation of 12 bytes");
 }
 
 TEST(memory_notices_a_write_before_the_start)
 {
     Gpu gpu;
     OK(gpu.launch("number_threads", {1, 1}, gpu.upload({0}) - 4));
-    REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "just outside");
+    REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "an illegal access");
 }
 
 TEST(memory_faults_after_it_is_freed)

@@ -1,0 +1,17 @@
+/* What a driver that runs kernels on the host offers beyond NVIDIA's interface, so that it can check them as
+ * the cpu device does. The fake driver exports one as `fake_checker`; a real driver has none. */
+#pragma once
+#include "device/ptx/ptx.h"
+
+#include <cuda.h>
+
+typedef struct gh_checker {
+    /* Gives a cubin the PTX that it was made from, which is copied unless it lasts as long as the process. */
+    void (*attach_ptx)(CUmodule module, const char *ptx, const char *path, bool is_lasting);
+    /* Says which tensors this thread's launches use, until a call with a count of -1. Without
+     * `reaches_further`, they may use nothing else. */
+    void (*describe)(const gh_ptx_memory *tensors, int32_t count, bool reaches_further,
+                     int32_t (*interrupt_signal)(void));
+    /* The first bug found in such a launch since the last call, or NULL. The context lives on. */
+    const char *(*take_finding)(void);
+} gh_checker;

@@ -1,0 +1,70 @@
+-- The toolkit's programs that make code: nvcc, for source with host code or host headers, and ptxas.
+local files = require("gpuhost.files")
+local ptx = require("gpuhost.kernel.ptx")
+local tables = require("gpuhost.base.tables")
+local toolchain = require("gpuhost.kernel.toolchain")
+
+local nvcc = {}
+
+-- It makes nvcc emit both kernels, and name their symbols.
+local ENTRIES = "__device__ void *gh_kernel_entries[] = {(void *)&%s, (void *)&gh_signature<gh_kernel_codes>};\n"
+
+---@param text string PTX
+---@param arch string
+---@param symbol string the only kernel that the cubin needs
+---@param options string[]
+---@return string? cubin
+---@return string log
+function nvcc.assemble(text, arch, symbol, options)
+  local ptxas = toolchain.need("ptxas", "machine code for PTX")
+  return files.in_scratch(nil, function(folder)
+    local input, output = folder .. "/kernel.ptx", folder .. "/kernel.cubin"
+    toolchain.write(input, text)
+    local command = { ptxas, "-v", "-lineinfo", "-arch=" .. arch, "--entry", symbol, input, "-o", output }
+    local ok, log = toolchain.run(tables.join(command, options))
+    return ok and files.read(output) or nil, log
+  end)
+end
+
+---Of NVRTC's options, those that are for ptxas, as ptxas spells them.
+---@param options string[]
+---@return string[]
+local function ptxas_options(options)
+  local chosen = {}
+  for i, option in ipairs(options) do
+    local name, value = option:match("^%-%-?([%a-]+)[= ]?(.*)")
+    value = value == "" and options[i + 1] or value
+    if name == "maxrregcount" or name == "fmad" then
+      chosen[#chosen + 1] = ("--%s=%s"):format(name, value)
+    elseif name == "Xptxas" or name == "ptxas-options" then
+      chosen = tables.join(chosen, tables.words(value, "[^%s,]+"))
+    end
+  end
+  return chosen
+end
+
+---@param program string nvcc's path
+---@param unit gpuhost.KernelSource
+---@param arch string
+---@param options string[]
+---@return gpuhost.Compiled?
+---@return string log
+function nvcc.compile(program, unit, arch, options)
+  local text, log = files.in_scratch(nil, function(folder)
+    local input, output = folder .. "/gh_unit.cu", folder .. "/gh_unit.ptx"
+    toolchain.write(input, unit.text .. ENTRIES:format(unit.name))
+    local command = { program, "-ptx", "-lineinfo", "-arch=" .. arch, "--expt-relaxed-constexpr", "--extended-lambda" }
+    local ok, printed = toolchain.run(tables.join(command, options, { input, "-o", output }), folder)
+    return ok and files.read(output) or nil, printed
+  end)
+  local symbol, signature = (text or ""):match("gh_kernel_entries%[2%]%s*=%s*{([%w_$]+),%s*([%w_$]+)}")
+  if not symbol then
+    return nil, text and ("error: %s is no __global__ function"):format(unit.name) or log
+  end
+  text = ptx.without_probes(text)
+  local cubin, ptxas_log = nvcc.assemble(text, arch, symbol, ptxas_options(options))
+  log = log .. ptxas_log
+  return cubin and { image = cubin, ptx = text, symbol = symbol, signature = signature, log = log }, log
+end
+
+return nvcc

@@ -1,0 +1,113 @@
+-- What the text of PTX says about a kernel, and tidying that text.
+local ptx = {}
+
+-- Such as atom.global.add.f32, red.add.noftz.bf16x2, and the bulk copies that add.
+local ADDITIONS = { "%f[%w]atom%.[%w.:_]*", "%f[%w]red%.[%w.:_]*", "%f[%w]cp%.reduce%.[%w.:_]*" }
+
+local KERNEL = "%.entry%s+([%w_$]+)[^{;]*%b{}"
+
+---The text without comments and other kernels. Functions that were not inlined count for every kernel.
+---@param text string
+---@param symbol string
+---@return string
+local function reachable(text, symbol)
+  return (text:gsub("//[^\n]*", ""):gsub(KERNEL, function(name)
+    return name ~= symbol and "" or nil
+  end))
+end
+
+---@param code string
+---@return string?
+local function float_addition(code)
+  for _, pattern in ipairs(ADDITIONS) do
+    for instruction in code:gmatch(pattern) do
+      if instruction:find(".add.", 1, true) and instruction:match("%.b?f%d") then
+        return instruction
+      end
+    end
+  end
+end
+
+---The paths of the .file directives, by number.
+---@param text string
+---@return table<string, string>
+function ptx.files(text)
+  local paths = {}
+  for number, quoted in text:gmatch('%.file%s+(%d+)%s+"([^\n]*)"') do
+    paths[number] = ptx.unquote(quoted)
+  end
+  return paths
+end
+
+---@param quoted string with C's escapes
+---@return string
+function ptx.unquote(quoted)
+  return (
+    quoted:gsub("\\(.)([0-7]?[0-7]?)", function(first, rest)
+      return first:match("[0-3]") and #rest == 2 and string.char(tonumber(first .. rest, 8)) or first .. rest
+    end)
+  )
+end
+
+---@class gpuhost.PtxFacts
+---@field float_addition string? its first atomic one, whose order varies on a GPU, and with it a sum's last bits
+---@field is_cooperative boolean it has the grid's barrier of cooperative groups
+---@field start string? "FILE:LINE" of its source
+
+---@param text string
+---@param symbol string the kernel's
+---@return gpuhost.PtxFacts
+function ptx.facts(text, symbol)
+  local code = reachable(text, symbol)
+  local file, line = code:match("%.loc%s+(%d+)%s+(%d+)", code:match("%.entry%s+[%w_$]+[^{;]*(){") or 1)
+  local path = ptx.files(code)[file]
+  return {
+    float_addition = float_addition(code),
+    -- Any use of the grid reads the barrier's address, and only a wait goes on to poll it.
+    is_cooperative = code:find("%envreg1", 1, true) ~= nil and code:find("atom.add.release.gpu", 1, true) ~= nil,
+    start = path and path .. ":" .. line,
+  }
+end
+
+---Compilers make paths absolute. This finds the name that the run knows a file by.
+---@param full string
+---@param paths string[]
+---@return string?
+function ptx.known_path(full, paths)
+  local best, best_length = nil, 0
+  full = "/" .. full:gsub("/%./", "/")
+  for _, path in ipairs(paths) do
+    local ending = ("/" .. path):gsub("/%./", "/"):gsub("^.*/%.%./", "/"):gsub("^/+", "/")
+    if #ending > best_length and full:sub(-#ending) == ending then
+      best, best_length = path, #ending
+    end
+  end
+  return best
+end
+
+---@param text string
+---@param paths string[] the names that its .file directives should use
+---@return string
+function ptx.with_paths(text, paths)
+  return (
+    text:gsub('(%.file%s+%d+%s+)"([^\n]*)"', function(directive, quoted)
+      local path = ptx.known_path(ptx.unquote(quoted), paths)
+      return path and ('%s"%s"'):format(directive, (path:gsub('[\\"]', "\\%0"):gsub("%c", "?")))
+    end)
+  )
+end
+
+---Takes out what only served to learn the kernel's symbol and parameters.
+---@param text string
+---@return string
+function ptx.without_probes(text)
+  return (
+    text
+      :gsub("\n[^\n]*gh_kernel_entries[^\n]*", "")
+      :gsub("\n[^\n]*%.entry%s+_Z12gh_signature[%w_]*%s*%b()%s*;", "")
+      :gsub("\n[^\n]*%.entry%s+_Z12gh_signature[%w_]*%s*%b()%s*%b{}", "")
+      :gsub("\n%s*// %.globl%s+_Z12gh_signature[^\n]*", "")
+  )
+end
+
+return ptx
