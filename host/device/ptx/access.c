@@ -157,7 +157,7 @@ VECTORISED static void access_regions(ptx_warp *warp, const ptx_access *access, 
         if (!(lanes >> first & 1))
             fail_misaligned(warp, access, first, gh_ptx_place_text(region, access->addresses[first]).text);
         uint64_t base = host_base(warp, region);
-        if (region->is_watched)
+        if (region->is_watched && !access->instruction->is_unwatched)
             gh_ptx_watch(warp, access, lanes, region, base);
         if (access->action == ACTION_READ)
             read_lanes(access, lanes, base);

@@ -8,8 +8,8 @@ enum {
 
 static size_t own_bytes(const ptx_grid *grid)
 {
-    return sizeof(ptx_block) + grid->warp_count * sizeof(ptx_warp) + grid->kernel->static_shared_bytes +
-           grid->launch->shared_bytes;
+    return sizeof(ptx_block) + RESERVED_SHARED_BYTES + grid->warp_count * sizeof(ptx_warp) +
+           grid->kernel->static_shared_bytes + grid->launch->shared_bytes;
 }
 
 /* Roughly, with its registers and the shadow of its shared memory. */
@@ -25,7 +25,7 @@ ptx_block *gh_ptx_block_create(ptx_worker *worker)
 {
     ptx_block *block = gh_ptx_require_memory(worker, calloc(1, own_bytes(worker->grid)));
     block->worker = worker;
-    block->shared = (char *)(block->warps + worker->grid->warp_count);
+    block->shared = (char *)(block->warps + worker->grid->warp_count) + RESERVED_SHARED_BYTES;
     block->warp_count = worker->grid->warp_count;
     return block;
 }
@@ -68,6 +68,7 @@ void gh_ptx_block_start(ptx_block *block, uint64_t ordinal)
     block->live_warps = block->warp_count;
     block->has_turn = block->has_polled_global = false;
     block->polls = block->idle_polls = block->mbarriers.count = 0;
+    memset(block->shared - RESERVED_SHARED_BYTES, 0, RESERVED_SHARED_BYTES);
     for (int id = 0; id < BARRIERS; id++)
         if (block->barriers[id].first)
             block->barriers[id] = (ptx_barrier){0};

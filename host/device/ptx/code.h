@@ -169,6 +169,7 @@ struct ptx_instruction {
     uint16_t m, n, k; /* a matrix instruction's shape */
     bool is_column_major[2];
     bool is_peek;            /* a plain load that an atomic then confirms */
+    bool is_unwatched;       /* a load that is not checked for races */
     bool may_read_unwritten; /* CUB moves the unused items of a partial tile along with the rest */
 };
 

@@ -129,7 +129,7 @@ struct ptx_block {
     bool has_turn, has_polled_global;
     uint64_t stack_bytes;
     uint64_t polls, idle_polls; /* the second: since it last showed progress */
-    char *shared;               /* static, then dynamic */
+    char *shared;               /* static, then dynamic; the reserved bytes lie before it */
     ptx_page *pages[SHARED_END / PAGE_BYTES];
     ptx_barrier barriers[BARRIERS];
     GH_LIST(ptx_mbarrier) mbarriers;

@@ -4,7 +4,7 @@
 #include "device/ptx/decoder.h"
 #include "device/ptx/special.h"
 
-enum { MOST_PASSES = 64, PEEK_DISTANCE = 256 };
+enum { MOST_PASSES = 64, PEEK_DISTANCE = 256, SPARE_DISTANCE = 1024 };
 
 typedef struct register_facts {
     ptx_origins origins;
@@ -118,6 +118,21 @@ static void mark_peeks(const analysis *a, ptx_instruction *atomic)
             i->is_peek = true;
 }
 
+/* Where a tile has fewer elements than threads, Triton has several threads load each, and a guarded store
+ * lets only one of them write it back. The others' loads race with that, and their values go nowhere. */
+static void mark_spare_loads(const analysis *a, const ptx_instruction *store)
+{
+    const ptx_operand *address = store->operands;
+    for (ptx_instruction *i =
+             store - a->first > SPARE_DISTANCE ? a->first + (store - a->first - SPARE_DISTANCE) : a->first;
+         i < store; i++) {
+        const ptx_operand *loaded = group_at(i, 1);
+        if (i->role == ROLE_LOAD && i->space == SPACE_GLOBAL && loaded->bank == address->bank &&
+            loaded->offset == address->offset && loaded->displacement == address->displacement)
+            i->is_unwatched = true;
+    }
+}
+
 static void apply(analysis *a, bool is_settled)
 {
     for (ptx_instruction *i = a->first; i < a->end; i++) {
@@ -136,6 +151,8 @@ static void apply(analysis *a, bool is_settled)
         if (i->role == ROLE_ATOMIC &&
             (HAS(i, cas) || HAS(i, min) || HAS(i, max) || HAS(i, or) || HAS(i, exch)))
             mark_peeks(a, i);
+        else if (i->role == ROLE_STORE && i->space == SPACE_GLOBAL && i->guard != SLOT_TRUE)
+            mark_spare_loads(a, i);
 }
 
 void gh_ptx_trace_origins(ptx_decoder *d)

@@ -74,7 +74,7 @@ static void check_written(const ptx_check *c, unsigned lane, const ptx_page *pag
 {
     const ptx_access *access = c->access;
     uint32_t start_time = c->warp->block->start_time, offset = access->addresses[lane] % PAGE_BYTES;
-    if (access->instruction->may_read_unwritten)
+    if (access->instruction->may_read_unwritten || c->region->start == RESERVED_SHARED_START)
         return;
     for (uint32_t first = 0; first < access->size_bytes; first += access->element_bytes) {
         bool is_written = access->unused_bytes >> first & 1;

@@ -112,6 +112,9 @@ static void consider_all(search *s)
     const gh_ptx_kernel *kernel = grid->kernel;
     for (size_t at = 0; at < kernel->variables.count; at++)
         consider_variable(s, &kernel->variables.items[at]);
+    if (kernel->special_registers >> SPECIAL_RESERVED_SMEM & 1)
+        consider_variable(
+            s, &(ptx_variable){"(reserved)", SPACE_SHARED, RESERVED_SHARED_START, RESERVED_SHARED_BYTES});
     if (s->space == SPACE_SHARED)
         return;
     for (int32_t at = 0; at < grid->launch->reach.tensor_count; at++)

@@ -4,36 +4,14 @@ enum { MULTIPROCESSORS = 132, RESIDENT_WARPS = 64 };
 
 int gh_ptx_special_named(const char *text, size_t length)
 {
-    static const char *const names[] = {"tid.x",
-                                        "tid.y",
-                                        "tid.z",
-                                        "ntid.x",
-                                        "ntid.y",
-                                        "ntid.z",
-                                        "ctaid.x",
-                                        "ctaid.y",
-                                        "ctaid.z",
-                                        "nctaid.x",
-                                        "nctaid.y",
-                                        "nctaid.z",
-                                        "laneid",
-                                        "warpid",
-                                        "nwarpid",
-                                        "smid",
-                                        "nsmid",
-                                        "lanemask_eq",
-                                        "lanemask_lt",
-                                        "lanemask_le",
-                                        "lanemask_gt",
-                                        "lanemask_ge",
-                                        "dynamic_smem_size",
-                                        "total_smem_size",
-                                        "envreg1",
-                                        "envreg2",
-                                        "clock",
-                                        "clock64",
-                                        "globaltimer",
-                                        "gridid"};
+    // clang-format off
+    static const char *const names[] = {
+        "tid.x", "tid.y", "tid.z", "ntid.x", "ntid.y", "ntid.z", "ctaid.x", "ctaid.y", "ctaid.z",
+        "nctaid.x", "nctaid.y", "nctaid.z", "laneid", "warpid", "nwarpid", "smid", "nsmid",
+        "lanemask_eq", "lanemask_lt", "lanemask_le", "lanemask_gt", "lanemask_ge",
+        "dynamic_smem_size", "total_smem_size", "envreg1", "envreg2", "reserved_smem_offset_1",
+        "clock", "clock64", "globaltimer", "gridid"};
+    // clang-format on
     _Static_assert(sizeof names / sizeof *names == SPECIAL_PARAMETERS, "each has a name");
     for (int number = 0; number < SPECIAL_PARAMETERS; number++)
         if (strncmp(names[number], text + 1, length - 1) == 0 && !names[number][length - 1])
@@ -66,6 +44,8 @@ static uint64_t uniform_value(const ptx_warp *warp, int number)
         return (uintptr_t)grid->workspace >> 32;
     case SPECIAL_ENVREG2:
         return (uint32_t)(uintptr_t)grid->workspace;
+    case SPECIAL_RESERVED_SMEM:
+        return RESERVED_SHARED_START;
     case SPECIAL_PARAMETERS:
         return (uintptr_t)grid->parameters;
     default:

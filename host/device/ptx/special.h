@@ -21,6 +21,7 @@ enum {
     SPECIAL_TOTAL_SMEM_SIZE,
     SPECIAL_ENVREG1, /* with the next: where cooperative groups keep a grid's barrier */
     SPECIAL_ENVREG2,
+    SPECIAL_RESERVED_SMEM, /* where they keep the scratch memory of tiles that span warps */
     SPECIAL_CLOCK,
     FIRST_WIDE_SPECIAL,
     SPECIAL_CLOCK64 = FIRST_WIDE_SPECIAL,
@@ -30,6 +31,10 @@ enum {
     SPECIAL_COUNT,
     SPECIAL_SLOT_BYTES = 256,
 };
+
+/* The shared memory that a GPU sets aside for each block starts as zeros, and ends where the static memory
+ * starts. */
+enum { RESERVED_SHARED_BYTES = 512, RESERVED_SHARED_START = STATIC_SHARED_START - RESERVED_SHARED_BYTES };
 
 /* -1 for any other name. */
 int gh_ptx_special_named(const char *text, size_t length);

@@ -47,9 +47,10 @@ end
 ---@return gpuhost.ArgumentWriter
 local function pointer_writer(parameter, number, address, role, device)
   local slot, scalar = ffi.cast("const void **", address), parameter.type
-  -- Bytes and 16-bit integers are how kernels look at the bits of other types.
+  -- Bytes and 16-bit integers are how kernels look at the bits of other types, and an i64 can hold a double's.
   local takes_any = not scalar or scalar.least and scalar.size_bytes == 1
-  local takes_16_bits = scalar and scalar.least and scalar.size_bytes == 2
+  local bits_bytes = scalar and not scalar.dtype and scalar.size_bytes
+  local hint = bits_bytes == 8 and "; there is no f64, so give it an i64 to hold the bits" or ""
   return function(value, call, allows_strides)
     if not tensor.is_tensor(value) then
       slot[0] = check.that(value == nil or is_address(value), value, role, "a tensor, an FFI pointer or nil")
@@ -60,8 +61,8 @@ local function pointer_writer(parameter, number, address, role, device)
     ---@cast scalar -nil
     if value.device ~= device then
       check.fail("%s is on %s, and the launch on %s", role, value.device, device)
-    elseif not (takes_any or value.dtype == scalar.dtype or takes_16_bits and value:element_size() == 2) then
-      check.fail("%s cannot take a tensor of %s", role, value.dtype)
+    elseif not (takes_any or value.dtype == scalar.dtype or value:element_size() == bits_bytes) then
+      check.fail("%s cannot take a tensor of %s%s", role, value.dtype, hint)
     elseif not allows_strides and not C.gh_tensor_is_contiguous(handle) then
       check.fail("%s is not contiguous; pass :contiguous(), or launch with strided = true if the kernel copes", role)
     elseif ffi.cast("uintptr_t", handle.array.data) % parameter.alignment ~= 0 then

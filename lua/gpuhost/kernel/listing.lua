@@ -33,7 +33,7 @@ end
 local function commenter(definition)
   local lines_of, last = listing.reader(definition), nil
   return function(path, number)
-    local place = ("%s:%s"):format(text.printable(path), number)
+    local place = ("%s:%s"):format(text.printable(files.name_of(path)), number)
     if place == last or number == "0" then
       return nil
     end

@@ -11,6 +11,7 @@ local nvcc = require("gpuhost.kernel.nvcc")
 local ptx = require("gpuhost.kernel.ptx")
 local signature = require("gpuhost.kernel.signature")
 local source = require("gpuhost.kernel.source")
+local tables = require("gpuhost.base.tables")
 
 local program = {}
 
@@ -34,6 +35,7 @@ local CPU_ARCH, OLDER_CPU_ARCH = "sm_90a", "sm_80"
 ---@field why_varies string? what can keep its results from repeating, until the run has been told of that
 ---@field arch integer 0 on the cpu
 ---@field is_cooperative boolean
+---@field paths table<any, string> of the files that its lines may be in
 ---@field start string? "FILE:LINE" of its source
 ---@field max_threads integer?
 ---@field required_threads integer?
@@ -99,9 +101,9 @@ local function load_code(definition, device, code)
   local is_emulated, layout = not (arch or device.is_dry), arguments.lay_out(code.parameters, device.name)
   local key =
     table.concat({ device.name, name, code.symbol, signature.text(code.parameters), code.ptx or "", code.image }, "\0")
+  local path = definition.ready and definition.ready.path or "(the compiler's PTX)"
   if not handles[key] then
     local spec, out = ffi.new("gh_function_spec"), ffi.new("gh_function *[1]") ---@type any, any
-    local path = definition.ready and definition.ready.path or "(the compiler's PTX)"
     spec.image, spec.ptx, spec.ptx_bytes, spec.path, spec.symbol =
       code.image, code.ptx, #(code.ptx or ""), path, code.symbol
     spec.op_name, spec.kernel_name = names.intern(name), names.intern(is_emulated and name .. " (emulated)" or name)
@@ -125,6 +127,7 @@ local function load_code(definition, device, code)
     why_varies = arch and not device.is_dry and why_varies or nil,
     arch = arch_number,
     is_cooperative = facts.is_cooperative,
+    paths = tables.merge(facts.paths, { path }),
     start = facts.start,
     max_threads = code.about.max_threads,
     required_threads = code.about.required_threads,

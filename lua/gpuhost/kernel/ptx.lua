@@ -52,6 +52,7 @@ end
 ---@class gpuhost.PtxFacts
 ---@field float_addition string? its first atomic one, whose order varies on a GPU, and with it a sum's last bits
 ---@field is_cooperative boolean it has the grid's barrier of cooperative groups
+---@field paths table<string, string> of its source files
 ---@field start string? "FILE:LINE" of its source
 
 ---@param text string
@@ -60,12 +61,13 @@ end
 function ptx.facts(text, symbol)
   local code = reachable(text, symbol)
   local file, line = code:match("%.loc%s+(%d+)%s+(%d+)", code:match("%.entry%s+[%w_$]+[^{;]*(){") or 1)
-  local path = ptx.files(code)[file]
+  local paths = ptx.files(text)
   return {
     float_addition = float_addition(code),
     -- Any use of the grid reads the barrier's address, and only a wait goes on to poll it.
     is_cooperative = code:find("%envreg1", 1, true) ~= nil and code:find("atom.add.release.gpu", 1, true) ~= nil,
-    start = path and path .. ":" .. line,
+    paths = paths,
+    start = paths[file] and paths[file] .. ":" .. line,
   }
 end
 
