@@ -31,6 +31,8 @@ gh_name gh_name_intern(const char *text);
 bool gh_name_was_lost(void);
 /* Returns "" for 0 and for unknown names. */
 const char *gh_name_text(gh_name name);
+/* A name with the text as it was before the filter, for opening a file. It must not be stored. */
+gh_name gh_name_unfiltered(gh_name name);
 
 /* Nanoseconds on the monotonic clock that stamps every event. */
 int64_t gh_clock_ns(void);

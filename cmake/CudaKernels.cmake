@@ -12,7 +12,8 @@ if(NOT architectures)
 endif()
 list(SORT architectures COMPARE NATURAL)
 
-set(ptxas_options --warn-on-spills)
+# Source lines stay in the PTX, for the checks of the fake GPU. In the cubins they would treble the size.
+set(ptxas_options --warn-on-spills --suppress-debug-info)
 set(nvcc_options -std=c++17 -arch=compute_80 "-I${PROJECT_SOURCE_DIR}" "-I${PROJECT_SOURCE_DIR}/host")
 if(GPUHOST_WERROR)
   list(APPEND ptxas_options --warning-as-error)
@@ -32,6 +33,7 @@ foreach(source IN LISTS cuda_kernels)
   set(ptx "${folder}/${module}.ptx")
   add_custom_command(OUTPUT "${ptx}"
     COMMAND "${GPUHOST_NVCC}" -ptx -lineinfo ${nvcc_options} ${${module}_options} -MD -MF "${ptx}.d" "${source}" -o "${ptx}"
+    COMMAND "${CMAKE_COMMAND}" "-DFILE=${ptx}" "-DFOLDER=${PROJECT_SOURCE_DIR}" -P "${CMAKE_CURRENT_LIST_DIR}/RelativePaths.cmake"
     DEPENDS "${source}" DEPFILE "${ptx}.d" VERBATIM)
   foreach(form IN LISTS architectures ITEMS ptx)
     set(image "${ptx}")

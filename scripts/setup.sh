@@ -8,6 +8,7 @@ Usage: scripts/setup.sh COMMAND
 
   build              build build/gpuhost
   run ARGS...        build, then gpuhost run ARGS...
+  compiler           install NVIDIA's wheels of NVRTC, nvcc and nvdisasm, for those that are missing
   fake-gpu ARGS...   build, then gpuhost ARGS... on an emulated GPU, whose timings mean nothing
   package            make a tarball for a GPU machine
   test               build, then run the tests
@@ -28,6 +29,8 @@ test_packages=(libcmocka-dev lua-busted lua-dkjson sqlite3 locales)
 package_packages=(binutils patchelf)
 lint_packages=(clang-format clang-tidy libomp-dev lua-check shellcheck git)
 installing_packages=(debootstrap git man-db zsh fish)
+compiler_packages=(nvidia-{cuda-nvrtc,cuda-nvcc,nvvm,cuda-crt,cuda-runtime,cuda-cccl}'==13.0.*')
+disassembler_package='nvidia-cuda-nvdisasm==13.*'
 python_packages=(torch==2.13.0 numpy safetensors transformers)
 
 say() { echo "setup: $*" >&2; }
@@ -73,10 +76,37 @@ build() {
 
 has_cuda() { [[ $("$root/${1:-build}/gpuhost" --version) == *"built with CUDA"* ]]; }
 
+# finds FOLDER EXPRESSION: whether that build of gpuhost finds a part of the toolkit.
+finds() {
+  local modules='local nvrtc, toolchain = require("gpuhost.kernel.nvrtc"), require("gpuhost.kernel.toolchain")'
+  [[ $("$root/$1/gpuhost" repl --device cpu <<<"$modules; print(($2) ~= nil)" 2>/dev/null) == true ]]
+}
+
+# install_compiler FOLDER [all]: what users' kernels need where there is no toolkit. Without `all`, only a missing
+# NVRTC is a reason to install anything.
+install_compiler() {
+  local wheels=() is_enough='nvrtc.find()'
+  [[ -z ${2:-} ]] || is_enough='nvrtc.find() and toolchain.find("nvcc") and toolchain.find_headers()'
+  finds "$1" "$is_enough" || wheels=("${compiler_packages[@]}")
+  [[ -z ${2:-} ]] || finds "$1" 'toolchain.find("nvdisasm")' || wheels+=("$disassembler_package")
+  ((${#wheels[@]})) || return 0
+  python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
+  say "installing with pip into $cache/compiler: ${wheels[*]}"
+  # pip replaces a target's folders whole, and all these wheels share one.
+  local staged
+  staged=$(mktemp -d)
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-deps --target "$staged" "${wheels[@]}" >&2 &&
+    mkdir -p "$cache/compiler" && cp -r "$staged/nvidia" "$cache/compiler/"
+  local status=$?
+  rm -rf "$staged"
+  return $status
+}
+
 # The build succeeds without the toolkit, which on a GPU machine is rarely what was meant.
 build_gpuhost() {
   install_packages "${build_packages[@]}"
   build build gpuhost
+  (install_compiler build) || say "NVRTC could not be installed; only kernels of your own need it"
   if ! has_cuda && { [[ -e /proc/driver/nvidia/version ]] || command -v nvidia-smi >/dev/null; }; then
     say "this machine has an NVIDIA driver, but $("$root/build/gpuhost" doctor | sed -n 's/^ *PROBLEM: //p')"
     sed -n '/^CMake Warning/,/^$/ { /^  /p; }' "$root/build/setup.log" >&2
@@ -119,6 +149,7 @@ make_package() {
 run_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   build "$1" tests "${@:2}"
+  install_compiler "$1" all || die "the tests need NVRTC, nvcc and nvdisasm"
   ctest --test-dir "$root/$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
   if ! has_cuda "$1"; then
     [[ -z ${GPUHOST_SKIPS_FAIL:-} ]] || die "the cuda device was not tested, for want of the CUDA toolkit"
@@ -158,6 +189,11 @@ case $command in
     [[ $command == build ]] || exec "$root/build/gpuhost" run "$@"
     say "$root/build/gpuhost is ready"
     ;;
+  compiler)
+    install_packages "${build_packages[@]}"
+    build build gpuhost
+    install_compiler build all || die "pip could not install NVIDIA's wheels"
+    ;;
   fake-gpu)
     build_gpuhost
     has_cuda || die "the fake GPU needs the CUDA toolkit's compiler and headers; build/gpuhost doctor says more"
@@ -182,6 +218,7 @@ case $command in
       "$root/tests/reference/$check.sh" "$python"
     done
     "$python" "$root/tests/reference/flops.py" "$root/build/gpuhost"
+    "$python" "$root/tests/reference/triton_kernels.py" "$root/build/gpuhost"
     "$root/tests/survival/full.sh"
     install_packages "${installing_packages[@]}"
     install_conda_linters

@@ -5,9 +5,6 @@
 /* The filter sees each text once. It sets *shown to what is to be interned in its place, for free(), or to
  * NULL, and gives false when host memory runs out. Set it before there is any name. */
 void gh_names_set_filter(bool (*filter)(const char *text, char **shown));
-/* A name with the text as it was before the filter, for opening a file. It must not be stored. */
-gh_name gh_name_unfiltered(gh_name name);
-
 /* Lock before a fork, and unlock after it in both processes, so that the child gets a whole table. */
 void gh_names_lock(void);
 void gh_names_unlock(void);

@@ -80,6 +80,14 @@ print(unpack(x:tolist()))]=]
       count = count + folder:json("gpuhost run example.lua --format json").totals.kernel_count
     end
     assert.equal(2, count)
+
+    local examples = 0
+    for example, shown in t.read("docs/guides/kernel-checks.md"):gmatch("```lua\n(.-)```\n\n```\n(.-)```") do
+      folder:write("example.lua", example)
+      t.contains(folder:ok("gpuhost run example.lua").out:gsub("%s+", " ") .. "", shown:gsub("%s+", " ") .. "")
+      examples = examples + 1
+    end
+    assert.equal(2, examples)
   end)
 
   it("takes macros from NVRTC's options", function()

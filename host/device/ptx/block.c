@@ -94,10 +94,16 @@ static _Noreturn void fail_stuck(const ptx_block *block)
 
 void gh_ptx_fail_endless(const ptx_block *block)
 {
+    const ptx_grid *grid = block->worker->grid;
     const ptx_warp *warp = block->warps + block->poller;
+    const char *cause = !block->has_polled_global             ? ""
+                        : grid->run_count < grid->block_count ? "; only a sample of the blocks runs"
+                        : grid->next_block < grid->run_count
+                            ? "; the grid has more blocks than a GPU can hold at once"
+                            : "";
     gh_ptx_fail(warp, warp->last_poll, GH_PTX_OTHER_FAULT,
-                "the kernel never ends: %s waits here for something that no running thread changes",
-                gh_ptx_lane_text(warp, block->polling_lane).text);
+                "the kernel never ends: %s waits here for something that no running thread changes%s",
+                gh_ptx_lane_text(warp, block->polling_lane).text, cause);
 }
 
 bool gh_ptx_block_run(ptx_block *block)

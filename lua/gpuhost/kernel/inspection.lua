@@ -125,13 +125,9 @@ end
 function inspection.read(definition, program, blocks, sampled_blocks)
   local count, lines_of = ffi.new("int32_t[1]"), listing.reader(definition)
   local counted, lines, totals, file_order = C.gh_function_counts(program.handle, count), {}, {}, {}
-  local path_of = {} -- A name is fit to be shared, and so may not say where the file is.
-  for _, path in pairs(program.paths) do
-    path_of[C.gh_name_intern(path)] = path
-  end
   for i = 1, count[0] do
-    local name = counted[i - 1].file
-    local line = { file = path_of[name] or ffi.string(C.gh_name_text(name)), line = counted[i - 1].line }
+    local line =
+      { file = ffi.string(C.gh_name_text(C.gh_name_unfiltered(counted[i - 1].file))), line = counted[i - 1].line }
     for _, key in ipairs(KEYS) do
       line[key] = tonumber(counted[i - 1][key])
     end

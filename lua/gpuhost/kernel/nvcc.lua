@@ -51,10 +51,10 @@ end
 ---@return string log
 function nvcc.compile(program, unit, arch, options)
   local text, log = files.in_scratch(nil, function(folder)
-    local input, output = folder .. "/gh_unit.cu", folder .. "/gh_unit.ptx"
+    local input, output = folder .. "/gh.kernel", folder .. "/kernel.ptx"
     toolchain.write(input, unit.text .. ENTRIES:format(unit.name))
     local command = { program, "-ptx", "-lineinfo", "-arch=" .. arch, "--expt-relaxed-constexpr", "--extended-lambda" }
-    local ok, printed = toolchain.run(tables.join(command, options, { input, "-o", output }), folder)
+    local ok, printed = toolchain.run(tables.join(command, options, { "-x", "cu", input, "-o", output }), folder)
     return ok and files.read(output) or nil, printed
   end)
   local symbol, signature = (text or ""):match("gh_kernel_entries%[2%]%s*=%s*{([%w_$]+),%s*([%w_$]+)}")

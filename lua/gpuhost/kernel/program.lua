@@ -11,7 +11,6 @@ local nvcc = require("gpuhost.kernel.nvcc")
 local ptx = require("gpuhost.kernel.ptx")
 local signature = require("gpuhost.kernel.signature")
 local source = require("gpuhost.kernel.source")
-local tables = require("gpuhost.base.tables")
 
 local program = {}
 
@@ -35,7 +34,6 @@ local CPU_ARCH, OLDER_CPU_ARCH = "sm_90a", "sm_80"
 ---@field why_varies string? what can keep its results from repeating, until the run has been told of that
 ---@field arch integer 0 on the cpu
 ---@field is_cooperative boolean
----@field paths table<any, string> of the files that its lines may be in
 ---@field start string? "FILE:LINE" of its source
 ---@field max_threads integer?
 ---@field required_threads integer?
@@ -127,7 +125,6 @@ local function load_code(definition, device, code)
     why_varies = arch and not device.is_dry and why_varies or nil,
     arch = arch_number,
     is_cooperative = facts.is_cooperative,
-    paths = tables.merge(facts.paths, { path }),
     start = facts.start,
     max_threads = code.about.max_threads,
     required_threads = code.about.required_threads,

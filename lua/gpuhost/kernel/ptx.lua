@@ -52,7 +52,6 @@ end
 ---@class gpuhost.PtxFacts
 ---@field float_addition string? its first atomic one, whose order varies on a GPU, and with it a sum's last bits
 ---@field is_cooperative boolean it has the grid's barrier of cooperative groups
----@field paths table<string, string> of its source files
 ---@field start string? "FILE:LINE" of its source
 
 ---@param text string
@@ -66,7 +65,6 @@ function ptx.facts(text, symbol)
     float_addition = float_addition(code),
     -- Any use of the grid reads the barrier's address, and only a wait goes on to poll it.
     is_cooperative = code:find("%envreg1", 1, true) ~= nil and code:find("atom.add.release.gpu", 1, true) ~= nil,
-    paths = paths,
     start = paths[file] and paths[file] .. ":" .. line,
   }
 end
@@ -108,7 +106,9 @@ function ptx.without_probes(text)
       :gsub("\n[^\n]*gh_kernel_entries[^\n]*", "")
       :gsub("\n[^\n]*%.entry%s+_Z12gh_signature[%w_]*%s*%b()%s*;", "")
       :gsub("\n[^\n]*%.entry%s+_Z12gh_signature[%w_]*%s*%b()%s*%b{}", "")
-      :gsub("\n%s*// %.globl%s+_Z12gh_signature[^\n]*", "")
+      :gsub("\n%s*// %.%a+%s+_Z12gh_signature[^\n]*", "")
+      :gsub("\n%.global [^\n]* _ZN9gh_kernel%d[^\n]*", "")
+      :gsub('\n%s*%.file%s+%d+%s+"[^\n]*/gh%.kernel"', "")
   )
 end
 

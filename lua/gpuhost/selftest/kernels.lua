@@ -47,8 +47,7 @@ end
 
 ---@return string?
 local function without_nvrtc()
-  local is_missing = gh.device().kind ~= "cpu"
-    and C.gh_compiler_load(ffi.new("const char *[1]"), ffi.new("int32_t[1]")) ~= C.GH_OK
+  local is_missing = C.gh_compiler_load(ffi.new("const char *[1]"), ffi.new("int32_t[1]")) ~= C.GH_OK
   return is_missing and errors.from_host() or nil
 end
 
