@@ -118,6 +118,7 @@ static void read_label(ptx_decoder *d, ptx_token name)
         symbol = (ptx_symbol){.kind = SYMBOL_TARGETS, .position = (uint32_t)d->listed_targets.count};
         do {
             ptx_token target = gh_ptx_take_word(r);
+            gh_ptx_count_name(r);
             APPEND(r, d->listed_targets, target);
             symbol.count++;
         } while (gh_ptx_accept(r, ","));
@@ -160,6 +161,7 @@ static void read_statements(ptx_decoder *d)
         if (gh_ptx_accept(r, "{")) {
             if (++depth > GH_PTX_MAX_NESTING)
                 gh_ptx_reject(r, "scopes are nested more than %d deep", GH_PTX_MAX_NESTING);
+            gh_ptx_count_name(r);
             APPEND(r, d->parent_scopes, d->scope);
             d->scope = (uint32_t)d->parent_scopes.count - 1;
         } else if (gh_ptx_accept(r, "}")) {
@@ -202,12 +204,14 @@ static void link_operands(ptx_decoder *d)
     }
 }
 
-void gh_ptx_read_function(ptx_decoder *d)
+void gh_ptx_read_function(ptx_decoder *d, const char *end)
 {
     ptx_reader *r = &d->r;
     APPEND(r, d->parent_scopes, 0);
     read_heading(d);
     read_statements(d);
+    if (r->token.text != end)
+        gh_ptx_reject(r, "the braces of a function do not match");
     /* Running off the end is a return. */
     r->token = (ptx_token){TOKEN_WORD, "ret;", strlen("ret"), r->token.line};
     gh_ptx_read_instruction(d);

@@ -9,6 +9,8 @@ uint64_t *gh_ptx_map_at(ptx_decoder *d, ptx_map *map, uint64_t first, uint64_t s
     uint32_t number = GH_LIST_GROW(map->values) ? gh_intern(&map->keys, key, sizeof key) : 0;
     if (!number)
         gh_ptx_lack_memory(&d->r);
+    if (number > GH_PTX_MAX_NAMES)
+        gh_ptx_reject(&d->r, "there are more than %d names or source positions", GH_PTX_MAX_NAMES);
     if (number > map->values.count)
         map->values.items[map->values.count++] = 0;
     return &map->values.items[number - 1];
@@ -50,7 +52,7 @@ static void decode_function(ptx_decoder *d, size_t number)
         .symbol = symbol, .first = (uint32_t)d->kernel->code.count, .register_bytes = FIRST_SLOT};
     d->is_in_kernel = number == 0;
     d->r.token = d->r.module->symbols.list.items[symbol].text;
-    gh_ptx_read_function(d);
+    gh_ptx_read_function(d, d->r.module->symbols.list.items[symbol].end);
     gh_ptx_rank_instructions(d);
     gh_ptx_trace_origins(d);
     d->kernel->functions.items[number] = d->function;
@@ -98,6 +100,7 @@ static gh_status decode(ptx_decoder *d, const ptx_symbol *entry)
 
 gh_status gh_ptx_kernel_decode(gh_ptx_module *module, const char *symbol, const gh_ptx_kernel **out)
 {
+    *out = NULL;
     const ptx_symbol *entry =
         gh_ptx_look_up(&module->symbols, 0, (ptx_token){.text = symbol, .length = strlen(symbol)});
     if (!entry || !entry->is_kernel)

@@ -29,6 +29,7 @@ typedef struct ptx_decoder {
     gh_intern_table opcodes;
     GH_LIST(ptx_template) templates;
     ptx_map constant_slots, function_numbers, variable_numbers, line_numbers, inlined_lines;
+    size_t operand_count;
     GH_LIST(uint64_t) constants;
     bool has_indirect_calls;
 
@@ -50,8 +51,8 @@ uint64_t *gh_ptx_map_at(ptx_decoder *d, ptx_map *map, uint64_t first, uint64_t s
 /* The function's number in the kernel. It will be decoded in its turn. */
 uint32_t gh_ptx_need_function(ptx_decoder *d, const ptx_symbol *function);
 
-/* body.c. Reads a function from its heading on, into d->function. */
-void gh_ptx_read_function(ptx_decoder *d);
+/* body.c. Reads a function from its heading on, into d->function. `end` is the token after it. */
+void gh_ptx_read_function(ptx_decoder *d, const char *end);
 
 /* lines.c */
 void gh_ptx_read_location(ptx_decoder *d);

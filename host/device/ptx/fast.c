@@ -244,6 +244,11 @@ static const struct {
     {" mov.pred ", {same, same, same}},
 };
 
+const char *gh_ptx_fast_opcodes(size_t number)
+{
+    return number < sizeof rows / sizeof *rows ? rows[number].opcodes : NULL;
+}
+
 /* The widest that the processor has, up to GPUHOST_CPU_ISA. */
 static int vector_width(void)
 {

@@ -5,7 +5,7 @@
 
 enum { MAX_OPCODE_BYTES = 200, MAX_LIST = 64, MAX_OPERANDS = 1 << 15 };
 
-static const ptx_opcode *const tables[] = {
+const ptx_opcode *const gh_ptx_opcode_tables[] = {
     gh_ptx_integer_opcodes,    gh_ptx_bit_opcodes,  gh_ptx_float_opcodes,  gh_ptx_comparison_opcodes,
     gh_ptx_conversion_opcodes, gh_ptx_move_opcodes, gh_ptx_load_opcodes,   gh_ptx_atomic_opcodes,
     gh_ptx_branch_opcodes,     gh_ptx_call_opcodes, gh_ptx_warp_opcodes,   gh_ptx_barrier_opcodes,
@@ -71,6 +71,15 @@ static bool row_takes(const ptx_opcode *row, const char *opcode)
     return true;
 }
 
+const ptx_opcode *gh_ptx_find_opcode(const char *opcode)
+{
+    for (const ptx_opcode *const *table = gh_ptx_opcode_tables; *table; table++)
+        for (const ptx_opcode *row = *table; row->name; row++)
+            if (row_takes(row, opcode))
+                return row;
+    return NULL;
+}
+
 /* The words of the row's own name count too, as the "a" of wmma.load.a does. */
 static ptx_instruction decode_words(const ptx_opcode *row, const char *opcode)
 {
@@ -104,20 +113,22 @@ static ptx_template find_template(ptx_decoder *d, const char *opcode)
     uint32_t number = gh_intern_find(&d->opcodes, opcode, strlen(opcode));
     if (number)
         return d->templates.items[number - 1];
-    for (const ptx_opcode *const *table = tables; *table; table++)
-        for (const ptx_opcode *row = *table; row->name; row++)
-            if (row_takes(row, opcode)) {
-                ptx_template found = {row, gh_ptx_fast_handler(opcode), decode_words(row, opcode)};
-                APPEND(&d->r, d->templates, found);
-                if (!gh_intern(&d->opcodes, opcode, strlen(opcode)))
-                    gh_ptx_lack_memory(&d->r);
-                return found;
-            }
-    refuse_opcode(&d->r, opcode);
+    const ptx_opcode *row = gh_ptx_find_opcode(opcode);
+    if (!row)
+        refuse_opcode(&d->r, opcode);
+    if (d->templates.count == GH_PTX_MAX_OPCODES)
+        gh_ptx_reject(&d->r, "the kernel has more than %d different opcodes", GH_PTX_MAX_OPCODES);
+    ptx_template found = {row, gh_ptx_fast_handler(opcode), decode_words(row, opcode)};
+    APPEND(&d->r, d->templates, found);
+    if (!gh_intern(&d->opcodes, opcode, strlen(opcode)))
+        gh_ptx_lack_memory(&d->r);
+    return found;
 }
 
 static void add(ptx_decoder *d, ptx_operand operand)
 {
+    if (++d->operand_count > GH_PTX_MAX_OPERANDS)
+        gh_ptx_reject(&d->r, "the kernel has more than %d operands", GH_PTX_MAX_OPERANDS);
     APPEND(&d->r, d->operands, operand);
 }
 
@@ -131,8 +142,8 @@ static void read_targets(ptx_decoder *d)
 {
     ptx_token name = gh_ptx_take_word(&d->r);
     const ptx_symbol *list = gh_ptx_find(d, d->scope, name);
-    if (!list || list->kind != SYMBOL_TARGETS || d->label_uses.count + list->count > GH_PTX_MAX_INSTRUCTIONS)
-        gh_ptx_reject(&d->r, "'%.*s' is no list of branch targets, or there are too many", SHOWN(name));
+    if (!list || list->kind != SYMBOL_TARGETS)
+        gh_ptx_reject(&d->r, "'%.*s' is no list of branch targets", SHOWN(name));
     for (uint32_t at = 0; at < list->count; at++)
         add_label(d, d->listed_targets.items[list->position + at]);
 }

@@ -35,6 +35,11 @@ static bool is_library_file(const char *path)
     return strstr(path, "/triton/language/") || strstr(path, "__nv_nvrtc_builtin");
 }
 
+ptx_file gh_ptx_file_at(const char *path)
+{
+    return (ptx_file){path, is_library_file(path), strstr(path, "/cub/")};
+}
+
 typedef struct position {
     uint64_t file, line, column;
 } position;
@@ -64,7 +69,7 @@ static uint64_t *users_line_of(ptx_decoder *d, position at)
 void gh_ptx_read_location(ptx_decoder *d)
 {
     ptx_reader *r = &d->r;
-    const char *const *files = r->module->files.items;
+    const ptx_file *files = r->module->files.items;
     position at = take_position(r);
     uint64_t line = packed(d, at), callers_line = 0;
     while (gh_ptx_accept(r, ",")) {
@@ -79,12 +84,12 @@ void gh_ptx_read_location(ptx_decoder *d)
         }
     }
     if (line)
-        d->is_in_cub = strstr(files[(line >> 32) - 1], "/cub/");
-    if (callers_line && (!line || is_library_file(files[(line >> 32) - 1])))
+        d->is_in_cub = files[(line >> 32) - 1].is_cub;
+    if (callers_line && (!line || files[(line >> 32) - 1].is_library))
         line = callers_line;
     if (line) { /* Code of no line in particular stays with the line before it. */
         *users_line_of(d, at) = line;
-        r->source = (gh_ptx_line){files[(line >> 32) - 1], (int32_t)(line & UINT32_MAX)};
+        r->source = (gh_ptx_line){files[(line >> 32) - 1].path, (int32_t)(line & UINT32_MAX)};
     }
 }
 

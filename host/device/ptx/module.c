@@ -32,12 +32,13 @@ static void read_file(ptx_reader *r)
     gh_ptx_module *module = r->module;
     uint64_t number = gh_ptx_take_count(r, UINT32_MAX, "a file's number");
     const char *path = take_string(r);
+    gh_ptx_count_name(r);
     uint32_t index =
         GH_LIST_GROW(module->files) ? gh_intern(&module->file_numbers, &number, sizeof number) : 0;
     if (!index)
         gh_ptx_lack_memory(r);
     if (index > module->files.count)
-        module->files.items[module->files.count++] = path;
+        module->files.items[module->files.count++] = gh_ptx_file_at(path);
     while (gh_ptx_accept(r, ",")) /* its time and size */
         gh_ptx_take(r);
 }
@@ -59,6 +60,7 @@ static void read_function(ptx_reader *r, bool is_kernel)
     symbol->text = heading;
     symbol->is_kernel = is_kernel;
     gh_ptx_skip_block(r);
+    symbol->end = r->token.text;
 }
 
 static void read_variables(ptx_reader *r, ptx_space space, bool is_external)

@@ -36,8 +36,16 @@ extern const ptx_opcode gh_ptx_integer_opcodes[], gh_ptx_bit_opcodes[], gh_ptx_f
     gh_ptx_atomic_opcodes[], gh_ptx_branch_opcodes[], gh_ptx_call_opcodes[], gh_ptx_warp_opcodes[],
     gh_ptx_barrier_opcodes[], gh_ptx_mbarrier_opcodes[], gh_ptx_copy_opcodes[], gh_ptx_matrix_opcodes[];
 
+/* All of those, and then NULL. */
+extern const ptx_opcode *const gh_ptx_opcode_tables[];
+
+/* The first row that takes an opcode, or NULL. */
+const ptx_opcode *gh_ptx_find_opcode(const char *opcode);
+
 /* A vectorised handler for exactly this opcode, whose operands have exactly their types' widths; or NULL. */
 ptx_handler *gh_ptx_fast_handler(const char *opcode);
+/* The opcodes of one such handler, between spaces; NULL past the last. */
+const char *gh_ptx_fast_opcodes(size_t number);
 
 /* The handler of a function that the driver provides, such as vprintf; or NULL. */
 ptx_handler *gh_ptx_system_function(const char *name, size_t length, unsigned argument_count);

@@ -63,8 +63,8 @@ ptx_operand gh_ptx_constant(ptx_decoder *d, uint64_t value, ptx_type type)
     uint64_t *end = gh_ptx_map_at(d, &d->constant_slots, repeated, 0);
     for (int lane = 0; !*end && lane < LANES; lane++)
         APPEND(&d->r, d->constants, repeated);
-    if (d->constants.count * sizeof repeated > GH_PTX_MAX_REGISTER_BYTES)
-        gh_ptx_reject(&d->r, "its constants take more than %d bytes", GH_PTX_MAX_REGISTER_BYTES);
+    if (d->constants.count / LANES > GH_PTX_MAX_CONSTANTS)
+        gh_ptx_reject(&d->r, "the kernel has more than %d different constants", GH_PTX_MAX_CONSTANTS);
     *end = *end ? *end : d->constants.count;
     return (ptx_operand){.offset = (uint32_t)((*end - LANES) * sizeof repeated),
                          .bank = BANK_CONSTANTS,

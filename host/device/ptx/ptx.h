@@ -9,7 +9,11 @@
 /* docs/reference/limits.md states these. */
 enum {
     GH_PTX_MAX_TEXT_BYTES = 256 << 20,
-    GH_PTX_MAX_INSTRUCTIONS = 1 << 20,    /* of a kernel, with the functions that it calls */
+    GH_PTX_MAX_INSTRUCTIONS = 1 << 20, /* of a kernel, with the functions that it calls */
+    GH_PTX_MAX_OPERANDS = 1 << 22,     /* of the same */
+    GH_PTX_MAX_OPCODES = 1 << 13,      /* different ones, of the same */
+    GH_PTX_MAX_CONSTANTS = 1 << 17,    /* different ones, of the same */
+    GH_PTX_MAX_NAMES = 1 << 22, /* of a module, or inside the same; scopes and source positions count too */
     GH_PTX_MAX_REGISTER_BYTES = 32 << 20, /* of one function, for a warp */
     GH_PTX_MAX_NESTING = 64,
     GH_PTX_MAX_VARIABLE_BYTES = 1 << 30, /* of all a module's global and constant variables */

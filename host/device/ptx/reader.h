@@ -26,6 +26,7 @@ typedef struct ptx_symbol {
     uint32_t count;    /* of registers declared as %r<count>, or of targets */
     uint32_t position; /* a label's instruction; where a list of targets starts */
     ptx_token text;    /* where a function's heading or a variable's initialiser starts */
+    const char *end;   /* the token after a function's body */
     bool is_kernel, is_address_taken;
 } ptx_symbol;
 
@@ -35,12 +36,17 @@ typedef struct ptx_symbols {
     GH_LIST(ptx_symbol) list;
 } ptx_symbols;
 
+typedef struct ptx_file {
+    const char *path;
+    bool is_library, is_cub; /* it is a header of the toolkit or of Triton; of CUB */
+} ptx_file;
+
 struct gh_ptx_module {
     char *text;
     const char *path;
     ptx_symbols symbols;
     gh_intern_table file_numbers;
-    GH_LIST(const char *) files;
+    GH_LIST(ptx_file) files;
     ptx_variables variables;
     uint64_t variable_bytes;
     GH_LIST(void *) allocations;
@@ -51,6 +57,7 @@ typedef struct ptx_reader {
     gh_ptx_module *module;
     ptx_token token;    /* the next one */
     gh_ptx_line source; /* the line that the text here was compiled from, if it says */
+    uint32_t name_count;
     jmp_buf escape;
     gh_status status;
 } ptx_reader;
@@ -90,7 +97,9 @@ uint64_t gh_ptx_take_count(ptx_reader *r, uint64_t most, const char *what);
 uint64_t gh_ptx_take_displacement(ptx_reader *r);
 uint64_t gh_ptx_literal_as(ptx_literal literal, ptx_type type);
 
-/* symbols.c. A symbol moves when another is declared. */
+/* symbols.c. Counts towards GH_PTX_MAX_NAMES, since a few bytes of text can take a hundred of memory. */
+void gh_ptx_count_name(ptx_reader *r);
+/* A symbol moves when another is declared. */
 ptx_symbol *gh_ptx_declare(ptx_reader *r, ptx_symbols *symbols, uint32_t scope, ptx_token name);
 ptx_symbol *gh_ptx_look_up(const ptx_symbols *symbols, uint32_t scope, ptx_token name);
 void gh_ptx_symbols_clear(ptx_symbols *symbols);
@@ -101,6 +110,9 @@ ptx_space gh_ptx_space_named(const char *text, size_t length);
 ptx_symbol gh_ptx_take_variable_type(ptx_reader *r, ptx_space space);
 /* Reads any dimensions after a variable's name, and gives it that name and its size. */
 void gh_ptx_take_dimensions(ptx_reader *r, ptx_symbol *symbol, ptx_token name);
+
+/* lines.c */
+ptx_file gh_ptx_file_at(const char *path);
 
 /* variables.c. Gives a global or constant variable its memory, and skips its initialiser. */
 void gh_ptx_place_variable(ptx_reader *r, ptx_symbol *symbol);

@@ -20,8 +20,15 @@ static key key_of(uint32_t scope, ptx_token name)
     return (key){XXH3_128bits(name.text, name.length), scope};
 }
 
+void gh_ptx_count_name(ptx_reader *r)
+{
+    if (++r->name_count > GH_PTX_MAX_NAMES)
+        gh_ptx_reject(r, "there are more than %d names and scopes", GH_PTX_MAX_NAMES);
+}
+
 ptx_symbol *gh_ptx_declare(ptx_reader *r, ptx_symbols *symbols, uint32_t scope, ptx_token name)
 {
+    gh_ptx_count_name(r);
     key wanted = key_of(scope, name);
     uint32_t number = GH_LIST_GROW(symbols->list) ? gh_intern(&symbols->names, &wanted, sizeof wanted) : 0;
     if (!number)

@@ -27,7 +27,8 @@ void gh_ptx_place_variable(ptx_reader *r, ptx_symbol *symbol)
         if (variable->size_bytes == 0)
             variable->size_bytes = count * bits_of(symbol->type) / 8;
     }
-    r->module->variable_bytes += variable->size_bytes + symbol->alignment;
+    r->module->variable_bytes +=
+        variable->size_bytes > symbol->alignment ? variable->size_bytes : symbol->alignment;
     if (r->module->variable_bytes > GH_PTX_MAX_VARIABLE_BYTES)
         gh_ptx_reject(r, "its variables have more than %d bytes", GH_PTX_MAX_VARIABLE_BYTES);
     uint64_t alignment = symbol->alignment > 32 ? symbol->alignment : 32; /* so that sectors count the same */
