@@ -41,7 +41,7 @@ INLINE f32 lesser(f32 a, f32 b)
 /* Name, opcodes, the types of the result and of the sources a, b and c, and the result. */
 // clang-format off
 #define VALUE_FORMULAS(X) \
-    X(mov32, "mov.b16 mov.u16 mov.s16 mov.b32 mov.u32 mov.s32 mov.f32 cvt.u16.u32", u32, u32, u32, u32, a) \
+    X(mov32, "mov.b16 mov.u16 mov.s16 mov.b32 mov.u32 mov.s32 mov.f32", u32, u32, u32, u32, a) \
     X(mov64, "mov.b64 mov.u64 mov.s64 mov.f64 cvta.to.global.u64 cvta.global.u64", u64, u64, u32, u32, a) \
     X(add32, "add.s16 add.s32 add.u32", u32, u32, u32, u32, a + b) \
     X(add64, "add.s64 add.u64", u64, u64, u64, u32, a + b) \
@@ -72,7 +72,7 @@ INLINE f32 lesser(f32 a, f32 b)
     X(shr_s32, "shr.s32", s32, s32, u32, u32, a >> (b < 31 ? b : 31)) \
     X(shr_u64, "shr.u64 shr.b64", u64, u64, u32, u32, a >> (u64)(b & 63) & -(u64)(b < 64)) \
     X(shr_s64, "shr.s64", s64, s64, u32, u32, a >> (u64)(b < 63 ? b : 63)) \
-    X(widen_u16, "cvt.u32.u16", u32, u32, u32, u32, a & 0xffff) \
+    X(low_u16, "cvt.u32.u16 cvt.u16.u32", u32, u32, u32, u32, a & 0xffff) \
     X(widen_u32, "cvt.u64.u32", u64, u32, u32, u32, a) \
     X(widen_s32, "cvt.s64.s32", s64, s32, u32, u32, a) \
     X(narrow64, "cvt.u32.u64", u32, u64, u32, u32, (u32)a) \

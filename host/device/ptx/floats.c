@@ -2,11 +2,10 @@
  *
  * A narrow type's result is computed as a double that is rounded to odd, which can then be rounded again in
  * any mode without error. An f64's directed rounding is the processor's. The approximate instructions give
- * the correctly rounded result, which is within their stated errors. */
+ * the correctly rounded result or its neighbour, which is within their stated errors. */
 #include "device/ptx/formats.h"
 #include "device/ptx/machine.h"
 
-#include <fenv.h>
 #include <math.h>
 
 static ptx_type type_of(const ptx_instruction *i)
@@ -137,9 +136,11 @@ FORMULA(logarithm)
     return output(i, log2(input(i, x[0])));
 }
 
+/* An f32's comes from the same function as in fast.c. */
 FORMULA(power_of_two)
 {
-    return output(i, exp2(input(i, x[0])));
+    double a = input(i, x[0]);
+    return output(i, type_of(i) == TYPE_f32 ? exp2f((float)a) : exp2(a));
 }
 
 FORMULA(hyperbolic_tangent)
@@ -147,14 +148,15 @@ FORMULA(hyperbolic_tangent)
     return output(i, tanh(input(i, x[0])));
 }
 
+/* These two leave an f64's NaN as it is, sign and all. */
 FORMULA(magnitude)
 {
-    return output(i, fabs(input(i, x[0])));
+    return is_double(i) && isnan(input(i, x[0])) ? x[0] : output(i, fabs(input(i, x[0])));
 }
 
 FORMULA(negation)
 {
-    return output(i, -input(i, x[0]));
+    return is_double(i) && isnan(input(i, x[0])) ? x[0] : output(i, -input(i, x[0]));
 }
 
 FORMULA(with_sign)
@@ -197,9 +199,9 @@ FORMULA(is_of_class)
 
 static void each_lane_directed(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
 {
-    fesetround(HAS(i, rz) ? FE_TOWARDZERO : HAS(i, rm) ? FE_DOWNWARD : FE_UPWARD);
+    gh_ptx_set_rounding(gh_ptx_rounding_of(i));
     gh_ptx_each_lane(warp, i, mask);
-    fesetround(FE_TONEAREST);
+    gh_ptx_set_rounding(ROUND_NEAREST);
 }
 
 static bool choose_rounding(ptx_instruction *i, const gh_ptx_kernel *kernel)

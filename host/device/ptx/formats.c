@@ -1,5 +1,6 @@
 #include "device/ptx/formats.h"
 
+#include <fenv.h>
 #include <math.h>
 
 typedef struct format {
@@ -117,4 +118,12 @@ ptx_rounding gh_ptx_rounding_of(const ptx_instruction *i)
            : HAS(i, rp) || HAS(i, rpi) ? ROUND_UP
            : HAS(i, rna)               ? ROUND_AWAY
                                        : ROUND_NEAREST;
+}
+
+void gh_ptx_set_rounding(ptx_rounding rounding)
+{
+    fesetround(rounding == ROUND_ZERO   ? FE_TOWARDZERO
+               : rounding == ROUND_DOWN ? FE_DOWNWARD
+               : rounding == ROUND_UP   ? FE_UPWARD
+                                        : FE_TONEAREST);
 }

@@ -37,3 +37,5 @@ uint64_t gh_ptx_flush(uint64_t bits, ptx_type type);
 /* The greater or the lesser, where -0 is less than +0, and a NaN gives way to a number. */
 double gh_ptx_extreme(double a, double b, bool wants_greater);
 ptx_rounding gh_ptx_rounding_of(const ptx_instruction *i);
+/* Sets the processor's mode, which is ROUND_NEAREST between instructions. */
+void gh_ptx_set_rounding(ptx_rounding rounding);

@@ -89,7 +89,7 @@ FORMULA(product_24_plus)
     return saturated(i, product_24(i, x) + x[2]);
 }
 
-/* PTX leaves a division by zero to the machine. NVIDIA's GPUs give all ones. */
+/* PTX leaves a division by zero to the machine. Here it gives all ones. */
 FORMULA(quotient)
 {
     if (x[1] == 0)

@@ -5,6 +5,8 @@
 #include "device/ptx/memory.h"
 #include "device/ptx/ordering.h"
 
+#include <math.h>
+
 enum { MAX_ELEMENTS = 1024, ROW_BYTES = 16 };
 
 typedef struct fragment {
@@ -122,7 +124,29 @@ static uint64_t sum_bits(const ptx_instruction *i, double sum, ptx_type type)
     return (uint64_t)(int64_t)(sum > most ? most : sum >= -most - 1 ? sum : -most - 1);
 }
 
-/* PTX leaves the order and the rounding of the additions open. Here each sum is rounded once. */
+/* PTX rounds an f64's products as fma does. */
+static void add_fused_products(const ptx_instruction *i, const double *left, const double *right,
+                               double *sums)
+{
+    for (unsigned at = 0; at < i->m * i->n; at++)
+        for (unsigned inner = 0; inner < i->k; inner++)
+            sums[at] = fma(left[at / i->n * i->k + inner], right[inner * i->n + at % i->n], sums[at]);
+}
+
+/* For the other types, PTX leaves the order and the rounding open. Here each sum is rounded once. */
+static void add_products(const ptx_instruction *i, const double *left, const double *right, double *sums)
+{
+    for (unsigned row = 0; row < i->m; row++)
+        for (unsigned first = 0; first < i->n; first += 8) {
+            double line[8];
+            memcpy(line, sums + row * i->n + first, sizeof line);
+            for (unsigned inner = 0; inner < i->k; inner++)
+                for (unsigned column = 0; column < 8; column++)
+                    line[column] += left[row * i->k + inner] * right[inner * i->n + first + column];
+            memcpy(sums + row * i->n + first, line, sizeof line);
+        }
+}
+
 static void multiply(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
 {
     if (!gh_ptx_converge(warp, i, mask))
@@ -134,16 +158,15 @@ static void multiply(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
     read_numbers(warp, &f[1], left);
     read_numbers(warp, &f[2], right);
     read_numbers(warp, &f[3], sums);
-    for (unsigned row = 0; row < i->m; row++)
-        for (unsigned first = 0; first < i->n; first += 8) {
-            double line[8];
-            memcpy(line, sums + row * i->n + first, sizeof line);
-            for (unsigned inner = 0; inner < i->k; inner++)
-                for (unsigned column = 0; column < 8; column++)
-                    line[column] += left[row * i->k + inner] * right[inner * i->n + first + column];
-            for (unsigned column = 0; column < 8; column++)
-                results[row * i->n + first + column] = sum_bits(i, line[column], f[0].type);
-        }
+    if (f[0].type == TYPE_f64) {
+        gh_ptx_set_rounding(gh_ptx_rounding_of(i));
+        add_fused_products(i, left, right, sums);
+        gh_ptx_set_rounding(ROUND_NEAREST);
+    } else {
+        add_products(i, left, right, sums);
+    }
+    for (unsigned at = 0; at < i->m * i->n; at++)
+        results[at] = sum_bits(i, sums[at], f[0].type);
     write_fragment(warp, &f[0], results);
 }
 
@@ -281,10 +304,10 @@ static void transpose(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
 
 const ptx_opcode gh_ptx_matrix_opcodes[] = {
     {"mma", "DLLL",
-     TOGETHER "row col satfinite rn m8n8k4 m8n8k16 m8n8k32 m16n8k4 m16n8k8 m16n8k16 m16n8k32 m16n8k64 "
-              "f16 bf16 tf32 f32 f64 e4m3 e5m2 s4 u4 s8 u8 s32",
+     TOGETHER "row col satfinite m8n8k4 m8n8k16 m8n8k32 m16n8k4 m16n8k8 m16n8k16 m16n8k32 m16n8k64 "
+              "f16 bf16 tf32 f32 f64 e4m3 e5m2 s4 u4 s8 u8 s32" ROUNDINGS,
      .run = multiply, .prepare = prepare_product},
-    {"wmma.mma", "DLLL", WMMA_SHAPES "satfinite rn", .run = multiply, .prepare = prepare_product},
+    {"wmma.mma", "DLLL", WMMA_SHAPES "satfinite" ROUNDINGS, .run = multiply, .prepare = prepare_product},
     {"wmma.load", "Dm?u", WMMA_MEMORY "a b c", .run = load_or_store_fragment, .prepare = prepare_fragment},
     {"wmma.store.d", "mL?u", WMMA_MEMORY, .run = load_or_store_fragment, ROLE_STORE, prepare_fragment},
     {"ldmatrix", "Dm", ROWS, .run = load_or_store_rows, .prepare = prepare_rows},
