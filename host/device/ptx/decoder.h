@@ -61,6 +61,7 @@ uint32_t gh_ptx_current_line(ptx_decoder *d);
 
 /* instructions.c */
 void gh_ptx_read_instruction(ptx_decoder *d);
+void gh_ptx_append_instruction(ptx_decoder *d, ptx_instruction i);
 
 /* operands.c. The symbol of a name in the scopes from `scope` outwards, or NULL. */
 ptx_symbol *gh_ptx_find(ptx_decoder *d, uint32_t scope, ptx_token name);
@@ -72,7 +73,7 @@ ptx_operand gh_ptx_take_address(ptx_decoder *d, uint8_t *space);
 /* A register or a .param variable that a call passes, by its name. */
 ptx_operand gh_ptx_passed(ptx_decoder *d, ptx_token name);
 
-/* flow.c. Gives the instructions of d->function their ranks. */
+/* flow.c. Gives the instructions of d->function their ranks. It may put in some branches. */
 void gh_ptx_rank_instructions(ptx_decoder *d);
 /* origins.c. Finds what each address of d->function derives from, and which results are never read. */
 void gh_ptx_trace_origins(ptx_decoder *d);

@@ -25,6 +25,11 @@ typedef struct graph {
     int32_t *stack, *by_order;
 } graph;
 
+static bool falls_through(const ptx_instruction *i)
+{
+    return i->guard != SLOT_TRUE || (i->role != ROLE_BRANCH && i->role != ROLE_END);
+}
+
 /* Targets come first, so that what follows a branch in the text runs before them. */
 static int32_t successor(const graph *g, int32_t from, int32_t index)
 {
@@ -32,8 +37,7 @@ static int32_t successor(const graph *g, int32_t from, int32_t index)
     int32_t targets = i->role == ROLE_BRANCH ? (int32_t)group_size(i, i->group_count - 1) : 0;
     if (index < targets)
         return (int32_t)group_at(i, i->group_count - 1)[index].displacement - g->first;
-    bool falls_through = i->guard != SLOT_TRUE || (i->role != ROLE_BRANCH && i->role != ROLE_END);
-    return index == targets && falls_through ? from + 1 : -1;
+    return index == targets && falls_through(i) ? from + 1 : -1;
 }
 
 static void search(graph *g)
@@ -102,7 +106,7 @@ static void rank(graph *g)
     }
 }
 
-void gh_ptx_rank_instructions(ptx_decoder *d)
+static void rank_function(ptx_decoder *d)
 {
     size_t count = d->function.end - d->function.first;
     graph g = {.code = d->kernel->code.items + d->function.first,
@@ -121,4 +125,67 @@ void gh_ptx_rank_instructions(ptx_decoder *d)
     free(g.by_order);
     if (!has_memory)
         gh_ptx_lack_memory(&d->r);
+}
+
+/* Whether it ends a turn of a loop by running on into the loop's head. What cannot be reached has rank 0. */
+static bool falls_back(const ptx_instruction *i)
+{
+    return falls_through(i) && i[1].rank < i->rank;
+}
+
+static ptx_instruction branch_after(ptx_decoder *d, const ptx_instruction *i, uint32_t target)
+{
+    ptx_operand *label = gh_ptx_allocate(&d->r, sizeof *label);
+    *label = (ptx_operand){.offset = SLOT_TRUE, .displacement = target};
+    return (ptx_instruction){.run = gh_ptx_find_opcode("bra")->run,
+                             .operands = label,
+                             .guard = SLOT_TRUE,
+                             .line = i->line,
+                             .target = target,
+                             .group_start = {0, 1},
+                             .group_count = 1,
+                             .role = ROLE_BRANCH};
+}
+
+static void move_targets(ptx_instruction *branch, const uint32_t *places, uint32_t first)
+{
+    ptx_operand *labels = branch->operands + branch->group_start[branch->group_count - 1];
+    for (unsigned at = 0; at < group_size(branch, branch->group_count - 1); at++)
+        labels[at].displacement = places[labels[at].displacement - first];
+    branch->target = (uint32_t)labels->displacement;
+}
+
+/* Only a branch ends a turn of a loop, where lanes wait for each other and other warps get to run. So one is
+ * put in wherever a loop has none. Returns whether any was. */
+static bool close_loops(ptx_decoder *d)
+{
+    uint32_t first = d->function.first, count = d->function.end - first, added = 0;
+    for (uint32_t at = 0; at < count; at++)
+        added += falls_back(&d->kernel->code.items[first + at]);
+    if (added == 0)
+        return false;
+    for (uint32_t at = 0; at < added; at++)
+        gh_ptx_append_instruction(d, (ptx_instruction){0});
+    ptx_instruction *code = d->kernel->code.items;
+    uint32_t *places = gh_ptx_allocate(&d->r, (count + 1) * sizeof *places);
+    places[0] = first;
+    for (uint32_t at = 0; at < count; at++)
+        places[at + 1] = places[at] + 1 + falls_back(&code[first + at]);
+    for (uint32_t at = count; at-- > 0;) {
+        ptx_instruction *i = &code[places[at]];
+        *i = code[first + at];
+        if (i->role == ROLE_BRANCH)
+            move_targets(i, places, first);
+        if (places[at + 1] > places[at] + 1)
+            i[1] = branch_after(d, i, places[at + 1]);
+    }
+    d->function.end += added;
+    return true;
+}
+
+void gh_ptx_rank_instructions(ptx_decoder *d)
+{
+    rank_function(d);
+    if (close_loops(d))
+        rank_function(d);
 }

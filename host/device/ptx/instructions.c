@@ -316,11 +316,16 @@ static void take_opcode(ptx_reader *r, char opcode[MAX_OPCODE_BYTES])
     }
 }
 
+void gh_ptx_append_instruction(ptx_decoder *d, ptx_instruction i)
+{
+    if (d->kernel->code.count == GH_PTX_MAX_INSTRUCTIONS)
+        gh_ptx_reject(&d->r, "the kernel has more than %d instructions", GH_PTX_MAX_INSTRUCTIONS);
+    APPEND(&d->r, d->kernel->code, i);
+}
+
 void gh_ptx_read_instruction(ptx_decoder *d)
 {
     ptx_reader *r = &d->r;
-    if (d->kernel->code.count == GH_PTX_MAX_INSTRUCTIONS)
-        gh_ptx_reject(r, "the kernel has more than %d instructions", GH_PTX_MAX_INSTRUCTIONS);
     uint32_t line = gh_ptx_current_line(d);
     ptx_operand guard =
         gh_ptx_accept(r, "@") ? gh_ptx_take_source(d, TYPE_pred) : (ptx_operand){.offset = SLOT_TRUE};
@@ -351,5 +356,5 @@ void gh_ptx_read_instruction(ptx_decoder *d)
     }
     gh_ptx_expect(r, ";");
     APPEND(r, d->first_operands, (uint32_t)first);
-    APPEND(r, d->kernel->code, i);
+    gh_ptx_append_instruction(d, i);
 }
