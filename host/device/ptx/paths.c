@@ -2,7 +2,7 @@
  */
 #include "device/ptx/ordering.h"
 
-enum { TURNS_IN_SHARE = 4096 };
+enum { TURNS_IN_SHARE = 4096, STEPS_BETWEEN_CHECKS = 1024 };
 
 ptx_path *gh_ptx_set_aside(ptx_warp *warp, uint32_t lanes, const ptx_instruction *at, ptx_waiting waiting)
 {
@@ -80,7 +80,10 @@ static bool choose_path(ptx_warp *warp)
 static inline __attribute__((always_inline)) void run_path(ptx_warp *warp, gh_ptx_counts *counts)
 {
     const char *registers = warp->banks[BANK_REGISTERS];
+    uint32_t steps = 0;
     for (const ptx_instruction *i; (i = warp->next)->rank < warp->limit;) {
+        if (steps++ % STEPS_BETWEEN_CHECKS == 0)
+            gh_ptx_check_stop(warp->block->worker);
         warp->next = i + 1;
         if (counts)
             counts[i->line].instructions++;
