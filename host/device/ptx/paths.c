@@ -222,6 +222,8 @@ const ptx_opcode gh_ptx_branch_opcodes[] = {
     {"nanosleep", "u", "u32", .run = sleep_a_while},
     /* These change only how soon something happens on a GPU. */
     {"prefetch", "m", "global local L1 L2 L2::evict_last L2::evict_normal", .run = do_nothing},
+    {"applypriority", "mu", "global L2::evict_normal", .run = do_nothing},
+    {"discard", "mu", "global L2", .run = do_nothing},
     {"prefetchu", "m", "L1", .run = do_nothing},
     {"cp.async.bulk.prefetch.L2", "mu?U", "global L2::cache_hint", .run = do_nothing},
     {"createpolicy.fractional", "d?x", "b64 L2::evict_unchanged" CACHE_HINTS, .run = do_nothing},
