@@ -260,12 +260,12 @@ static bool gather_first(ptx_instruction *i, const gh_ptx_kernel *kernel)
 }
 
 const ptx_opcode gh_ptx_warp_opcodes[] = {
-    {"shfl", "dauuu", "sync up down bfly idx b32", .run = shuffle, ROLE_OFFSET, gather_first},
+    {"shfl", "d|auuu", "sync up down bfly idx b32", .run = shuffle, ROLE_OFFSET, gather_first},
     {"vote", "qpu", "sync all any uni pred", .run = vote, .prepare = gather_first},
     {"vote", "npu", "sync ballot b32", .run = vote, .prepare = gather_first},
-    {"match", "nau", "sync any all b32 b64", .run = match, .prepare = gather_first},
+    {"match", "n|au", "sync any all b32 b64", .run = match, .prepare = gather_first},
     {"redux", "dau", "sync add min max and or xor u32 s32 b32", .run = reduce, .prepare = gather_first},
-    {"elect.sync", "nu", "", .run = elect, .prepare = gather_first},
+    {"elect.sync", "n|u", "", .run = elect, .prepare = gather_first},
     {"bar.warp.sync", "u", "", .run = only_meet, .prepare = gather_first},
     {"activemask", "d", "b32", .run = active_mask},
     {0},

@@ -75,7 +75,7 @@ FORMULA(by_sign)
 #define TESTS "eq ne lt le gt ge lo ls hi hs equ neu ltu leu gtu geu num nan and or xor ftz" HALF_TYPES VALUES
 
 const ptx_opcode gh_ptx_comparison_opcodes[] = {
-    {"setp", "qaa?p", TESTS, to_predicates, gh_ptx_each_whole_lane},
+    {"setp", "q|aa?p", TESTS, to_predicates, gh_ptx_each_whole_lane},
     {"set", "dbb?p", TESTS, to_number, gh_ptx_each_whole_lane},
     {"selp", "daap", VALUES, by_predicate, NULL, ROLE_OFFSET},
     {"slct", "daab", "ftz" VALUES, by_sign, NULL, ROLE_OFFSET},

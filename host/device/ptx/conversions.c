@@ -84,6 +84,12 @@ FORMULA(pack_saturated)
            (clamped((int64_t)x[1], i->types[0]) & kept);
 }
 
+/* A pair is made from a pair, or from two values. */
+static bool prepare_conversion(ptx_instruction *i, const gh_ptx_kernel *kernel)
+{
+    return (i->group_count == 3) == (is_pair(i->types[0]) && !is_pair(i->types[1]));
+}
+
 static bool prepare_pack(ptx_instruction *i, const gh_ptx_kernel *kernel)
 {
     return i->types[0] && bits_of(i->types[0]) <= 16;
@@ -94,7 +100,7 @@ const ptx_opcode gh_ptx_conversion_opcodes[] = {
     {"cvt", "db?b",
      "rna rni rzi rmi rpi ftz sat satfinite relu u8 s8 f32 f64 tf32 e4m3x2 e5m2x2" INTEGER_TYPES HALF_TYPES
          ROUNDINGS,
-     convert, gh_ptx_each_whole_lane},
+     convert, gh_ptx_each_whole_lane, .prepare = prepare_conversion},
     {"cvt.pack.sat", "nbb?u", "u4 s4 u8 s8 u16 s16 s32 b32", pack_saturated, .prepare = prepare_pack},
     {0},
 };

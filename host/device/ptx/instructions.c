@@ -33,6 +33,8 @@ static const char *const features[][2] = {
     {"mapa", "clusters"},
     {"getctarank", "clusters"},
     {"mma.sp", "sparse products"},
+    {"alloca", "a stack that grows at run time"},
+    {"stacksave", "a stack that grows at run time"},
 };
 
 static bool starts_with(const char *opcode, const char *name)
@@ -119,6 +121,8 @@ static ptx_template find_template(ptx_decoder *d, const char *opcode)
     if (d->templates.count == GH_PTX_MAX_OPCODES)
         gh_ptx_reject(&d->r, "the kernel has more than %d different opcodes", GH_PTX_MAX_OPCODES);
     ptx_template found = {row, gh_ptx_fast_handler(opcode), decode_words(row, opcode)};
+    if (found.instruction.types[1] && !strpbrk(row->form, "bL")) /* such as Blackwell's add.f32.f16 */
+        refuse_opcode(&d->r, opcode);
     APPEND(&d->r, d->templates, found);
     if (!gh_intern(&d->opcodes, opcode, strlen(opcode)))
         gh_ptx_lack_memory(&d->r);
@@ -196,7 +200,7 @@ static ptx_type type_of_part(ptx_reader *r, ptx_type whole)
     return count == 1 ? whole : bits == 8 ? TYPE_b8 : bits == 16 ? TYPE_b16 : TYPE_b32;
 }
 
-static void read_values(ptx_decoder *d, const ptx_instruction *i, char letter)
+static void read_values(ptx_decoder *d, const ptx_instruction *i, char letter, bool takes_predicate)
 {
     ptx_reader *r = &d->r;
     bool is_written = strchr("dwnqD", letter), is_list = gh_ptx_accept(r, "{");
@@ -211,7 +215,7 @@ static void read_values(ptx_decoder *d, const ptx_instruction *i, char letter)
     while (++count < most && gh_ptx_accept(r, ","));
     if (is_list)
         gh_ptx_expect(r, "}");
-    else if (is_written && letter != 'D' && gh_ptx_accept(r, "|"))
+    else if (is_written && takes_predicate && gh_ptx_accept(r, "|"))
         add(d, gh_ptx_take_destination(d, TYPE_pred));
 }
 
@@ -229,8 +233,9 @@ static void read_passed(ptx_decoder *d, bool is_written)
         return;
     do {
         bool is_named = is_written || r->token.kind == TOKEN_WORD;
+        ptx_type literals_type = strncasecmp(r->token.text, "0f", 2) == 0 ? TYPE_f32 : TYPE_b64;
         ptx_operand operand =
-            is_named ? gh_ptx_passed(d, gh_ptx_take_word(r)) : gh_ptx_take_source(d, TYPE_b64);
+            is_named ? gh_ptx_passed(d, gh_ptx_take_word(r)) : gh_ptx_take_source(d, literals_type);
         operand.is_written = is_written && !operand.number;
         add(d, operand);
     } while (gh_ptx_accept(r, ","));
@@ -274,8 +279,8 @@ static void read_operands(ptx_decoder *d, ptx_instruction *i, const char *form, 
     ptx_reader *r = &d->r;
     bool is_optional = false;
     for (const char *letter = form; *letter; letter++) {
-        if (*letter == '?') {
-            is_optional = true;
+        if (*letter == '?' || *letter == '|') {
+            is_optional |= *letter == '?';
             continue;
         }
         if (is_optional && gh_ptx_is(r->token, ";"))
@@ -290,7 +295,7 @@ static void read_operands(ptx_decoder *d, ptx_instruction *i, const char *form, 
         else if (*letter == 't')
             read_targets(d);
         else
-            read_values(d, i, *letter);
+            read_values(d, i, *letter, letter[1] == '|');
         end_group(d, i, first);
     }
 }
@@ -349,7 +354,7 @@ void gh_ptx_read_instruction(ptx_decoder *d)
         i.space = SPACE_LOCAL;
     if (i.group_count > 0) {
         i.operands = d->operands.items ? d->operands.items + first : NULL;
-        if (found.row->prepare && !found.row->prepare(&i, d->kernel))
+        if (gh_ptx_is(r->token, ",") || (found.row->prepare && !found.row->prepare(&i, d->kernel)))
             gh_ptx_refuse(r, "this form of %s", opcode);
         if (found.fast && i.run == found.instruction.run && has_exact_widths(&i))
             i.run = found.fast;

@@ -16,8 +16,9 @@ static const char *take_string(ptx_reader *r)
     ptx_token token = gh_ptx_take(r);
     char *text = gh_ptx_allocate(r, token.length), *to = text;
     for (const char *at = token.text + 1, *end = token.text + token.length - 1; at < end; to++) {
-        at += *at == '\\' && at + 1 < end;
-        if (at[-1] == '\\' && end - at >= 3 && strspn(at, "01234567") >= 3) {
+        bool is_escaped = *at == '\\' && at + 1 < end;
+        at += is_escaped;
+        if (is_escaped && end - at >= 3 && strspn(at, "01234567") >= 3) {
             *to = (char)((at[0] - '0') << 6 | (at[1] - '0') << 3 | (at[2] - '0'));
             at += 3;
         } else {
@@ -125,7 +126,8 @@ static gh_status read_module(ptx_reader *r, const char *text, size_t size_bytes,
     gh_ptx_module *module = r->module;
     module->path = gh_ptx_copy_text(r, path, strlen(path));
     module->text = memcpy(gh_ptx_allocate(r, size_bytes + 1), text, size_bytes);
-    r->token = (ptx_token){TOKEN_MARK, module->text, 0, 1};
+    bool has_byte_order_mark = strncmp(module->text, "\xef\xbb\xbf", 3) == 0;
+    r->token = (ptx_token){TOKEN_MARK, module->text, has_byte_order_mark ? 3 : 0, 1};
     gh_ptx_take(r);
     while (r->token.kind != TOKEN_END)
         read_declaration(r);

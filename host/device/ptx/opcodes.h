@@ -6,6 +6,7 @@ typedef struct ptx_opcode {
     const char *name;
     /* A letter for each operand; those after a '?' may be left out.
      *   Written: d has the first type, w twice its bits, n is a u32, q a predicate, D a list.
+     *            After one of those, | allows a predicate as a second result.
      *   Read:    a and b have the first and the second type, W twice the first's bits, u is a u32, U a u64,
      *            p a predicate, x any register, A a list of the first type, L of any.
      *   Also:    m is an address, l a label, t a list of labels, and c all that follows `call`. */

@@ -121,11 +121,25 @@ static ptx_operand variable_address(ptx_decoder *d, const ptx_symbol *symbol, ui
     return operand;
 }
 
+/* For a name that is not declared, and that PTX may yet give a meaning. */
+static void refuse_if_valid(ptx_reader *r, ptx_token name)
+{
+    static const char *const specials[] = {"cluster",       "%pm",    "%envreg",       "%clock_hi",
+                                           "%globaltimer_", "_smem_", "%current_graph"};
+    for (size_t at = 0; name.text[0] == '%' && at < sizeof specials / sizeof *specials; at++)
+        if (memmem(name.text, name.length, specials[at], strlen(specials[at])))
+            gh_ptx_refuse(r, "the special register %.*s", SHOWN(name));
+    if (memmem(name.text, name.length, ".b", 2) || memmem(name.text, name.length, ".h", 2))
+        gh_ptx_refuse(r, "the part of a register %.*s", SHOWN(name));
+}
+
 static const ptx_symbol *declared(ptx_decoder *d, ptx_token name)
 {
     const ptx_symbol *symbol = gh_ptx_find(d, d->scope, name);
-    if (!symbol)
+    if (!symbol) {
+        refuse_if_valid(&d->r, name);
         gh_ptx_reject(&d->r, "'%.*s' is not declared", SHOWN(name));
+    }
     if (symbol->kind == SYMBOL_OPAQUE)
         gh_ptx_refuse(&d->r, "'%.*s', which is a texture or a variable of another module,", SHOWN(name));
     return symbol;
@@ -138,12 +152,14 @@ ptx_operand gh_ptx_take_source(ptx_decoder *d, ptx_type type)
     ptx_operand operand;
     if (r->token.kind != TOKEN_WORD || gh_ptx_is(r->token, "WARP_SZ")) {
         type = type ? type : TYPE_b32;
-        operand = gh_ptx_constant(d, gh_ptx_literal_as(gh_ptx_take_literal(r), type), type);
+        ptx_literal literal = gh_ptx_take_literal(r);
+        if (is_float(type) && !is_float(literal.type))
+            gh_ptx_reject(r, "a .%s cannot be given as a whole number", gh_ptx_types[type].name);
+        operand = gh_ptx_constant(d, gh_ptx_literal_as(literal, type), type);
     } else if (r->token.text[0] == '%' && !gh_ptx_find(d, d->scope, r->token)) {
         int number = gh_ptx_special_named(r->token.text, r->token.length);
-        if (number < 0 && (memmem(r->token.text, r->token.length, "cluster", 7) ||
-                           memmem(r->token.text, r->token.length, "%pm", 3)))
-            gh_ptx_refuse(r, "%.*s", SHOWN(r->token));
+        if (number < 0)
+            refuse_if_valid(r, r->token);
         if (number < 0 || type == TYPE_pred)
             gh_ptx_reject(r, "'%.*s' is not declared", SHOWN(r->token));
         gh_ptx_take(r);

@@ -120,6 +120,7 @@ static void print(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
         uint32_t count = 0;
         for (const char *at = format; *at;) {
             uint64_t before = c.next_value;
+            gh_ptx_check_stop(warp->block->worker);
             if (*at == '%')
                 at = print_conversion(&c, at);
             else
