@@ -31,9 +31,23 @@ static uint64_t combine_integers(const ptx_instruction *i, uint64_t old, uint64_
                          : given;
 }
 
+/* Its new values take two places for each lane. */
+static void compare_and_swap_128(const ptx_access *access, unsigned lane, char *memory)
+{
+    char old[16], *data = access->data + lane * sizeof old;
+    memcpy(old, memory, sizeof old);
+    if (memcmp(old, data, sizeof old) == 0)
+        memcpy(memory, access->exchanged + 2 * lane, sizeof old);
+    memcpy(data, old, sizeof old);
+}
+
 void gh_ptx_apply_atomic(const ptx_access *access, unsigned lane, char *memory)
 {
     const ptx_instruction *i = access->instruction;
+    if (HAS(i, cas) && HAS(i, b128)) {
+        compare_and_swap_128(access, lane, memory);
+        return;
+    }
     ptx_type type = element_of(i->types[0]);
     uint32_t size_bytes = bits_of(type) / 8;
     bool is_global = access->addresses[lane] >= SHARED_END;
@@ -56,7 +70,7 @@ static void atomic(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
     unsigned has_result = i->operands->is_written;
     uint32_t element_bytes = bits_of(i->types[0]) / 8;
     char data[LANES * MAX_ACCESS_BYTES];
-    uint64_t exchanged[LANES];
+    uint64_t exchanged[2 * LANES] = {0};
     ptx_access access;
     gh_ptx_access_begin(warp, i, group_at(i, has_result), i->space, element_bytes * i->repeats, &access);
     access.element_bytes = element_bytes;
@@ -65,8 +79,9 @@ static void atomic(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
     access.data = data;
     access.exchanged = exchanged;
     gh_ptx_pack(warp, group_at(i, has_result + 1), &access, mask);
-    EACH_LANE(lane, mask)
-        exchanged[lane] = HAS(i, cas) ? raw_lane(warp, group_at(i, 3), lane) : 0;
+    EACH_LANE(lane, HAS(i, cas) ? mask : 0)
+        for (unsigned at = 0; at < i->repeats; at++)
+            exchanged[lane * i->repeats + at] = get_lane(warp, group_at(i, 3) + at, lane);
     if (HAS(i, release) || HAS(i, acq_rel))
         gh_ptx_fence(warp, HAS(i, cta));
     gh_ptx_access(warp, &access, mask);
@@ -82,6 +97,8 @@ static bool prepare_atomic(ptx_instruction *i, const gh_ptx_kernel *kernel)
     for (unsigned at = 0; at < operand_count(i); at++)
         if (!i->operands[at].width)
             return false;
+    if (HAS(i, cas) && group_size(i, 3) != i->repeats)
+        return false;
     return i->types[0] && group_size(i, has_result + 1) == i->repeats &&
            (!has_result || group_size(i, 0) == i->repeats) &&
            i->repeats * bits_of(i->types[0]) / 8 <= MAX_ACCESS_BYTES;
@@ -92,9 +109,9 @@ static bool prepare_atomic(ptx_instruction *i, const gh_ptx_kernel *kernel)
 #define ON_FLOATS "add min max f32 f64 v2 v4 v8" HALF_TYPES CHANGED
 
 const ptx_opcode gh_ptx_atomic_opcodes[] = {
-    {"atom", "DmA?U", "exch " ON_INTEGERS, .run = atomic, ROLE_ATOMIC, prepare_atomic},
+    {"atom", "DmA?U", "exch b128 " ON_INTEGERS, .run = atomic, ROLE_ATOMIC, prepare_atomic},
     {"atom", "DmA?U", ON_FLOATS, .run = atomic, ROLE_ATOMIC, prepare_atomic},
-    {"atom", "DmAa?U", "cas" BIT_TYPES CHANGED, .run = atomic, ROLE_ATOMIC, prepare_atomic},
+    {"atom", "DmAa?U", "cas b128" BIT_TYPES CHANGED, .run = atomic, ROLE_ATOMIC, prepare_atomic},
     {"red", "mA?U", ON_INTEGERS, .run = atomic, ROLE_ATOMIC, prepare_atomic},
     {"red", "mA?U", ON_FLOATS, .run = atomic, ROLE_ATOMIC, prepare_atomic},
     {0},

@@ -6,11 +6,13 @@
 enum { LANES = 32 };
 #define ALL_LANES 0xffffffffU
 
-/* Its name, bits, kind, and the type of each half if it is a pair. */
+/* Its name, bits, kind, and the type of each half if it is a pair. Only declarations have b128: to an
+ * instruction, such a value is a vector of two b64. */
 // clang-format off
 #define PTX_TYPES(X) \
     X(pred, 1, PREDICATE, pred) X(b8, 8, BITS, b8) X(b16, 16, BITS, b16) X(b32, 32, BITS, b32) \
-    X(b64, 64, BITS, b64) X(u4, 4, UNSIGNED, u4) X(u8, 8, UNSIGNED, u8) X(u16, 16, UNSIGNED, u16) \
+    X(b64, 64, BITS, b64) X(b128, 128, BITS, b128) \
+    X(u4, 4, UNSIGNED, u4) X(u8, 8, UNSIGNED, u8) X(u16, 16, UNSIGNED, u16) \
     X(u32, 32, UNSIGNED, u32) X(u64, 64, UNSIGNED, u64) X(u16x2, 32, UNSIGNED, u16) X(s4, 4, SIGNED, s4) \
     X(s8, 8, SIGNED, s8) X(s16, 16, SIGNED, s16) X(s32, 32, SIGNED, s32) X(s64, 64, SIGNED, s64) \
     X(s16x2, 32, SIGNED, s16) X(e4m3, 8, FLOAT, e4m3) X(e5m2, 8, FLOAT, e5m2) X(e4m3x2, 16, FLOAT, e4m3) \
@@ -66,7 +68,7 @@ static inline bool is_pair(ptx_type type)
     X(max) X(exch) X(cas) X(popc) X(to) X(volatile) X(relaxed) X(acquire) X(release) X(acq_rel) X(cta) \
     X(up) X(down) X(bfly) X(all) X(any) X(uni) X(ballot) X(l) X(clamp) X(shiftamt) X(f4e) X(b4e) X(rc8) \
     X(ecl) X(ecr) X(rc16) X(finite) X(infinite) X(number) X(notanumber) X(normal) X(subnormal) X(trans) \
-    X(aligned) X(arrive) X(red) X(noinc) X(parity) X(expect_tx) X(a) X(b)
+    X(aligned) X(arrive) X(red) X(noinc) X(parity) X(expect_tx) X(a) X(b) X(b128)
 // clang-format on
 
 #define X(name) MODIFIER_##name,

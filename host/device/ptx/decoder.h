@@ -68,6 +68,8 @@ ptx_symbol *gh_ptx_find(ptx_decoder *d, uint32_t scope, ptx_token name);
 ptx_operand gh_ptx_constant(ptx_decoder *d, uint64_t value, ptx_type type);
 ptx_operand gh_ptx_take_source(ptx_decoder *d, ptx_type type);
 ptx_operand gh_ptx_take_destination(ptx_decoder *d, ptx_type type);
+/* The lower or the upper 64 bits of a .b128 register. */
+ptx_operand gh_ptx_half_of(ptx_decoder *d, ptx_token name, unsigned half, bool is_written);
 /* Reads [...]. If it names a variable, *space becomes that variable's. */
 ptx_operand gh_ptx_take_address(ptx_decoder *d, uint8_t *space);
 /* A register or a .param variable that a call passes, by its name. */

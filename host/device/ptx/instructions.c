@@ -5,11 +5,23 @@
 
 enum { MAX_OPCODE_BYTES = 200, MAX_LIST = 64, MAX_OPERANDS = 1 << 15 };
 
-const ptx_opcode *const gh_ptx_opcode_tables[] = {
-    gh_ptx_integer_opcodes,    gh_ptx_bit_opcodes,  gh_ptx_float_opcodes,  gh_ptx_comparison_opcodes,
-    gh_ptx_conversion_opcodes, gh_ptx_move_opcodes, gh_ptx_load_opcodes,   gh_ptx_atomic_opcodes,
-    gh_ptx_branch_opcodes,     gh_ptx_call_opcodes, gh_ptx_warp_opcodes,   gh_ptx_barrier_opcodes,
-    gh_ptx_mbarrier_opcodes,   gh_ptx_copy_opcodes, gh_ptx_matrix_opcodes, NULL};
+const ptx_opcode *const gh_ptx_opcode_tables[] = {gh_ptx_integer_opcodes,
+                                                  gh_ptx_bit_opcodes,
+                                                  gh_ptx_float_opcodes,
+                                                  gh_ptx_comparison_opcodes,
+                                                  gh_ptx_conversion_opcodes,
+                                                  gh_ptx_move_opcodes,
+                                                  gh_ptx_load_opcodes,
+                                                  gh_ptx_atomic_opcodes,
+                                                  gh_ptx_branch_opcodes,
+                                                  gh_ptx_call_opcodes,
+                                                  gh_ptx_warp_opcodes,
+                                                  gh_ptx_barrier_opcodes,
+                                                  gh_ptx_mbarrier_opcodes,
+                                                  gh_ptx_copy_opcodes,
+                                                  gh_ptx_matrix_opcodes,
+                                                  gh_ptx_video_opcodes,
+                                                  NULL};
 
 #define X(name) #name,
 static const char *const modifier_names[] = {PTX_MODIFIERS(X)};
@@ -106,6 +118,10 @@ static ptx_instruction decode_words(const ptx_opcode *row, const char *opcode)
         for (int modifier = 0; modifier < MODIFIER_COUNT; modifier++)
             i.modifiers[modifier / 64] |= (uint64_t)has_word(modifier_names[modifier], at, length)
                                           << modifier % 64;
+    }
+    if (i.types[0] == TYPE_b128) {
+        i.types[0] = TYPE_b64;
+        i.repeats *= 2;
     }
     return i;
 }
@@ -207,7 +223,13 @@ static void read_values(ptx_decoder *d, const ptx_instruction *i, char letter, b
     ptx_type type = type_for(letter, i);
     if (!type && !strchr("ADLx", letter))
         gh_ptx_reject(r, "the instruction lacks a type");
-    if (is_list && i->role == ROLE_OFFSET)
+    if (HAS(i, b128) && !is_list && strchr("ADa", letter)) {
+        ptx_token name = gh_ptx_take_word(r);
+        add(d, gh_ptx_half_of(d, name, 0, is_written));
+        add(d, gh_ptx_half_of(d, name, 1, is_written));
+        return;
+    }
+    if (is_list && i->role == ROLE_OFFSET && !HAS(i, b128))
         type = type_of_part(r, type);
     unsigned count = 0, most = is_list && strchr("ADL", letter) ? MAX_LIST : 1;
     do

@@ -30,6 +30,18 @@ static void unpack(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
     }
 }
 
+static void move_halves(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
+{
+    EACH_LANE(lane, mask)
+        for (unsigned half = 0; half < 2; half++)
+            put_lane(warp, i->operands + half, lane, get_lane(warp, group_at(i, 1) + half, lane));
+}
+
+static bool has_two_halves(ptx_instruction *i, const gh_ptx_kernel *kernel)
+{
+    return group_size(i, 0) == 2 && group_size(i, 1) == 2;
+}
+
 /* The clocks say nothing of a GPU's. They only move on, so that a loop that waits for them ends. */
 static void read_clock(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
 {
@@ -54,18 +66,35 @@ FORMULA(change_space)
     return HAS(i, to) ? x[0] - window : x[0] + window;
 }
 
-FORMULA(is_in_space)
+static ptx_space space_of(const ptx_warp *warp, uint64_t address)
 {
-    ptx_space space = is_shared_address(x[0])  ? SPACE_SHARED
-                      : is_local_address(x[0]) ? SPACE_LOCAL
-                                               : SPACE_GLOBAL;
-    return space == i->space;
+    if (is_shared_address(address) || is_local_address(address))
+        return is_shared_address(address) ? SPACE_SHARED : SPACE_LOCAL;
+    if (address - (uintptr_t)grid_of(warp)->parameters < warp->kernel->parameter_bytes)
+        return SPACE_PARAM;
+    const ptx_variables *named = &warp->kernel->variables;
+    for (size_t at = 0; at < named->count; at++)
+        if (named->items[at].space == SPACE_CONST &&
+            address - named->items[at].address < named->items[at].size_bytes)
+            return SPACE_CONST;
+    return SPACE_GLOBAL;
+}
+
+/* The kernel's parameters lie inside the window of global memory. */
+static void test_space(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
+{
+    EACH_LANE(lane, mask) {
+        ptx_space space = space_of(warp, get_lane(warp, group_at(i, 1), lane));
+        put_lane(warp, i->operands, lane,
+                 space == i->space || (space == SPACE_PARAM && i->space == SPACE_GLOBAL));
+    }
 }
 
 const ptx_opcode gh_ptx_move_opcodes[] = {
     {"mov", "DA", "pred f32 f64" BIT_TYPES INTEGER_TYPES, same, NULL, ROLE_OFFSET, prepare_move},
+    {"mov.b128", "DA", "", .run = move_halves, ROLE_OFFSET, has_two_halves},
     {"cvta", "da", "to global local const param param::entry u64" SHARED_SPACES, change_space, NULL,
      ROLE_OFFSET},
-    {"isspacep", "qU", "global local" SHARED_SPACES, is_in_space},
+    {"isspacep", "qU", "global local const param param::entry" SHARED_SPACES, .run = test_space},
     {0},
 };

@@ -35,7 +35,8 @@ typedef struct ptx_opcode {
 extern const ptx_opcode gh_ptx_integer_opcodes[], gh_ptx_bit_opcodes[], gh_ptx_float_opcodes[],
     gh_ptx_comparison_opcodes[], gh_ptx_conversion_opcodes[], gh_ptx_move_opcodes[], gh_ptx_load_opcodes[],
     gh_ptx_atomic_opcodes[], gh_ptx_branch_opcodes[], gh_ptx_call_opcodes[], gh_ptx_warp_opcodes[],
-    gh_ptx_barrier_opcodes[], gh_ptx_mbarrier_opcodes[], gh_ptx_copy_opcodes[], gh_ptx_matrix_opcodes[];
+    gh_ptx_barrier_opcodes[], gh_ptx_mbarrier_opcodes[], gh_ptx_copy_opcodes[], gh_ptx_matrix_opcodes[],
+    gh_ptx_video_opcodes[];
 
 /* All of those, and then NULL. */
 extern const ptx_opcode *const gh_ptx_opcode_tables[];

@@ -30,15 +30,15 @@ static uint32_t new_slot(ptx_decoder *d, uint32_t size_bytes)
 }
 
 /* Registers lie in the order of their first use, which keeps those of one stretch of code together. */
-static ptx_operand register_named(ptx_decoder *d, const ptx_symbol *symbol, ptx_token name, ptx_type type)
+static uint32_t slot_of(ptx_decoder *d, const ptx_symbol *symbol, ptx_token name, unsigned half)
 {
     uint32_t digits = name.length;
     while (symbol->count && digits > 0 && name.text[digits - 1] >= '0' && name.text[digits - 1] <= '9')
         digits--;
     uint64_t index = symbol->count ? strtoull(name.text + digits, NULL, 10) : 0;
     uint8_t width = width_of(symbol->type);
-    uint64_t *slot =
-        gh_ptx_map_at(d, &d->register_slots, (uint64_t)(symbol - d->symbols.list.items), index << 8 | width);
+    uint64_t *slot = gh_ptx_map_at(d, &d->register_slots, (uint64_t)(symbol - d->symbols.list.items),
+                                   index << 8 | width | half);
     if (!*slot && width) {
         *slot = new_slot(d, width * LANES);
     } else if (!*slot) {
@@ -47,10 +47,19 @@ static ptx_operand register_named(ptx_decoder *d, const ptx_symbol *symbol, ptx_
         *slot = d->next_predicate_slot;
         d->next_predicate_slot += sizeof(uint32_t);
     }
+    return (uint32_t)*slot;
+}
+
+static ptx_operand register_named(ptx_decoder *d, const ptx_symbol *symbol, ptx_token name, ptx_type type)
+{
+    uint8_t width = width_of(symbol->type);
+    if (symbol->type == TYPE_b128)
+        gh_ptx_reject(&d->r, "%.*s has 128 bits, which only mov, ld, st and atom take", SHOWN(name));
     if (type && ((type == TYPE_pred) != (width == 0) || bits_of(symbol->type) < bits_of(type)))
         gh_ptx_reject(&d->r, "%.*s is a .%s, where a .%s is needed", SHOWN(name),
                       gh_ptx_types[symbol->type].name, gh_ptx_types[type].name);
-    return (ptx_operand){.offset = (uint32_t)*slot, .width = width, .type = type ? type : symbol->type};
+    return (ptx_operand){
+        .offset = slot_of(d, symbol, name, 0), .width = width, .type = type ? type : symbol->type};
 }
 
 ptx_operand gh_ptx_constant(ptx_decoder *d, uint64_t value, ptx_type type)
@@ -197,6 +206,15 @@ ptx_operand gh_ptx_take_destination(ptx_decoder *d, ptx_type type)
     }
     operand.is_written = true;
     return operand;
+}
+
+ptx_operand gh_ptx_half_of(ptx_decoder *d, ptx_token name, unsigned half, bool is_written)
+{
+    const ptx_symbol *symbol = declared(d, name);
+    if (symbol->kind != SYMBOL_REGISTER || symbol->type != TYPE_b128)
+        gh_ptx_reject(&d->r, "'%.*s' is no register of 128 bits", SHOWN(name));
+    return (ptx_operand){
+        .offset = slot_of(d, symbol, name, half), .width = 8, .type = TYPE_b64, .is_written = is_written};
 }
 
 ptx_operand gh_ptx_take_address(ptx_decoder *d, uint8_t *space)

@@ -81,7 +81,7 @@ void gh_ptx_initialise_variable(ptx_reader *r, const ptx_symbol *symbol)
         if (depth > 1)
             gh_ptx_refuse(r, "an initialiser with several dimensions");
         if (!gh_ptx_is(r->token, "}")) {
-            uint64_t value = take_value(r, symbol->type);
+            unsigned __int128 value = take_value(r, symbol->type);
             if (filled + size_bytes > symbol->variable.size_bytes)
                 gh_ptx_reject(r, "'%s' has more initial values than elements", symbol->variable.name);
             memcpy(memory + filled, &value, size_bytes);
