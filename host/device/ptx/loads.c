@@ -129,8 +129,8 @@ static void fence(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
 }
 
 #define MOVED                                                                                                \
-    " b8 u8 s8 f32 f64 v2 v4 v8 global local param param::entry param::func weak volatile mmio" BIT_TYPES    \
-        INTEGER_TYPES SHARED_SPACES ORDERINGS CACHE_HINTS
+    " b8 b128 u8 s8 f32 f64 v2 v4 v8 global local param param::entry param::func weak volatile "             \
+    "mmio" BIT_TYPES INTEGER_TYPES SHARED_SPACES ORDERINGS CACHE_HINTS
 
 const ptx_opcode gh_ptx_load_opcodes[] = {
     {"ld", "Dm?U", "const" MOVED, .run = load, ROLE_LOAD, prepare_load},
