@@ -8,8 +8,12 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define WITH_AVX2 __attribute__((target("avx2,fma")))
-#define WITH_AVX512                                                                                          \
-    __attribute__((target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,prefer-vector-width=512")))
+#define AVX512 "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl"
+#ifdef __clang__
+#define WITH_AVX512 __attribute__((target(AVX512), min_vector_width(512)))
+#else
+#define WITH_AVX512 __attribute__((target(AVX512 ",prefer-vector-width=512")))
+#endif
 
 typedef uint32_t u32;
 typedef int32_t s32;

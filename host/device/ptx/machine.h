@@ -15,7 +15,11 @@ enum { MAX_WARPS = GH_PTX_MAX_BLOCK_THREADS / LANES, BARRIERS = 16, RECENT_STORE
          lane##_rest &= lane##_rest - 1)
 
 /* For a function whose loops over the lanes gain from wider vectors. */
+#ifdef __clang__ /* It cannot both clone and flatten. */
+#define VECTORISED __attribute__((flatten))
+#else
 #define VECTORISED __attribute__((target_clones("avx2", "default"), flatten))
+#endif
 
 /* One call of a function, by some lanes of a warp. */
 typedef struct ptx_frame {
