@@ -175,8 +175,8 @@ static void read_statements(ptx_decoder *d)
 
 static void resolve_labels(ptx_decoder *d)
 {
-    for (const ptx_label_use *use = d->label_uses.items; use < d->label_uses.items + d->label_uses.count;
-         use++) {
+    for (size_t at = 0; at < d->label_uses.count; at++) {
+        const ptx_label_use *use = &d->label_uses.items[at];
         const ptx_symbol *label = gh_ptx_find(d, use->scope, use->name);
         if (!label || label->kind != SYMBOL_LABEL) {
             d->r.token = use->name;

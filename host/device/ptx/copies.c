@@ -105,7 +105,8 @@ static void wait_for_groups(ptx_warp *warp, const ptx_instruction *i, uint32_t m
     if (!i->group_count)
         commit(warp, i, mask);
     size_t kept = 0;
-    for (const ptx_copy *copy = warp->copies.items; copy < warp->copies.items + warp->copies.count; copy++) {
+    for (size_t at = 0; at < warp->copies.count; at++) {
+        const ptx_copy *copy = &warp->copies.items[at];
         if ((mask >> copy->lane & 1) && copy->group + spared < warp->commits[copy->lane])
             gh_ptx_finish_copy(warp, copy, warp->block->now);
         else
@@ -116,19 +117,21 @@ static void wait_for_groups(ptx_warp *warp, const ptx_instruction *i, uint32_t m
 
 void gh_ptx_track_copies(ptx_warp *warp, uint32_t lanes, const ptx_mbarrier *mbarrier)
 {
-    for (ptx_copy *copy = warp->copies.items; copy < warp->copies.items + warp->copies.count; copy++)
+    for (size_t at = 0; at < warp->copies.count; at++) {
+        ptx_copy *copy = &warp->copies.items[at];
         if ((lanes >> copy->lane & 1) && !copy->mbarrier) {
             copy->mbarrier = mbarrier->address;
             copy->phase = mbarrier->phase;
         }
+    }
 }
 
 void gh_ptx_complete_tracked_copies(ptx_block *block, const ptx_mbarrier *mbarrier)
 {
     for (ptx_warp *warp = block->warps; warp < block->warps + block->warp_count; warp++) {
         size_t kept = 0;
-        for (const ptx_copy *copy = warp->copies.items; copy < warp->copies.items + warp->copies.count;
-             copy++) {
+        for (size_t at = 0; at < warp->copies.count; at++) {
+            const ptx_copy *copy = &warp->copies.items[at];
             if (copy->mbarrier == mbarrier->address && copy->phase != mbarrier->phase)
                 gh_ptx_finish_copy(warp, copy, 0);
             else
