@@ -27,8 +27,8 @@ enum { NO_TYPE, PTX_TYPES(X) TYPE_COUNT };
 
 typedef struct ptx_type_facts {
     const char *name;
-    uint8_t bits;
     enum { KIND_BITS, KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT, KIND_PREDICATE } kind;
+    uint8_t bits;
     ptx_type element;
 } ptx_type_facts;
 

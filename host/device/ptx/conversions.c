@@ -73,7 +73,8 @@ FORMULA(convert)
     bool is_packed = is_pair(i->types[1]);
     uint64_t upper = is_packed ? x[0] >> bits_of(from) : x[0],
              lower = is_packed ? extended(x[0], from) : x[1];
-    return convert_one(i, upper, to, from) << bits_of(to) | convert_one(i, lower, to, from);
+    unsigned half_bits = bits_of(to) == 8 ? 8 : 16;
+    return convert_one(i, upper, to, from) << half_bits | convert_one(i, lower, to, from);
 }
 
 FORMULA(pack_saturated)

@@ -11,8 +11,10 @@
 #define AVX512 "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl"
 #ifdef __clang__
 #define WITH_AVX512 __attribute__((target(AVX512), min_vector_width(512)))
+#define INDEPENDENT
 #else
 #define WITH_AVX512 __attribute__((target(AVX512 ",prefer-vector-width=512")))
+#define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 typedef uint32_t u32;
@@ -135,9 +137,10 @@ static const u32 lane_bits[LANES] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),
 
 /* An operand that the opcode lacks is some other instruction's, or zeros. It is safe to read, and is not
  * used. */
+// NOLINTBEGIN(bugprone-macro-parentheses,misc-redundant-expression)
 #define SOURCE(type, index) const type *source##index = (const type *)lanes_of(warp, &i->operands[index])
 #define ALL(statement)                                                                                       \
-    _Pragma("GCC ivdep") _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)                    \
+    INDEPENDENT _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)                             \
     {                                                                                                        \
         statement;                                                                                           \
     }
@@ -205,7 +208,6 @@ static const u32 lane_bits[LANES] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),
     }                                                                                                        \
     IN_THREE_WIDTHS(name)
 
-// NOLINTBEGIN(bugprone-macro-parentheses,misc-redundant-expression)
 VALUE_FORMULAS(DEFINE_VALUE)
 TEST_FORMULAS(DEFINE_TEST)
 SELECTIONS(DEFINE_SELECTION)

@@ -124,6 +124,9 @@ static uint64_t sum_bits(const ptx_instruction *i, double sum, ptx_type type)
     return (uint64_t)(int64_t)(sum > most ? most : sum >= -most - 1 ? sum : -most - 1);
 }
 
+/* Static analysis cannot see that the fragments fill m x k, k x n and m x n elements. */
+// NOLINTBEGIN(clang-analyzer-core.CallAndMessage,clang-analyzer-core.UndefinedBinaryOperatorResult)
+
 /* PTX rounds an f64's products as fma does. */
 static void add_fused_products(const ptx_instruction *i, const double *left, const double *right,
                                double *sums)
@@ -169,6 +172,8 @@ static void multiply(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
         results[at] = sum_bits(i, sums[at], f[0].type);
     write_fragment(warp, &f[0], results);
 }
+
+// NOLINTEND(clang-analyzer-core.CallAndMessage,clang-analyzer-core.UndefinedBinaryOperatorResult)
 
 static bool prepare_product(ptx_instruction *i, const gh_ptx_kernel *kernel)
 {
@@ -268,7 +273,7 @@ static void load_or_store_rows(ptx_warp *warp, const ptx_instruction *i, uint32_
     access.action = is_store(i) ? ACTION_WRITE : ACTION_READ;
     for (unsigned at = 0; at < i->repeats && is_store(i); at++)
         copy_8_by_8(data + at * 8 * ROW_BYTES, lanes_of(warp, registers + at), HAS(i, trans), true);
-    gh_ptx_access(warp, &access, ALL_LANES >> (LANES - 8 * i->repeats));
+    gh_ptx_access(warp, &access, (uint32_t)((UINT64_C(1) << 8 * i->repeats) - 1));
     for (unsigned at = 0; at < i->repeats && !is_store(i); at++)
         copy_8_by_8(data + at * 8 * ROW_BYTES, lanes_of(warp, registers + at), HAS(i, trans), false);
     gh_ptx_sync_lanes(warp, mask);

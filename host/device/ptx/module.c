@@ -126,8 +126,7 @@ static gh_status read_module(ptx_reader *r, const char *text, size_t size_bytes,
     gh_ptx_module *module = r->module;
     module->path = gh_ptx_copy_text(r, path, strlen(path));
     module->text = memcpy(gh_ptx_allocate(r, size_bytes + 1), text, size_bytes);
-    bool has_byte_order_mark = strncmp(module->text, "\xef\xbb\xbf", 3) == 0;
-    r->token = (ptx_token){TOKEN_MARK, module->text, has_byte_order_mark ? 3 : 0, 1};
+    r->token = (ptx_token){TOKEN_MARK, module->text, 0, 1};
     gh_ptx_take(r);
     while (r->token.kind != TOKEN_END)
         read_declaration(r);

@@ -3,8 +3,8 @@
 
 #include <xxhash.h>
 
-#define X(name, bits, kind, element) {#name, bits, KIND_##kind, TYPE_##element},
-const ptx_type_facts gh_ptx_types[TYPE_COUNT] = {{"", 32, KIND_BITS, NO_TYPE}, PTX_TYPES(X)};
+#define X(name, bits, kind, element) {#name, KIND_##kind, bits, TYPE_##element},
+const ptx_type_facts gh_ptx_types[TYPE_COUNT] = {{"", KIND_BITS, 32, NO_TYPE}, PTX_TYPES(X)};
 #undef X
 
 enum { MAX_ALIGNMENT = 1 << 16 };
