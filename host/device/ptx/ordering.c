@@ -1,6 +1,7 @@
 #include "device/ptx/ordering.h"
 
 enum { SPANS = 1 << (32 - SPAN_BITS), SPANS_IN_TABLE = SPANS / OWNER_TABLES };
+enum { MOST_FENCES = 1 << 26 }; /* Each is kept until the launch ends. */
 
 void gh_ptx_start_time(ptx_block *block)
 {
@@ -80,6 +81,9 @@ void gh_ptx_tell(ptx_warp *warp, ptx_knowledge *knowledge)
 void gh_ptx_fence(ptx_warp *warp, bool is_for_block)
 {
     ptx_grid *grid = grid_of(warp);
+    if (grid->fence_count >= MOST_FENCES)
+        gh_ptx_stop(warp->block->worker, GH_ERR_ARGUMENT, GH_PTX_OTHER_FAULT,
+                    "the launch has more fences than can be checked on the CPU, or it never ends");
     ptx_fence fence = {.time = gh_ptx_tick(warp->block), .warp = warp->number, .is_for_block = is_for_block};
     for (uint32_t other = 0; other < grid->warp_count; other++)
         if (other != warp->number && warp->known.times[other] > fence.others_time)
