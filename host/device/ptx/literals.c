@@ -124,8 +124,11 @@ uint64_t gh_ptx_take_displacement(ptx_reader *r)
     return gh_ptx_is(r->token, "+") || gh_ptx_is(r->token, "-") ? gh_ptx_take_literal(r).bits : 0;
 }
 
-uint64_t gh_ptx_literal_as(ptx_literal literal, ptx_type type)
+uint64_t gh_ptx_take_literal_as(ptx_reader *r, ptx_type type)
 {
+    ptx_literal literal = gh_ptx_take_literal(r);
+    if (is_float(type) && !is_float(literal.type))
+        gh_ptx_reject(r, "a .%s cannot be given as a whole number", gh_ptx_types[type].name);
     ptx_type wanted = type == TYPE_b32 ? TYPE_f32 : type == TYPE_b64 ? TYPE_f64 : type;
     if (!is_float(literal.type) || literal.type == wanted || !is_float(wanted) || is_pair(wanted))
         return literal.bits;

@@ -119,6 +119,17 @@ static void read_declaration(ptx_reader *r)
     }
 }
 
+/* A NUL ends the text, so what follows one would be missed. */
+static void require_plain_text(ptx_reader *r, size_t size_bytes)
+{
+    const char *text = r->module->text, *end = text + strlen(text);
+    if (memcmp(end, end + 1, size_bytes - (size_t)(end - text)) == 0)
+        return;
+    for (const char *at = text; at < end; at++)
+        r->token.line += *at == '\n';
+    gh_ptx_reject(r, "the text has a NUL byte");
+}
+
 static gh_status read_module(ptx_reader *r, const char *text, size_t size_bytes, const char *path)
 {
     if (setjmp(r->escape))
@@ -127,6 +138,7 @@ static gh_status read_module(ptx_reader *r, const char *text, size_t size_bytes,
     module->path = gh_ptx_copy_text(r, path, strlen(path));
     module->text = memcpy(gh_ptx_allocate(r, size_bytes + 1), text, size_bytes);
     r->token = (ptx_token){TOKEN_MARK, module->text, 0, 1};
+    require_plain_text(r, size_bytes);
     gh_ptx_take(r);
     while (r->token.kind != TOKEN_END)
         read_declaration(r);

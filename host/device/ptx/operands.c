@@ -161,10 +161,7 @@ ptx_operand gh_ptx_take_source(ptx_decoder *d, ptx_type type)
     ptx_operand operand;
     if (r->token.kind != TOKEN_WORD || gh_ptx_is(r->token, "WARP_SZ")) {
         type = type ? type : TYPE_b32;
-        ptx_literal literal = gh_ptx_take_literal(r);
-        if (is_float(type) && !is_float(literal.type))
-            gh_ptx_reject(r, "a .%s cannot be given as a whole number", gh_ptx_types[type].name);
-        operand = gh_ptx_constant(d, gh_ptx_literal_as(literal, type), type);
+        operand = gh_ptx_constant(d, gh_ptx_take_literal_as(r, type), type);
     } else if (r->token.text[0] == '%' && !gh_ptx_find(d, d->scope, r->token)) {
         int number = gh_ptx_special_named(r->token.text, r->token.length);
         if (number < 0)

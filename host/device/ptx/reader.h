@@ -95,7 +95,7 @@ ptx_literal gh_ptx_take_literal(ptx_reader *r);
 uint64_t gh_ptx_take_count(ptx_reader *r, uint64_t most, const char *what);
 /* Any "+ n" or "- n" that follows a name. */
 uint64_t gh_ptx_take_displacement(ptx_reader *r);
-uint64_t gh_ptx_literal_as(ptx_literal literal, ptx_type type);
+uint64_t gh_ptx_take_literal_as(ptx_reader *r, ptx_type type);
 
 /* symbols.c. Counts towards GH_PTX_MAX_NAMES, since a few bytes of text can take a hundred of memory. */
 void gh_ptx_count_name(ptx_reader *r);

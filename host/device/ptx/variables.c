@@ -59,7 +59,7 @@ static uint64_t take_value(ptx_reader *r, ptx_type type)
 {
     if (r->token.kind == TOKEN_WORD)
         return take_address(r);
-    uint64_t value = gh_ptx_literal_as(gh_ptx_take_literal(r), type);
+    uint64_t value = gh_ptx_take_literal_as(r, type);
     if (value && gh_ptx_accept(r, "(")) { /* It was a mask, which picks one byte of an address. */
         value = (take_address(r) & value) >> __builtin_ctzll(value);
         gh_ptx_expect(r, ")");
