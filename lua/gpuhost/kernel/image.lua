@@ -105,30 +105,66 @@ end
 ---@return integer?
 local function thread_directive(directives, name)
   local product
-  for size in (directives:match("%." .. name .. "([%d, \t]*)") or ""):gmatch("%d+") do
+  for size in (directives:match("%." .. name .. "([%d,%s]*)") or ""):gmatch("%d+") do
     product = (product or 1) * tonumber(size)
   end
   return product
 end
 
+---Takes out comments, strings and pragmas, any of which may hold what looks like code.
+---@param text string
+---@return string
+local function bare_code(text)
+  local parts, at = {}, 1
+  while true do
+    local start = text:find('[/"]', at)
+    if not start then
+      break
+    end
+    local opening, last = text:sub(start, start + 1), start
+    if opening == "//" then
+      last = text:match("^[^\n]*()", start) - 1
+    elseif opening == "/*" then
+      last = select(2, text:find("*/", start + 2, true)) or #text
+    elseif opening:sub(1, 1) == '"' then
+      last = text:find('["\n]', start + 1) or #text
+    end
+    parts[#parts + 1], at = text:sub(at, start - 1), last + 1
+  end
+  parts[#parts + 1] = text:sub(at)
+  return (table.concat(parts, " "):gsub("%.pragma[%s,]*;", ""))
+end
+
+---@param declaration string such as " .align 8 .b8 name[16]"
+---@return integer
+local function parameter_bytes(declaration)
+  local size_bytes = assert(tonumber(declaration:match("%.[bsuf](%d+)"))) / 8
+  for count in declaration:gmatch("%[([%w%s]*)%]") do
+    size_bytes = size_bytes * assert(tonumber(count))
+  end
+  return size_bytes
+end
+
+---No pattern here can fail after a long match, so the time is linear in any text.
 ---@param text string
 ---@return table<string, gpuhost.KernelImage>
 local function read_ptx(text)
-  local code, kernels = text:gsub("//[^\n]*", ""), {}
+  local code, kernels = bare_code(text), {}
   local arch = assert(tonumber(code:match("%.target%s+sm_(%d+)")))
-  for symbol, heading in code:gmatch("%.entry%s+([%w_$]+)([^{]*){") do
+  for symbol, heading, ending in code:gmatch("%.entry%s+([%w_$]+)([^{;]*)(.?)") do
     local sizes = {}
     for declaration in heading:gmatch("%.param([^,)]*)") do
-      local bits = assert(tonumber(declaration:match("%.[bsuf](%d+)")))
-      sizes[#sizes + 1] = bits / 8 * tonumber(declaration:match("%[(%d+)%]") or 1)
+      sizes[#sizes + 1] = parameter_bytes(declaration)
     end
-    kernels[symbol] = {
-      symbol = symbol,
-      arch = arch,
-      parameter_sizes = sizes,
-      max_threads = thread_directive(heading, "maxntid"),
-      required_threads = thread_directive(heading, "reqntid"),
-    }
+    if ending == "{" then -- The others are only declared.
+      kernels[symbol] = {
+        symbol = symbol,
+        arch = arch,
+        parameter_sizes = sizes,
+        max_threads = thread_directive(heading, "maxntid"),
+        required_threads = thread_directive(heading, "reqntid"),
+      }
+    end
   end
   return kernels
 end
