@@ -13,11 +13,22 @@ foreach(source IN LISTS c_tests)
   add_test(NAME c/${name} COMMAND ${name})
 endforeach()
 
+# The executor's tests link only what it needs.
+find_library(MPFR_LIBRARY mpfr)
+if(CMOCKA_LIBRARY AND MPFR_LIBRARY)
+  file(GLOB ptx_tests CONFIGURE_DEPENDS ptx/*.c)
+  add_executable(ptx_test EXCLUDE_FROM_ALL ${ptx_tests} ../host/base/clock.c ../host/base/intern.c ../host/base/status.c)
+  target_compile_options(ptx_test PRIVATE -Wno-missing-field-initializers)
+  target_link_libraries(ptx_test PRIVATE ptx "${CMOCKA_LIBRARY}" "${MPFR_LIBRARY}")
+  add_dependencies(tests ptx_test)
+endif()
+add_test(NAME ptx COMMAND ptx_test)
+
 add_executable(matmul_loop EXCLUDE_FROM_ALL bench/matmul_loop.c)
 target_link_libraries(matmul_loop PRIVATE host)
 add_dependencies(tests matmul_loop)
 
-# fuzz/run.sh builds this with clang. The target only gives clang-tidy its flags.
+# fuzz/run.sh builds these with clang. The target only gives clang-tidy their flags.
 add_library(fuzz_harness OBJECT EXCLUDE_FROM_ALL fuzz/harness.c)
 target_link_libraries(fuzz_harness PRIVATE LuaJIT)
 
