@@ -29,7 +29,7 @@ target_link_libraries(matmul_loop PRIVATE host)
 add_dependencies(tests matmul_loop)
 
 # fuzz/run.sh builds these with clang. The target only gives clang-tidy their flags.
-add_library(fuzz_harness OBJECT EXCLUDE_FROM_ALL fuzz/harness.c)
+add_library(fuzz_harness OBJECT EXCLUDE_FROM_ALL fuzz/harness.c fuzz/ptx.c fuzz/ptx_mutator.c)
 target_link_libraries(fuzz_harness PRIVATE LuaJIT)
 
 # The other arguments are variables for the environment. Fresh memory is NaN, so that an unwritten result shows.
