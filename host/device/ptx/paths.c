@@ -2,7 +2,7 @@
  */
 #include "device/ptx/ordering.h"
 
-enum { TURNS_IN_SHARE = 4096, STEPS_BETWEEN_CHECKS = 1024 };
+enum { TURNS_IN_SHARE = 4096, STEPS_BETWEEN_CHECKS = 64 };
 
 ptx_path *gh_ptx_set_aside(ptx_warp *warp, uint32_t lanes, const ptx_instruction *at, ptx_waiting waiting)
 {
