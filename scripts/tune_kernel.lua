@@ -66,18 +66,20 @@ local function say(heading, text)
   io.stderr:write(heading, "\n", tostring(text), "\n\n")
 end
 
--- 2. Check. Whatever runs a kernel on the CPU looks for bugs.
-say("The first draft has a bug:", select(2, pcall(inspect, version(256, false, false))))
+if not gh.device().dry_run then -- A dry run runs no kernel.
+  -- 2. Check. Whatever runs a kernel on the CPU looks for bugs.
+  say("The first draft has a bug:", select(2, pcall(inspect, version(256, false, false))))
 
--- 3. Inspect.
-say("With a barrier it is right, but slow:", inspect(version(256, true, false)))
+  -- 3. Inspect.
+  say("With a barrier it is right, but slow:", inspect(version(256, true, false)))
 
--- 4. Fix.
-local totals = inspect(version(256, true, true)).totals
-say(
-  "With neighbouring threads on neighbouring elements:",
-  ("%d sectors, and the ideal is %d"):format(totals.sectors, totals.ideal_sectors)
-)
+  -- 4. Fix.
+  local totals = inspect(version(256, true, true)).totals
+  say(
+    "With neighbouring threads on neighbouring elements:",
+    ("%d sectors, and the ideal is %d"):format(totals.sectors, totals.ideal_sectors)
+  )
+end
 
 ---@param kernel gpuhost.Kernel
 ---@param p { block: integer, per_thread: integer }
@@ -132,5 +134,7 @@ gh.override_op("sum", {
 local weights = gh.randn({ 64, 64 }, { requires_grad = true })
 local loss = gh.randn({ 32, 64 }):matmul(weights):square():sum()
 loss:backward()
-assert(launched > 0)
-say("In a training step it gives the built-in's loss:", ("%.1f"):format(loss:item()))
+if not gh.device().dry_run then
+  assert(launched > 0)
+  say("In a training step it gives the built-in's loss:", ("%.1f"):format(loss:item()))
+end

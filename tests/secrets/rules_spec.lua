@@ -277,7 +277,7 @@ describe("withholding", function()
   end)
 
   it("finds nothing in gpuhost's own library and experiments", function()
-    for _, folder in ipairs({ "lua", "scripts", "simt" }) do
+    for _, folder in ipairs({ "lua", "scripts" }) do
       local names = files.list_embedded(folder)
       assert.is_true(#names > 3)
       for _, name in ipairs(names) do

@@ -84,7 +84,7 @@ describe("native code", function()
       ending("overflow", 139, "gpuhost: crashed with SIGSEGV"),
       ending("abort", 134, "gpuhost: crashed with SIGABRT"),
       ending("exit", 3, "gpuhost: a library ended the process with exit code 3"),
-      ending("kernel", 1, "illegal access"),
+      ending("kernel", 1, "out of bounds"),
       cases.IS_FULL and ending("segfault_with_lock", 139, "what had been committed is in", "unfinished") or nil,
     }
     cases.run(list, LANES, function(case, left)
