@@ -19,8 +19,8 @@ static void what_is_lacking_is_refused_by_name(void **state)
         {"cvt.rn.f16x2.f32 %r0, %r1;", "this form of cvt.rn.f16x2.f32"},
         {"vadd4.u32.u32.u32 %r0.b0, %r1, %r2, %r3;", "the part of a register %r0.b0"},
         {"vadd.u32.u32.u32 %r0, %r1.h1, %r2;", "the part of a register %r1.h1"},
-        {"mov.u32 %r0, %clusterid.x;", "the special register %clusterid.x"},
-        {"mov.u32 %r0, %globaltimer_lo;", "the special register %globaltimer_lo"},
+        {"mov.u32 %r0, %clusterid.x;", "%clusterid.x"},
+        {"mov.u32 %r0, %globaltimer_lo;", "%globaltimer_lo"},
         {"mma.sync.aligned.m8n8k4.row.col.f16.f16.f16.f16 {%r0, %r1, %r2, %r3}, {%r0, %r1}, {%r0, %r1}, "
          "{%r0, %r1, %r2, %r3};",
          "this form of mma.sync.aligned.m8n8k4.row.col.f16.f16.f16.f16"},

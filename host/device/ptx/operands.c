@@ -137,7 +137,7 @@ static void refuse_if_valid(ptx_reader *r, ptx_token name)
                                            "%globaltimer_", "_smem_", "%current_graph"};
     for (size_t at = 0; name.text[0] == '%' && at < sizeof specials / sizeof *specials; at++)
         if (memmem(name.text, name.length, specials[at], strlen(specials[at])))
-            gh_ptx_refuse(r, "the special register %.*s", SHOWN(name));
+            gh_ptx_refuse(r, "%.*s", SHOWN(name));
     if (memmem(name.text, name.length, ".b", 2) || memmem(name.text, name.length, ".h", 2))
         gh_ptx_refuse(r, "the part of a register %.*s", SHOWN(name));
 }
