@@ -17,13 +17,15 @@ size_t LLVMFuzzerMutate(char *text, size_t size_bytes, size_t room);
 
 /* Statements go at the starts of its lines. */
 static const char skeleton[] =
-    ".global .align 16 .u64 g[4] = {f}; .const .align 16 .b8 n[16] = {37, 115}; .shared .align 128 .b8 "
+    ".global .align 16 .u64 g[4] = {f}; .const .align 16 .b8 n[16] = {37, 42, 100, 37, 46, 115};"
+    " .shared .b64 m; .shared .align 128 .b8 "
     "s[1024];"
     ".extern .shared .align 16 .b8 e[]; .extern .func (.param .b32 r) vprintf(.param .b64 a, .param .b64 b);"
     ".func (.reg .b64 %x0) f(.reg .b64 %x1) {" REGISTERS PLACES
     ".entry k(.param .u64 in, .param .u64 out) {" REGISTERS
     "ld.param.u64 %x1, [in]; ld.param.u64 %x2, [out]; mad.wide.u32 %x2, %r1, 32, %x2;"
-    "st.shared.v2.u64 [%x3], {%x1, %x2}; bar.sync 0;" PLACES;
+    "st.shared.v2.u64 [%x3], {%x1, %x2}; mbarrier.init.shared.b64 [m], 32; mov.u64 %x6, n;"
+    "mov.u64 %x7, f; cp.async.ca.shared.global [e], [%x1], 16; bar.sync 0;" PLACES;
 
 typedef struct statement {
     char text[2048];
@@ -111,12 +113,12 @@ static void put_operand(statement *s, char letter, bool is_matrix)
                : strchr("UwW", letter) ? 64
                                        : s->bits[letter == 'b'];
     if (letter == 'm') {
-        put_one_of(s, "[%x1 [%x2 [%x2 [%x3 [%x4 [%x5 [%r1 [s [s [e [g [n [l [v [in");
+        put_one_of(s, "[%x1 [%x2 [%x2 [%x3 [%x4 [%x5 [%r1 [s [m [m [e [g [n [l [v [in");
         put_one_of(s, "] ] ] ] ] +8] +16] +-16] +1] +1024]");
     } else if (letter == 'l' || letter == 't') {
         put_one_of(s, letter == 'l' ? "a b c" : "t");
     } else if (letter == 'c') {
-        put_one_of(s, "(%x0), f, (%x1)|(v), f, (l)|f, (v)|(%x6), %x7, (%r1), t|(v), vprintf, (%x1, %x2)");
+        put_one_of(s, "(%x0), f, (%x1)|(v), f, (l)|f, (v)|(%x6), %x7, (%r1), t|(v), vprintf, (%x6, %x1)");
     } else if (strchr("ADL", letter) && (is_matrix || s->repeats > 1 || !below(s, 16))) {
         int count = s->repeats > 1 && below(s, 8) ? s->repeats : 1 << below(s, 4);
         for (int at = 0; at < count; at++) {
