@@ -67,6 +67,11 @@ typedef struct gh_call {
  * sets *number to the call's in that graph. */
 gh_status gh_function_call(gh_function *function, const gh_call *call, gh_name source, int32_t *number);
 
+/* Copies host memory to the start of a variable of the function's module, in order with the current stream's
+ * work. */
+gh_status gh_function_set_variable(gh_function *function, const char *symbol, const void *data,
+                                   int64_t size_bytes);
+
 /* What the CPU counted in the function's latest launch that was traced or inspected, for each line that ran.
  */
 const gh_line_counts *gh_function_counts(const gh_function *function, int32_t *count);

@@ -18,3 +18,6 @@ void gh_mark(gh_name name);
 
 /* Recorded inside and outside captures. A negative step means none. */
 void gh_metric(gh_name name, double value, int64_t step);
+
+/* A function's symbol, demangled and without a version such as "@@GLIBC_2.34". */
+gh_name gh_symbol_name(const char *symbol);

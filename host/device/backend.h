@@ -81,6 +81,9 @@ typedef struct gh_backend {
     void (*function_unload)(gh_backend_state *state, gh_backend_function *function);
     gh_status (*function_launch)(gh_backend_state *state, gh_backend_stream *stream,
                                  const gh_function_launch *launch, gh_backend_node **node);
+    /* Where a variable of the function's module lies in device memory. *memory is NULL if there is none. */
+    gh_status (*function_variable)(gh_backend_state *state, gh_backend_function *function, const char *symbol,
+                                   void **memory, size_t *size_bytes);
     /* Optional. Whether the device runs PTX on the host, and so needs to know what a launch may reach. */
     bool (*checks_kernels)(void);
     /* Optional. As gh_function_counts. */

@@ -72,6 +72,26 @@ gh_function_launch gh_function_prepare(const gh_bound_call *call, void *addresse
         .sample_blocks = call->sample_blocks};
 }
 
+gh_status gh_function_set_variable(gh_function *function, const char *symbol, const void *data,
+                                   int64_t size_bytes)
+{
+    gh_device *device = function->device;
+    GH_TRY(gh_device_require_no_capture(device, "set a kernel's variable"));
+    if (device->backend->is_dry)
+        return GH_OK;
+    void *memory = NULL;
+    size_t room_bytes = 0;
+    GH_TRY(device->backend->function_variable(device->state, function->handle, symbol, &memory, &room_bytes));
+    if (!memory)
+        return gh_fail(GH_ERR_ARGUMENT, "its code has no __constant__ or __device__ variable '%s'", symbol);
+    if ((size_t)size_bytes > room_bytes)
+        return gh_fail(GH_ERR_ARGUMENT, "'%s' has %zu bytes, and the value has %zu", symbol, room_bytes,
+                       (size_t)size_bytes);
+    return size_bytes ? device->backend->upload(device->state, device->stream->handle, memory, data,
+                                                (size_t)size_bytes)
+                      : GH_OK;
+}
+
 const gh_line_counts *gh_function_counts(const gh_function *function, int32_t *count)
 {
     const gh_backend *backend = function->device->backend;

@@ -1,6 +1,7 @@
 #include "trace/symbols.h"
 
 #include "base/names.h"
+#include "bindings/trace.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
@@ -56,8 +57,7 @@ static gh_name intern_known(const char *text)
     return text ? gh_name_intern(text) : 0;
 }
 
-/* Without a version, as in "@@GLIBC_2.34", and demangled. */
-static gh_name readable_name(const char *symbol)
+gh_name gh_symbol_name(const char *symbol)
 {
     char *bare = symbol ? strndup(symbol, strcspn(symbol, "@")) : NULL;
     char *demangled = bare && strncmp(bare, "_Z", 2) == 0 ? __cxa_demangle(bare, NULL, NULL, NULL) : NULL;
@@ -73,14 +73,14 @@ static gh_name symbol_around(Dwfl_Module *module, uint64_t address)
     GElf_Off offset;
     GElf_Sym symbol;
     const char *name = dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
-    return name && offset < symbol.st_size ? readable_name(name) : 0;
+    return name && offset < symbol.st_size ? gh_symbol_name(name) : 0;
 }
 
 static gh_name function_name(Dwarf_Die *function)
 {
     Dwarf_Attribute attribute;
     const char *linked = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
-    return readable_name(linked ? linked : dwarf_diename(function));
+    return gh_symbol_name(linked ? linked : dwarf_diename(function));
 }
 
 /* Moves a frame to the place from which an inlined function was called. */

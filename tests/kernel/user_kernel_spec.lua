@@ -51,6 +51,31 @@ __global__ void k(float *x) {
     assert.equal(800, x:item())
   end)
 
+  it("is named among overloads by its parameters, and a wrong name lists the kernels", function()
+    local source = "__global__ void k(float *x) { *x = 1; }\n__global__ void k(float *x, int n) { *x = n; }\n"
+    local x = gh.zeros({ 1 })
+    gh.kernel(source, "k(float *, int)"):launch({ grid = 1, block = 1 }, x, 7)
+    assert.equal(7, x:item())
+    t.raises("it has k(float*), k(float*, int)", function()
+      gh.kernel(source, "k"):compile()
+    end)
+    local debugged = { source = "#include <vector>\n" .. source, options = { "-G" } }
+    gh.kernel(debugged, "k(float*)"):launch({ grid = 1, block = 1 }, x)
+    assert.equal(1, x:item())
+  end)
+
+  it("is held to a GPU's registers", function()
+    local source = [[
+__global__ void hungry(volatile float *x) {
+  float own[96];
+  _Pragma("unroll") for (int i = 0; i < 96; i++) own[i] = x[i];
+  _Pragma("unroll") for (int i = 0; i < 96; i++) x[i] = own[95 - i];
+}]]
+    t.raises("too few registers for 1024 threads", function()
+      gh.kernel(source, "hungry"):launch({ grid = 1, block = 1024 }, gh.zeros({ 96 }))
+    end)
+  end)
+
   it("needs NVRTC alone, says how to get it, and survives a damaged cache", function()
     folder:script(
       "plain.lua",

@@ -177,6 +177,30 @@ KERNEL(reads_warps_that_do_not_exist)
         y[TID] = of_warp[TID]; // <a>
 }
 
+// 1 x 32: <a>: thread 16 of block 0 reads byte 64 of .*'tile'.* never written, and thread 0 of block 0 uses such a value at <b>
+KERNEL(garbage_that_travels)
+{
+    __shared__ float tile[32], other[32];
+    if (TID < 16)
+        tile[TID] = x[TID];
+    __syncthreads();
+    other[TID] = fmaxf(tile[TID], 0); // <a>
+    __syncthreads();
+    float value = __shfl_xor_sync(0xffffffff, other[TID], 16);
+    if (TID == 0)
+        *y = value > 1 ? sqrtf(value) : 1; // <b>
+}
+
+// 1 x 32: <a>: thread 1 of block 0 reads byte 4 of .*'flags'.* never written, and thread 1 of block 0 uses such a value at <a>
+KERNEL(garbage_that_decides)
+{
+    __shared__ int flags[32];
+    flags[int(x[0])] = 1;
+    __syncthreads();
+    if (flags[TID]) // <a>
+        y[TID] = 1;
+}
+
 // 2 x 32: <a>: thread 0 of block 1 reads byte 0 of .* which was never written
 KERNEL(left_over_from_another_block)
 {
@@ -219,6 +243,19 @@ KERNEL(wait_for_one_group_too_few)
     __pipeline_wait_prior(1);
     y[TID] = tile[TID];
     y[32 + TID] = tile[32 + TID]; // <b>
+}
+
+// 1 x 32: <b>: thread 0 of block 0 copies to byte 0 of .* started at <a> has been waited for
+#include <cuda_pipeline.h>
+KERNEL(more_stages_than_buffers)
+{
+    __shared__ float tile[32];
+    __pipeline_memcpy_async(tile + TID, x + TID, 4); // <a>
+    __pipeline_commit();
+    __pipeline_memcpy_async(tile + TID, x + 32 + TID, 4); // <b>
+    __pipeline_commit();
+    __pipeline_wait_prior(1);
+    y[TID] = tile[TID];
 }
 
 // 1 x 32: <b>: a race on shared memory: thread 0 .* which thread 1 of block 0 wrote at <a>
@@ -267,6 +304,20 @@ KERNEL(two_barriers)
     }
 }
 
+// 1 x 64: <a> %(called from <b>%): a barrier that some threads miss: thread 32 .* thread 0 of block 0 at <a> %(called from
+__device__ void exchange(float *y, float value)
+{
+    y[TID] = value;
+    __syncthreads(); // <a>
+}
+KERNEL(one_barrier_called_twice)
+{
+    if (TID < 32)
+        exchange(x, 1), y[TID] = 3;
+    else
+        exchange(y, sinf(x[TID])); // <b>
+}
+
 // 1 x 64: <a>: a barrier that some threads miss: 32 of 64 threads
 KERNEL(barrier_in_an_uneven_loop)
 {
@@ -293,7 +344,7 @@ KERNEL(shuffle_against_a_barrier)
     y[TID] = value;
 }
 
-// 1 x 20: <a>: a shuffle that some threads miss: thread 4 of block 0 reads lane 20, which does not exist
+// 1 x 20: <a>: thread 4 of block 0 shuffles from lane 20, which does not exist, and thread 4 of block 0 uses such a value at <a>
 KERNEL(shuffle_in_a_partial_warp)
 {
     y[TID] = __shfl_down_sync(0xffffffff, x[TID], 16); // <a>

@@ -195,6 +195,48 @@ KERNEL(neighbouring_halves_of_a_word)
     y[TID] = pair.x + pair.y;
 }
 
+// 1 x 32: 45
+KERNEL(garbage_that_is_dropped)
+{
+    __shared__ float tile[32], doubled[32];
+    if (TID < 10)
+        tile[TID] = x[TID];
+    __syncthreads();
+    doubled[31 - TID] = 2 * sqrtf(tile[TID] * tile[TID]);
+    __syncthreads();
+    float value = doubled[31 - TID];
+    y[TID] = TID < int(x[10]) ? value / 2 : 0;
+}
+
+// 1 x 16: 120
+KERNEL(shuffles_in_half_a_warp)
+{
+    float sum = x[TID];
+    for (int distance = 8; distance > 0; distance /= 2)
+        sum += __shfl_down_sync(0xffff, sum, distance);
+    if (TID == 0)
+        *y = sum;
+}
+
+// 1 x 32: 640
+KERNEL(product_with_rows_of_garbage)
+{
+    __shared__ alignas(16) unsigned left[16][4];
+    if (TID < 20)
+        left[TID / 4][TID % 4] = 0x3c003c00;
+    __syncwarp();
+    unsigned a[2];
+    float sum[4];
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(a[0]), "=r"(a[1])
+                 : "r"((unsigned)__cvta_generic_to_shared(left[TID % 16])));
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%7, %7, %7, %7};"
+        : "=f"(sum[0]), "=f"(sum[1]), "=f"(sum[2]), "=f"(sum[3])
+        : "r"(a[0]), "r"(a[1]), "r"(0x40004000), "f"(0.0f));
+    if (TID < 20)
+        y[TID] = sum[0] + sum[1];
+}
+
 // 1 x 32: 496
 KERNEL(struct_with_padding)
 {

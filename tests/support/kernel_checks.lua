@@ -16,7 +16,7 @@ local function cases_of(path)
       cases[#cases].source = ('%s#line %d "%s"\n'):format(start, number + 1, path)
     elseif cases[1] then
       local case = cases[#cases]
-      case.name = case.name or line:match("^KERNEL%(([%w_]+)") or line:match("([%w_]+)%(float")
+      case.name = case.name or line:match("^KERNEL%(([%w_]+)") or line:match("([%w_]+)%(float %*x")
       case.marks[line:match("// <(%a)>$") or "none"] = number
       case.source = case.source .. line .. "\n"
     else

@@ -129,6 +129,20 @@ __global__ void forms(int *out) {
     assert.same({ 11, 11, -15, 7, 4 }, out:tolist())
   end)
 
+  it("has variables that the script can set", function()
+    local source = [[
+namespace filter { __constant__ float taps[3]; }
+__device__ int offset;
+__global__ void apply(float *y) { y[threadIdx.x] = filter::taps[threadIdx.x] + offset; }]]
+    local kernel, y = gh.kernel(source, "apply"), gh.zeros({ 3 })
+    kernel:set("filter::taps", gh.tensor({ 1.5, 2.5 }))
+    kernel:set("offset", gh.full({}, 10, { dtype = "i32" }))
+    kernel:launch({ grid = 1, block = 3 }, y)
+    assert.same({ 11.5, 12.5, 10 }, y:tolist())
+    refuses("'offset' has 4 bytes, and the value has 12", kernel.set, kernel, "offset", y)
+    refuses("no __constant__ or __device__ variable 'tap'", kernel.set, kernel, "tap", y)
+  end)
+
   it("counts as a write only where the pointer is not const", function()
     local w, x = gh.ones({ 4 }, { requires_grad = true }), gh.ones({ 4 })
     local loss = (w * x):sum()

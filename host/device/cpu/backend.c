@@ -240,6 +240,7 @@ const gh_backend gh_cpu_backend = {
     .function_load = gh_cpu_function_load,
     .function_unload = gh_cpu_function_unload,
     .function_launch = gh_cpu_function_launch,
+    .function_variable = gh_cpu_function_variable,
     .checks_kernels = checks_kernels,
     .function_counts = gh_cpu_function_counts,
     .stream_create = stream_create,

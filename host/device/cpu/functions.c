@@ -91,6 +91,14 @@ gh_status gh_cpu_function_launch(gh_backend_state *state, gh_backend_stream *str
     return GH_OK;
 }
 
+gh_status gh_cpu_function_variable(gh_backend_state *state, gh_backend_function *function, const char *symbol,
+                                   void **memory, size_t *size_bytes)
+{
+    if (!gh_ptx_variable_find(function->module, symbol, memory, size_bytes))
+        *memory = NULL;
+    return GH_OK;
+}
+
 const gh_line_counts *gh_cpu_function_counts(const gh_backend_function *function, int32_t *count)
 {
     *count = function->counted_line_count;

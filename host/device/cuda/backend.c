@@ -297,6 +297,7 @@ const gh_backend gh_cuda_backend = {
     .function_load = gh_cuda_function_load,
     .function_unload = gh_cuda_function_unload,
     .function_launch = gh_cuda_function_launch,
+    .function_variable = gh_cuda_function_variable,
     .checks_kernels = checks_kernels,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,

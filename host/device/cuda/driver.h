@@ -64,6 +64,7 @@
 /* Only users' kernels need these, and bind them, so that an older driver serves everything else. */
 #define GH_DRIVER_KERNEL_FUNCTIONS(X)                                                                        \
     X(function_set_attribute, cuFuncSetAttribute, PFN_cuFuncSetAttribute_v9000)                              \
+    X(module_variable, cuModuleGetGlobal_v2, PFN_cuModuleGetGlobal_v3020)                                    \
     X(launch_with, cuLaunchKernelEx, PFN_cuLaunchKernelEx_v11060)                                            \
     X(capture_info, cuStreamGetCaptureInfo_v3, PFN_cuStreamGetCaptureInfo_v12030)                            \
     X(instance_set_kernel, cuGraphExecKernelNodeSetParams_v2, PFN_cuGraphExecKernelNodeSetParams_v12000)

@@ -43,6 +43,16 @@ void gh_cuda_function_unload(gh_gpu *gpu, gh_backend_function *function)
     free(function);
 }
 
+gh_status gh_cuda_function_variable(gh_gpu *gpu, gh_backend_function *function, const char *symbol,
+                                    void **memory, size_t *size_bytes)
+{
+    GH_TRY(gh_gpu_enter(gpu));
+    CUdeviceptr address = 0;
+    CUresult result = gh_cu.module_variable(&address, size_bytes, function->module, symbol);
+    *memory = (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    return result == CUDA_ERROR_NOT_FOUND ? GH_OK : gh_gpu_check(gpu, result, "find a variable");
+}
+
 /* Static plus dynamic shared memory may pass 48 KiB only by request. Below it, asking does no harm. */
 static gh_status allow_shared(gh_gpu *gpu, const gh_function_launch *launch)
 {

@@ -1,5 +1,5 @@
 /* Sorts an access's lanes by the memory that they reach, and holds each to its bounds and its alignment. */
-#include "device/ptx/memory.h"
+#include "device/ptx/doubts.h"
 
 #include <inttypes.h>
 
@@ -32,7 +32,6 @@ VECTORISED void gh_ptx_access_begin(const ptx_warp *warp, const ptx_instruction 
     access->space = space;
     access->action = ACTION_READ;
     access->size_bytes = access->element_bytes = size_bytes;
-    access->unused_bytes = 0;
     access->is_strong = access->is_free = false;
 }
 
@@ -196,6 +195,8 @@ void gh_ptx_access(ptx_warp *warp, ptx_access *access, uint32_t mask)
         access_local(warp, access, local);
     if (shared)
         access_regions(warp, access, shared, SPACE_SHARED);
+    if (shared && warp->block->causes.count > 0)
+        gh_ptx_follow_shared_doubts(warp, access, shared);
     if (global) {
         /* Of all strong accesses, only those whose order cannot show may run out of turn. */
         const ptx_instruction *i = access->instruction;

@@ -76,7 +76,7 @@ void gh_ptx_recount_barriers(ptx_warp *warp)
 static void check_same_barrier(const ptx_warp *warp, const ptx_instruction *i, unsigned lane,
                                const ptx_barrier *barrier)
 {
-    if (barrier->first != i && barrier->first->line != i->line && HAS(i, aligned) && !has_count(i))
+    if (barrier->first != i && HAS(i, aligned) && !has_count(i))
         gh_ptx_fail(warp, i, GH_PTX_OTHER_FAULT,
                     "a barrier that some threads miss: %s waits here, and %s at %s",
                     gh_ptx_lane_text(warp, lane).text,

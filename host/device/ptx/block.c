@@ -1,4 +1,5 @@
 /* Runs one block: its warps take turns, each going as far as it can. */
+#include "device/ptx/doubts.h"
 #include "device/ptx/ordering.h"
 
 enum {
@@ -36,6 +37,8 @@ void gh_ptx_block_destroy(ptx_block *block)
         return;
     for (uint32_t number = 0; number < block->warp_count; number++)
         free(block->warps[number].copies.items);
+    gh_ptx_forget_doubts(block);
+    free(block->causes.items);
     free(block->mbarriers.items);
     free(block);
 }
@@ -53,6 +56,7 @@ static void start_warp(ptx_block *block, uint32_t number)
     warp->active = warp->path_count = warp->store_count = warp->carry = 0;
     warp->clock_ns = warp->poll = warp->known.fences = warp->copies.count = 0;
     warp->last_poll = NULL;
+    warp->offered_doubt = warp->choice = (ptx_doubt){0};
     memset(warp->recent_polls, 0, sizeof warp->recent_polls);
     memset(warp->commits, 0, sizeof warp->commits);
     for (int other = 0; other < MAX_WARPS; other++)
@@ -69,6 +73,7 @@ void gh_ptx_block_start(ptx_block *block, uint64_t ordinal)
     block->has_turn = block->has_polled_global = false;
     block->polls = block->idle_polls = block->mbarriers.count = 0;
     memset(block->shared - RESERVED_SHARED_BYTES, 0, RESERVED_SHARED_BYTES);
+    gh_ptx_forget_doubts(block);
     for (int id = 0; id < BARRIERS; id++)
         if (block->barriers[id].first)
             block->barriers[id] = (ptx_barrier){0};

@@ -13,6 +13,8 @@ static ptx_frame *take_frame(ptx_worker *worker, const ptx_function *function)
     ptx_frame **list = &worker->free_frames[function - worker->grid->kernel->functions.items], *frame = *list;
     if (frame) {
         *list = frame->next_free;
+        free(frame->doubts);
+        frame->doubts = NULL;
         return frame;
     }
     frame = gh_ptx_require_memory(worker, calloc(1, sizeof *frame + FRAME_ALIGNMENT + frame_bytes(function)));

@@ -157,7 +157,7 @@ struct ptx_instruction {
     ptx_operand *operands;
     uint32_t guard, guard_flip; /* the slot of its predicate, and all ones if that is negated */
     uint32_t rank;              /* lanes at a lower rank run first, so that a warp comes together again */
-    uint32_t line;              /* among the kernel's */
+    uint32_t line, outer_line;  /* among the kernel's; the second is where it was inlined, or the same */
     ptx_formula *formula;
     ptx_handler *finish; /* of a shuffle or the like, once all its lanes have arrived */
     uint64_t modifiers[2];
@@ -170,9 +170,8 @@ struct ptx_instruction {
     uint8_t repeats;  /* .v2, .x4 and so on; otherwise 1 */
     uint16_t m, n, k; /* a matrix instruction's shape */
     bool is_column_major[2];
-    bool is_peek;            /* a plain load that an atomic then confirms */
-    bool is_unwatched;       /* a load that is not checked for races */
-    bool may_read_unwritten; /* CUB moves the unused items of a partial tile along with the rest */
+    bool is_peek;      /* a plain load that an atomic then confirms */
+    bool is_unwatched; /* a load that is not checked for races */
 };
 
 static inline unsigned operand_count(const ptx_instruction *i)

@@ -2,6 +2,7 @@
  *
  * Each lane offers its value when it arrives, so the members of one exchange may come by different branches.
  */
+#include "device/ptx/doubts.h"
 #include "device/ptx/ordering.h"
 
 #include <stdio.h>
@@ -24,9 +25,20 @@ static ptx_text where_is(const ptx_warp *warp, unsigned lane)
     return made;
 }
 
+static uint32_t cause_of_absence(ptx_warp *warp, const ptx_instruction *i, unsigned lane, int source)
+{
+    uint32_t cause = gh_ptx_known_cause(warp->block, i);
+    return cause
+               ? cause
+               : gh_ptx_cause(
+                     warp, i, "%s shuffles from lane %d, which %s", gh_ptx_lane_text(warp, lane).text, source,
+                     warp->live >> source & 1 ? "is not in the shuffle's mask" : where_is(warp, source).text);
+}
+
 static void shuffle(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
 {
     uint32_t values[LANES], in_range = 0;
+    ptx_doubt doubt = {0};
     const uint32_t *distances = (const uint32_t *)lanes_of(warp, group_at(i, 2)),
                    *limits = (const uint32_t *)lanes_of(warp, group_at(i, 3));
     bool is_up = HAS(i, up), is_down = HAS(i, down), is_butterfly = HAS(i, bfly);
@@ -40,15 +52,16 @@ static void shuffle(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
         bool is_valid = is_up ? source >= bound : source <= bound;
         source = is_valid ? source : own;
         if (!(partners(warp, lane) >> source & 1))
-            gh_ptx_fail(
-                warp, i, GH_PTX_OTHER_FAULT, "a shuffle that some threads miss: %s reads lane %d, which %s",
-                gh_ptx_lane_text(warp, lane).text, source,
-                warp->live >> source & 1 ? "is not in the shuffle's mask" : where_is(warp, source).text);
+            doubt = (ptx_doubt){doubt.lanes | 1U << lane, cause_of_absence(warp, i, lane, source)};
+        else if (warp->offered_doubt.lanes >> source & 1)
+            doubt = (ptx_doubt){doubt.lanes | 1U << lane, warp->offered_doubt.cause};
         values[lane] = (uint32_t)warp->offered[source];
         in_range |= (uint32_t)is_valid << lane;
     }
     EACH_LANE(lane, mask)
         put_lane(warp, i->operands, lane, values[lane]);
+    if (doubt.lanes)
+        gh_ptx_doubt(warp, i->operands, doubt);
     if (group_size(i, 0) == 2)
         set_predicate(warp, i->operands + 1, mask, in_range);
 }
@@ -225,6 +238,7 @@ static void complete(ptx_warp *warp, const ptx_instruction *i, unsigned lane)
         ptx_path *path = &warp->paths[at];
         if (!(path->lanes & group))
             continue;
+        warp->frame = path->frame;
         warp->banks[BANK_REGISTERS] = path->frame->registers;
         i->finish(warp, path->at, path->lanes & group);
         gh_ptx_release(warp, path, path->lanes & group);

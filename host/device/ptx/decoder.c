@@ -42,7 +42,7 @@ static void forget_function(ptx_decoder *d)
     d->label_uses.count = d->listed_targets.count = 0;
     d->scope = d->next_predicate_slot = 0;
     d->r.source = (gh_ptx_line){0};
-    d->is_in_cub = false;
+    d->outer_source = d->r.source;
 }
 
 static void decode_function(ptx_decoder *d, size_t number)

@@ -35,7 +35,8 @@ typedef struct ptx_decoder {
 
     /* The rest is about the function being read. */
     ptx_function function;
-    bool is_in_kernel, is_in_cub;
+    bool is_in_kernel;
+    gh_ptx_line outer_source; /* the function's own line that r.source was inlined into */
     ptx_symbols symbols;
     ptx_map register_slots;
     GH_LIST(uint32_t) parent_scopes;
@@ -56,8 +57,8 @@ void gh_ptx_read_function(ptx_decoder *d, const char *end);
 
 /* lines.c */
 void gh_ptx_read_location(ptx_decoder *d);
-/* The number among the kernel's of the line that the next instruction comes from. */
-uint32_t gh_ptx_current_line(ptx_decoder *d);
+/* A line's number among the kernel's. With no file, it is the line of the PTX that is being read. */
+uint32_t gh_ptx_line_number(ptx_decoder *d, gh_ptx_line source);
 
 /* instructions.c */
 void gh_ptx_read_instruction(ptx_decoder *d);

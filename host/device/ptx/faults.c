@@ -59,13 +59,22 @@ void gh_ptx_suspect(const ptx_warp *warp, const ptx_instruction *i, const char *
     va_end(values);
 }
 
+static int print_line(char *text, size_t room, const char *format, gh_ptx_line line)
+{
+    enum { MOST_PATH_BYTES = 130 };
+    size_t length = strlen(line.file), cut = length > MOST_PATH_BYTES ? length - MOST_PATH_BYTES : 0;
+    return snprintf(text, room, format, cut ? "..." : "", line.file + cut, line.number);
+}
+
 ptx_text gh_ptx_line_text(const gh_ptx_kernel *kernel, const ptx_instruction *i)
 {
-    enum { MOST_PATH_BYTES = 250 };
-    gh_ptx_line line = kernel->lines.items[i->line];
-    size_t length = strlen(line.file), cut = length > MOST_PATH_BYTES ? length - MOST_PATH_BYTES : 0;
+    gh_ptx_line line = kernel->lines.items[i->line], outer = kernel->lines.items[i->outer_line];
+    const char *slash = strrchr(outer.file, '/');
+    outer.file = slash && outer.file == line.file ? slash + 1 : outer.file;
     ptx_text made;
-    snprintf(made.text, sizeof made.text, "%s%s:%d", cut ? "..." : "", line.file + cut, line.number);
+    int length = print_line(made.text, sizeof made.text, "%s%s:%d", line);
+    if (i->outer_line != i->line)
+        print_line(made.text + length, sizeof made.text - length, " (called from %s%s:%d)", outer);
     return made;
 }
 

@@ -236,6 +236,7 @@ static void release(ptx_grid *grid)
     for (ptx_worker *worker = grid->workers; worker < grid->workers + grid->worker_count; worker++) {
         for (ptx_frame *frame = worker->frames, *next; frame; frame = next) {
             next = frame->next_allocated;
+            free(frame->doubts);
             free(frame);
         }
         gh_ptx_block_destroy(worker->block);

@@ -353,7 +353,7 @@ void gh_ptx_append_instruction(ptx_decoder *d, ptx_instruction i)
 void gh_ptx_read_instruction(ptx_decoder *d)
 {
     ptx_reader *r = &d->r;
-    uint32_t line = gh_ptx_current_line(d);
+    uint32_t line = gh_ptx_line_number(d, r->source), outer_line = gh_ptx_line_number(d, d->outer_source);
     ptx_operand guard =
         gh_ptx_accept(r, "@") ? gh_ptx_take_source(d, TYPE_pred) : (ptx_operand){.offset = SLOT_TRUE};
     if (guard.bank != BANK_REGISTERS)
@@ -363,9 +363,9 @@ void gh_ptx_read_instruction(ptx_decoder *d)
     ptx_template found = find_template(d, opcode);
     ptx_instruction i = found.instruction;
     i.line = line;
+    i.outer_line = outer_line;
     i.guard = guard.offset;
     i.guard_flip = guard.is_negated ? ALL_LANES : 0;
-    i.may_read_unwritten = d->is_in_cub;
 
     size_t first = d->operands.count;
     if (found.row->form[0] == 'c')

@@ -1,30 +1,14 @@
 /* Which line of the user's source an instruction comes from. */
 #include "device/ptx/decoder.h"
 
-/* How the toolkit's headers begin, after "include/". */
-static const char *const toolkit_headers[] = {"cccl/",
-                                              "cub/",
-                                              "thrust/",
-                                              "cuda/",
-                                              "crt/",
-                                              "nv/",
-                                              "c++/",
-                                              "cooperative_groups",
-                                              "cuda_fp",
-                                              "cuda_bf",
-                                              "cuda_pipeline",
-                                              "cuda_awbarrier",
-                                              "cuda_device",
-                                              "curand",
-                                              "cuComplex",
-                                              "sm_",
-                                              "device_atomic",
-                                              "device_double",
-                                              "device_functions",
-                                              "math_functions",
-                                              "vector_functions",
-                                              "texture_",
-                                              "surface_"};
+/* How the headers of the toolkit and of CUTLASS begin, after "include/". */
+// clang-format off
+static const char *const toolkit_headers[] = {
+    "cccl/", "cub/", "thrust/", "cuda/", "crt/", "nv/", "c++/", "cute/", "cutlass/", "cooperative_groups",
+    "cuda_fp", "cuda_bf", "cuda_pipeline", "cuda_awbarrier", "cuda_device", "curand", "cuComplex", "sm_",
+    "device_atomic", "device_double", "device_functions", "math_functions", "vector_functions", "texture_",
+    "surface_"};
+// clang-format on
 
 static bool is_library_file(const char *path)
 {
@@ -37,7 +21,7 @@ static bool is_library_file(const char *path)
 
 ptx_file gh_ptx_file_at(const char *path)
 {
-    return (ptx_file){path, is_library_file(path), strstr(path, "/cub/")};
+    return (ptx_file){path, is_library_file(path)};
 }
 
 typedef struct position {
@@ -65,38 +49,49 @@ static uint64_t *users_line_of(ptx_decoder *d, position at)
     return gh_ptx_map_at(d, &d->inlined_lines, at.file, at.line << 32 | at.column);
 }
 
+static uint64_t *outer_line_of(ptx_decoder *d, position at)
+{
+    return gh_ptx_map_at(d, &d->inlined_lines, ~at.file, at.line << 32 | at.column);
+}
+
+static gh_ptx_line unpacked(const ptx_decoder *d, uint64_t line)
+{
+    return (gh_ptx_line){d->r.module->files.items[(line >> 32) - 1].path, (int32_t)(line & UINT32_MAX)};
+}
+
 /* .loc FILE LINE COLUMN [, function_name LABEL, inlined_at FILE LINE COLUMN]. A caller's .loc comes first. */
 void gh_ptx_read_location(ptx_decoder *d)
 {
     ptx_reader *r = &d->r;
     const ptx_file *files = r->module->files.items;
     position at = take_position(r);
-    uint64_t line = packed(d, at), callers_line = 0;
+    uint64_t line = packed(d, at), callers_line = 0, outer_line = line;
     while (gh_ptx_accept(r, ",")) {
         if (gh_ptx_accept(r, "inlined_at")) {
             position caller = take_position(r);
             callers_line = *users_line_of(d, caller);
             callers_line = callers_line ? callers_line : packed(d, caller);
+            outer_line = *outer_line_of(d, caller);
+            outer_line = outer_line ? outer_line : callers_line;
         } else {
             gh_ptx_expect(r, "function_name");
             gh_ptx_take(r);
             gh_ptx_take_displacement(r);
         }
     }
-    if (line)
-        d->is_in_cub = files[(line >> 32) - 1].is_cub;
     if (callers_line && (!line || files[(line >> 32) - 1].is_library))
         line = callers_line;
     if (line) { /* Code of no line in particular stays with the line before it. */
         *users_line_of(d, at) = line;
-        r->source = (gh_ptx_line){files[(line >> 32) - 1].path, (int32_t)(line & UINT32_MAX)};
+        *outer_line_of(d, at) = outer_line = outer_line ? outer_line : line;
+        r->source = unpacked(d, line);
+        d->outer_source = unpacked(d, outer_line);
     }
 }
 
-uint32_t gh_ptx_current_line(ptx_decoder *d)
+uint32_t gh_ptx_line_number(ptx_decoder *d, gh_ptx_line source)
 {
-    gh_ptx_line line =
-        d->r.source.file ? d->r.source : (gh_ptx_line){d->r.module->path, (int32_t)d->r.token.line};
+    gh_ptx_line line = source.file ? source : (gh_ptx_line){d->r.module->path, (int32_t)d->r.token.line};
     uint64_t *number = gh_ptx_map_at(d, &d->line_numbers, (uintptr_t)line.file, (uint64_t)line.number);
     if (!*number) {
         APPEND(&d->r, d->kernel->lines, line);

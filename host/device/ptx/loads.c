@@ -66,8 +66,6 @@ static void load(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
     char buffer[LANES * MAX_ACCESS_BYTES];
     ptx_access access;
     bool is_direct = begin(warp, i, group_at(i, 1), i->operands, buffer, &access);
-    for (unsigned at = 0; at < i->repeats; at++)
-        access.unused_bytes |= (uint32_t)i->operands[at].is_unused << at * access.element_bytes;
     gh_ptx_access(warp, &access, mask);
     if (!is_direct)
         gh_ptx_unpack(warp, i->operands, &access, mask);

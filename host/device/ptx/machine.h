@@ -21,6 +21,16 @@ enum { MAX_WARPS = GH_PTX_MAX_BLOCK_THREADS / LANES, BARRIERS = 16, RECENT_STORE
 #define VECTORISED __attribute__((target_clones("avx2", "default"), flatten))
 #endif
 
+/* The lanes in which a value is undefined, and why (doubts.h). */
+typedef struct ptx_doubt {
+    uint32_t lanes, cause;
+} ptx_doubt;
+
+typedef struct ptx_cause {
+    const ptx_instruction *instruction;
+    char text[500];
+} ptx_cause;
+
 /* One call of a function, by some lanes of a warp. */
 typedef struct ptx_frame {
     struct ptx_frame *caller, *next_free, *next_allocated;
@@ -29,6 +39,7 @@ typedef struct ptx_frame {
     uint32_t lanes, depth;
     uint64_t local_start;
     char *registers, *locals; /* the second has the function's local bytes for each lane */
+    ptx_doubt *doubts;        /* NULL, or one for each four bytes of the registers */
 } ptx_frame;
 
 typedef enum ptx_waiting {
@@ -98,6 +109,10 @@ struct ptx_warp {
         uint32_t lanes, time;
     } recent_stores[RECENT_STORES];
 
+    uint32_t unwritten_bytes[LANES], unwritten_cause; /* that the access in progress reads */
+    ptx_doubt offered_doubt, choice; /* the second: lanes that took a branch by an undefined value */
+    uint32_t choice_end;
+
     GH_LIST(ptx_copy) copies;
     uint32_t commits[LANES];
     uint64_t specials[(SPECIAL_COUNT + 1) * SPECIAL_SLOT_BYTES / sizeof(uint64_t)];
@@ -137,6 +152,8 @@ struct ptx_block {
     ptx_page *pages[SHARED_END / PAGE_BYTES];
     ptx_barrier barriers[BARRIERS];
     GH_LIST(ptx_mbarrier) mbarriers;
+    GH_LIST(ptx_cause) causes; /* of its undefined values */
+    uint16_t *shared_causes;   /* NULL, or for each address the cause of a value that was stored there */
     char suspicion[GH_MESSAGE_BYTES]; /* a fault that may yet turn out to be one side of a race */
     ptx_warp warps[];
 };

@@ -22,7 +22,6 @@ typedef struct ptx_access {
     ptx_action action;
     uint32_t size_bytes;    /* a power of two */
     uint32_t element_bytes; /* of each value in it */
-    uint32_t unused_bytes;  /* a mask of those that are read and never looked at */
     bool is_strong;         /* volatile or atomic */
     bool is_free;           /* it is part of another instruction's work, and is not counted */
 } ptx_access;

@@ -1,5 +1,6 @@
 /* Runs one warp. Its lanes part at branches, and meet again because the path of the lowest rank always runs.
  */
+#include "device/ptx/doubts.h"
 #include "device/ptx/ordering.h"
 
 enum { TURNS_IN_SHARE = 4096, STEPS_BETWEEN_CHECKS = 64 };
@@ -77,17 +78,20 @@ static bool choose_path(ptx_warp *warp)
     return true;
 }
 
-static inline __attribute__((always_inline)) void run_path(ptx_warp *warp, gh_ptx_counts *counts)
+static inline __attribute__((always_inline)) void run_path(ptx_warp *warp, gh_ptx_counts *counts,
+                                                           bool has_doubts)
 {
     const char *registers = warp->banks[BANK_REGISTERS];
     uint32_t steps = 0;
     for (const ptx_instruction *i; (i = warp->next)->rank < warp->limit;) {
-        if (steps++ % STEPS_BETWEEN_CHECKS == 0)
+        if (steps++ % STEPS_BETWEEN_CHECKS == STEPS_BETWEEN_CHECKS - 1)
             gh_ptx_check_stop(warp->block->worker);
         warp->next = i + 1;
         if (counts)
             counts[i->line].instructions++;
         uint32_t mask = warp->active & (*(const uint32_t *)(registers + i->guard) ^ i->guard_flip);
+        if (has_doubts)
+            gh_ptx_follow_doubts(warp, i, mask);
         if (mask)
             i->run(warp, i, mask);
     }
@@ -114,10 +118,10 @@ bool gh_ptx_warp_run(ptx_warp *warp)
     warp->counts = warp->block->worker->counts;
     bool has_run = false;
     for (warp->turns_left = TURNS_IN_SHARE; warp->turns_left > 0 && choose_path(warp); has_run = true) {
-        if (warp->counts)
-            run_path(warp, warp->counts);
+        if (warp->counts || warp->block->causes.count > 0)
+            run_path(warp, warp->counts, warp->block->causes.count > 0);
         else
-            run_path(warp, NULL);
+            run_path(warp, NULL, false);
         if (warp->active)
             gh_ptx_set_aside(warp, warp->active, warp->next, WAITS_FOR_NOTHING);
         gh_ptx_complete_collectives(warp);

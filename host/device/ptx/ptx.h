@@ -38,6 +38,9 @@ void gh_ptx_module_destroy(gh_ptx_module *module);
  * GH_ERR_FORMAT says what is wrong with the text. */
 gh_status gh_ptx_kernel_decode(gh_ptx_module *module, const char *symbol, const gh_ptx_kernel **out);
 
+/* The memory of a global or constant variable; false if the module has none of that symbol. */
+bool gh_ptx_variable_find(const gh_ptx_module *module, const char *symbol, void **memory, size_t *size_bytes);
+
 /* A line of the kernel's source. What was inlined from NVIDIA's headers belongs to the line that called it.
  */
 typedef struct gh_ptx_line {

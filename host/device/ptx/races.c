@@ -1,5 +1,7 @@
 #include "device/ptx/races.h"
 
+#include "device/ptx/doubts.h"
+
 static bool is_ordered(const ptx_check *c, ptx_stamp earlier, uint32_t thread)
 {
     const ptx_warp *warp = c->warp;
@@ -74,19 +76,24 @@ static void check_written(const ptx_check *c, unsigned lane, const ptx_page *pag
 {
     const ptx_access *access = c->access;
     uint32_t start_time = c->warp->block->start_time, offset = access->addresses[lane] % PAGE_BYTES;
-    if (access->instruction->may_read_unwritten || c->region->start == RESERVED_SHARED_START)
+    if (c->region->start == RESERVED_SHARED_START)
         return;
     for (uint32_t first = 0; first < access->size_bytes; first += access->element_bytes) {
-        bool is_written = access->unused_bytes >> first & 1;
+        bool is_written = false;
         for (uint32_t byte = first; byte < first + access->element_bytes && !is_written; byte++) {
             uint32_t cell = (offset + byte) >> page->shift;
             is_written = (page->writes && time_in(page->writes[cell]) >= start_time) ||
                          (page->atomics && time_in(page->atomics[cell]) >= start_time);
         }
-        if (!is_written && !c->warp->block->suspicion[0])
-            gh_ptx_suspect(c->warp, access->instruction, "%s %s %s, which was never written",
-                           gh_ptx_lane_text(c->warp, lane).text, gh_ptx_verb(access),
-                           gh_ptx_place_text(c->region, access->addresses[lane] + first).text);
+        if (is_written)
+            continue;
+        c->warp->unwritten_bytes[lane] |= 1U << first;
+        c->warp->unwritten_cause = gh_ptx_known_cause(c->warp->block, access->instruction);
+        if (!c->warp->unwritten_cause)
+            c->warp->unwritten_cause =
+                gh_ptx_cause(c->warp, access->instruction, "%s %s %s, which was never written",
+                             gh_ptx_lane_text(c->warp, lane).text, gh_ptx_verb(access),
+                             gh_ptx_place_text(c->region, access->addresses[lane] + first).text);
     }
 }
 
@@ -111,7 +118,7 @@ bool gh_ptx_check_write(const ptx_check *c, unsigned lane, const ptx_page *page,
     uint32_t thread = thread_of(c->warp, lane);
     ptx_stamp write = page->writes ? page->writes[cell] : 0;
     bool is_unordered = !is_ordered(c, write, thread);
-    if (is_pending(c, write) && (access->action != ACTION_COPY || (is_unordered && !changes_nothing)))
+    if (is_pending(c, write) && (access->action != ACTION_COPY || !changes_nothing))
         fail_pending(c, lane, write);
     if (is_unordered && !changes_nothing)
         fail_race(c, lane, write, access->action == ACTION_ATOMIC ? "wrote" : "gave another value");

@@ -38,7 +38,7 @@ typedef struct ptx_symbols {
 
 typedef struct ptx_file {
     const char *path;
-    bool is_library, is_cub; /* it is a header of the toolkit or of Triton; of CUB */
+    bool is_library; /* it is a header of the toolkit, of CUTLASS or of Triton */
 } ptx_file;
 
 struct gh_ptx_module {

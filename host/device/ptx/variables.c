@@ -92,3 +92,14 @@ void gh_ptx_initialise_variable(ptx_reader *r, const ptx_symbol *symbol)
         gh_ptx_expect(r, "}");
     r->token = resumed;
 }
+
+bool gh_ptx_variable_find(const gh_ptx_module *module, const char *symbol, void **memory, size_t *size_bytes)
+{
+    const ptx_symbol *found =
+        gh_ptx_look_up(&module->symbols, 0, (ptx_token){.text = symbol, .length = strlen(symbol)});
+    if (!found || found->kind != SYMBOL_VARIABLE || found->variable.space == SPACE_SHARED)
+        return false;
+    *memory = (void *)(uintptr_t)found->variable.address; // NOLINT(performance-no-int-to-ptr)
+    *size_bytes = found->variable.size_bytes;
+    return true;
+}

@@ -106,7 +106,10 @@ local function struct_writer(size_bytes, address, role)
   return function(value, call)
     local kind = type(value) == "cdata" and not is_address(value) and tostring(ffi.typeof(value)) or ""
     local is_aggregate = kind:find("struct ") or kind:find("union ") or kind:find("[", 1, true)
-    check.that(is_aggregate and ffi.sizeof(value) == size_bytes, value, role, "an FFI struct or array of that size")
+    check.that(is_aggregate, value, role, "an FFI struct or array of that size")
+    if ffi.sizeof(value) ~= size_bytes then
+      check.fail("%s cannot take an FFI value of %d bytes", role, ffi.sizeof(value))
+    end
     ffi.copy(address, value, size_bytes)
     call.has_addresses = true
   end

@@ -1,4 +1,6 @@
 -- Compiles a kernel's source for a GPU, which need not be there: with NVRTC, or where that fails with nvcc.
+local ffi = require("ffi")
+local C = require("gpuhost.base.capi")
 local cache = require("gpuhost.kernel.cache")
 local errors = require("gpuhost.base.errors")
 local nvcc = require("gpuhost.kernel.nvcc")
@@ -21,6 +23,17 @@ local function hint_for(log)
     or nil
 end
 
+local MOST_NAMED = 8
+
+---@param symbols string[]? of the kernels that the source has
+---@return string?
+local function kernels_hint(symbols)
+  local names = tables.map({ unpack(symbols or {}, 1, math.min(#(symbols or {}), MOST_NAMED)) }, function(symbol)
+    return (ffi.string(C.gh_name_text(C.gh_symbol_name(symbol))):gsub("^void ", ""))
+  end)
+  return names[1] and ("it has %s%s"):format(table.concat(names, ", "), #symbols > #names and ", ..." or "")
+end
+
 ---@param unit gpuhost.KernelSource
 ---@param arch string
 ---@param options string[]
@@ -38,6 +51,8 @@ local function run(unit, arch, options, has_nvrtc)
     -- Where nvcc cannot even start on the source, NVRTC's complaints say more.
     if nvrtc_log and log:find("nvcc fatal%s*:") then
       log, hint = nvrtc_log, "nvcc could not take over: " .. log:match("nvcc fatal%s*:%s*([^\n]*)")
+    elseif not compiled and (log:find("gh_kernel", 1, true) or log:find("is no __global__", 1, true)) then
+      hint = kernels_hint(nvcc.kernels(program, unit, arch, options))
     end
   elseif not compiled then
     hint = hint_for(log)

@@ -16,6 +16,7 @@ local listing = require("gpuhost.kernel.listing")
 local native = require("gpuhost.base.native")
 local occupancy = require("gpuhost.kernel.occupancy")
 local program = require("gpuhost.kernel.program")
+local ptx = require("gpuhost.kernel.ptx")
 local recording = require("gpuhost.session.recording")
 local shape = require("gpuhost.kernel.shape")
 local signature = require("gpuhost.kernel.signature")
@@ -199,6 +200,29 @@ end
 function Kernel:inspect(options, ...)
   check.that(getmetatable(self) == Kernel, self, SELF, "a kernel")
   return named(self.name, inspect, self, options, tables.pack(...))
+end
+
+---@param self gpuhost.Kernel
+---@param name any
+---@param value any
+local function set(self, name, value)
+  check.text(name, "the variable's name")
+  check.that(tensor.is_tensor(value), value, "the variable's value", "a tensor")
+  local on_host = value:detach():to("cpu"):contiguous()
+  local size_bytes = on_host:numel() * on_host:element_size()
+  local loaded = program_on(self, value.device)
+  local symbol = ptx.variable_symbol(loaded.ptx or "", name)
+  if C.gh_function_set_variable(loaded.handle, symbol, tensor.handle(on_host).array.data, size_bytes) ~= C.GH_OK then
+    check.fail("%s", errors.from_host())
+  end
+end
+
+---Copies a tensor's bytes into a __constant__ or __device__ variable, as cudaMemcpyToSymbol would.
+---@param name string
+---@param value gpuhost.Tensor on the device whose copy of the kernel is meant
+function Kernel:set(name, value)
+  check.that(getmetatable(self) == Kernel, self, SELF, "a kernel")
+  named(self.name, set, self, name, value)
 end
 
 ---Compiles and loads the kernel now, rather than at its first launch.
@@ -430,7 +454,7 @@ function kernel.define(spec, name)
     end
     take_ready(self, data, path)
   elseif data:find("%z") then
-    errors.raise("'%s' is neither CUDA source, PTX nor a cubin", path)
+    errors.raise("'%s' is neither CUDA source, PTX nor a cubin; if it is UTF-16, save it as UTF-8", path)
   else
     local folders = tables.join(given.include or {}, included_by(self.options))
     self.unit = source.assemble(data, path, name, given.defines or {}, folders)

@@ -54,7 +54,7 @@ function nvrtc.compile(unit, arch, given_options)
     given_options,
     headers and { "-I" .. headers, "-I" .. headers .. "/cccl" } or {}
   )
-  local arrays = { c_strings(options), c_strings(HEADERS), c_strings({ unit.name, SIGNATURE }) }
+  local arrays = { c_strings(options), c_strings(HEADERS), c_strings({ unit.address, SIGNATURE }) }
   local input = ffi.new("gh_compiler_input", unit.text, arrays[1], arrays[2], arrays[3], HEADER_TEXT)
   local output = ffi.new("gh_compiler_output") --[[@as any]]
   local status = C.gh_compiler_run(input, output)

@@ -34,7 +34,9 @@ local CPU_ARCH, OLDER_CPU_ARCH = "sm_90a", "sm_80"
 ---@field why_varies string? what can keep its results from repeating, until the run has been told of that
 ---@field arch integer 0 on the cpu
 ---@field is_cooperative boolean
+---@field ptx string? what it was made from
 ---@field start string? "FILE:LINE" of its source
+---@field registers integer? of each thread on an H100, for a device that does not check them itself
 ---@field max_threads integer?
 ---@field required_threads integer?
 
@@ -125,7 +127,9 @@ local function load_code(definition, device, code)
     why_varies = arch and not device.is_dry and why_varies or nil,
     arch = arch_number,
     is_cooperative = facts.is_cooperative,
+    ptx = code.ptx,
     start = facts.start,
+    registers = is_emulated and code.about.registers or nil,
     max_threads = code.about.max_threads,
     required_threads = code.about.required_threads,
   }

@@ -69,6 +69,33 @@ function ptx.facts(text, symbol)
   }
 end
 
+---The symbol of a variable, which for a static one or one in a namespace is mangled.
+---@param text string
+---@param name string
+---@return string
+function ptx.variable_symbol(text, name)
+  local ending = name:gsub("([%w_]+):*", function(part)
+    return #part .. part
+  end)
+  for symbol in text:gmatch("\n[%a. ]*%.align[^\n=;]* (_Z[%w_]+)") do
+    if symbol:gsub("E$", ""):sub(-#ending) == ending then
+      return symbol
+    end
+  end
+  return name
+end
+
+---The symbols of its kernels.
+---@param text string
+---@return string[]
+function ptx.kernels(text)
+  local symbols = {}
+  for symbol in text:gmatch("%.entry%s+([%w_$]+)[^{;]*{") do
+    symbols[#symbols + 1] = symbol
+  end
+  return symbols
+end
+
 ---Compilers make paths absolute. This finds the name that the run knows a file by.
 ---@param full string
 ---@param paths string[]
@@ -101,6 +128,9 @@ end
 ---@param text string
 ---@return string
 function ptx.without_probes(text)
+  if text:find("\n%.target[^\n]*debug") then -- Its debugging sections refer to them.
+    return text
+  end
   return (
     text
       :gsub("\n[^\n]*gh_kernel_entries[^\n]*", "")

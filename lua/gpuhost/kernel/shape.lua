@@ -1,5 +1,6 @@
 -- A launch's options: its grid, block, shared memory and cluster.
 local check = require("gpuhost.base.check")
+local occupancy = require("gpuhost.kernel.occupancy")
 
 local shape = {}
 
@@ -93,6 +94,9 @@ function shape.write(options, program, out)
       program.required_threads,
       threads
     )
+  elseif program.registers and occupancy.of(90, program.registers, threads, 0).blocks_per_sm == 0 then
+    local message = "%sa GPU has too few registers for %d threads with %d each; give it __launch_bounds__(%d)"
+    check.fail(message, start, threads, program.registers, threads)
   elseif has_cluster then
     check_cluster(options, program)
   end

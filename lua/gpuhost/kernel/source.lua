@@ -13,11 +13,16 @@ local source = {}
 -- What source is called whose place in a script is not known.
 source.NO_FILE = "(kernel source)"
 
+local NO_SUCH_KERNEL = "its name fits no single __global__ function; a template needs its arguments, as in "
+  .. "name<float>, and an overload its parameters, as in name(float *)"
+
 local HEADERS = "lua/gpuhost/kernel/headers/"
 
 ---@class gpuhost.KernelSource
 ---@field name string the kernel's, with any template arguments
+---@field address string the same as an expression of C++
 ---@field text string one translation unit, in which gh_kernel_codes describes the kernel's parameters
+---@field own_text string the same without what names the kernel
 ---@field folders string[] where its includes are looked for
 ---@field paths string[] of the user's files that its code may come from
 ---@field code string the user's own
@@ -167,14 +172,17 @@ function source.assemble(code, path, name, defines, named_folders)
   local locations = callers()
   local call = locations[1] or { path = "(gh.kernel)", line = 1 }
   local start = path and { path = path, line = 1 } or locate(code, locations)
+  local bare, types = name:match("^(.-[%w_>])%s*(%b())$") -- The parameters choose among overloads.
+  local address = bare and ("static_cast<void (*)%s>(&%s)"):format(types, bare) or "&" .. name
   local lines = { files.embedded(HEADERS .. "prelude.cuh"), files.embedded(HEADERS .. "signature.cuh") }
   for _, key in ipairs(tables.sorted_keys(defines)) do
     lines[#lines + 1] = ("%s\n#define %s %s"):format(line_directive(call), key, defines[key])
   end
   lines[#lines + 1] = line_directive(start)
   lines[#lines + 1] = text.without_bom(code) .. "\n"
+  local own_text = table.concat(lines, "\n")
   lines[#lines + 1] = line_directive(call)
-  lines[#lines + 1] = ("typedef decltype(gh_kernel::describe(&%s)) gh_kernel_codes; "):format(name)
+  lines[#lines + 1] = ("typedef decltype(gh_kernel::describe(%s)) gh_kernel_codes; "):format(address)
 
   if path then
     recording.add_source(path, "kernel", code)
@@ -188,7 +196,9 @@ function source.assemble(code, path, name, defines, named_folders)
   end)
   return {
     name = name,
+    address = address,
     code = code,
+    own_text = own_text,
     text = table.concat(lines, "\n"),
     folders = tables.map(searched, sources.real_folder),
     paths = found.paths,
@@ -215,7 +225,7 @@ function source.fail(name, target, output, hint)
     end
     local is_ours = line:find("gh_kernel") or line:find("gh_signature")
     if path and not first and is_ours then
-      message = "its name fits no single __global__ function; a template needs its arguments, as in name<float>"
+      message = NO_SUCH_KERNEL
     end
     -- After an earlier error, what goes wrong in our own lines only follows from it.
     if path and not (first and (is_ours or path == "__nv_name_map")) then

@@ -82,15 +82,29 @@ void Code::attach(const char *ptx, const char *ptx_path, bool is_lasting)
     path = ptx_path;
 }
 
-const gh_ptx_kernel *Code::decode(const std::string &name)
+void Code::read(const std::string &name)
 {
+    if (module)
+        return;
     std::string_view text = lasting_text ? std::string_view(lasting_text) : own_text;
     if (text.empty())
         refuse(CUDA_ERROR_NOT_SUPPORTED,
                "%s is machine code alone; a cubin that is compiled with -lineinfo has its PTX", name.c_str());
+    if (gh_ptx_module_read(text.data(), text.size(), path.c_str(), &module) != GH_OK)
+        refuse(CUDA_ERROR_NOT_SUPPORTED, "%s", gh_last_error());
+}
+
+bool Code::find_variable(const char *name, void **memory, size_t *size_bytes)
+{
+    read(name);
+    return gh_ptx_variable_find(module, name, memory, size_bytes);
+}
+
+const gh_ptx_kernel *Code::decode(const std::string &name)
+{
+    read(name);
     const gh_ptx_kernel *kernel;
-    if ((!module && gh_ptx_module_read(text.data(), text.size(), path.c_str(), &module) != GH_OK) ||
-        gh_ptx_kernel_decode(module, name.c_str(), &kernel) != GH_OK)
+    if (gh_ptx_kernel_decode(module, name.c_str(), &kernel) != GH_OK)
         refuse(CUDA_ERROR_NOT_SUPPORTED, "%s", gh_last_error());
     return kernel;
 }

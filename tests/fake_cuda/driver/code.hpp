@@ -14,12 +14,16 @@ class Code {
     const char *lasting_text = nullptr;
     gh_ptx_module *module = nullptr;
 
+    void read(const std::string &name);
+
 public:
     explicit Code(std::string ptx) : own_text(std::move(ptx)) {}
     Code(const Code &) = delete;
     ~Code() { gh_ptx_module_destroy(module); }
 
     void attach(const char *ptx, const char *ptx_path, bool is_lasting);
+    // False if there is none of that name.
+    bool find_variable(const char *name, void **memory, size_t *size_bytes);
     // Refuses one that the executor cannot run.
     const gh_ptx_kernel *decode(const std::string &name);
 };

@@ -1,4 +1,5 @@
 // Loading modules, and their functions' attributes.
+#include "address_space.hpp"
 #include "function.hpp"
 #include "queue.hpp"
 
@@ -12,6 +13,7 @@ namespace {
 struct Module : Resource {
     std::map<std::string, CUfunction> functions;
     std::shared_ptr<Code> code;
+    std::vector<void *> variables; // that copies can reach, as they do pinned memory
 };
 
 Handles<CUmodule, Module> module_handles("module");
@@ -179,6 +181,8 @@ CUresult cuModuleUnload(CUmodule handle)
             function_of(function)->is_unloaded = true;
             function_handles.remove(function);
         }
+        for (void *variable : module->variables)
+            free_allocation(*find_allocation(variable));
         module_handles.remove(handle);
     });
 }
@@ -196,6 +200,21 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule handle, const char *
         if (found == module->functions.end())
             answer(CUDA_ERROR_NOT_FOUND); // A program may be searching its modules.
         output(function) = found->second;
+    });
+}
+
+CUresult cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size_bytes, CUmodule handle, const char *name)
+{
+    return CALL(cuModuleGetGlobal_v2, address, size_bytes, handle, name)(Needs::context, [&] {
+        std::shared_ptr<Module> module = module_handles.get(handle);
+        void *memory;
+        if (!module->code->find_variable(&output(name), &memory, &output(size_bytes)))
+            answer(CUDA_ERROR_NOT_FOUND);
+        if (*size_bytes > 0 && !find_allocation(memory)) {
+            register_host_memory(*module->context, memory, *size_bytes);
+            module->variables.push_back(memory);
+        }
+        output(address) = uintptr_t(memory);
     });
 }
 

@@ -50,6 +50,5 @@ OWN_CONTEXT(cuCtxCreate_v4)
 OWN_CONTEXT(cuCtxDestroy)
 OWN_CONTEXT(cuCtxDestroy_v2)
 
-REFUSE(cuModuleGetGlobal_v2, "a module's variables are not imitated")
 REFUSE(cuGetProcAddress_v2, "look functions up by dlsym of their exact names")
 REFUSE(cuGetExportTable, "NVIDIA's own libraries cannot run on the fake driver")
