@@ -177,7 +177,8 @@ typedef struct ptx_fence {
 typedef GH_LIST(ptx_fence) ptx_fences;
 enum { OWNER_TABLES = 1 << 10 };
 
-typedef struct ptx_grid {
+/* This and a worker keep what threads fight over in cache lines of its own. */
+typedef struct ptx_grid { // NOLINT(clang-analyzer-optin.performance.Padding)
     const gh_ptx_kernel *kernel;
     const gh_ptx_launch *launch;
     uint64_t block_count, run_count; /* of the grid; of those that run */
@@ -205,7 +206,7 @@ typedef struct ptx_grid {
     _Atomic uint64_t next_span;
 } ptx_grid;
 
-struct ptx_worker {
+struct ptx_worker {                        // NOLINT(clang-analyzer-optin.performance.Padding)
     _Alignas(64) _Atomic uint64_t ordinal; /* no block before this one is its own and unfinished */
     _Alignas(64) ptx_grid *grid;
     pthread_t thread;

@@ -1,5 +1,6 @@
 -- What a cubin or a PTX text says about its kernels. NVIDIA does not document these parts of a cubin.
 local errors = require("gpuhost.base.errors")
+local ptx = require("gpuhost.kernel.ptx")
 local tables = require("gpuhost.base.tables")
 
 local image = {}
@@ -111,30 +112,6 @@ local function thread_directive(directives, name)
   return product
 end
 
----Takes out comments, strings and pragmas, any of which may hold what looks like code.
----@param text string
----@return string
-local function bare_code(text)
-  local parts, at = {}, 1
-  while true do
-    local start = text:find('[/"]', at)
-    if not start then
-      break
-    end
-    local opening, last = text:sub(start, start + 1), start
-    if opening == "//" then
-      last = text:match("^[^\n]*()", start) - 1
-    elseif opening == "/*" then
-      last = select(2, text:find("*/", start + 2, true)) or #text
-    elseif opening:sub(1, 1) == '"' then
-      last = text:find('["\n]', start + 1) or #text
-    end
-    parts[#parts + 1], at = text:sub(at, start - 1), last + 1
-  end
-  parts[#parts + 1] = text:sub(at)
-  return (table.concat(parts, " "):gsub("%.pragma[%s,]*;", ""))
-end
-
 ---@param declaration string such as " .align 8 .b8 name[16]"
 ---@return integer
 local function parameter_bytes(declaration)
@@ -149,7 +126,7 @@ end
 ---@param text string
 ---@return table<string, gpuhost.KernelImage>
 local function read_ptx(text)
-  local code, kernels = bare_code(text), {}
+  local code, kernels = ptx.bare_code(text), {}
   local arch = assert(tonumber(code:match("%.target%s+sm_(%d+)")))
   for symbol, heading, ending in code:gmatch("%.entry%s+([%w_$]+)([^{;]*)(.?)") do
     local sizes = {}

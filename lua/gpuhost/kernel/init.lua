@@ -448,7 +448,7 @@ function kernel.define(spec, name)
   if given.file then
     data, path = source.read(given.file)
   end
-  if path and (image.is_cubin(data) or path:match("%.ptx$") or path:match("%.cubin$")) then
+  if path and (image.is_cubin(data) or path:lower():match("%.ptx$") or path:lower():match("%.cubin$")) then
     if given.defines or given.options or given.include then
       errors.raise("'%s' is compiled already, so it takes no defines, options or folders", path)
     end

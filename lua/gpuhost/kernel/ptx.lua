@@ -4,16 +4,47 @@ local ptx = {}
 -- Such as atom.global.add.f32, red.add.noftz.bf16x2, and the bulk copies that add.
 local ADDITIONS = { "%f[%w]atom%.[%w.:_]*", "%f[%w]red%.[%w.:_]*", "%f[%w]cp%.reduce%.[%w.:_]*" }
 
-local KERNEL = "%.entry%s+([%w_$]+)[^{;]*%b{}"
+---Takes out comments, strings and pragmas, any of which may hold what looks like code.
+---@param text string
+---@return string
+function ptx.bare_code(text)
+  local parts, at = {}, 1
+  while true do
+    local start = text:find('[/"]', at)
+    if not start then
+      break
+    end
+    local opening, last = text:sub(start, start + 1), start
+    if opening == "//" then
+      last = text:match("^[^\n]*()", start) - 1
+    elseif opening == "/*" then
+      last = select(2, text:find("*/", start + 2, true)) or #text
+    elseif opening:sub(1, 1) == '"' then
+      last = text:find('["\n]', start + 1) or #text
+    end
+    parts[#parts + 1], at = text:sub(at, start - 1), last + 1
+  end
+  parts[#parts + 1] = text:sub(at)
+  return (table.concat(parts, " "):gsub("%.pragma[%s,]*;", ""))
+end
 
----The text without comments and other kernels. Functions that were not inlined count for every kernel.
+---A kernel's body, and then the rest of the code but other kernels: functions that were not inlined count for all.
 ---@param text string
 ---@param symbol string
 ---@return string
 local function reachable(text, symbol)
-  return (text:gsub("//[^\n]*", ""):gsub(KERNEL, function(name)
-    return name ~= symbol and "" or nil
-  end))
+  local code, parts, at = ptx.bare_code(text), {}, 1
+  while true do
+    local first, name, heading_end = code:match("()%.entry%s+([%w_$]+)[^{;]*()", at)
+    local after = first and (code:match("^;()", heading_end) or code:match("^%b{}()", heading_end))
+    if not after then
+      return table.concat(parts) .. code:sub(at)
+    end
+    parts[#parts + 1], at = code:sub(at, first - 1), after
+    if name == symbol then
+      table.insert(parts, 1, code:sub(heading_end, after - 1))
+    end
+  end
 end
 
 ---@param code string
@@ -59,7 +90,7 @@ end
 ---@return gpuhost.PtxFacts
 function ptx.facts(text, symbol)
   local code = reachable(text, symbol)
-  local file, line = code:match("%.loc%s+(%d+)%s+(%d+)", code:match("%.entry%s+[%w_$]+[^{;]*(){") or 1)
+  local file, line = code:match("%.loc%s+(%d+)%s+(%d+)")
   local paths = ptx.files(text)
   return {
     float_addition = float_addition(code),
