@@ -81,3 +81,8 @@ if(GPUHOST_HAS_CUDA)
     add_specs_on(cpu ${name} tests/${spec} "${fake_gpu}")
   endforeach()
 endif()
+
+# The longest start first, so that none is left to run alone at the end.
+if(GPUHOST_HAS_CUDA)
+  set_tests_properties(gpu/doctor gpu/model gpu/gpu_check PROPERTIES COST 100)
+endif()

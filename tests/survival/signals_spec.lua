@@ -95,7 +95,7 @@ describe("native code", function()
       assert.equal(case.status, run.status)
       if case.status == "failed" then
         assert.same({ 3, case.code, true }, { run.steps, run.exit_code, is_single })
-        t.contains(left.err, run.error)
+        t.contains(require("gpuhost.base.secrets").from_text(left.err), run.error) -- which has ~ for the home folder
       end
     end)
   end)

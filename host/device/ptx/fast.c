@@ -83,6 +83,8 @@ INLINE f32 lesser(f32 a, f32 b)
     X(widen_s32, "cvt.s64.s32", s64, s32, u32, u32, a) \
     X(narrow64, "cvt.u32.u64", u32, u64, u32, u32, (u32)a) \
     X(from_s32, "cvt.rn.f32.s32", f32, s32, u32, u32, (f32)a) \
+    X(from_s64, "cvt.rn.f32.s64", f32, s64, u32, u32, (f32)a) \
+    X(from_f64, "cvt.rn.f32.f64", f32, f64, u32, u32, canonical((f32)a)) \
     X(from_bf16, "cvt.f32.bf16", f32, u32, u32, u32, canonical(gh_bits_float(a << 16))) \
     X(from_f16, "cvt.f32.f16", f32, u32, u32, u32, canonical(gh_f16_widen((uint16_t)a))) \
     X(to_bf16, "cvt.rn.bf16.f32", u32, f32, u32, u32, a == a ? gh_bf16_narrow(a) : 0x7fff) \
@@ -96,6 +98,10 @@ INLINE f32 lesser(f32 a, f32 b)
     X(fma_f32, "fma.rn.f32", f32, f32, f32, f32, canonical(fmaf(a, b, c))) \
     X(div_f32, "div.rn.f32 div.full.f32", f32, f32, f32, u32, canonical(a / b)) \
     X(rcp_f32, "rcp.rn.f32", f32, f32, u32, u32, canonical(1 / a)) \
+    X(rcp_ftz, "rcp.approx.ftz.f32", f32, f32, u32, u32, canonical(flushed(1 / flushed(a)))) \
+    X(with_sign, "copysign.f32", u32, u32, u32, u32, (a & 0x80000000) | (b & 0x7fffffff)) \
+    X(to_f16x2, "cvt.rn.f16x2.f32", u32, f32, f32, u32, \
+      (a == a ? (u32)gh_f16_narrow(a) : 0x7fff) << 16 | (b == b ? gh_f16_narrow(b) : 0x7fff)) \
     X(sqrt_f32, "sqrt.rn.f32", f32, f32, u32, u32, canonical(sqrtf(a))) \
     X(ex2_f32, "ex2.approx.f32", f32, f32, u32, u32, canonical(exp2f(a))) \
     X(ex2_ftz, "ex2.approx.ftz.f32", f32, f32, u32, u32, canonical(flushed(exp2f(a)))) \

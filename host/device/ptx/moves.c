@@ -42,6 +42,36 @@ static bool has_two_halves(ptx_instruction *i, const gh_ptx_kernel *kernel)
     return group_size(i, 0) == 2 && group_size(i, 1) == 2;
 }
 
+/* The two for a word's halves, which all code on 16-bit floats is full of. */
+static void pack_halves(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
+{
+    uint32_t *word = (uint32_t *)lanes_of(warp, i->operands);
+    const uint32_t *low = (const uint32_t *)lanes_of(warp, i->operands + 1),
+                   *high = (const uint32_t *)lanes_of(warp, i->operands + 2);
+    EACH_LANE(lane, mask)
+        word[lane] = (low[lane] & 0xffff) | high[lane] << 16;
+}
+
+static void unpack_halves(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
+{
+    uint32_t *low = (uint32_t *)lanes_of(warp, i->operands),
+             *high = (uint32_t *)lanes_of(warp, i->operands + 1);
+    const uint32_t *words = (const uint32_t *)lanes_of(warp, i->operands + 2);
+    EACH_LANE(lane, mask) {
+        uint32_t word = words[lane];
+        low[lane] = word;
+        high[lane] = word >> 16;
+    }
+}
+
+static bool moves_halves(const ptx_instruction *i)
+{
+    for (unsigned at = 0; at < operand_count(i); at++)
+        if (i->operands[at].width != 4 || i->operands[at].displacement)
+            return false;
+    return operand_count(i) == 3 && i->types[0] == TYPE_b32;
+}
+
 /* The clocks say nothing of a GPU's. They only move on, so that a loop that waits for them ends. */
 static void read_clock(ptx_warp *warp, const ptx_instruction *i, uint32_t mask)
 {
@@ -52,9 +82,9 @@ static bool prepare_move(ptx_instruction *i, const gh_ptx_kernel *kernel)
 {
     int special = special_of(group_at(i, 1));
     if (group_size(i, 0) > 1)
-        i->run = unpack;
+        i->run = moves_halves(i) ? unpack_halves : unpack;
     else if (group_size(i, 1) > 1)
-        i->run = pack;
+        i->run = moves_halves(i) ? pack_halves : pack;
     else if (special == SPECIAL_CLOCK || special == SPECIAL_CLOCK64 || special == SPECIAL_GLOBALTIMER)
         i->run = read_clock;
     return i->types[0] && (group_size(i, 0) == 1 || group_size(i, 1) == 1);
