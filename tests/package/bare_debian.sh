@@ -3,7 +3,7 @@
 # Then the build and an installed copy, once the checkout is gone. Needs root, for debootstrap and chroot.
 set -euo pipefail
 checkout=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
-((EUID == 0)) || exec sudo --preserve-env=http_proxy "${BASH_SOURCE[0]}"
+((EUID == 0)) || exec sudo --preserve-env=http_proxy,PIP_INDEX_URL "${BASH_SOURCE[0]}"
 root=$(mktemp -d)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
@@ -11,6 +11,7 @@ chmod 755 "$root"
 echo "== a minimal Debian 12"
 debootstrap --variant=minbase bookworm "$root" >/dev/null
 cp /etc/hosts /etc/resolv.conf "$root/etc/"
+cp /etc/ssl/certs/ca-certificates.crt "$root/etc/trusted.crt" # pip must reach the index that it does here.
 git -c safe.directory='*' clone --quiet "$checkout" "$root/root/gpuhost"
 
 cat >"$root/root/try.sh" <<'INSIDE'
@@ -19,6 +20,7 @@ cd /root/gpuhost
 echo "== scripts/setup.sh run"
 scripts/setup.sh run profile_step.lua --phase bwd | grep '^linear_backward '
 build/gpuhost --version | grep 'built without CUDA'
+build/gpuhost run tune_kernel.lua --blocks 64 2>&1 | grep 'a race on shared memory'
 echo "== scripts/setup.sh test"
 scripts/setup.sh test >/root/log 2>&1 || { tail -n 200 /root/log; exit 1; }
 grep -E 'tests passed|^Total Test time' /root/log
@@ -35,4 +37,4 @@ INSIDE
 # shellcheck disable=SC2016 # The inner shell expands these.
 unshare --mount sh -c 'mount -t proc proc "$1/proc" && mount --rbind /dev "$1/dev" && mount --rbind /sys "$1/sys" &&
   exec chroot "$1" env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin ${http_proxy:+http_proxy=$http_proxy} \
-    bash /root/try.sh' sh "$root"
+    PIP_CERT=/etc/trusted.crt ${PIP_INDEX_URL:+PIP_INDEX_URL=$PIP_INDEX_URL} bash /root/try.sh' sh "$root"
