@@ -178,6 +178,16 @@ static void note_store(ptx_warp *warp, const ptx_access *access, uint32_t mask)
     store->time = warp->block->now;
 }
 
+/* Whether the result can depend on what other blocks have done by now. A sum of integers cannot. */
+static bool shows_its_order(const ptx_access *access)
+{
+    const ptx_instruction *i = access->instruction;
+    if (access->action != ACTION_ATOMIC)
+        return access->is_strong || i->is_peek;
+    return is_float(i->types[0]) || HAS(i, exch) || HAS(i, cas) ||
+           (i->operands->is_written && !i->operands->is_unused);
+}
+
 void gh_ptx_access(ptx_warp *warp, ptx_access *access, uint32_t mask)
 {
     uint32_t shared = access->space == SPACE_SHARED ? mask : 0,
@@ -198,12 +208,7 @@ void gh_ptx_access(ptx_warp *warp, ptx_access *access, uint32_t mask)
     if (shared && warp->block->causes.count > 0)
         gh_ptx_follow_shared_doubts(warp, access, shared);
     if (global) {
-        /* Of all strong accesses, only those whose order cannot show may run out of turn. */
-        const ptx_instruction *i = access->instruction;
-        if (access->is_strong && (access->action != ACTION_ATOMIC || is_float(i->types[0]) || HAS(i, exch) ||
-                                  HAS(i, cas) || (i->operands->is_written && !i->operands->is_unused)))
-            gh_ptx_wait_for_turn(warp->block);
-        else if (i->is_peek)
+        if (shows_its_order(access))
             gh_ptx_wait_for_turn(warp->block);
         access_regions(warp, access, global, SPACE_GLOBAL);
         warp->block->has_polled_global |= access->is_strong;

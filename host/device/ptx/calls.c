@@ -34,12 +34,15 @@ ptx_frame *gh_ptx_frame_open(ptx_warp *warp, const ptx_function *function, const
     uint64_t local_start = caller ? caller->local_start + caller->function->local_bytes : LOCAL_START;
     local_start += -local_start % FRAME_ALIGNMENT;
     warp->block->stack_bytes += frame_bytes(function);
-    if ((caller && caller->depth == GH_PTX_MAX_CALL_DEPTH) ||
+    ptx_worker *worker = warp->block->worker;
+    if (caller && !worker->free_frames[function - warp->kernel->functions.items])
+        worker->call_bytes += frame_bytes(function);
+    if ((caller && caller->depth == GH_PTX_MAX_CALL_DEPTH) || worker->call_bytes > GH_PTX_MAX_STACK_BYTES ||
         warp->block->stack_bytes > GH_PTX_MAX_STACK_BYTES)
         gh_ptx_fail(warp, call ? call : warp->kernel->code.items, GH_PTX_OTHER_FAULT,
                     "the stack of %s overflows: it is %u calls deep",
                     gh_ptx_lane_text(warp, __builtin_ctz(lanes)).text, caller ? caller->depth : 0);
-    ptx_frame *frame = take_frame(warp->block->worker, function);
+    ptx_frame *frame = take_frame(worker, function);
     frame->caller = caller;
     frame->call = call;
     frame->lanes = lanes;

@@ -4,22 +4,22 @@
 enum { PIECE_BYTES = 16, MAX_UNFINISHED = 1 << 20 };
 
 /* Reads the first `sizes` bytes for each lane, in as few pieces as that takes. The rest stay zero. */
-static void read_source(ptx_warp *warp, ptx_access *source, const uint32_t *sizes, uint32_t mask)
+static void read_source(ptx_warp *warp, const ptx_access *whole, const uint32_t *sizes, uint32_t mask)
 {
-    const ptx_access whole = *source;
+    ptx_access piece = *whole;
     char pieces[LANES * PIECE_BYTES];
-    for (uint32_t piece_bytes = whole.size_bytes; piece_bytes > 0; piece_bytes /= 2) {
+    for (uint32_t piece_bytes = whole->size_bytes; piece_bytes > 0; piece_bytes /= 2) {
         uint32_t lanes = 0;
         EACH_LANE(lane, mask) {
             lanes |= (uint32_t)((sizes[lane] & piece_bytes) != 0) << lane;
-            source->addresses[lane] = whole.addresses[lane] + (sizes[lane] & ~(2 * piece_bytes - 1));
+            piece.addresses[lane] = whole->addresses[lane] + (sizes[lane] & ~(2 * piece_bytes - 1));
         }
-        source->size_bytes = source->element_bytes = piece_bytes;
-        source->data = pieces;
+        piece.size_bytes = piece.element_bytes = piece_bytes;
+        piece.data = pieces;
         if (lanes)
-            gh_ptx_access(warp, source, lanes);
+            gh_ptx_access(warp, &piece, lanes);
         EACH_LANE(lane, lanes)
-            copy_bytes(whole.data + lane * whole.size_bytes + (sizes[lane] & ~(2 * piece_bytes - 1)),
+            copy_bytes(whole->data + lane * whole->size_bytes + (sizes[lane] & ~(2 * piece_bytes - 1)),
                        pieces + lane * piece_bytes, piece_bytes);
     }
 }

@@ -214,6 +214,7 @@ struct ptx_worker {                        // NOLINT(clang-analyzer-optin.perfor
     gh_ptx_counts *counts;
     ptx_region *regions; /* where each of the kernel's addresses pointed last */
     ptx_frame **free_frames, *frames;
+    uint64_t call_bytes;    /* of the frames that it has made for calls, in use or not */
     GH_LIST(void *) tables; /* of the shadow, which it allocated */
     GH_LIST(ptx_page *) pages;
     ptx_page *locked;

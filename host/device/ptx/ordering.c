@@ -78,6 +78,16 @@ void gh_ptx_tell(ptx_warp *warp, ptx_knowledge *knowledge)
     knowledge->times[warp->number] = gh_ptx_tick(warp->block);
 }
 
+/* A loop that polls may fence on every turn, with nothing new to order. */
+static bool is_covered(const ptx_fences *fences, const ptx_fence *fence)
+{
+    if (fences->count == 0)
+        return false;
+    ptx_fence last = fences->items[fences->count - 1];
+    return last.warp == fence->warp && last.time == fence->time && last.others_time == fence->others_time &&
+           last.is_for_block <= fence->is_for_block;
+}
+
 void gh_ptx_fence(ptx_warp *warp, bool is_for_block)
 {
     ptx_grid *grid = grid_of(warp);
@@ -93,10 +103,7 @@ void gh_ptx_fence(ptx_warp *warp, bool is_for_block)
         grid->fences = calloc(grid->run_count, sizeof *grid->fences);
     ptx_fences *fences = grid->fences ? &grid->fences[warp->block->ordinal] : NULL;
     bool has_room = fences && GH_LIST_GROW(*fences);
-    /* A loop that polls may fence on every turn, with nothing new to order. */
-    const ptx_fence *last = has_room && fences->count ? &fences->items[fences->count - 1] : NULL;
-    if (has_room && !(last && last->warp == fence.warp && last->time == fence.time &&
-                      last->others_time == fence.others_time && last->is_for_block <= is_for_block)) {
+    if (has_room && !is_covered(fences, &fence)) {
         fence.number = ++grid->fence_count;
         fences->items[fences->count++] = fence;
     }

@@ -24,6 +24,7 @@ static register_facts *facts_of(analysis *a, const ptx_operand *operand)
     return is_tracked ? &a->registers[operand->offset / 128] : &a->other;
 }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define EACH_OPERAND(o, i) for (ptx_operand *o = (i)->operands; (o) < (i)->operands + operand_count(i); (o)++)
 
 static bool is_passed_on(const ptx_instruction *i, const ptx_operand *source)

@@ -126,8 +126,8 @@ function inspection.read(definition, program, blocks, sampled_blocks)
   local count, lines_of = ffi.new("int32_t[1]"), listing.reader(definition)
   local counted, lines, totals, file_order = C.gh_function_counts(program.handle, count), {}, {}, {}
   for i = 1, count[0] do
-    local line =
-      { file = ffi.string(C.gh_name_text(C.gh_name_unfiltered(counted[i - 1].file))), line = counted[i - 1].line }
+    local line = {} ---@type any
+    line.file, line.line = ffi.string(C.gh_name_text(C.gh_name_unfiltered(counted[i - 1].file))), counted[i - 1].line
     for _, key in ipairs(KEYS) do
       line[key] = tonumber(counted[i - 1][key])
     end

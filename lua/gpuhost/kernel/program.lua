@@ -152,7 +152,7 @@ function program.load(definition, device)
     local compiles, older = pcall(code_for, definition, OLDER_CPU_ARCH)
     loaded = compiles and load_code(definition, device, older) or nil
   end
-  return loaded or check.fail("%s", why)
+  return loaded or check.fail("%s", why) --[[@as gpuhost.Program]]
 end
 
 ---The kernel's machine code.

@@ -72,7 +72,8 @@ end
 ---@return boolean succeeded
 ---@return string output with that of standard error
 function toolchain.run(words, scratch)
-  local exit_code, output = programs.run(words, { environment = { LC_ALL = "C", TMPDIR = scratch } })
+  local exit_code, output =
+    programs.run(words, { environment = { LC_ALL = "C", TMPDIR = scratch or files.temporary_folder() } })
   return exit_code == 0, output
 end
 
