@@ -1,5 +1,6 @@
 -- Runs that are stopped from outside at seeded moments, or that native code brings down.
 local cases = require("tests.survival.cases")
+local secrets = require("gpuhost.base.secrets")
 local t = require("tests.support")
 
 local SIGNALS = { { "KILL", 9 }, { "INT", 2 }, { "TERM", 15 } }
@@ -71,6 +72,11 @@ describe("a signal at a seeded moment", function()
   end)
 end)
 
+-- A run file has ~ for the home folder, which a message may spell out.
+local function with_home(message)
+  return (message:gsub("~/", secrets.expand_home))
+end
+
 describe("native code", function()
   local function ending(name, code, message, status)
     local command = "ulimit -s 8192; ASAN_OPTIONS=handle_segv=0:detect_leaks=0 "
@@ -95,7 +101,7 @@ describe("native code", function()
       assert.equal(case.status, run.status)
       if case.status == "failed" then
         assert.same({ 3, case.code, true }, { run.steps, run.exit_code, is_single })
-        t.contains(require("gpuhost.base.secrets").from_text(left.err), run.error) -- which has ~ for the home folder
+        t.contains(with_home(left.err), with_home(run.error))
       end
     end)
   end)
