@@ -84,7 +84,9 @@ local function add_views_and_keys(run)
   add_keys("list", "GPUHOST_RUNS=. gpuhost list")
 end
 
-local run = folder:record("gh.options({})\ngh.profile(gh.range, 'r', gh.ones, { 1 })", "-d cpu")
+-- With fewer kernels, the run would have the fact `limits` only if this machine's were in the cache.
+local script = "gh.options({})\ngh.profile(gh.range, 'r', function() for _ = 1, 1000 do gh.ones({ 1 }) end end)"
+local run = folder:record(script, "-d cpu")
 add_lua_names(run)
 add_flags()
 add_views_and_keys(run)
