@@ -1,6 +1,7 @@
 #include "address_space.hpp"
 #include "function.hpp"
 
+#include <algorithm>
 #include <cinttypes>
 #include <sched.h>
 
