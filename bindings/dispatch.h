@@ -1,36 +1,35 @@
 /* The one way from a script to a kernel. */
 #pragma once
-#include "bindings/tensor.h"
+#include "bindings/attrs.h"
+#include "bindings/attrs_ordering.h"
+#include "bindings/attrs_vision.h"
 
-enum { GH_MAX_INPUTS = 6, GH_MAX_OUTPUTS = 3 };
+enum { GH_MAX_INPUTS = 9, GH_MAX_OUTPUTS = 3 };
 
-enum { GH_REDUCE_MEAN, GH_REDUCE_SUM, GH_REDUCE_NONE };
-
-/* Everything a kernel takes besides tensors. All zero is the default; each kernel reads only its own. */
-typedef struct gh_attrs {
-    double scalars[GH_MAX_INPUTS]; /* stands in for input i where that is NULL */
-    bool has_dtype;                /* whether `dtype` replaces the inferred result type */
-    gh_dtype dtype;
-    int32_t axis;
-    uint32_t axes; /* reductions: one bit for each reduced axis */
-    bool keepdim;
-    bool causal;
-    bool has_window;
-    bool inverse;   /* rotary: turn the other way */
-    bool symmetric; /* matmul: the caller promises a symmetric result, so half of it may be mirrored */
-    bool nesterov;
-    bool decoupled; /* Adam: decay the weights rather than add to the gradient */
-    int32_t reduction;
-    int64_t window;
-    int64_t ignore_index;
-    int64_t seed, draw; /* random generators: see host/device/launch.h */
-    double alpha, beta; /* matmul: alpha * a @ b + beta * c. Generators: alpha * draw + beta. */
-    double scale, softcap, eps;
-    double beta1, beta2, weight_decay, lr_scale;
+/* Everything a kernel takes besides tensors. A kernel uses the one member that host/device/launch.h gives it.
+ */
+typedef union gh_attrs {
+    gh_formula_attrs formula;
+    gh_reduce_attrs reduce;
+    gh_along_attrs along;
+    gh_matmul_attrs matmul;
+    gh_norm_attrs norm;
+    gh_rotary_attrs rotary;
+    gh_attention_attrs attention;
+    gh_loss_attrs loss;
+    gh_generate_attrs generate;
+    gh_optimizer_attrs optimizer;
+    gh_sort_attrs sort;
+    gh_scatter_attrs scatter;
+    gh_convolution_attrs convolution;
+    gh_pool_attrs pool;
+    gh_batch_norm_attrs batch_norm;
 } gh_attrs;
 
 /* The index of the kernel with this name in the operator table, or -1. */
 int32_t gh_kernel_find(const char *name);
+/* The name of the kernel's member of gh_attrs. */
+const char *gh_kernel_attrs_member(int32_t kernel);
 
 /* Checks, allocates, records and launches. `inputs` has GH_MAX_INPUTS slots and `outputs` GH_MAX_OUTPUTS.
  * An output slot that holds a tensor is written in place; a NULL one that the kernel fills receives a

@@ -30,6 +30,7 @@ set(images "")
 set(text "#include \"device/cuda/kernel_images.h\"\n")
 foreach(source IN LISTS cuda_kernels)
   cmake_path(GET source STEM module)
+  list(APPEND module_names GH_MODULE_${module})
   set(ptx "${folder}/${module}.ptx")
   add_custom_command(OUTPUT "${ptx}"
     COMMAND "${GPUHOST_NVCC}" -ptx -lineinfo ${nvcc_options} ${${module}_options} -MD -MF "${ptx}.d" "${source}" -o "${ptx}"
@@ -50,6 +51,9 @@ foreach(source IN LISTS cuda_kernels)
     string(APPEND modules_${form} "[GH_MODULE_${module}] = ${symbol}, ")
   endforeach()
 endforeach()
+
+list(JOIN module_names "," module_names)
+target_compile_definitions(CudaHeaders INTERFACE GH_MODULES=${module_names})
 
 string(APPEND text "const gh_kernel_images gh_embedded_kernels[] = {\n")
 foreach(architecture IN LISTS architectures)

@@ -3,13 +3,16 @@
 #include "bindings/dispatch.h"
 #include "device/formulas.h"
 #include "device/inline.h"
+#include "device/launch_ordering.h"
+#include "device/launch_vision.h"
 
-/* The kernels besides the formulas: X(name, rule). The rule (host/tensor/rules_*.c) checks a call, makes
- * its outputs, counts its cost and leaves the operands as described here. Operands may have any strides
- * unless a line says otherwise. "Rows" run along the last axis; "?" marks an operand that may be absent.
+/* The kernels besides the formulas: X(name, rule, member of gh_attrs). The rule (host/tensor/rules_*.c)
+ * checks a call, makes its outputs, counts its cost and leaves the operands as described here. Operands may
+ * have any strides unless a line says otherwise. "Rows" run along the last axis; "?" marks an operand that
+ * may be absent.
  *
  * formulas        a, b, c -> result. One shape for all, with as few axes as the strides allow.
- * sum ... argmin  x -> result (contiguous). x's first attrs.axis axes are kept, the others reduced.
+ * sum ... argmin  x -> result (contiguous). x's first attrs.kept axes are kept, the others reduced.
  * index_select    x, index -> result. The indexed axis comes first; rank >= 2; index is contiguous.
  * index_add       base?, index, source -> base with source's slices added. Laid out as index_select.
  * matmul          a, b, c? -> alpha * a @ b + beta * c, with one rank and the same batch axes.
@@ -30,17 +33,21 @@
  * muon_update     direction, lr -> parameter and the lines' second moment (contiguous f32), in place. */
 /* clang-format off */
 #define GH_KERNELS(X) \
-    X(sum, reduce) X(mean, reduce) X(max, reduce) X(min, reduce) X(argmax, reduce) X(argmin, reduce) \
-    X(index_select, index_select) X(index_add, index_add) \
-    X(matmul, matmul) \
-    X(softmax, softmax) X(log_softmax, softmax) X(softmax_backward, softmax) \
-    X(layer_norm, norm) X(layer_norm_backward, norm_backward) \
-    X(rms_norm, norm) X(rms_norm_backward, norm_backward) \
-    X(rotary, rotary) \
-    X(attention, attention) X(attention_backward, attention_backward) \
-    X(cross_entropy, cross_entropy) X(cross_entropy_backward, cross_entropy_backward) \
-    X(arange, generate) X(uniform, generate) X(normal, generate) X(randint, generate) \
-    X(sgd, optimizer) X(adam, optimizer) X(muon_momentum, muon_momentum) X(muon_update, muon_update)
+    X(sum, reduce, reduce) X(mean, reduce, reduce) X(max, reduce, reduce) X(min, reduce, reduce) \
+    X(argmax, reduce, reduce) X(argmin, reduce, reduce) \
+    X(index_select, index_select, along) X(index_add, index_add, along) \
+    X(matmul, matmul, matmul) \
+    X(softmax, softmax, along) X(log_softmax, softmax, along) X(softmax_backward, softmax, along) \
+    X(layer_norm, norm, norm) X(layer_norm_backward, norm_backward, norm) \
+    X(rms_norm, norm, norm) X(rms_norm_backward, norm_backward, norm) \
+    X(rotary, rotary, rotary) \
+    X(attention, attention, attention) X(attention_backward, attention_backward, attention) \
+    X(cross_entropy, cross_entropy, loss) X(cross_entropy_backward, cross_entropy_backward, loss) \
+    X(arange, generate, generate) X(uniform, generate, generate) X(normal, generate, generate) \
+    X(randint, generate, generate) \
+    X(sgd, optimizer, optimizer) X(adam, optimizer, optimizer) \
+    X(muon_momentum, muon_momentum, optimizer) X(muon_update, muon_update, optimizer) \
+    GH_ORDERING_KERNELS(X) GH_VISION_KERNELS(X)
 
 #define GH_KERNEL_ID(name, ...) GH_KERNEL_##name,
 typedef enum gh_kernel { GH_FORMULAS(GH_KERNEL_ID) GH_KERNELS(GH_KERNEL_ID) GH_KERNEL_COUNT } gh_kernel;
@@ -90,8 +97,8 @@ static inline int64_t gh_array_numel(const gh_array *array)
 
 /* The keys, from *first to *last inclusive, that one query sees. The queries are the last of the keys'
  * positions. */
-GH_INLINE void gh_attention_span(const gh_attrs *attrs, int64_t query, int64_t queries, int64_t keys,
-                                 int64_t *first, int64_t *last)
+GH_INLINE void gh_attention_span(const gh_attention_attrs *attrs, int64_t query, int64_t queries,
+                                 int64_t keys, int64_t *first, int64_t *last)
 {
     *last = attrs->causal ? query + keys - queries : keys - 1;
     *first = attrs->has_window && *last > attrs->window ? *last - attrs->window : 0;

@@ -16,6 +16,11 @@ int32_t gh_kernel_find(const char *name)
     return -1;
 }
 
+const char *gh_kernel_attrs_member(int32_t kernel)
+{
+    return gh_kernel_table[kernel].attrs_member;
+}
+
 /* Such as "matmul_f32". */
 static gh_name kernel_name(gh_kernel kernel, gh_dtype dtype)
 {

@@ -3,8 +3,9 @@
 #include <inttypes.h>
 
 #define FORMULA_ENTRY(name, inputs, kind, flops, ...)                                                        \
-    {#name, gh_rule_formula, inputs, GH_FORMULA_##kind, flops},
-#define KERNEL_ENTRY(kernel, its_rule) {.name = #kernel, .rule = gh_rule_##its_rule},
+    {#name, gh_rule_formula, "formula", inputs, GH_FORMULA_##kind, flops},
+#define KERNEL_ENTRY(kernel, its_rule, member)                                                               \
+    {.name = #kernel, .rule = gh_rule_##its_rule, .attrs_member = #member},
 const gh_kernel_info gh_kernel_table[GH_KERNEL_COUNT] = {GH_FORMULAS(FORMULA_ENTRY) GH_KERNELS(KERNEL_ENTRY)};
 
 gh_status gh_plan_output(gh_plan *plan, int32_t index, gh_dtype dtype, int32_t rank, const int64_t *shape)

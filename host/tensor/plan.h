@@ -20,6 +20,7 @@ typedef gh_status gh_rule(gh_plan *plan);
 typedef struct gh_kernel_info {
     const char *name;
     gh_rule *rule;
+    const char *attrs_member;
     int32_t input_count; /* this and the rest: formulas only */
     gh_formula_kind kind;
     int32_t flops_per_element;
@@ -27,10 +28,10 @@ typedef struct gh_kernel_info {
 
 extern const gh_kernel_info gh_kernel_table[GH_KERNEL_COUNT];
 
-gh_rule gh_rule_formula, gh_rule_reduce, gh_rule_index_select, gh_rule_index_add, gh_rule_matmul,
-    gh_rule_softmax, gh_rule_norm, gh_rule_norm_backward, gh_rule_rotary, gh_rule_attention,
-    gh_rule_attention_backward, gh_rule_cross_entropy, gh_rule_cross_entropy_backward, gh_rule_generate,
-    gh_rule_optimizer, gh_rule_muon_momentum, gh_rule_muon_update;
+#define GH_DECLARE_RULE(name, rule, ...) gh_rule gh_rule_##rule;
+gh_rule gh_rule_formula;
+GH_KERNELS(GH_DECLARE_RULE)
+#undef GH_DECLARE_RULE
 
 /* Makes a row-major output, or checks that the caller's has this type and shape. */
 gh_status gh_plan_output(gh_plan *plan, int32_t index, gh_dtype dtype, int32_t rank, const int64_t *shape);

@@ -44,7 +44,7 @@ static gh_dtype promoted_type(const gh_launch *launch, int32_t first, int32_t en
     for (int32_t i = first; i < end; i++) {
         const gh_array *input = &launch->inputs[i];
         int rank = !input->data ? 2 : input->rank == 0;
-        gh_dtype number_type = holds(GH_I64, launch->attrs.scalars[i]) ? GH_I64 : GH_F32;
+        gh_dtype number_type = holds(GH_I64, launch->attrs.formula.scalars[i]) ? GH_I64 : GH_F32;
         by_rank[rank] = promote(by_rank[rank], input->data ? input->dtype : number_type);
     }
     gh_dtype result = -1;
@@ -58,8 +58,8 @@ static gh_dtype promoted_type(const gh_launch *launch, int32_t first, int32_t en
 static double first_not_held(const gh_launch *launch, const gh_kernel_info *formula, gh_dtype dtype)
 {
     for (int32_t i = 0; i < formula->input_count; i++)
-        if (!launch->inputs[i].data && !holds(dtype, launch->attrs.scalars[i]))
-            return launch->attrs.scalars[i];
+        if (!launch->inputs[i].data && !holds(dtype, launch->attrs.formula.scalars[i]))
+            return launch->attrs.formula.scalars[i];
     return 0;
 }
 
@@ -67,9 +67,9 @@ static gh_dtype choose_conversion(gh_plan *plan)
 {
     gh_launch *launch = &plan->launch;
     const gh_array *source = &launch->inputs[0];
-    plan->dtype = plan->outputs[0]          ? launch->outputs[0].dtype
-                  : launch->attrs.has_dtype ? launch->attrs.dtype
-                                            : source->dtype;
+    plan->dtype = plan->outputs[0]                  ? launch->outputs[0].dtype
+                  : launch->attrs.formula.has_dtype ? launch->attrs.formula.dtype
+                                                    : source->dtype;
     launch->on_integers =
         !gh_dtype_is_float(plan->dtype) && !(source->data && gh_dtype_is_float(source->dtype));
     return plan->dtype;
@@ -85,8 +85,8 @@ static gh_status choose_types(gh_plan *plan, const gh_kernel_info *formula, gh_d
                        first->data ? gh_dtype_name(first->dtype) : "a number");
 
     gh_dtype compute = promoted_type(launch, selects, formula->input_count);
-    if (selects && launch->attrs.has_dtype)
-        compute = launch->attrs.dtype;
+    if (selects && launch->attrs.formula.has_dtype)
+        compute = launch->attrs.formula.dtype;
     /* Integers are compared as i64, so there a number need not fit the tensor's own type. */
     else if (formula->kind == GH_FORMULA_FLOATING
                  ? !gh_dtype_is_float(compute)
@@ -135,7 +135,7 @@ static gh_status settle_numbers(gh_plan *plan, const gh_kernel_info *formula)
     gh_launch *launch = &plan->launch;
     bool is_logical = launch->kernel == GH_KERNEL_logical_and || launch->kernel == GH_KERNEL_logical_or;
     for (int32_t i = 0; i < formula->input_count; i++) {
-        double *number = &launch->attrs.scalars[i];
+        double *number = &launch->attrs.formula.scalars[i];
         if (launch->inputs[i].data)
             continue;
         if (is_logical || plan->dtype == GH_BOOL)
@@ -168,7 +168,7 @@ gh_status gh_rule_generate(gh_plan *plan)
 {
     gh_launch *launch = &plan->launch;
     const gh_array *result = &launch->outputs[0];
-    double span = launch->attrs.alpha, first = launch->attrs.beta;
+    double span = launch->attrs.generate.alpha, first = launch->attrs.generate.beta;
     GH_TRY(gh_require_dense(result, "the result", result->dtype, gh_array_numel(result)));
     plan->dtype = result->dtype;
     launch->on_integers = !gh_dtype_is_float(result->dtype);

@@ -12,7 +12,7 @@ static void fold_batch_into_rows(gh_launch *launch)
     for (int32_t axis = 0; axis < batch_rank; axis++)
         if (b->stride[axis] != 0 && b->shape[axis] != 1)
             return;
-    if (batch_rank == 0 || launch->attrs.symmetric ||
+    if (batch_rank == 0 || launch->attrs.matmul.symmetric ||
         gh_arrays_coalesce((gh_array *[]){&a, &result, &c}, c.data ? 3 : 2, 0, batch_rank + 1) != 1)
         return;
     launch->inputs[0] = a;
@@ -57,14 +57,14 @@ gh_status gh_rule_matmul(gh_plan *plan)
             return gh_fail(GH_ERR_ARGUMENT, "a bias of shape %s does not broadcast to %s",
                            gh_shape_text(c).text, gh_shape_text(&result).text);
     }
-    if (launch->attrs.symmetric && rows != columns)
+    if (launch->attrs.matmul.symmetric && rows != columns)
         return gh_fail(GH_ERR_ARGUMENT, "a result of shape %s cannot be symmetric",
                        gh_shape_text(&result).text);
     GH_TRY(gh_plan_output(plan, 0, a->dtype, result.rank, result.shape));
     GH_TRY(gh_require_dense(&launch->outputs[0], "the result", a->dtype, plan->outputs[0]->numel));
 
     int64_t sums = gh_array_count(&result, 0, result.rank - 2) *
-                   (launch->attrs.symmetric ? rows * (rows + 1) / 2 : rows * columns);
+                   (launch->attrs.matmul.symmetric ? rows * (rows + 1) / 2 : rows * columns);
     plan->is_product = true;
     plan->cost.flops = 2 * sums * inner;
     expand_batch(a, &result);
@@ -79,7 +79,7 @@ enum { BATCH, HEAD, POSITION, CHANNEL };
 static gh_status check_attention(gh_plan *plan, const gh_array *q)
 {
     const gh_array *k = q + 1, *v = q + 2;
-    const gh_attrs *attrs = &plan->launch.attrs;
+    const gh_attention_attrs *attrs = &plan->launch.attrs.attention;
     GH_TRY(gh_require_float(q, "q"));
     GH_TRY(gh_require_same_dtype(k, "k", q));
     GH_TRY(gh_require_same_dtype(v, "v", q));

@@ -6,8 +6,8 @@ static gh_dtype result_type(const gh_launch *launch)
     gh_dtype input = launch->inputs[0].dtype;
     if (launch->kernel == GH_KERNEL_argmax || launch->kernel == GH_KERNEL_argmin)
         return GH_I64;
-    if (launch->attrs.has_dtype)
-        return launch->attrs.dtype;
+    if (launch->attrs.reduce.has_dtype)
+        return launch->attrs.reduce.dtype;
     if (gh_dtype_is_float(input))
         return input;
     return launch->kernel == GH_KERNEL_sum ? GH_I64 : launch->kernel == GH_KERNEL_mean ? GH_F32 : input;
@@ -23,10 +23,10 @@ gh_status gh_rule_reduce(gh_plan *plan)
     int64_t shape[GH_MAX_RANK];
     int32_t rank = 0, kept = 0;
     for (int32_t axis = 0; axis < original.rank; axis++) {
-        bool is_reduced = launch->attrs.axes >> axis & 1;
+        bool is_reduced = launch->attrs.reduce.axes >> axis & 1;
         if (!is_reduced)
             gh_array_move_axis(x, axis, kept++);
-        if (!is_reduced || launch->attrs.keepdim)
+        if (!is_reduced || launch->attrs.reduce.keepdim)
             shape[rank++] = is_reduced ? 1 : original.shape[axis];
     }
     bool has_identity = launch->kernel == GH_KERNEL_sum || launch->kernel == GH_KERNEL_mean;
@@ -41,6 +41,6 @@ gh_status gh_rule_reduce(gh_plan *plan)
     plan->cost.flops = launch->on_integers ? 0 : gh_array_numel(x);
 
     gh_arrays_coalesce(&x, 1, kept, x->rank);
-    launch->attrs.axis = gh_arrays_coalesce(&x, 1, 0, kept);
+    launch->attrs.reduce.kept = gh_arrays_coalesce(&x, 1, 0, kept);
     return GH_OK;
 }

@@ -9,9 +9,8 @@ static gh_status require_rows(const gh_array *x, const char *role)
 
 static gh_status output_like(gh_plan *plan, const gh_array *x, int32_t flops_per_element)
 {
-    const gh_attrs *attrs = &plan->launch.attrs;
     plan->cost.flops = flops_per_element * gh_array_numel(x);
-    return gh_plan_output(plan, 0, attrs->has_dtype ? attrs->dtype : x->dtype, x->rank, x->shape);
+    return gh_plan_output(plan, 0, x->dtype, x->rank, x->shape);
 }
 
 gh_status gh_rule_softmax(gh_plan *plan)
@@ -20,13 +19,13 @@ gh_status gh_rule_softmax(gh_plan *plan)
     gh_array *x = &launch->inputs[0];
     bool is_backward = launch->kernel == GH_KERNEL_softmax_backward;
     GH_TRY(require_rows(x, "the input"));
-    GH_TRY(gh_require_axis(x, launch->attrs.axis));
+    GH_TRY(gh_require_axis(x, launch->attrs.along.axis));
     if (is_backward)
         GH_TRY(gh_require_float_of_shape(&launch->inputs[1], "the result", x->rank, x->shape));
     GH_TRY(output_like(plan, x, is_backward ? 4 : 5));
     gh_array *arrays[] = {x, &launch->outputs[0], &launch->inputs[1]};
     for (int i = 0; i < 2 + is_backward; i++)
-        gh_array_move_axis(arrays[i], launch->attrs.axis, arrays[i]->rank - 1);
+        gh_array_move_axis(arrays[i], launch->attrs.along.axis, arrays[i]->rank - 1);
     return GH_OK;
 }
 
@@ -42,7 +41,10 @@ gh_status gh_rule_norm(gh_plan *plan)
     GH_TRY(check_gain(weight, "the weight", x));
     GH_TRY(check_gain(bias, "the bias", x));
     int32_t flops = plan->launch.kernel == GH_KERNEL_layer_norm ? 5 : 3;
-    return output_like(plan, x, flops + (weight->data != NULL) + (bias->data != NULL));
+    gh_array result = *x;
+    if (plan->launch.attrs.norm.has_dtype)
+        result.dtype = plan->launch.attrs.norm.dtype;
+    return output_like(plan, &result, flops + (weight->data != NULL) + (bias->data != NULL));
 }
 
 gh_status gh_rule_norm_backward(gh_plan *plan)
@@ -84,15 +86,15 @@ static gh_status check_cross_entropy(gh_plan *plan, const gh_array *logits, gh_a
     if (!gh_array_same_shape(targets, rows))
         return gh_fail(GH_ERR_ARGUMENT, "logits of shape %s need targets of shape %s, got %s",
                        gh_shape_text(logits).text, gh_shape_text(rows).text, gh_shape_text(targets).text);
-    if (!(plan->launch.attrs.softcap >= 0))
-        return gh_fail(GH_ERR_ARGUMENT, "softcap must be positive, got %g", plan->launch.attrs.softcap);
+    if (!(plan->launch.attrs.loss.softcap >= 0))
+        return gh_fail(GH_ERR_ARGUMENT, "softcap must be positive, got %g", plan->launch.attrs.loss.softcap);
     plan->dtype = logits->dtype;
     return GH_OK;
 }
 
 gh_status gh_rule_cross_entropy(gh_plan *plan)
 {
-    const gh_attrs *attrs = &plan->launch.attrs;
+    const gh_loss_attrs *attrs = &plan->launch.attrs.loss;
     gh_array rows;
     GH_TRY(check_cross_entropy(plan, &plan->launch.inputs[0], &rows));
     plan->cost.flops = (attrs->softcap > 0 ? 7 : 4) * gh_array_numel(&plan->launch.inputs[0]);
@@ -104,7 +106,7 @@ gh_status gh_rule_cross_entropy(gh_plan *plan)
 gh_status gh_rule_cross_entropy_backward(gh_plan *plan)
 {
     const gh_array *inputs = plan->launch.inputs;
-    const gh_attrs *attrs = &plan->launch.attrs;
+    const gh_loss_attrs *attrs = &plan->launch.attrs.loss;
     gh_array rows;
     GH_TRY(check_cross_entropy(plan, &inputs[1], &rows));
     int64_t row_count = gh_array_numel(&rows);

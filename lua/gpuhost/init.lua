@@ -24,6 +24,8 @@ require("gpuhost.tensor.ops.reduce")
 require("gpuhost.tensor.ops.index")
 require("gpuhost.tensor.ops.products")
 require("gpuhost.tensor.ops.rows")
+require("gpuhost.tensor.ops.ordering")
+require("gpuhost.tensor.ops.vision")
 require("gpuhost.tensor.autograd.backward")
 require("gpuhost.tensor.display")
 

@@ -150,8 +150,8 @@ static gh_launch launch_of(problem p, gh_kernel kernel)
     gh_launch launch = {kernel, .inputs = {q, k, v}, .outputs = {result, logsumexp}};
     if (kernel == GH_KERNEL_attention_backward)
         launch = (gh_launch){kernel, .inputs = {result, q, k, v, result, logsumexp}, .outputs = {q, k, v}};
-    launch.attrs =
-        (gh_attrs){.causal = p.causal, .has_window = p.window > 0, .window = p.window, .scale = 0.125};
+    launch.attrs = (gh_attrs){
+        .attention = {.causal = p.causal, .has_window = p.window > 0, .window = p.window, .scale = 0.125}};
     for (int i = 0; i < GH_MAX_INPUTS && launch.inputs[i].data; i++)
         launch.inputs[i].data = memory[i];
     for (int i = 0; i < GH_MAX_OUTPUTS && launch.outputs[i].data; i++)
@@ -316,8 +316,8 @@ static void names_obstacles(void **state)
     bad[1].inputs[1].dtype = GH_F32;
     bad[2].inputs[1].shape[2] = 0;
     bad[3].inputs[5].data = memory[5] + sizeof(float);
-    bad[4].attrs.scale = -1;
-    bad[5].attrs.scale = NAN;
+    bad[4].attrs.attention.scale = -1;
+    bad[5].attrs.attention.scale = NAN;
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
         assert_non_null(gh_cudnn_attention_obstacle(&bad[i]));
 }

@@ -9,14 +9,14 @@ export GPUHOST_POISON_MEMORY=1
 gpuhost=(build/gpuhost run --device cpu)
 
 echo "== every operator case, the large ones too, against fresh results"
-"$python" tests/reference/make_op_fixtures.py build/gpuhost "$scratch/ops.safetensors" --large
+"$python" tests/reference/make_op_fixtures.py build/gpuhost "$scratch/ops" --large
 for threads in 1 3; do
-  GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${gpuhost[@]}" --threads "$threads" tests/run.lua \
+  GPUHOST_OP_FIXTURES=$scratch/ops "${gpuhost[@]}" --threads "$threads" tests/run.lua \
     --specs tests/tensor/ops_spec.lua | tail -n +2
 done
 fake_gpu=(env LD_LIBRARY_PATH=build/fake_cuda build/gpuhost run --device cuda)
 if [[ -d build/fake_cuda ]]; then
-  GPUHOST_OP_FIXTURES=$scratch/ops.safetensors "${fake_gpu[@]}" tests/run.lua --specs tests/tensor/ops_spec.lua | tail -n +2
+  GPUHOST_OP_FIXTURES=$scratch/ops "${fake_gpu[@]}" tests/run.lua --specs tests/tensor/ops_spec.lua | tail -n +2
 fi
 
 echo "== every mix of tensors and numbers, against fresh results"

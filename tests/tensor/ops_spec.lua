@@ -6,11 +6,16 @@ local tolerances = require("gpuhost.selftest.tolerances")
 
 local LAYOUTS = op_inputs.LAYOUTS
 
--- The full tests point this at a fresh file that has the large cases too.
+-- The full tests point this at a fresh folder that has the large cases too.
 local all_cases = os.getenv("GPUHOST_OP_FIXTURES")
-local fixtures, descriptions = gh.load(all_cases or "tests/fixtures/ops.safetensors")
+local files = {}
+for _, case in ipairs(op_cases) do
+  local family = case.family
+  files[family] = files[family] or { gh.load(("%s/%s.safetensors"):format(all_cases or "tests/fixtures/ops", family)) }
+end
 
 local function expectations(case)
+  local fixtures, descriptions = unpack(files[case.family])
   local description = assert(descriptions[case.id], "no fixture: run tests/reference/make_op_fixtures.py")
   local values, parts, types, at = t.numbers(fixtures[case.id]), {}, {}, 0
   for dtype in description:match("^[^;]*"):gmatch("%S+") do

@@ -142,8 +142,8 @@ static gh_status find_verdict(const gh_queue *queue, const gh_launch *launch, co
 {
     problem key = {launch->kernel,
                    launch->outputs[0].dtype,
-                   launch->attrs.causal,
-                   launch->attrs.has_window ? launch->attrs.window : -1,
+                   launch->attrs.attention.causal,
+                   launch->attrs.attention.has_window ? launch->attrs.attention.window : -1,
                    {{0}},
                    {{0}}};
     for (int i = 0; i < OPERANDS; i++) {

@@ -54,7 +54,7 @@ static void give_back(gh_scratch *interface)
 /* That of q and k at which scores have a deviation of 1, whatever the scale. */
 static double deviation_for(const gh_launch *launch, const gh_array *q)
 {
-    return 1 / sqrt(launch->attrs.scale * sqrt((double)q->shape[GH_CHANNEL]));
+    return 1 / sqrt(launch->attrs.attention.scale * sqrt((double)q->shape[GH_CHANNEL]));
 }
 
 /* Moves the array to new memory, with the same strides, and fills that with the normal values of a draw. */
@@ -63,7 +63,7 @@ static gh_status make_up(const gh_queue *queue, int64_t number, double deviation
     int64_t extent = 1;
     for (int32_t axis = 0; axis < array->rank; axis++)
         extent += (array->shape[axis] - 1) * array->stride[axis];
-    gh_launch draw = {.kernel = GH_KERNEL_normal, .attrs = {.alpha = deviation, .draw = number}};
+    gh_launch draw = {.kernel = GH_KERNEL_normal, .attrs.generate = {.alpha = deviation, .draw = number}};
     GH_TRY(gh_scratch_array(queue, array->dtype, 1, &extent, &draw.outputs[0]));
     array->data = draw.outputs[0].data;
     return gh_queue_generate(queue, &draw);
@@ -116,8 +116,8 @@ static double least_energy(const gh_launch *launch, int output)
         return 0;
     const gh_array *q = &launch->inputs[1], *v = q + 2;
     double keys = (double)v->shape[GH_POSITION], deviation = deviation_for(launch, q);
-    if (launch->attrs.has_window)
-        keys = fmin(keys, (double)launch->attrs.window + 1);
+    if (launch->attrs.attention.has_window)
+        keys = fmin(keys, (double)launch->attrs.attention.window + 1);
     return 2 * (double)v->shape[GH_CHANNEL] / (deviation * deviation * keys);
 }
 

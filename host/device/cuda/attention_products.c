@@ -59,7 +59,7 @@ static int64_t round_keys_up(int64_t keys)
 
 static gh_status make_scores(const work *w, gh_dtype dtype, gh_cuda_operand *out)
 {
-    const gh_attrs *attrs = &w->block.attrs;
+    const gh_attention_attrs *attrs = &w->block.attrs;
     int64_t keys = attrs->has_window && attrs->window < w->keys - w->block_queries - KEY_GRAIN
                        ? attrs->window + w->block_queries + KEY_GRAIN
                        : w->keys;
@@ -83,7 +83,7 @@ static gh_status begin(const gh_queue *queue, const gh_launch *launch, const gh_
                 .queries = q->shape[GH_POSITION],
                 .keys = k->shape[GH_POSITION],
                 .block_queries = MOST_BLOCK_QUERIES,
-                .scale = (float)launch->attrs.scale};
+                .scale = (float)launch->attrs.attention.scale};
     while (w->block_queries > LEAST_BLOCK_QUERIES &&
            w->heads * w->group * w->block_queries > MOST_SCORES / w->keys)
         w->block_queries /= 2;
@@ -92,7 +92,7 @@ static gh_status begin(const gh_queue *queue, const gh_launch *launch, const gh_
                                 .queries = w->queries,
                                 .keys = w->keys,
                                 .log_sums = log_sums,
-                                .attrs = launch->attrs};
+                                .attrs = launch->attrs.attention};
     GH_TRY(pack(w, q, w->group, &w->q));
     GH_TRY(pack(w, k, 1, &w->k));
     GH_TRY(pack(w, q + 2, 1, &w->v));

@@ -154,7 +154,7 @@ static gh_cudnn_tensor hide_distant_keys(gh_cudnn_graph *graph, gh_cudnn_tensor 
 /* Leaves out a mask that would hide nothing. */
 static gh_cudnn_tensor mask(gh_cudnn_graph *graph, gh_cudnn_tensor scores, const gh_launch *launch)
 {
-    const gh_attrs *attrs = &launch->attrs;
+    const gh_attention_attrs *attrs = &launch->attrs.attention;
     bool windowed = attrs->has_window && attrs->window < scores.layout.shape[COLUMNS] - 1;
     if (gh_cudnn_attention_is_masked(launch))
         scores = hide_later_keys(graph, scores);
@@ -334,7 +334,7 @@ static void *sequence_at(const gh_array *operand, int64_t index)
 
 gh_status gh_cudnn_attention_run(const gh_cudnn_attention *plan, const gh_launch *launch, void *scratch)
 {
-    _Alignas(GH_CUDNN_ALIGNMENT_BYTES) float scale = (float)launch->attrs.scale;
+    _Alignas(GH_CUDNN_ALIGNMENT_BYTES) float scale = (float)launch->attrs.attention.scale;
     void *arguments[SLOT_COUNT] = {[SCALE_SLOT] = &scale};
     int64_t batch = launch->inputs[0].shape[BATCH];
     for (int64_t done = 0; done < batch; done += plan->sequences) {

@@ -70,7 +70,7 @@ const char *gh_cudnn_attention_obstacle(const gh_launch *launch)
     if (dtype != GH_BF16 && dtype != GH_F16)
         return "cuDNN has no f32 attention";
     /* A kernel may mask the scores, and find their maximum, before it scales them. */
-    float scale = (float)launch->attrs.scale;
+    float scale = (float)launch->attrs.attention.scale;
     if (!isnormal(scale) || scale < 0)
         return "cuDNN's attention needs a positive, finite scale";
     if (!is_aligned(backward ? launch->inputs[5].data : launch->outputs[1].data))
@@ -97,7 +97,7 @@ const char *gh_cudnn_attention_version_obstacle(const gh_cudnn *cudnn, const gh_
 bool gh_cudnn_attention_is_masked(const gh_launch *launch)
 {
     const gh_array *q = q_of(launch), *k = q + 1;
-    const gh_attrs *attrs = &launch->attrs;
+    const gh_attention_attrs *attrs = &launch->attrs.attention;
     return (attrs->has_window && attrs->window < k->shape[POSITION] - 1) ||
            (attrs->causal && q->shape[POSITION] > 1);
 }

@@ -4,18 +4,8 @@
 
 enum { GH_OLDEST_ARCHITECTURE = 80 };
 
-/* One for each file of kernels/. */
-typedef enum gh_module {
-    GH_MODULE_formula,
-    GH_MODULE_generate,
-    GH_MODULE_index,
-    GH_MODULE_loss,
-    GH_MODULE_optimizer,
-    GH_MODULE_products,
-    GH_MODULE_reduce,
-    GH_MODULE_rows,
-    GH_MODULE_COUNT
-} gh_module;
+/* GH_MODULE_NAME for each file kernels/NAME.cu, which the build lists. */
+typedef enum gh_module { GH_MODULES, GH_MODULE_COUNT } gh_module;
 
 typedef struct gh_kernel_images {
     int32_t architecture; /* such as 90 */

@@ -41,8 +41,8 @@ gh_status gh_queue_formula(const gh_queue *queue, const gh_launch *launch)
     p.operands[0] = gh_operand_of(&launch->outputs[0]);
     for (int32_t i = 0; i < about->input_count; i++) {
         p.operands[1 + i] = gh_operand_of(&launch->inputs[i]);
-        p.numbers[i] = (float)launch->attrs.scalars[i];
-        p.integers[i] = launch->on_integers ? (int64_t)launch->attrs.scalars[i] : 0;
+        p.numbers[i] = (float)launch->attrs.formula.scalars[i];
+        p.integers[i] = launch->on_integers ? (int64_t)launch->attrs.formula.scalars[i] : 0;
     }
     gh_variant variant = formula_variant(launch, about);
     gh_grid grid = gh_grid_for_items(p.rows.count * gh_packs_in(variant, p.rows.length), GH_CUDA_PACKS);
@@ -75,10 +75,10 @@ gh_status gh_queue_generate(const gh_queue *queue, const gh_launch *launch)
     gh_cuda_generation p = {.result = gh_operand_of(&flat),
                             .count = flat.shape[0],
                             .start = launch->inputs[0].data,
-                            .seed = (uint64_t)launch->attrs.seed,
-                            .draw = (uint64_t)launch->attrs.draw,
-                            .alpha = launch->attrs.alpha,
-                            .beta = launch->attrs.beta,
+                            .seed = (uint64_t)launch->attrs.generate.seed,
+                            .draw = (uint64_t)launch->attrs.generate.draw,
+                            .alpha = launch->attrs.generate.alpha,
+                            .beta = launch->attrs.generate.beta,
                             .kernel = launch->kernel};
     gh_variant variant =
         launch->on_integers ? GH_VARIANT_INTEGERS : gh_variant_with(gh_packed_variant(flat.dtype), &flat);

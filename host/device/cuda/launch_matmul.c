@@ -32,8 +32,8 @@ gh_status gh_queue_matmul(const gh_queue *queue, const gh_launch *launch)
                          .m = result->shape[rank - 2],
                          .n = result->shape[rank - 1],
                          .k = a->shape[rank - 1],
-                         .alpha = (float)launch->attrs.alpha,
-                         .beta = c->data ? (float)launch->attrs.beta : 0};
+                         .alpha = (float)launch->attrs.matmul.alpha,
+                         .beta = c->data ? (float)launch->attrs.matmul.beta : 0};
     p.result = (gh_cuda_matrices){result->data, p.m * p.n, p.n, 1, result->dtype};
     GH_TRY(arrange(queue, a, true, &p.a));
     GH_TRY(arrange(queue, &launch->inputs[1], true, &p.b));

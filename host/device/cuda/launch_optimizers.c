@@ -6,7 +6,7 @@
 
 gh_status gh_queue_optimizer(const gh_queue *queue, const gh_launch *launch)
 {
-    const gh_attrs *attrs = &launch->attrs;
+    const gh_optimizer_attrs *attrs = &launch->attrs.optimizer;
     const gh_array *arrays[] = {&launch->outputs[0], &launch->inputs[0], &launch->outputs[1],
                                 &launch->outputs[2]};
     gh_cuda_update p = {.rows = gh_rows_of(arrays[0]),
@@ -48,7 +48,8 @@ gh_status gh_queue_muon_momentum(const gh_queue *queue, const gh_launch *launch)
     gh_array arrays[] = {launch->outputs[1], launch->outputs[0], launch->inputs[0]}, energies;
     if (gh_array_numel(&arrays[0]) > 1)
         gh_arrays_coalesce((gh_array *[]){&arrays[0], &arrays[1], &arrays[2]}, 3, 0, 2);
-    gh_cuda_muon p = {.momentum = (float)launch->attrs.beta1, .rate = (float)(1 - launch->attrs.beta1)};
+    gh_cuda_muon p = {.momentum = (float)launch->attrs.optimizer.beta1,
+                      .rate = (float)(1 - launch->attrs.optimizer.beta1)};
     gh_variant variant;
     gh_grid grid = describe_muon(arrays, 3, &p, &variant);
     GH_TRY(gh_scratch_array(queue, GH_F32, 1, &grid.blocks, &energies));
@@ -73,9 +74,10 @@ gh_status gh_queue_muon_update(const gh_queue *queue, const gh_launch *launch)
                       .lines = lines.shape[0],
                       .line_length = lines.shape[1],
                       .lr = launch->inputs[1].data,
-                      .lr_scale = launch->attrs.lr_scale,
-                      .rate = 1 - gh_round_to_dtype((float)launch->attrs.beta2, lines.dtype),
-                      .weight_decay = gh_round_to_dtype((float)launch->attrs.weight_decay, lines.dtype),
+                      .lr_scale = launch->attrs.optimizer.lr_scale,
+                      .rate = 1 - gh_round_to_dtype((float)launch->attrs.optimizer.beta2, lines.dtype),
+                      .weight_decay =
+                          gh_round_to_dtype((float)launch->attrs.optimizer.weight_decay, lines.dtype),
                       .by_rows = by_rows};
     gh_variant variant;
     gh_grid grid = describe_muon(arrays, 2, &p, &variant), one_block = {1, GH_CUDA_LONE_BLOCK, 1};

@@ -87,11 +87,12 @@ gh_status gh_queue_reduce(const gh_queue *queue, const gh_launch *launch)
 {
     const gh_array *x = &launch->inputs[0];
     gh_kernel kernel = launch->kernel;
-    gh_cuda_reduction p = {
-        .divisor = kernel == GH_KERNEL_mean ? (double)gh_array_count(x, launch->attrs.axis, x->rank) : 1,
-        .seeks_largest = kernel == GH_KERNEL_max || kernel == GH_KERNEL_argmax,
-        .gives_position = kernel == GH_KERNEL_argmax || kernel == GH_KERNEL_argmin};
-    return reduce(queue, p, x, launch->attrs.axis, &launch->outputs[0],
+    gh_cuda_reduction p = {.divisor = kernel == GH_KERNEL_mean
+                                          ? (double)gh_array_count(x, launch->attrs.reduce.kept, x->rank)
+                                          : 1,
+                           .seeks_largest = kernel == GH_KERNEL_max || kernel == GH_KERNEL_argmax,
+                           .gives_position = kernel == GH_KERNEL_argmax || kernel == GH_KERNEL_argmin};
+    return reduce(queue, p, x, launch->attrs.reduce.kept, &launch->outputs[0],
                   kernel == GH_KERNEL_sum || kernel == GH_KERNEL_mean, launch->on_integers);
 }
 

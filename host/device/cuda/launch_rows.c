@@ -14,7 +14,7 @@ static gh_status queue_row_work(const gh_queue *queue, const gh_launch *launch, 
         .operands = {gh_operand_of(&arrays[0]), gh_operand_of(&arrays[1]), gh_operand_of(&arrays[2])},
         .weight = gh_operand_of(weight),
         .bias = gh_operand_of(bias),
-        .eps = (float)launch->attrs.eps};
+        .eps = (float)launch->attrs.norm.eps};
     gh_variant variant =
         gh_variant_with(gh_variant_with(gh_packed_variant(x->dtype), &arrays[1]), &arrays[2]);
     variant =
@@ -51,7 +51,7 @@ gh_status gh_queue_rotary(const gh_queue *queue, const gh_launch *launch)
 {
     gh_array arrays[] = {launch->outputs[0], launch->inputs[0], launch->inputs[1], launch->inputs[2]};
     gh_coalesce_rows(arrays, 4);
-    gh_cuda_rotary p = {.rows = gh_rows_of(&arrays[2]), .direction = launch->attrs.inverse ? -1 : 1};
+    gh_cuda_rotary p = {.rows = gh_rows_of(&arrays[2]), .direction = launch->attrs.rotary.inverse ? -1 : 1};
     bool halves_align = p.rows.length * gh_dtype_size(arrays[1].dtype) % GH_CUDA_PACK_BYTES == 0;
     gh_variant variant = halves_align ? gh_packed_variant(arrays[1].dtype) : GH_VARIANT_ANY;
     for (int i = 0; i < 4; i++) {
@@ -72,9 +72,9 @@ static gh_cuda_loss describe_loss(const gh_queue *queue, const gh_launch *launch
     return (gh_cuda_loss){.rows = gh_rows_of(&arrays[0]),
                           .operands = {gh_operand_of(&arrays[0]), gh_operand_of(&arrays[1])},
                           .targets = gh_indices_of(logits + 1),
-                          .ignore_index = launch->attrs.ignore_index,
-                          .reduction = launch->attrs.reduction,
-                          .cap = (float)launch->attrs.softcap,
+                          .ignore_index = launch->attrs.loss.ignore_index,
+                          .reduction = launch->attrs.loss.reduction,
+                          .cap = (float)launch->attrs.loss.softcap,
                           .blame = gh_blame_of(queue, launch)};
 }
 

@@ -6,10 +6,10 @@ typedef gh_status gh_launcher(const gh_queue *queue, const gh_launch *launch);
 
 /* Any kernel, and then those of each rule. */
 gh_launcher gh_queue_launch;
-gh_launcher gh_queue_formula, gh_queue_reduce, gh_queue_index_select, gh_queue_index_add, gh_queue_matmul,
-    gh_queue_softmax, gh_queue_norm, gh_queue_norm_backward, gh_queue_rotary, gh_queue_attention,
-    gh_queue_cross_entropy, gh_queue_cross_entropy_backward, gh_queue_generate, gh_queue_optimizer,
-    gh_queue_muon_momentum, gh_queue_muon_update;
+#define GH_DECLARE_LAUNCHER(name, rule, ...) gh_launcher gh_queue_##rule;
+gh_launcher gh_queue_formula;
+GH_KERNELS(GH_DECLARE_LAUNCHER)
+#undef GH_DECLARE_LAUNCHER
 
 /* Copies between float arrays of one shape, converting the type. A NULL `from` writes zeros. */
 gh_status gh_queue_copy(const gh_queue *queue, const gh_array *to, const gh_array *from);

@@ -44,8 +44,8 @@ static int64_t attention_by_products_bytes(const gh_launch *launch, const gh_arr
     while (queries > LEAST_QUERIES && heads * queries > MOST_SCORES / keys)
         queries /= 2;
     queries = smaller(queries, q->shape[POSITION]);
-    if (launch->attrs.has_window && launch->attrs.window < keys - queries - KEY_GRAIN)
-        keys = launch->attrs.window + queries + KEY_GRAIN;
+    if (launch->attrs.attention.has_window && launch->attrs.attention.window < keys - queries - KEY_GRAIN)
+        keys = launch->attrs.attention.window + queries + KEY_GRAIN;
     int64_t scores = heads * queries * parts_of(keys, KEY_GRAIN) * KEY_GRAIN * (4 + gh_dtype_size(q->dtype));
     int64_t packed = bytes_of(q) + bytes_of(q + 1) + bytes_of(q + 2) + bytes_of(&launch->outputs[0]);
     int64_t gradients = bytes_of(&launch->inputs[0]) + 4 * (gh_array_numel(q + 1) + gh_array_numel(q + 2));
@@ -105,7 +105,7 @@ int64_t gh_dry_gpu_scratch_bytes(const gh_device_info *gpu, const gh_launch *lau
     case GH_KERNEL_attention_backward:
         return attention_bytes(gpu, launch);
     case GH_KERNEL_cross_entropy:
-        return launch->attrs.reduction == GH_REDUCE_NONE ? 0 : 4 * gh_array_numel(&inputs[1]);
+        return launch->attrs.loss.reduction == GH_REDUCE_NONE ? 0 : 4 * gh_array_numel(&inputs[1]);
     case GH_KERNEL_index_add:
         return 4 * (2 * (launch->outputs[0].shape[0] + gh_array_numel(&inputs[1])) + 1);
     default:

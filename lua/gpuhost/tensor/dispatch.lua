@@ -15,10 +15,14 @@ local pending = ffi.new(CALL) --[[@as any]]
 local attrs, inputs, outputs, CALL_BYTES = pending.attrs, pending.inputs, pending.outputs, ffi.sizeof(pending) or 0
 local sizes = ffi.new("int64_t[?]", C.GH_MAX_RANK)
 
-local kernel_ids = setmetatable({}, {
-  __index = function(ids, name)
-    ids[name] = C.gh_kernel_find(name)
-    return ids[name]
+---By name: a kernel's number, and its own member of the pending attributes.
+---@type table<string, { id: integer, attrs: any }>
+local kernels = setmetatable({}, {
+  __index = function(known, name)
+    local id = C.gh_kernel_find(name)
+    assert(id >= 0, name)
+    known[name] = { id = id, attrs = attrs[ffi.string(C.gh_kernel_attrs_member(id))] }
+    return known[name]
   end,
 })
 
@@ -69,13 +73,14 @@ end
 -- The functions below run for every kernel. They take a fixed number of operands and have no loop on their
 -- usual path, since the JIT compiler gives up on variadic calls and on loops that run once.
 
----Puts an operand in its slot, and gives its device if it is a tensor.
+---Puts an operand in its slot, and gives its device if it is a tensor. Only formulas take numbers.
+---@param own any the kernel's attributes
 ---@param slot integer
 ---@param operand gpuhost.Operand?
 ---@return string?
-local function set_operand(slot, operand)
-  if type(operand) == "number" then
-    attrs.scalars[slot] = operand
+local function set_operand(own, slot, operand)
+  if type(operand) == "number" and slot < C.GH_FORMULA_INPUTS then
+    own.scalars[slot] = operand
   elseif operand ~= nil then
     inputs[slot] = tensor.handle(operand, "an operand")
     return operand.device
@@ -84,33 +89,40 @@ end
 
 ---Fills in the attributes and inputs, and gives the device of the first tensor.
 ---@return string
-local function set_arguments(attributes, a, b, c, d, e, f)
+local function set_arguments(own, attributes, a, b, c, d, e, f, rest)
   ffi.fill(pending, CALL_BYTES)
   if attributes then
     for key, value in pairs(attributes) do
       if key == "dtype" then
-        attrs.has_dtype, attrs.dtype = true, tensor.DTYPE_CODES[value]
+        own.has_dtype, own.dtype = true, tensor.DTYPE_CODES[value]
       else
-        attrs[key] = value
+        own[key] = value
       end
     end
   end
-  local first, second, third = set_operand(0, a), set_operand(1, b), set_operand(2, c)
-  set_operand(3, d)
-  set_operand(4, e)
-  set_operand(5, f)
+  local first, second, third = set_operand(own, 0, a), set_operand(own, 1, b), set_operand(own, 2, c)
+  set_operand(own, 3, d)
+  set_operand(own, 4, e)
+  set_operand(own, 5, f)
+  if rest then
+    for slot = 6, C.GH_MAX_INPUTS - 1 do
+      set_operand(own, slot, rest[slot - 5])
+    end
+  end
   return first or second or third or ""
 end
 
----Runs a kernel on up to six operands, and returns the tensors that it makes.
----@param kernel string a name from host/device/launch.h
----@param attributes table? fields of gh_attrs
+---Runs a kernel, and returns the tensors that it makes.
+---@param name string a kernel of host/device/launch.h
+---@param attributes table? fields of the kernel's member of gh_attrs
+---@param rest? table the operands after the sixth
 ---@return gpuhost.Tensor
 ---@return gpuhost.Tensor?
 ---@return gpuhost.Tensor?
-function dispatch.launch(kernel, attributes, a, b, c, d, e, f)
-  local device = set_arguments(attributes, a, b, c, d, e, f)
-  with_memory(C.gh_dispatch, kernel_ids[kernel], inputs, attrs, context.source, outputs)
+function dispatch.launch(name, attributes, a, b, c, d, e, f, rest)
+  local kernel = kernels[name]
+  local device = set_arguments(kernel.attrs, attributes, a, b, c, d, e, f, rest)
+  with_memory(C.gh_dispatch, kernel.id, inputs, attrs, context.source, outputs)
   local first, second, third = tensor.wrap(outputs[0], device), outputs[1], outputs[2]
   if second == nil then
     return first
@@ -119,16 +131,17 @@ function dispatch.launch(kernel, attributes, a, b, c, d, e, f)
 end
 
 ---Runs a kernel that writes into the given tensors, and returns the first of them.
----@param kernel string
+---@param name string
 ---@param attributes table?
 ---@param targets gpuhost.Tensor[]
 ---@return gpuhost.Tensor
-function dispatch.update(kernel, attributes, targets, a, b, c, d, e, f)
-  set_arguments(attributes, a, b, c, d, e, f)
+function dispatch.update(name, attributes, targets, a, b, c, d, e, f)
+  local kernel = kernels[name]
+  set_arguments(kernel.attrs, attributes, a, b, c, d, e, f)
   outputs[0] = tensor.handle(targets[1])
   outputs[1] = targets[2] and tensor.handle(targets[2])
   outputs[2] = targets[3] and tensor.handle(targets[3])
-  with_memory(C.gh_dispatch, kernel_ids[kernel], inputs, attrs, context.source, outputs)
+  with_memory(C.gh_dispatch, kernel.id, inputs, attrs, context.source, outputs)
   return targets[1]
 end
 

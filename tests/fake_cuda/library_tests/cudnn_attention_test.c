@@ -138,7 +138,8 @@ static gh_status measure(problem p, double errors[OPERAND_COUNT])
         expect_for_query(p, x, i % BATCH, i / BATCH % p.heads, i / BATCH / p.heads);
 
     gh_attrs attrs = {
-        .causal = p.causal, .has_window = p.window != NO_WINDOW, .window = p.window, .scale = scale};
+        .attention = {
+            .causal = p.causal, .has_window = p.window != NO_WINDOW, .window = p.window, .scale = scale}};
     gh_launch forward = {GH_KERNEL_attention, .inputs = {x[Q].array, x[K].array, x[V].array},
                          .outputs = {x[RESULT].array, x[LOGSUMEXP].array}, .attrs = attrs};
     gh_launch backward = {

@@ -74,7 +74,7 @@ struct Arena {
 };
 
 struct Problem {
-    const gh_attrs &attrs;
+    const gh_attention_attrs &attrs;
     const gh_array &q, &k, &v;
     int64_t queries = q.shape[POSITION], keys = k.shape[POSITION], heads = q.shape[HEAD];
     int64_t group = heads / k.shape[HEAD], depth = q.shape[CHANNEL], value_depth = v.shape[CHANNEL];
@@ -242,7 +242,7 @@ gh_status run_workers(const Problem &problem, int64_t tasks, const Context &cont
 
 gh_status run_attention(const gh_launch &launch, const Context &context)
 {
-    Problem p{launch.attrs, launch.inputs[0], launch.inputs[1], launch.inputs[2]};
+    Problem p{launch.attrs.attention, launch.inputs[0], launch.inputs[1], launch.inputs[2]};
     int64_t tiles = divide_up(p.queries, query_tile), tasks = p.q.shape[BATCH] * p.heads * tiles;
     return run_workers<Forward>(p, tasks, context, [&](const Forward &worker, int64_t task) {
         int64_t first = (tiles - 1 - task % tiles) * query_tile, head = task / tiles; /* Long rows first. */
@@ -253,7 +253,7 @@ gh_status run_attention(const gh_launch &launch, const Context &context)
 
 gh_status run_attention_backward(const gh_launch &launch, const Context &context)
 {
-    Problem p{launch.attrs, launch.inputs[1], launch.inputs[2], launch.inputs[3]};
+    Problem p{launch.attrs.attention, launch.inputs[1], launch.inputs[2], launch.inputs[3]};
     int64_t key_heads = p.k.shape[HEAD];
     return run_workers<Backward>(p, p.q.shape[BATCH] * key_heads, context,
                                  [&](const Backward &worker, int64_t task) {

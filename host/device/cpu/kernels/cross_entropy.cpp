@@ -27,7 +27,7 @@ const float *capped_row(const gh_array &logits, int64_t row, float cap, float *b
     return buffer;
 }
 
-bool takes_part(int64_t target, int64_t classes, const gh_attrs &attrs)
+bool takes_part(int64_t target, int64_t classes, const gh_loss_attrs &attrs)
 {
     return target != attrs.ignore_index && target >= 0 && target < classes;
 }
@@ -42,7 +42,7 @@ float *floats_of(const gh_array &array)
 gh_status run_cross_entropy(const gh_launch &launch, const Context &context)
 {
     const gh_array &logits = launch.inputs[0], &targets = launch.inputs[1];
-    const gh_attrs &attrs = launch.attrs;
+    const gh_loss_attrs &attrs = launch.attrs.loss;
     int64_t rows = row_count(logits), classes = row_length(logits), counted = 0;
     bool is_reduced = attrs.reduction != GH_REDUCE_NONE;
     float *losses = is_reduced ? take_scratch<float>(context, rows) : floats_of(launch.outputs[0]);
@@ -79,7 +79,7 @@ gh_status run_cross_entropy(const gh_launch &launch, const Context &context)
 gh_status run_cross_entropy_backward(const gh_launch &launch, const Context &context)
 {
     const gh_array &logits = launch.inputs[1];
-    const gh_attrs &attrs = launch.attrs;
+    const gh_loss_attrs &attrs = launch.attrs.loss;
     int64_t classes = row_length(logits);
     float cap = float(attrs.softcap), inverse_cap = cap == 0 ? 0 : 1 / cap;
     return each_row(context, row_count(logits), classes, 1, [&](int64_t row, Buffers buffers) {

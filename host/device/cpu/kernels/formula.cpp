@@ -211,11 +211,13 @@ gh_status run_formula(const gh_launch &launch, const Context &context)
     const Loops &formula = loops[launch.kernel];
     bool is_copy = launch.kernel == GH_KERNEL_copy; /* Reading and writing are all of it. */
     if (launch.on_integers)
-        apply<int64_t>({is_copy ? nullptr : formula.on_integers, formula.input_count, launch.attrs.scalars},
-                       launch.inputs, launch.outputs[0], context);
+        apply<int64_t>(
+            {is_copy ? nullptr : formula.on_integers, formula.input_count, launch.attrs.formula.scalars},
+            launch.inputs, launch.outputs[0], context);
     else
-        apply<float>({is_copy ? nullptr : formula.on_floats, formula.input_count, launch.attrs.scalars},
-                     launch.inputs, launch.outputs[0], context);
+        apply<float>(
+            {is_copy ? nullptr : formula.on_floats, formula.input_count, launch.attrs.formula.scalars},
+            launch.inputs, launch.outputs[0], context);
     return GH_OK;
 }
 

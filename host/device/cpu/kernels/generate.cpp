@@ -44,7 +44,7 @@ void normal(Draw draw, int64_t first, int64_t count, float *values)
 }
 
 template <class T>
-void integers(Draw draw, int64_t first, int64_t count, const gh_attrs &attrs, T *values)
+void integers(Draw draw, int64_t first, int64_t count, const gh_generate_attrs &attrs, T *values)
 {
     auto lowest = int64_t(attrs.beta);
     auto choices = uint64_t(attrs.alpha);
@@ -58,15 +58,16 @@ void integers(Draw draw, int64_t first, int64_t count, const gh_attrs &attrs, T 
 void generate(const gh_launch &launch, Draw draw, int64_t first, int64_t count, int64_t *values)
 {
     if (launch.kernel == GH_KERNEL_randint)
-        integers(draw, first, count, launch.attrs, values);
+        integers(draw, first, count, launch.attrs.generate, values);
     else
         for (int64_t i = 0; i < count; i++)
-            values[i] = int64_t(launch.attrs.beta) + (first + i) * int64_t(launch.attrs.alpha);
+            values[i] =
+                int64_t(launch.attrs.generate.beta) + (first + i) * int64_t(launch.attrs.generate.alpha);
 }
 
 void generate(const gh_launch &launch, Draw draw, int64_t first, int64_t count, float *values)
 {
-    const gh_attrs &attrs = launch.attrs;
+    const gh_generate_attrs &attrs = launch.attrs.generate;
     gh_dtype dtype = launch.outputs[0].dtype;
     if (launch.kernel == GH_KERNEL_arange) {
         for (int64_t i = 0; i < count; i++)
@@ -99,7 +100,7 @@ void generate_all(const gh_launch &launch, Draw draw, const Context &context)
 
 gh_status run_generate(const gh_launch &launch, const Context &context)
 {
-    Draw draw{uint64_t(launch.attrs.seed), uint64_t(launch.attrs.draw)};
+    Draw draw{uint64_t(launch.attrs.generate.seed), uint64_t(launch.attrs.generate.draw)};
     if (const auto *start = static_cast<const uint64_t *>(launch.inputs[0].data))
         draw = {draw.seed + start[0], draw.number + start[1]};
     (launch.on_integers ? generate_all<int64_t> : generate_all<float>)(launch, draw, context);

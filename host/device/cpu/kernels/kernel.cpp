@@ -13,7 +13,7 @@ bool check_index(int64_t index, int64_t limit, const gh_launch &launch, const Co
 }
 
 #define FORMULA_FUNCTION(...) run_formula,
-#define KERNEL_FUNCTION(name, rule) run_##rule,
+#define KERNEL_FUNCTION(name, rule, ...) run_##rule,
 static Kernel *const kernels[GH_KERNEL_COUNT] = {GH_FORMULAS(FORMULA_FUNCTION) GH_KERNELS(KERNEL_FUNCTION)};
 
 } // namespace GH_ISA

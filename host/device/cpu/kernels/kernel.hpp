@@ -16,9 +16,10 @@ using Context = gh_cpu_context;
 
 /* One function for each rule of device/launch.h. */
 using Kernel = gh_status(const gh_launch &launch, const Context &context);
-Kernel run_formula, run_reduce, run_index_select, run_index_add, run_matmul, run_softmax, run_norm,
-    run_norm_backward, run_rotary, run_attention, run_attention_backward, run_cross_entropy,
-    run_cross_entropy_backward, run_generate, run_optimizer, run_muon_momentum, run_muon_update;
+#define GH_DECLARE_KERNEL(name, rule, ...) Kernel run_##rule;
+Kernel run_formula;
+GH_KERNELS(GH_DECLARE_KERNEL)
+#undef GH_DECLARE_KERNEL
 
 /* Converts between arrays of one shape, with at least one axis. A source with no data gives zeros. */
 void copy_floats(const gh_array &to, const gh_array &from, const Context &context);

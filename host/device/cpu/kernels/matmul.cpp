@@ -222,8 +222,12 @@ gh_status run_matmul(const gh_launch &launch, const Context &context)
 {
     const gh_array &addend = launch.inputs[2], &result = launch.outputs[0];
     gh_dtype dtype = result.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
-    Product product{launch.inputs[0], launch.inputs[1],          addend,
-                    result,           float(launch.attrs.alpha), addend.data ? float(launch.attrs.beta) : 0};
+    Product product{launch.inputs[0],
+                    launch.inputs[1],
+                    addend,
+                    result,
+                    float(launch.attrs.matmul.alpha),
+                    addend.data ? float(launch.attrs.matmul.beta) : 0};
     if (product.k == 0) { /* A sum of nothing. Only a bias, whose beta is 1, comes with such a product. */
         copy_floats(result, addend, context);
         return GH_OK;
@@ -233,7 +237,7 @@ gh_status run_matmul(const gh_launch &launch, const Context &context)
         return GH_ERR_DEVICE_MEMORY;
     settle_strides(product.c);
 
-    GH_TRY(product.run(launch.attrs.symmetric, context));
+    GH_TRY(product.run(launch.attrs.matmul.symmetric, context));
     if (dtype != result.dtype)
         copy_floats(result, product.c, context);
     return GH_OK;

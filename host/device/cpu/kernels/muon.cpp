@@ -56,7 +56,7 @@ gh_status run_muon_momentum(const gh_launch &launch, const Context &context)
 {
     const gh_array &direction = launch.outputs[1];
     int64_t rows = direction.shape[0], columns = direction.shape[1];
-    auto momentum = float(launch.attrs.beta1), rate = float(1 - launch.attrs.beta1);
+    auto momentum = float(launch.attrs.optimizer.beta1), rate = float(1 - launch.attrs.optimizer.beta1);
     float *energies = take_scratch<float>(context, rows);
     if (!energies)
         return GH_ERR_DEVICE_MEMORY;
@@ -95,15 +95,15 @@ gh_status run_muon_update(const gh_launch &launch, const Context &context)
     int64_t lines = by_rows ? rows : columns;
     /* The constants that meet the direction have its precision. */
     auto rounded = [&](double value) { return gh_round_to_dtype(float(value), direction.dtype); };
-    float lr = rounded(*static_cast<const float *>(launch.inputs[1].data) * launch.attrs.lr_scale);
-    float decay = rounded(launch.attrs.weight_decay);
+    float lr = rounded(*static_cast<const float *>(launch.inputs[1].data) * launch.attrs.optimizer.lr_scale);
+    float decay = rounded(launch.attrs.optimizer.weight_decay);
 
     float *factors = take_scratch<float>(context, lines);
     if (!factors)
         return GH_ERR_DEVICE_MEMORY;
     GH_TRY(line_energies(direction, by_rows, factors, context));
     even_out(factors, static_cast<float *>(launch.outputs[1].data), lines, by_rows ? columns : rows,
-             rounded(launch.attrs.beta2));
+             rounded(launch.attrs.optimizer.beta2));
 
     return each_row(context, rows, columns, 2, [&](int64_t row, Buffers buffers) {
         const float *x = row_of(direction, row).read(columns, buffers[0]);

@@ -47,7 +47,7 @@ gh_status run_norm(const gh_launch &launch, const Context &context)
         return GH_ERR_DEVICE_MEMORY;
     return each_row(context, row_count(input), length, 1, [&](int64_t row, Buffers buffers) {
         const float *x = row_of(input, row).read(length, buffers[0]);
-        Moments moments = moments_of(x, length, launch.kernel == GH_KERNEL_layer_norm, launch.attrs.eps);
+        Moments moments = moments_of(x, length, launch.kernel == GH_KERNEL_layer_norm, launch.attrs.norm.eps);
         Line line = row_of(launch.outputs[0], row);
         float *result = line.target(buffers[0]);
         each_vector(length, [=](auto at) {
@@ -72,7 +72,7 @@ gh_status run_norm_backward(const gh_launch &launch, const Context &context)
     return each_row(context, row_count(input), length, 2, [&](int64_t row, Buffers buffers) {
         const float *incoming = row_of(launch.inputs[0], row).read(length, buffers[0]);
         const float *x = row_of(input, row).read(length, buffers[1]);
-        Moments moments = moments_of(x, length, is_centred, launch.attrs.eps);
+        Moments moments = moments_of(x, length, is_centred, launch.attrs.norm.eps);
         auto grad = [=](auto at) { return weight ? at.get(incoming) * at.get(weight) : at.get(incoming); };
         auto normalised = [=](auto at) { return (at.get(x) - moments.mean) * moments.inverse_deviation; };
         float shift = is_centred ? mean_over(length, grad) : 0;

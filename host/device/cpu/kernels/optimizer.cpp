@@ -22,8 +22,8 @@ void update_pieces(const gh_launch &launch, const Context &context, Update updat
 
 void sgd(const gh_launch &launch, float lr, const Context &context)
 {
-    auto momentum = float(launch.attrs.beta1), decay = float(launch.attrs.weight_decay);
-    bool nesterov = launch.attrs.nesterov;
+    auto momentum = float(launch.attrs.optimizer.beta1), decay = float(launch.attrs.optimizer.weight_decay);
+    bool nesterov = launch.attrs.optimizer.nesterov;
     update_pieces(launch, context, [=](const float *grads, float *const *values, int64_t count) {
         float *parameters = values[0], *velocities = values[1];
         each_vector(count, [=](auto at) {
@@ -42,7 +42,7 @@ void sgd(const gh_launch &launch, float lr, const Context &context)
 
 void adam(const gh_launch &launch, double lr, const Context &context)
 {
-    const gh_attrs &attrs = launch.attrs;
+    const gh_optimizer_attrs &attrs = launch.attrs.optimizer;
     auto steps = double(*static_cast<const int64_t *>(launch.inputs[2].data));
     auto step_size = float(lr / (1 - __builtin_pow(attrs.beta1, steps)));
     auto unbias = float(1 / __builtin_sqrt(1 - __builtin_pow(attrs.beta2, steps)));

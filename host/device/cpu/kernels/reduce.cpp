@@ -60,7 +60,7 @@ struct Extreme {
 template <class T, class Reducer>
 gh_status reduce_along(const gh_launch &launch, const gh_array &x, const Context &context)
 {
-    int32_t kept = launch.attrs.axis;
+    int32_t kept = launch.attrs.reduce.kept;
     int64_t results = gh_array_count(&x, 0, kept), length = gh_array_count(&x, kept, x.rank);
     int64_t parts = larger<int64_t>(1, divide_up(length, part_length));
     Reducer *partials = parts > 1 ? take_scratch<Reducer>(context, results * parts) : nullptr;
@@ -101,7 +101,7 @@ template <class T, class Reducer>
 void reduce_across(const gh_launch &launch, const gh_array &x, const Context &context)
 {
     constexpr int64_t strip = 256;
-    int32_t kept = launch.attrs.axis;
+    int32_t kept = launch.attrs.reduce.kept;
     int64_t width = x.shape[kept - 1], strips = divide_up(width, strip);
     int64_t tasks = gh_array_count(&x, 0, kept - 1) * strips, length = gh_array_count(&x, kept, x.rank);
     share_out(threads_for(context, tasks, length * width / strips), tasks,
@@ -129,7 +129,7 @@ template <class T, class Reducer>
 gh_status reduce(const gh_launch &launch, const Context &context)
 {
     const gh_array &x = launch.inputs[0];
-    int32_t kept = launch.attrs.axis;
+    int32_t kept = launch.attrs.reduce.kept;
     if (kept > 0 &&
         (kept == x.rank || (x.shape[kept - 1] >= 8 && x.stride[kept - 1] < x.stride[x.rank - 1]))) {
         reduce_across<T, Reducer>(launch, x, context);

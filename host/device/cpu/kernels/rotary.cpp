@@ -7,7 +7,7 @@ gh_status run_rotary(const gh_launch &launch, const Context &context)
 {
     const gh_array &input = launch.inputs[0];
     int64_t length = row_length(input), half = length / 2;
-    float direction = launch.attrs.inverse ? -1 : 1;
+    float direction = launch.attrs.rotary.inverse ? -1 : 1;
     return each_row(context, row_count(input), length, 3, [&](int64_t row, Buffers buffers) {
         const float *x = row_of(input, row).read(length, buffers[0]);
         const float *cosines = row_of(launch.inputs[1], row).read(half, buffers[1]);

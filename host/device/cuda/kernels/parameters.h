@@ -142,7 +142,7 @@ typedef struct gh_cuda_scores {
     int64_t rows, length, pitch;
     int64_t block_queries, group, first_query, first_key, queries, keys;
     float *log_sums; /* of the block's first head */
-    gh_attrs attrs;
+    gh_attention_attrs attrs;
 } gh_cuda_scores;
 
 typedef struct gh_cuda_matrices {

@@ -1,0 +1,67 @@
+/* What the basic kernels take besides tensors: a struct for each kind of kernel. All zero is the default. */
+#pragma once
+#include "bindings/tensor.h"
+
+enum { GH_FORMULA_INPUTS = 3 };
+
+typedef struct gh_formula_attrs {
+    double scalars[GH_FORMULA_INPUTS]; /* stands in for input i where that is NULL */
+    bool has_dtype;                    /* whether `dtype` replaces the inferred result type */
+    gh_dtype dtype;
+} gh_formula_attrs;
+
+typedef struct gh_reduce_attrs {
+    uint32_t axes; /* one bit for each reduced axis */
+    bool keepdim;
+    bool has_dtype;
+    gh_dtype dtype;
+    int32_t kept; /* set by the rule: how many of the operand's first axes are not reduced */
+} gh_reduce_attrs;
+
+/* For a kernel that needs nothing but an axis. */
+typedef struct gh_along_attrs {
+    int32_t axis;
+} gh_along_attrs;
+
+/* alpha * a @ b + beta * c */
+typedef struct gh_matmul_attrs {
+    double alpha, beta;
+    bool symmetric; /* the caller promises a symmetric result, so half of it may be mirrored */
+} gh_matmul_attrs;
+
+typedef struct gh_norm_attrs {
+    double eps;
+    bool has_dtype;
+    gh_dtype dtype;
+} gh_norm_attrs;
+
+typedef struct gh_rotary_attrs {
+    bool inverse; /* turn the other way */
+} gh_rotary_attrs;
+
+typedef struct gh_attention_attrs {
+    double scale;
+    bool causal;
+    bool has_window;
+    int64_t window;
+} gh_attention_attrs;
+
+enum { GH_REDUCE_MEAN, GH_REDUCE_SUM, GH_REDUCE_NONE };
+
+typedef struct gh_loss_attrs {
+    int32_t reduction;
+    int64_t ignore_index;
+    double softcap;
+} gh_loss_attrs;
+
+/* Each element is alpha * draw + beta. */
+typedef struct gh_generate_attrs {
+    double alpha, beta;
+    int64_t seed, draw; /* see host/device/launch.h */
+} gh_generate_attrs;
+
+typedef struct gh_optimizer_attrs {
+    double beta1, beta2, eps, weight_decay, lr_scale;
+    bool nesterov;
+    bool decoupled; /* Adam: decay the weights rather than add to the gradient */
+} gh_optimizer_attrs;

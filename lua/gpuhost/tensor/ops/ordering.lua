@@ -1,0 +1,1 @@
+-- The operators that sort, scan and move single elements by index.

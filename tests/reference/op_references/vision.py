@@ -1,0 +1,3 @@
+"""PyTorch's form of convolution, pooling and batch norm."""
+
+SPECIAL = {}
