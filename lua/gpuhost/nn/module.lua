@@ -8,17 +8,19 @@ local scope = require("gpuhost.tensor.scope")
 local state_dicts = require("gpuhost.nn.state_dicts")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
+local transfer = require("gpuhost.tensor.ops.transfer")
 
 local module = {}
 
 ---A call is a scope, and a range named after the field that holds the module, such as "attn" or "h.0".
 ---@class gpuhost.Module
 ---@field class_name string
+---@field training boolean true until :eval()
 ---@field init? fun(self: any, ...: any)
 ---@field forward fun(self: any, ...: any): any
 ---@field [any] any
 ---@overload fun(...: any): any
-local Module = {}
+local Module = { training = true }
 
 -- The interned range name of each module that has one.
 local labels = setmetatable({}, { __mode = "k" })
@@ -190,6 +192,65 @@ end
 ---@param tensors table<string, gpuhost.Tensor>
 function Module:load_state_dict(tensors)
   state_dicts.load(Module.state_dict(self), check.table(tensors, "the state"), "module")
+end
+
+---Gives a tensor another type or device while it stays the same Lua object, so that whatever holds it follows.
+---@param member gpuhost.Tensor
+---@param target { dtype: gpuhost.Dtype?, device: string? }
+local function convert_in_place(member, target)
+  local original = member:detach()
+  local converted =
+    original:to({ dtype = tensor.is_float(member.dtype) and target.dtype or nil, device = target.device })
+  if converted ~= original then
+    member:persist()
+    converted:persist()
+    member.handle, converted.handle = converted.handle, member.handle
+    member.dtype, member.device = converted.dtype, converted.device
+    converted:free()
+  end
+end
+
+---Converts every parameter, gradient and buffer in place; a type applies only to the floating ones. Build an
+---optimizer afterwards, since its state is not converted.
+---@param target gpuhost.Dtype|string|{ dtype?: gpuhost.Dtype, device?: string }
+---@return gpuhost.Module self
+function Module:to(target)
+  module.check(self, "what stands before the colon")
+  local wanted = transfer.destination(target)
+  if wanted.dtype and not tensor.is_float(wanted.dtype) then
+    errors.raise("a module can be converted only to f32, bf16 or f16, got %s", wanted.dtype)
+  end
+  walk(self, function(_, member)
+    if not is_module(member) and member.handle and not member.node then
+      scope.run(convert_in_place, member, wanted)
+      if member.grad and member.grad.handle then
+        scope.run(convert_in_place, member.grad, wanted)
+      end
+    end
+    return true
+  end)
+  return self
+end
+
+---Sets `training` in this module and all below it. Dropout and batch norm depend on it.
+---@param mode? boolean true by default
+---@return gpuhost.Module self
+function Module:train(mode)
+  module.check(self, "what stands before the colon")
+  self.training = mode == nil or check.boolean(mode, "the mode")
+  walk(self, function(_, member)
+    if is_module(member) then
+      member.training = self.training
+    end
+    return true
+  end)
+  return self
+end
+
+---The same as :train(false).
+---@return gpuhost.Module self
+function Module:eval()
+  return Module.train(self, false)
 end
 
 ---Releases the gradients of these tensors.

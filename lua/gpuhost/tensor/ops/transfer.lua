@@ -50,9 +50,10 @@ local function upload(values, values_dtype, shape, device)
   return result
 end
 
+---What an argument of :to asks for.
 ---@param target any
 ---@return { dtype: gpuhost.Dtype?, device: string? }
-local function destination(target)
+function transfer.destination(target)
   if tensor.DTYPE_CODES[target] then
     return { dtype = target }
   elseif check.is_plain_table(target) then
@@ -69,12 +70,12 @@ Tensor.to = operator.define_unless("to", function(x, target)
   if tensor.DTYPE_CODES[target] then
     return target == x.dtype
   end
-  local wanted = destination(target)
+  local wanted = transfer.destination(target)
   return (wanted.dtype or x.dtype) == x.dtype and (wanted.device or x.device) == x.device
 end, {
   has_temporaries = true,
   prepare = function(x, target)
-    return x, destination(target)
+    return x, transfer.destination(target)
   end,
   forward = function(x, target)
     if target.device and target.device ~= x.device then
