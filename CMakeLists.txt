@@ -62,7 +62,7 @@ add_library(host OBJECT ${host_sources} embedded_files.c ${kernel_images_source}
 target_compile_definitions(host PRIVATE GH_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(host/os/system.c PROPERTIES
   COMPILE_DEFINITIONS "GH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
-target_link_libraries(host PUBLIC LuaJIT SQLite oneDNN yajl libedit PCRE2 xxHash zlib libdw
+target_link_libraries(host PUBLIC LuaJIT SQLite oneDNN yajl libedit PCRE2 Oniguruma utf8proc xxHash zlib libdw
   OpenMP::OpenMP_C Threads::Threads mvec m)
 target_compile_options(host PRIVATE -fno-plt) # An operator makes a dozen calls into the C library.
 if(GPUHOST_HAS_CUDA)

@@ -24,7 +24,7 @@ TEXT
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpuhost
 build_packages=(g++ make cmake libluajit-5.1-dev lua-argparse libsqlite3-dev libdnnl-dev libyajl-dev
-  libedit-dev libpcre2-dev libxxhash-dev zlib1g-dev libdw-dev)
+  libedit-dev libpcre2-dev libonig-dev libutf8proc-dev libxxhash-dev zlib1g-dev libdw-dev)
 test_packages=(libcmocka-dev libmpfr-dev lua-busted lua-dkjson sqlite3 locales)
 package_packages=(binutils patchelf)
 lint_packages=(clang-format clang-tidy libomp-dev lua-check shellcheck git)

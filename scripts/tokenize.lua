@@ -2,11 +2,12 @@
 -- llm.c's Shakespeare: --input TEXT --tokenizer GPT2 --documents paragraphs --to train.bin --val-to val.bin
 local gh = require("gpuhost")
 local files = require("gpuhost.files")
+local encodes_apart = require("gpuhost.data.tokenizer").encodes_apart
 local text_file = require("gpuhost.data.text_file")
 
 local opts = gh.options({
   input = { default = {}, required = true, help = "text files or quoted patterns; may be repeated" },
-  tokenizer = { required = true, help = "a folder with vocab.json and merges.txt; or 'bytes', for one id a byte" },
+  tokenizer = { required = true, help = "a model's Hugging Face folder; or 'bytes', for one id a byte" },
   to = { required = true, help = "the token file to write" },
   val_to = { help = "a second file, which takes the first tokens, for validation" },
   val_tokens = { type = "integer", min = 1, help = "how many it takes (default: 32768)" },
@@ -14,6 +15,10 @@ local opts = gh.options({
     default = "none",
     choices = { "none", "files", "paragraphs", "lines" },
     help = "what is encoded alone, with the end-of-text token before it",
+  },
+  special_tokens = {
+    choices = { "text", "parse" },
+    help = "whether one such as <|im_start|> in the text gets its own id (default: text, with a warning)",
   },
   shard_tokens = { type = "integer", min = 1, help = "cut --to into numbered files of this many tokens" },
   overwrite = { default = false, help = "replace token files that exist" },
@@ -32,7 +37,7 @@ for _, path in ipairs({ opts.to, opts.val_to }) do
 end
 local tokenizer = opts.tokenizer == "bytes" and gh.data.byte_tokenizer() or gh.data.tokenizer(opts.tokenizer)
 if not tokenizer.can_encode then
-  gh.usage_error(("'%s' can only decode; name a folder with vocab.json and merges.txt"):format(opts.tokenizer))
+  gh.usage_error(("'%s' can only decode; name the model's Hugging Face folder"):format(opts.tokenizer))
 elseif opts.documents ~= "none" and not tokenizer.end_of_text then
   gh.usage_error(("--documents needs an end-of-text token, and '%s' has none"):format(opts.tokenizer))
 end
@@ -53,16 +58,24 @@ local function write(tokens)
   assert(train):write(tokens)
 end
 
+local encoding = { parse_special = opts.special_tokens and opts.special_tokens == "parse" }
+
+---@param part string
+---@param starts_document boolean
+local function write_part(part, starts_document)
+  if separator and starts_document then
+    write(separator)
+  end
+  write(tokenizer:tokens(part, encoding))
+end
+
 local function write_all()
   local size, overwrite = tokenizer.vocab_size, opts.overwrite
   train = gh.data.writer(opts.to, { vocab_size = size, overwrite = overwrite, shard_tokens = opts.shard_tokens })
   val = opts.val_to and gh.data.writer(opts.val_to, { vocab_size = size, overwrite = overwrite })
   for _, path in ipairs(inputs) do
-    text_file.each_part(path, opts.documents, function(part, starts_document)
-      if separator and starts_document then
-        write(separator)
-      end
-      write(tokenizer:tokens(part))
+    text_file.each_part(path, opts.documents, write_part, function(left, right)
+      return encodes_apart(tokenizer, left, right, encoding.parse_special == true)
     end)
   end
   if total == 0 then

@@ -1,18 +1,15 @@
-/* Cuts text into the pieces within which GPT-2 joins bytes. They are the matches of
- *
- *     's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+
- *
- * where a byte that is not part of valid UTF-8 is a character of none of the three classes. */
+/* The pre-tokenizer: steps that cut text into the pieces within which bytes are merged. */
 #pragma once
-#include "bindings/base.h"
+#include "bindings/tokenizer.h"
+#include "data/encoding.h"
 
-#include <stddef.h>
+/* All zero has no steps, and leaves text whole. */
+typedef struct gh_splitter {
+    GH_LIST(struct gh_splitter_step) steps;
+} gh_splitter;
 
-typedef struct gh_splitter gh_splitter;
+gh_status gh_splitter_add(gh_splitter *splitter, const gh_split_step *rule, gh_slice pattern);
+void gh_splitter_clear(gh_splitter *splitter);
 
-gh_status gh_splitter_create(gh_splitter **out);
-/* Accepts NULL. */
-void gh_splitter_destroy(gh_splitter *splitter);
-
-/* The length of the first piece of a text that is not empty. */
-size_t gh_splitter_first(gh_splitter *splitter, const char *text, size_t size_bytes);
+/* Gives `sink` the pieces in order. None is empty. */
+gh_status gh_splitter_run(const gh_splitter *splitter, gh_slice text, gh_slice_sink *sink, void *context);

@@ -1,6 +1,7 @@
 local fixtures = require("tests.support.data_fixtures")
 local gh = require("gpuhost")
 local t = require("tests.support")
+local tokenizers = require("tests.support.tokenizer_fixtures")
 
 describe("tokenize.lua", function()
   local folder
@@ -78,34 +79,42 @@ describe("tokenize.lua", function()
     assert.same({ { 1 }, "xyz" }, { ids_in("old.bin"), t.read(folder:path("a.txt")) })
   end)
 
-  it("refuses a vocabulary whose model splits text by other rules than GPT-2's", function()
-    folder:write("a.txt", "1234")
-    local command, bytes = COMMAND .. "--input a.txt --to out.bin", '{"type": "ByteLevel", "add_prefix_space": false}'
-    local split = '{"type": "Split", "pattern": {"Regex": "\\\\p{N}{1,3}"}}'
-    folder:write(
-      "tokenizer.json",
-      ('{"pre_tokenizer": {"type": "Sequence", "pretokenizers": [%s, %s]}}'):format(split, bytes)
-    )
-    fails(command, "tokenizer.json' splits text otherwise than GPT-2")
-    folder:write("tokenizer.json", ('{"pre_tokenizer": %s, "model": {"type": "BPE"}}'):format(bytes))
-    folder:ok(command)
-    folder:write("tokenizer_config.json", '{"tokenizer_class": "Qwen2Tokenizer"}')
-    fails(command .. " --overwrite", "tokenizer_config.json' splits text otherwise")
+  it("cuts a long file only where the tokenizer's own pattern does", function()
+    -- Llama 3 keeps a line's end with the full stop. The other pattern counts characters from the start.
+    local text = ("a a.\n"):rep(60000)
+    for _, pattern in ipairs({ tokenizers.LLAMA3_PATTERN, "(?m).{7}" }) do
+      local steps = tokenizers.steps(tokenizers.split(pattern), tokenizers.BYTES)
+      local merges = { { ".", "\n" }, { " ", "a" }, { "\n", "a" } }
+      tokenizers.write(folder, tokenizers.document(merges, { pre_tokenizer = steps }))
+      for _, start in ipairs({ "", "aa" }) do
+        folder:write("long.txt", start .. text)
+        folder:ok(COMMAND .. "--input long.txt --to out.bin --overwrite")
+        local whole = gh.data.tokenizer(folder.root):encode(start .. text)
+        assert.is_true(t.read(folder:path("out.bin")) == fixtures.token_file(whole))
+      end
+    end
   end)
 
-  it("refuses one that normalises text, or has tokens for runs of spaces", function()
+  it("takes special tokens for text and warns, unless it is told what they are", function()
+    local added = { { content = "<s>", special = true } }
+    tokenizers.write(
+      folder,
+      tokenizers.document({}, { added_tokens = added, post_processor = tokenizers.starting_with(1) })
+    )
+    folder:write("a.txt", "<s>")
+    local command = COMMAND .. "--input a.txt --to out.bin --overwrite "
+    t.contains(folder:ok(command).err, "special tokens such as '<s>' are encoded as ordinary text")
+    assert.same({ 60, 115, 62 }, ids_in("out.bin"))
+    assert.is_nil(folder:ok(command .. "--special-tokens text").err:find("warning"))
+    assert.same({ 60, 115, 62 }, ids_in("out.bin"))
+    folder:ok(command .. "--special-tokens parse")
+    assert.same({ 257 }, ids_in("out.bin"))
+  end)
+
+  it("refuses a vocab.json whose config says that it splits text otherwise than GPT-2", function()
     folder:write("a.txt", "1234")
-    for _, case in ipairs({
-      { "tokenizer.json", '{"normalizer": {"type": "NFC"}}' },
-      { "tokenizer.json", '{"added_tokens": [{"id": 263, "content": "    "}]}' },
-      { "tokenizer_config.json", '{"add_prefix_space": true}' },
-      { "added_tokens.json", '{"<pad>": 263, "   ": 264}' },
-    }) do
-      folder:write(unpack(case))
-      fails(COMMAND .. "--input a.txt --to out.bin", case[1] .. "' splits text otherwise")
-      folder:write(case[1], '{"normalizer": null, "<pad>": 263}')
-    end
-    folder:ok(COMMAND .. "--input a.txt --to out.bin")
+    folder:write("tokenizer_config.json", '{"tokenizer_class": "Qwen2Tokenizer"}')
+    fails(COMMAND .. "--input a.txt --to out.bin", "tokenizer_config.json' splits text otherwise")
   end)
 
   it("refuses one whose merges alone show that it splits text otherwise", function()

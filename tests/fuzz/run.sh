@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.."
 
 seconds=${1:-600}
 targets=("${@:2}")
-[ ${#targets[@]} -gt 0 ] || targets=(safetensors tokens checkpoint llmc_weights bpe llmc_tokenizer kineto chrome graphs ncu_csv ncu_text param nsys run_file ptx)
+[ ${#targets[@]} -gt 0 ] || targets=(safetensors tokens checkpoint llmc_weights bpe tokenizer_json llmc_tokenizer kineto chrome graphs ncu_csv ncu_text param nsys run_file ptx)
 out=build/fuzz
 sanitize=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
 

@@ -3,9 +3,11 @@ local C = require("gpuhost.base.capi")
 local data = require("tests.support.data_fixtures")
 local ffi = require("ffi")
 local gh = require("gpuhost")
+local json = require("gpuhost.base.json")
 local kineto = require("tests.support.kineto_fixtures")
 local nsight = require("tests.support.nsight_fixtures")
 local t = require("tests.support")
+local tokenizers = require("tests.support.tokenizer_fixtures")
 
 local scratch, count = t.folder(), 0
 local root = assert(t.absolute("build/fuzz"))
@@ -39,6 +41,15 @@ seed(
   "bpe",
   table.concat({ data.vocabulary({ { "t", "h" }, { "th", "e" }, { " ", "the" }, { "\195", "\169" } }) }, "\0")
 )
+local digits = { type = "Digits", individual_digits = true }
+local stages = {
+  normalizer = { type = "NFC" },
+  pre_tokenizer = tokenizers.steps(tokenizers.split(tokenizers.LLAMA3_PATTERN), tokenizers.BYTES, digits),
+  added_tokens = { { content = "<s>", special = true, lstrip = true, rstrip = true, single_word = true } },
+  post_processor = tokenizers.starting_with(0),
+}
+local model = { vocab = { t = 0, h = 1, th = 2, e = 3, the = 4 }, merges = { "t h", { "th", "e" } }, unk_token = "e" }
+seed("tokenizer_json", json.encode(tokenizers.document({}, stages, model), 3))
 for version, bytes in pairs({ [3] = 4, [5] = 2 }) do
   local header = ffi.string(ffi.new("int32_t[256]", { 20240326, version, 3, 5, 1, 2, 4, 8 }), 1024)
   seed("llmc_weights", header .. ("\0"):rep(bytes * 4 * (8 + 3 + 12 * 4 + 13 + 2)))

@@ -95,7 +95,7 @@ end
 
 local function use_tokenizer(path)
   local tokenizer = gh.data.tokenizer(path)
-  tokenizer:decode(tokenizer.can_encode and tokenizer:encode("the then  thé\n1234 \255") or {})
+  tokenizer:decode(tokenizer.can_encode and tokenizer:encode("the then  thé\n1234 <s> e\204\129\255") or {})
   tokenizer:decode({ 0, 1, tokenizer.vocab_size - 1 })
 end
 
@@ -120,6 +120,12 @@ return {
   end),
   llmc_weights = file_target(mutators.llmc, require("gpuhost.models.gpt2").load),
   llmc_tokenizer = file_target(mutators.llmc, use_tokenizer),
+  tokenizer_json = {
+    mutate = mutators.text,
+    read = function(input, folder, attempt)
+      attempt(use_tokenizer, t.write(folder .. "/work/tokenizer.json", input))
+    end,
+  },
   -- The two files, with a zero byte between them.
   bpe = {
     mutate = mutators.text,

@@ -1,10 +1,10 @@
 """compare_tokenizer.py GPUHOST GPT2_FOLDER SCRATCH: encodes awkward texts with gpuhost and with tokenizers."""
 
 import json
-import os
 import random
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ local gh = require("gpuhost")
 local tokenizer = gh.data.tokenizer(gh.options({ folder = { required = true } }).folder)
 for length in io.lines() do
   local text = io.read(tonumber(length))
-  local ids = tokenizer:encode(text)
+  local ids = tokenizer:encode(text, { parse_special = false })
   assert(tokenizer:decode(ids) == text, "decoding does not give the text back")
   print(table.concat(ids, " "))
 end
@@ -55,11 +55,7 @@ def reference_tokenizer(folder: Path) -> Any:
 
 
 def assigned_characters() -> list[str]:
-    """Those that the system's PCRE2 knows: the two libraries may follow different versions of Unicode."""
-    every = "\n".join(chr(code) for code in range(0x110000) if code != 10 and not 0xD800 <= code <= 0xDFFF)
-    command, environment = ["grep", "-avP", r"[\p{Cn}\p{Co}]"], {**os.environ, "LC_ALL": "C.UTF-8"}
-    kept = subprocess.run(command, input=every.encode(), env=environment, capture_output=True, check=True).stdout
-    return list(kept.decode().replace("\n", ""))
+    return [chr(code) for code in range(0x110000) if unicodedata.category(chr(code)) not in ("Cn", "Co", "Cs")]
 
 
 def awkward_texts(characters: list[str]) -> list[str]:
@@ -74,7 +70,6 @@ def awkward_texts(characters: list[str]) -> list[str]:
 def main() -> None:
     gpuhost, folder, scratch = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     characters = assigned_characters()
-    assert len(characters) > 100000, f"grep kept only {len(characters)} characters"
     texts = awkward_texts(characters)
     reference = reference_tokenizer(folder)
     expected = {text: " ".join(map(str, reference.encode(text).ids)) for text in texts} | KNOWN_IDS

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # tokenizer.sh PYTHON: checks the tokenizer with GPT-2's own vocab.json and merges.txt, from the folder GPT2_FOLDER.
-# PYTHON needs Hugging Face's tokenizers. Shakespeare is models/tinyshakespeare.txt in GPUHOST_TEST_DATA.
+# PYTHON needs Hugging Face's transformers. Shakespeare is models/tinyshakespeare.txt in GPUHOST_TEST_DATA.
 set -euo pipefail
 python=$1
 gpt2=$(realpath "${GPT2_FOLDER:?must name the folder with vocab.json and merges.txt}")
@@ -11,8 +11,13 @@ trap 'rm -rf "$scratch"' EXIT
 echo "== the tokenizer against known ids and Hugging Face's tokenizers"
 "$python" tests/reference/compare_tokenizer.py build/gpuhost "$gpt2" "$scratch"
 
-echo "== llm.c's Shakespeare files"
+echo "== tokenizer.json against tokenizers and transformers"
 text=${GPUHOST_TEST_DATA:-../shared}/models/tinyshakespeare.txt
+long_texts=(README.md)
+[[ ! -f $text ]] || long_texts+=("$text")
+"$python" tests/reference/compare_tokenizer_json.py build/gpuhost "${long_texts[@]}"
+
+echo "== llm.c's Shakespeare files"
 if [[ ! -f $text ]]; then
   echo "skipped: there is no $text"
   [[ -z ${GPUHOST_SKIPS_FAIL:-} ]]

@@ -49,8 +49,8 @@ function data.writer(path, options)
   return require("gpuhost.data.writer").new(path, options)
 end
 
----GPT-2's byte-pair encoding, from a folder with vocab.json and merges.txt; or from llm.c's tokenizer file, which
----can only decode.
+---Byte-level byte-pair encoding, from a folder with tokenizer.json, or else with vocab.json and merges.txt; or from
+---llm.c's tokenizer file, which can only decode.
 ---@param path string
 ---@return gpuhost.Tokenizer
 function data.tokenizer(path)

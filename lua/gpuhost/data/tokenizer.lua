@@ -4,8 +4,11 @@ local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
+local log = require("gpuhost.base.log")
+local merges_txt = require("gpuhost.data.merges_txt")
 local recording = require("gpuhost.session.recording")
 local tables = require("gpuhost.base.tables")
+local tokenizer_json = require("gpuhost.data.tokenizer_json")
 local tokens = require("gpuhost.data.tokens")
 local vocabulary = require("gpuhost.data.vocabulary")
 
@@ -13,95 +16,71 @@ local tokenizer = {}
 
 ---@class gpuhost.Tokenizer: gpuhost.Vocabulary
 ---@field can_encode boolean false for llm.c's file
----@field package foreign_rules string? a file that says that its text is not split as GPT-2's is
+---@field package warned table<string, boolean> by the message's format
 local Tokenizer = { __name = "a tokenizer" }
 Tokenizer.__index = Tokenizer
 
+---@class gpuhost.EncodeOptions
+---@field parse_special? boolean whether a special token in the text, such as <|im_start|>, becomes its own id
+---@field add_special? boolean whether to add what the model puts around a prompt, such as Llama 3's first token
+
+---@class gpuhost.TokensOptions: gpuhost.EncodeOptions
+---@field name? string what messages call the tokens, such as the text's file
+
+local ENCODE_OPTIONS = { parse_special = check.boolean, add_special = check.boolean }
+local TOKENS_OPTIONS = tables.merge(ENCODE_OPTIONS, { name = check.text })
 -- Hugging Face's names, and OpenAI's.
 local FILE_PAIRS = { { "vocab.json", "merges.txt" }, { "encoder.json", "vocab.bpe" } }
--- A model that joins what GPT-2 splits has thousands of merges that could never apply here.
-local MOST_IDLE_MERGES = 100
--- Only a model that splits off each digit learns more tokens than this with no merge of one.
-local MOST_TOKENS_WITHOUT_NUMBERS = 10000
+local OTHER_KINDS = {
+  ["tokenizer.model"] = "SentencePiece's or tiktoken's",
+  ["vocab.txt"] = "WordPiece's",
+  ["tekken.json"] = "Mistral's",
+}
 
 ---@param read gpuhost.Vocabulary
----@param ... string the files that it came from
 ---@return gpuhost.Tokenizer
-local function make(read, ...)
-  tables.map({ ... }, recording.note_data_file)
-  return setmetatable(tables.merge(read, { can_encode = read.encoder ~= nil }), Tokenizer)
+local function make(read)
+  return setmetatable(tables.merge(read, { can_encode = read.encoder ~= nil, warned = {} }), Tokenizer)
 end
 
----@param path string
----@return gpuhost.TextFile
-local function read_text(path)
-  local contents, problem = files.read(path, vocabulary.MAX_FILE_BYTES)
-  return { path = path, text = contents or errors.raise("cannot read a tokenizer from '%s': %s", path, problem) }
-end
-
----Whether Hugging Face's tokenizer.json has text changed or split in ways that GPT-2 does not.
----@param rules string its contents
----@return boolean
-local function has_foreign_steps(rules)
-  local splitter = rules:match('"pre_tokenizer"%s*:%s*(%b{})') or ""
-  for kind in splitter:gmatch('"type"%s*:%s*"(%a+)"') do
-    if kind ~= "ByteLevel" and kind ~= "Sequence" then
-      return true
+---@param folder string
+---@return gpuhost.Vocabulary
+local function read_folder(folder)
+  local function has(name)
+    return C.gh_path_kind(folder .. "/" .. name) ~= C.GH_PATH_MISSING
+  end
+  if has("tokenizer.json") then
+    return tokenizer_json.read(folder .. "/tokenizer.json")
+  end
+  for _, pair in ipairs(FILE_PAIRS) do
+    if has(pair[1]) or has(pair[2]) then
+      return merges_txt.read(folder .. "/" .. pair[1], folder .. "/" .. pair[2])
     end
   end
-  return splitter:find('"add_prefix_space"%s*:%s*true') ~= nil
-    or splitter:find('"use_regex"%s*:%s*false') ~= nil
-    or rules:find('"normalizer"%s*:%s*{%s*"type"') ~= nil
-    or rules:find('"content"%s*:%s*" +"') ~= nil
-end
-
----@param opened gpuhost.Tokenizer
----@param merges string the file's contents
----@return boolean
-local function has_foreign_merges(opened, merges)
-  return opened.idle_merges > MOST_IDLE_MERGES
-    or opened.vocab_size > MOST_TOKENS_WITHOUT_NUMBERS and not merges:find("%d", (merges:find("\n")))
-end
-
----Other models ship vocab.json and merges.txt too. Hugging Face's files say how they split text, or that runs of spaces
----are tokens of their own.
----@param folder string
----@return string? path
-local function find_foreign_rules(folder)
-  local function contents(name)
-    return files.read(folder .. name, vocabulary.MAX_FILE_BYTES) or ""
-  end
-  local config = contents("/tokenizer_config.json")
-  if has_foreign_steps(contents("/tokenizer.json")) then
-    return folder .. "/tokenizer.json"
-  elseif config:find('"tokenizer_class"%s*:%s*"Qwen') or config:find('"add_prefix_space"%s*:%s*true') then
-    return folder .. "/tokenizer_config.json"
-  elseif contents("/added_tokens.json"):find('[{,]%s*" +"%s*:') then
-    return folder .. "/added_tokens.json"
-  end
+  local other = tables.find(tables.sorted_keys(OTHER_KINDS), has)
+  return errors.raise(
+    "cannot read a tokenizer from '%s': the folder has no tokenizer.json, and no vocab.json and merges.txt%s",
+    folder,
+    other and ("; %s %s is not supported"):format(OTHER_KINDS[other], other) or ""
+  )
 end
 
 ---@param path string
 ---@return gpuhost.Tokenizer
 function tokenizer.open(path)
-  local is_folder = C.gh_path_kind(check.text(path, "the path")) == C.GH_PATH_FOLDER
-  local folder = is_folder and path:gsub("/+$", "") or files.folder_of(path)
-  for _, pair in ipairs(FILE_PAIRS) do
-    local vocab, merges = folder .. "/" .. pair[1], folder .. "/" .. pair[2]
-    local is_there = is_folder and C.gh_path_kind(vocab) ~= C.GH_PATH_MISSING
-    if is_there or not is_folder and (files.name_of(path) == pair[1] or files.name_of(path) == pair[2]) then
-      local vocab_file, merges_file = read_text(vocab), read_text(merges)
-      local opened = make(vocabulary.from_merges(vocab_file, merges_file), vocab, merges)
-      opened.foreign_rules = find_foreign_rules(folder)
-        or has_foreign_merges(opened, merges_file.text) and merges
-        or nil
-      return opened
-    end
+  local kind, name = C.gh_path_kind(check.text(path, "the path")), files.name_of(path)
+  if kind == C.GH_PATH_FOLDER then
+    return make(read_folder((path:gsub("(.)/+$", "%1"))))
+  elseif kind ~= C.GH_PATH_MISSING and tables.contains(tables.join(unpack(FILE_PAIRS)), name) then
+    return make(read_folder(files.folder_of(path)))
+  elseif OTHER_KINDS[name] then
+    errors.raise("cannot read a tokenizer from '%s': %s %s is not supported", path, OTHER_KINDS[name], name)
+  elseif name:lower():find("%.json$") then
+    return make(tokenizer_json.read(path))
   end
-  if is_folder then
-    errors.raise("cannot read a tokenizer from '%s': the folder has no vocab.json and merges.txt", path)
-  end
-  return make(vocabulary.from_llmc(path), path)
+  local read = vocabulary.from_llmc(path)
+  recording.note_data_file(path)
+  return make(read)
 end
 
 ---@return gpuhost.Tokenizer
@@ -115,30 +94,96 @@ local function check_tokenizer(value)
   return check.that(getmetatable(value) == Tokenizer, value, "what stands before the colon", "a tokenizer")
 end
 
----As encode, but the ids stay out of Lua, ready for a loader or a writer.
+---@param self gpuhost.Tokenizer
 ---@param text string
----@param options? { name?: string } what messages call them, such as the text's file
----@return gpuhost.Tokens
-function Tokenizer:tokens(text, options)
-  local encoder, ids, count = check_tokenizer(self).encoder, ffi.new("int32_t *[1]"), ffi.new("int64_t[1]")
+---@param parses_special boolean
+---@return ffi.cdata* ids
+---@return integer count
+---@return any encoding a gh_encoding
+local function run_encoder(self, text, parses_special)
   check.that(type(text) == "string", text, "the text", "a string")
-  if not encoder then
-    errors.raise("llm.c's tokenizer file can only decode; to encode, use a folder with vocab.json and merges.txt")
+  if not self.encoder then
+    errors.raise("llm.c's tokenizer file can only decode; to encode, use the model's Hugging Face folder")
   elseif self.foreign_rules then
     errors.raise(
-      "'%s' splits text otherwise than GPT-2, so these ids would be wrong; make token files with the model's own tools",
+      "'%s' splits text otherwise than GPT-2, so these ids would be wrong; add the model's tokenizer.json",
       self.foreign_rules
     )
   end
-  errors.check(C.gh_tokenizer_encode(encoder, text, #text, ids, count))
-  return tokens.wrap(ffi.gc(ids[0], C.gh_token_ids_free), tonumber(count[0]) --[[@as integer]], options)
+  local encoding = ffi.new("gh_encoding") --[[@as any]]
+  errors.check(C.gh_tokenizer_encode(self.encoder, text, #text, parses_special, encoding))
+  local count = tonumber(encoding.count) --[[@as integer]]
+  return ffi.gc(encoding.ids, C.gh_token_ids_free), count, encoding
 end
 
----The ids of a text, which may hold any bytes. <|endoftext|> in it is ordinary text.
+---@param self gpuhost.Tokenizer
+---@param format string
+---@param value any
+local function warn_once(self, format, value)
+  if not self.warned[format] then
+    self.warned[format] = true
+    log.warning(format, value)
+  end
+end
+
+---@param self gpuhost.Tokenizer
 ---@param text string
+---@param options gpuhost.TokensOptions checked
+---@return gpuhost.Tokens
+local function to_tokens(self, text, options)
+  local ids, count, encoding = run_encoder(self, text, options.parse_special == true)
+  if encoding.dropped_byte >= 0 then
+    warn_once(self, "the tokenizer has no token for the byte 0x%02x, so it is left out", encoding.dropped_byte)
+  end
+  if encoding.special_as_text >= 0 and options.parse_special == nil then
+    local format = "special tokens such as '%s' are encoded as ordinary text; "
+      .. "parse_special, or tokenize.lua's --special-tokens parse, gives them their own ids"
+    warn_once(self, format, self.bytes_of[encoding.special_as_text])
+  end
+  if options.add_special and self.ids_before then
+    local before, after = self.ids_before or {}, self.ids_after or {}
+    local all = ffi.new("int32_t[?]", #before + count + #after)
+    for i, id in ipairs(tables.join(before, after)) do
+      all[i <= #before and i - 1 or count + i - 1] = id
+    end
+    if count > 0 then
+      ffi.copy(all + #before, ids, count * ffi.sizeof("int32_t"))
+    end
+    ids, count = all, #before + count + #after
+  end
+  return tokens.wrap(ids, count, { name = options.name })
+end
+
+---The ids of a corpus, which stay out of Lua, ready for a loader or a writer. Both options are false unless given, so
+---a special token in the text is ordinary text, and nothing is added.
+---@param text string
+---@param options? gpuhost.TokensOptions
+---@return gpuhost.Tokens
+function Tokenizer:tokens(text, options)
+  return (to_tokens(check_tokenizer(self), text, check.options(options, TOKENS_OPTIONS)))
+end
+
+---The ids of a prompt, which may hold any bytes. Both options are true unless given, as in transformers.
+---@param text string
+---@param options? gpuhost.EncodeOptions
 ---@return integer[]
-function Tokenizer:encode(text)
-  return Tokenizer.tokens(self, text):tolist()
+function Tokenizer:encode(text, options)
+  local checked = check.options(options, ENCODE_OPTIONS, { parse_special = true, add_special = true })
+  return to_tokens(check_tokenizer(self), text, checked):tolist()
+end
+
+---Whether two texts get the same ids apart as they do together.
+---@param self gpuhost.Tokenizer
+---@param left string
+---@param right string
+---@param parses_special boolean
+---@return boolean
+function tokenizer.encodes_apart(self, left, right, parses_special)
+  local function packed(text)
+    local ids, count = run_encoder(self, text, parses_special)
+    return count > 0 and ffi.string(ids, count * ffi.sizeof("int32_t")) or ""
+  end
+  return packed(left) .. packed(right) == packed(left .. right)
 end
 
 ---The tokens' bytes, joined. They need not be valid UTF-8.

@@ -1,115 +1,102 @@
--- Reads a tokenizer's files: vocab.json and merges.txt, which spell each byte as one printable character, or llm.c's.
+-- A tokenizer's tokens, and the host's encoder that is filled with them.
 local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local binary = require("gpuhost.files.binary")
 local check = require("gpuhost.base.check")
 local errors = require("gpuhost.base.errors")
-local json_reader = require("gpuhost.base.json_reader")
 local llmc = require("gpuhost.files.llmc")
+local settings_file = require("gpuhost.data.settings_file")
+local tables = require("gpuhost.base.tables")
 
-local vocabulary = { MAX_FILE_BYTES = 256 * 2 ^ 20 }
+local vocabulary = {}
 
 local MAX_SIZE, LLMC_VERSION_1_END_OF_TEXT = 2 ^ 24, 50256
 
 ---@class gpuhost.Vocabulary
 ---@field vocab_size integer one more than the largest id
----@field end_of_text integer? the id of <|endoftext|>, if there is one
+---@field end_of_text integer? the id that separates documents, if there is one
 ---@field bytes_of table<integer, string> by id
 ---@field encoder ffi.cdata*? a gh_tokenizer; llm.c's file has no merges, and so none
----@field idle_merges integer? how many merges join ASCII text that GPT-2 would have split, and so can never apply
+---@field ids_before integer[]? what the model puts in front of a prompt
+---@field ids_after integer[]?
+---@field foreign_rules string? a file that shows that the model splits text in a way that is not written down
 
--- The bytes by the characters beyond ASCII. Printable bytes are spelled as themselves, the others in order from U+0100.
-local BYTE_OF, next_code = {}, 0x100
-for byte = 0, 255 do
-  local code = (byte > 32 and byte < 127 or byte > 160 and byte ~= 173) and byte or next_code
-  BYTE_OF[string.char(0xC0 + math.floor(code / 64), 0x80 + code % 64)] = code > 127 and string.char(byte) or nil
-  next_code = next_code + (code == next_code and 1 or 0)
-end
-
----@param name string
----@return string? bytes nil for a special token, which has other characters and stands for its own text
-local function unspell(name)
-  local bytes = name:gsub("[\194-\244][\128-\191]*", BYTE_OF)
-  return #bytes == #name:gsub("[\128-\191]", "") and not name:find("[%z\1- \127]") and bytes or nil
-end
-
----@param byte_ids ffi.cdata*
----@param most_merges integer
----@return ffi.cdata*
-local function new_encoder(byte_ids, most_merges)
+---@param options table the fields of gh_tokenizer_options
+---@return gpuhost.Vocabulary
+local function new(options)
   local out = ffi.new("gh_tokenizer *[1]")
-  local status, encoder = C.gh_tokenizer_create(byte_ids, most_merges, out), ffi.gc(out[0], C.gh_tokenizer_destroy)
+  local status = C.gh_tokenizer_create(ffi.new("gh_tokenizer_options", tables.merge({ unknown_id = -1 }, options)), out)
+  local encoder = ffi.gc(out[0], C.gh_tokenizer_destroy)
   errors.check(status)
-  return encoder
+  return { vocab_size = 0, bytes_of = {}, encoder = encoder }
 end
 
 ---Each byte is its own id.
 ---@return gpuhost.Vocabulary
 function vocabulary.of_bytes()
-  local bytes_of, byte_ids = {}, ffi.new("int32_t[256]")
+  local made = new({})
   for byte = 0, 255 do
-    bytes_of[byte], byte_ids[byte] = string.char(byte), byte
+    made.bytes_of[byte], made.vocab_size = string.char(byte), byte + 1
+    errors.check(C.gh_tokenizer_add_token(made.encoder, made.bytes_of[byte], 1, byte))
   end
-  return { vocab_size = 256, bytes_of = bytes_of, encoder = new_encoder(byte_ids, 0) }
+  -- Each piece takes many times its size while it is merged, so short ones save memory.
+  errors.check(C.gh_tokenizer_add_step(made.encoder, ffi.new("gh_split_step", { where = C.GH_SPLIT_AS_GPT2 }), nil, 0))
+  return made
 end
 
----@alias gpuhost.TextFile { path: string, text: string }
+---@param file gpuhost.SettingsFile
+---@param parent table
+---@param key string|integer of a token's id
+---@param name string the token's
+---@return integer
+function vocabulary.check_id(file, parent, key, name)
+  local id = parent[key]
+  if not check.is_integer(id) or id < 0 or id >= MAX_SIZE then
+    file:fail(parent, key, "the id of '%.99s' must be a whole number from 0 to %d", name, MAX_SIZE - 1)
+  end
+  return id
+end
 
----@param vocab gpuhost.TextFile
----@param merges gpuhost.TextFile
+---Starts a vocabulary, which has no merges, steps or added tokens yet.
+---@param file gpuhost.SettingsFile
+---@param ids table<string, integer> an object in it, whose keys spell each byte as one printable character
+---@param options table the fields of gh_tokenizer_options
 ---@return gpuhost.Vocabulary
-function vocabulary.from_merges(vocab, merges)
-  for _, file in ipairs({ vocab, merges }) do
-    if file.text == "" or file.text:find("%z") then
-      local message = "%s:1: the file is %s"
-      errors.raise(message, file.path, file.text == "" and "empty" or "UTF-16 or not text; save it as UTF-8")
+function vocabulary.of_names(file, ids, options)
+  local made, names, room_bytes, buffer = new(options), assert(file.layouts[ids].keys), -1, nil
+  if #names == 0 then
+    file:fail(ids, 1, "expected an object that gives each token its id")
+  end
+  for _, name in ipairs(names) do
+    local id = vocabulary.check_id(file, ids, name, name)
+    if made.bytes_of[id] then
+      file:fail(ids, name, "'%.99s' shares the id %d with another token", name, id)
+    elseif #name > room_bytes then
+      room_bytes, buffer = 2 * #name, ffi.new("char[?]", 2 * #name)
     end
-  end
-  local ok, ids, layouts = pcall(json_reader.read, vocab.text, vocab.path)
-  if not ok then
-    errors.raise("%s", ids)
-  end
-  local layout, bytes_of, byte_ids, size = layouts[ids] or {}, {}, ffi.new("int32_t[256]", -1), 0
-  if not (layout.keys and layout.keys[1]) then
-    errors.raise("%s:1: expected an object that gives each token its id", vocab.path)
-  end
-  for _, name in ipairs(layout.keys) do
-    local id, line, bytes = ids[name], layout.lines[name], unspell(name)
-    if not check.is_integer(id) or id < 0 or id >= MAX_SIZE then
-      errors.raise("%s:%d: the id of '%.99s' must be a whole number from 0 to %d", vocab.path, line, name, MAX_SIZE - 1)
-    elseif bytes_of[id] then
-      errors.raise("%s:%d: '%.99s' shares the id %d with another token", vocab.path, line, name, id)
-    elseif bytes and #bytes == 1 then
-      byte_ids[bytes:byte()] = id
+    local size_bytes = C.gh_token_unspell(name, #name, buffer)
+    if size_bytes >= 0 then
+      errors.check(C.gh_tokenizer_add_token(made.encoder, buffer, size_bytes, id))
     end
-    bytes_of[id], size = bytes or name, math.max(size, id + 1)
+    -- A name with other characters is a special token's, and stands for its own text.
+    made.bytes_of[id] = size_bytes >= 0 and ffi.string(buffer, size_bytes) or name
+    made.vocab_size = math.max(made.vocab_size, id + 1)
   end
+  return made
+end
 
-  local lines, line_count = (merges.text .. "\n"):gsub("\r\n?", "\n"):gsub("\n", "\n")
-  local encoder, number, idle_merges = new_encoder(byte_ids, line_count), 0, 0
-  local function id_of(name)
-    return ids[name] or errors.raise("%s:%d: '%.99s' is not a token of %s", merges.path, number, name, vocab.path)
+---@param made gpuhost.Vocabulary
+---@param ids table<string, integer> by name
+---@param left string
+---@param right string
+---@param rank integer from 1
+---@return string? missing a name that is not a token; nothing is added then
+function vocabulary.add_merge(made, ids, left, right, rank)
+  local joined = left .. right
+  if not (ids[left] and ids[right] and ids[joined]) then
+    return not ids[left] and left or not ids[right] and right or joined
   end
-  for line in lines:gmatch("([^\n]*)\n") do
-    local left, right, rest = line:match("^[ \t]*([^ \t]*)[ \t]*([^ \t]*)[ \t]*(.*)")
-    number = number + 1 -- It serves as the rank.
-    if left ~= "" and not (number == 1 and line:find("^#version")) then -- Merges may begin with # too.
-      if right == "" or rest ~= "" then
-        errors.raise("%s:%d: expected two tokens with a space between them, got '%.99s'", merges.path, number, line)
-      end
-      C.gh_tokenizer_add_merge(encoder, id_of(left), id_of(right), id_of(left .. right), number)
-      local joined = bytes_of[ids[left .. right]]
-      local is_idle = not joined:find("[\128-\255]") and C.gh_tokenizer_splits(encoder, joined, #joined)
-      idle_merges = idle_merges + (is_idle and 1 or 0)
-    end
-  end
-  return {
-    vocab_size = size,
-    end_of_text = ids["<|endoftext|>"],
-    bytes_of = bytes_of,
-    encoder = encoder,
-    idle_merges = idle_merges,
-  }
+  C.gh_tokenizer_add_merge(made.encoder, ids[left], ids[right], ids[joined], rank)
 end
 
 ---After the header, each id has a length byte and that many bytes.
@@ -120,7 +107,7 @@ local function read_llmc(file)
   local magic, version, count = llmc.word(header, 0), llmc.word(header, 1), llmc.word(header, 2)
   local end_of_text = version == 1 and LLMC_VERSION_1_END_OF_TEXT or llmc.word(header, 3)
   if magic ~= llmc.TOKENIZER then
-    local advice = "to use vocab.json and merges.txt, name their folder"
+    local advice = "for Hugging Face's files, name their folder"
     file:fail("its magic number is %d, where llm.c's tokenizer has %d; %s", magic, llmc.TOKENIZER, advice)
   elseif #header < llmc.HEADER_BYTES then
     file:fail("it is cut off in its header")
@@ -130,8 +117,8 @@ local function read_llmc(file)
     file:fail("its header counts %d tokens", count)
   elseif end_of_text < 0 or end_of_text >= count then
     file:fail("its end-of-text id, %d, is not among its %d tokens", end_of_text, count)
-  elseif file.size_bytes > vocabulary.MAX_FILE_BYTES then
-    file:fail("it is larger than %d MiB", vocabulary.MAX_FILE_BYTES / 2 ^ 20)
+  elseif file.size_bytes > settings_file.MAX_BYTES then
+    file:fail("it is larger than %d MiB", settings_file.MAX_BYTES / 2 ^ 20)
   end
   local body, at, bytes_of = file:read(#header, file.size_bytes), 1, {}
   for id = 0, count - 1 do
