@@ -2,6 +2,9 @@
  * is a word or a nested list of words, without quotes or spaces. lua/gpuhost/costs/details.lua reads them. */
 #include "store/import/kineto.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 /* Scalars such as an index may differ in every call, and would give each call a site of its own. */
 enum { MAX_VARIANTS_OF_A_FORM = 64, MAX_VALUE_BYTES = 32768 };
 
@@ -18,8 +21,20 @@ static char *add_line(char *out, const char *key, gh_json_value value)
     return out;
 }
 
-/* Blanks the scalars other than whole numbers and flags, since no cost depends on those. Gives the new end.
- */
+/* Writes a number briefly if it has up to three significant digits, as a rate of dropout or an epsilon has.
+ * `out` may be `word`. Gives the new end. */
+static char *keep_if_round(char *out, const char *word, size_t length)
+{
+    char *parsed_end, brief[16];
+    double value = strtod(word, &parsed_end);
+    if (parsed_end != word + length)
+        return out;
+    size_t brief_length = (size_t)snprintf(brief, sizeof brief, "%.3g", value);
+    return brief_length <= length && strtod(brief, NULL) == value ? mempcpy(out, brief, brief_length) : out;
+}
+
+/* Blanks the scalars other than flags, whole numbers and round ones. The rest, such as an optimizer's step
+ * size, change from call to call. Gives the new end. */
 static char *keep_counts(char *list, const char *end)
 {
     char *out = list;
@@ -28,6 +43,8 @@ static char *keep_counts(char *list, const char *end)
         if (strspn(word, "-0123456789") == length || !strncmp(word, "True", length) ||
             !strncmp(word, "False", length))
             out = (char *)memmove(out, word, length) + length;
+        else
+            out = keep_if_round(out, word, length);
         word += length;
         *out++ = *word++;
     }

@@ -11,18 +11,21 @@ local run_file = require("gpuhost.runfile")
 local secrets = require("gpuhost.base.secrets")
 local tables = require("gpuhost.base.tables")
 
-local export = { FORMATS = { "chrome", "html", "folded", "nsys" } }
+local export = { FORMATS = { "chrome", "html", "folded", "nsys", "lua" } }
 
 ---A format's module has `write(job)`, which creates the file job.path, by itself or with gpuhost.export.output.
----@class gpuhost.ExportJob
+---@class gpuhost.ExportJob: gpuhost.ExportChoices
 ---@field file gpuhost.RunFile run_file.query and run_file.each see only the part that is wanted
 ---@field ranks gpuhost.RunFile[]? for html, if there are several: all of a job's files, in order of rank
 ---@field path string a temporary name
 ---@field destination string the name that the file will have
+
+---@class gpuhost.ExportChoices
 ---@field weight "device"|"host"|nil for folded
+---@field top integer? for lua: how many cases; 0 for all
 
 local TRACE_VIEWS = { "ranges", "ops", "kernels", "transfers", "api_calls", "marks" }
-local FORMAT_BY_EXTENSION = { html = "html", htm = "html", sqlite = "nsys", folded = "folded", json = "chrome" }
+local FORMAT_BY_EXTENSION = { html = "html", htm = "html", sqlite = "nsys", folded = "folded", json = "chrome", lua = "lua" }
 
 ---@param path string
 ---@return string?
@@ -37,7 +40,8 @@ function export.format_for(destination)
   return FORMAT_BY_EXTENSION[extension_of(destination)] or "chrome"
 end
 
----Whether a file is empty, starts like an export, or is text that is named like one.
+---Whether a file is empty, starts like an export, or is text that is named like one. A name is not enough for a
+---script, which may be someone's own work.
 ---@param path string
 ---@return boolean
 local function may_be_export(path)
@@ -50,7 +54,8 @@ local function may_be_export(path)
     or is_folded
     or head:lower():find("^<!doctype html") ~= nil
     or head:find('^{%s*"schemaVersion"') ~= nil
-    or (FORMAT_BY_EXTENSION[extension_of(path)] ~= nil and not head:find("%z"))
+    or head:find("^%-%- The costliest operators of [^\n]*, from gpuhost export%.\r?\n") ~= nil
+    or ((FORMAT_BY_EXTENSION[extension_of(path)] or "lua") ~= "lua" and not head:find("%z"))
 end
 
 ---Raises unless the destination may be written.
@@ -113,7 +118,7 @@ end
 
 ---@param file gpuhost.RunFile
 ---@param format string
-local function check_has_content(file, format)
+function export.check_has_content(file, format)
   if file:facts().dry_run then
     errors.raise("'%s' is a dry run, which has no times to export", file.path)
   elseif has_any(file, TRACE_VIEWS) then
@@ -159,27 +164,26 @@ end
 ---@param format string one of export.FORMATS
 ---@param destination string
 ---@param force boolean? replace it if it exists
----@param weight "device"|"host"|nil for folded
+---@param choices gpuhost.ExportChoices?
 ---@param others gpuhost.RunFile[]? for html: the other ranks of its job
-function export.write(file, format, destination, force, weight, others)
+function export.write(file, format, destination, force, choices, others)
   local parts = tables.join({ file }, others or {})
   local ranks = parts[2] and in_order_of_rank(parts)
   for _, part in ipairs(parts) do
     export.check_destination(part.path, destination, force)
     check_is_no_input(part, destination)
-    check_has_content(part, format)
+    export.check_has_content(part, format)
   end
   if C.gh_path_kind(destination) == C.GH_PATH_FILE and not may_be_export(destination) then
     errors.raise("the output '%s' is no export, so not even --force replaces it", destination)
   end
   files.in_scratch(files.folder_of(destination), function(scratch)
-    local job = {
+    local job = tables.merge(choices, {
       file = ranks and ranks[1] or file,
       ranks = ranks,
       path = scratch .. "/output",
       destination = destination,
-      weight = weight,
-    }
+    })
     require("gpuhost.export." .. format).write(job)
     export.check_destination(file.path, destination, force) -- It may have appeared meanwhile.
     files.move(job.path, destination)

@@ -2,6 +2,7 @@
 local create = require("gpuhost.tensor.create")
 local errors = require("gpuhost.base.errors")
 local json = require("gpuhost.base.json")
+local strides = require("gpuhost.opbench.strides")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 local text = require("gpuhost.base.text")
@@ -13,6 +14,7 @@ local inputs = {}
 ---@field dtype? string of a tensor; of a plain value, the type in which it is drawn from `range`
 ---@field requires_grad? boolean false keeps a floating tensor out of the backward pass
 ---@field is_transposed? boolean its last two axes are swapped in memory
+---@field strides? integer[] in elements
 ---@field range? number[] the least and the greatest value to draw
 ---@field items? gpuhost.Input[]
 ---@field value? any
@@ -93,6 +95,21 @@ local function draw(shape, dtype, range)
   return create.randint(range and range[1] or -10, range and range[2] + 1 or 10, shape, { dtype = dtype })
 end
 
+---@param input gpuhost.Input a tensor
+---@return gpuhost.Tensor
+local function lay_out(input)
+  local shape, given = input.shape or {}, input.strides
+  if not given then
+    local made = draw(shape, input.dtype, input.range)
+    return input.is_transposed and made:transpose(-1, -2):contiguous():transpose(-1, -2) or made
+  elseif #given ~= #shape or not strides.can_make(shape, given) then
+    errors.raise("no view of shape %s has the strides %s", tensor.shape_text(shape), tensor.shape_text(given))
+  end
+  return strides.make(shape, given, function(length)
+    return draw({ length }, input.dtype, input.range)
+  end)
+end
+
 ---Makes the values, on the run's device.
 ---@param given gpuhost.Inputs
 ---@return gpuhost.Pack args
@@ -102,8 +119,7 @@ function inputs.make(given)
   local differentiable = {}
   local function make(input)
     if input.shape then
-      local made = draw(input.shape, input.dtype, input.range)
-      made = input.is_transposed and made:transpose(-1, -2):contiguous():transpose(-1, -2) or made
+      local made = lay_out(input)
       differentiable[#differentiable + 1] = tensor.is_float(input.dtype) and input.requires_grad ~= false and made
         or nil
       return made

@@ -35,7 +35,7 @@ end
 
 -- A number whose backward pass hands `grad` to `result` as it is. backward({ grad }) would start with a copy of
 -- it, which costs as much as the gradient of many an operator.
-local seeded = operator.create("seed", {
+measure.seeded = operator.create("seed", {
   forward = function(result)
     return gh.empty({}, { device = result.device })
   end,
@@ -45,10 +45,21 @@ local seeded = operator.create("seed", {
   end,
 })
 
----@param made gpuhost.Subject
+---A setup that puts a tensor's values back. Written to again and again, they would end as denormals or infinities,
+---which take other times.
+---@param target gpuhost.Tensor
 ---@return function
-local function caller(made)
-  local call, args = made.call, made.args
+function measure.restorer(target)
+  local original = target:clone()
+  return function()
+    target:copy_(original)
+  end
+end
+
+---@param call function
+---@param args gpuhost.Pack
+---@return function
+function measure.caller(call, args)
   local a, b, c = args[1], args[2], args[3]
   if args.n == 1 then -- LuaJIT does not compile unpack.
     return function()
@@ -74,15 +85,11 @@ end
 ---@param timing gpuhost.Timing
 ---@return gpuhost.BenchResult
 local function forward(name, options, made, timing)
-  local call = caller(made)
+  local call = measure.caller(made.call, made.args)
   local cost = made.cost and made.cost(tables.unpack(made.args)) or {}
   options = tables.merge(options, { flops = cost.flops, bytes = cost.bytes })
   if made.is_in_place and not timing.is_back_to_back then
-    -- Written to again and again, the values would end as denormals or infinities, which take other times.
-    local target, original = made.args[1], made.args[1]:clone()
-    function options.setup()
-      target:copy_(original)
-    end
+    options.setup = measure.restorer(made.args[1])
   end
   return gh.no_grad(gh.bench, name, options, function()
     call()
@@ -96,7 +103,7 @@ local noted = {} -- The operators that were said to have no backward pass.
 ---@param made gpuhost.Subject
 ---@param timing gpuhost.Timing
 local function backward(name, options, made, timing)
-  local call, leaves = caller(made), made.differentiable
+  local call, leaves = measure.caller(made.call, made.args), made.differentiable
   for _, leaf in ipairs(leaves) do
     leaf:requires_grad_()
   end
@@ -112,13 +119,13 @@ local function backward(name, options, made, timing)
     noted[name] = true
   elseif timing.is_back_to_back then
     gh.bench(name .. "_forward_backward", options, function()
-      seeded(call(), grad):backward()
+      measure.seeded(call(), grad):backward()
       module.release_gradients(leaves)
     end)
   else
     local function setup()
       module.release_gradients(leaves)
-      return seeded(call(), grad)
+      return measure.seeded(call(), grad)
     end
     gh.bench(name .. "_backward", tables.merge(options, { setup = setup }), function(root)
       root:backward()

@@ -1,0 +1,74 @@
+-- gpuhost's own operators as cases, in the form that call.lua explains. A run file has only the shapes of their
+-- tensors, so a row lists guesses for the rest, and the guess with the recorded FLOPs and bytes is taken. A row also
+-- serves its operator's backward pass and its form in place.
+local adapters = require("gpuhost.export.lua.adapters")
+
+local indexes = adapters.indexes
+
+local AXES = "axis=-1|0|1|2|3"
+local REDUCED = "axes=None|-1|0|1|2|3|[2,3]|[0,1]"
+local WINDOWS = "window=None|16|32|64|127|128|255|256|384|511|512|768|1023|1024|2047|2048|4095|4096|8191|8192"
+local POOL = "x size=3|2|4|7 stride=2 padding=0"
+
+---@param call gpuhost.TracedCall
+local function attention(call)
+  call.args.causal = call.args.causal or nil
+end
+
+---@type gpuhost.CaseRow[]
+return {
+  { "matmul", "a b", "a:matmul(b)" },
+  { "linear", "x weight bias?", "x:linear(weight, $bias)" },
+  {
+    "attention",
+    "q k v causal=True|False " .. WINDOWS,
+    "q:attention(k, v, { causal = $causal, window = $window })",
+    attention,
+  },
+  {
+    "conv2d",
+    "x weight bias? stride=1 padding=0",
+    "x:conv2d(weight, $bias, { stride = $stride, padding = $padding, groups = $groups })",
+    adapters.convolution,
+  },
+  { "max_pool2d avg_pool2d", POOL, "x:NAME($size, { stride = $stride, padding = $padding })", adapters.pooling },
+
+  { "layer_norm", "x weight? bias?", "x:layer_norm($weight, $bias)" },
+  { "rms_norm", "x weight?", "x:rms_norm($weight)" },
+  {
+    "batch_norm",
+    "x mean? variance?+ weight? bias? training=True|False",
+    "x:batch_norm($mean, $variance, $weight, $bias, { training = $training })",
+  },
+  { "rotary", "x cos sin", "x:rotary(cos, sin)" },
+  { "softmax log_softmax cumsum sort", "x axis=-1", "x:NAME($axis)" },
+  {
+    "cross_entropy",
+    "logits index:i64 softcap=None|15",
+    "logits:cross_entropy(index, { softcap = $softcap })",
+    indexes("logits", -1),
+  },
+
+  { "neg abs square exp sin cos tanh sigmoid relu relu_squared silu gelu logical_not clone", "x", "x:NAME()" },
+  { "sqrt rsqrt log", "x+", "x:NAME()" },
+  { "add sub mul maximum minimum eq ne lt le gt ge logical_and logical_or", "x y#", "x:NAME($y)" },
+  { "div pow remainder floor_divide", "x+ y#+", "x:NAME($y)" },
+  { "clamp", "x low=-1 high=1", "x:NAME($low, $high)" },
+  { "where", "condition:bool x# y#", "gh.where(condition, $x, $y)" },
+  { "masked_fill", "x mask:bool y#", "x:masked_fill(mask, $y)" },
+  { "dropout", "x p=0.1", "x:dropout($p)" },
+  { "copy fill", "x y#", "x:NAME($y)", overwrites = true },
+  { "zero uniform normal", "x", "x:NAME()", overwrites = true },
+  { "contiguous", "x", "x:clone()", differs = "copies a tensor that is contiguous already" },
+  { "cat stack", "parts* " .. AXES, "gh.NAME(parts, $axis)" },
+
+  { "sum mean var max min argmax argmin", "x " .. REDUCED, "x:NAME($axes)" },
+  { "embedding", "index:i64 weight", "index:embedding(weight)", indexes("weight", 0) },
+  { "index_select gather", "x index:i64 " .. AXES, "x:NAME($axis, index)", indexes("x") },
+  {
+    "scatter scatter_add index_add index_copy",
+    "x index:i64 source " .. AXES,
+    "x:NAME($axis, index, source)",
+    indexes("x"),
+  },
+}
