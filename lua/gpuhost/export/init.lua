@@ -25,7 +25,8 @@ local export = { FORMATS = { "chrome", "html", "folded", "nsys", "lua" } }
 ---@field top integer? for lua: how many cases; 0 for all
 
 local TRACE_VIEWS = { "ranges", "ops", "kernels", "transfers", "api_calls", "marks" }
-local FORMAT_BY_EXTENSION = { html = "html", htm = "html", sqlite = "nsys", folded = "folded", json = "chrome", lua = "lua" }
+local FORMAT_BY_EXTENSION =
+  { html = "html", htm = "html", sqlite = "nsys", folded = "folded", json = "chrome", lua = "lua" }
 
 ---@param path string
 ---@return string?

@@ -2,7 +2,7 @@
 local check = require("gpuhost.base.check")
 local inputs = require("gpuhost.opbench.inputs")
 local measure = require("gpuhost.opbench.measure")
-local module = require("gpuhost.nn.module")
+local operator = require("gpuhost.tensor.operator")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
@@ -57,29 +57,46 @@ function traced.params(case, number)
   return { case = number, calls = case.calls, inputs = listing, approximate = case.approximate and true }
 end
 
+-- A view at which the backward pass ends. An input itself would get a copy of its gradient, which is no part of the
+-- traced operator.
+local dead_end = operator.create("input", {
+  forward = function(x)
+    return x:detach()
+  end,
+  backward = function() end,
+})
+
+---@param value any a tensor or a list of them
+---@return any
+local function with_dead_ends(value)
+  if not tensor.is_tensor(value) then
+    return tables.map(value, with_dead_ends)
+  end
+  return value.requires_grad and dead_end(value) or value
+end
+
 ---Makes a case's inputs, and gives what gh.bench needs to time it.
 ---@param case gpuhost.TracedCase
 ---@return function body
 ---@return function? setup
 function traced.prepare(case)
-  local args, _, leaves = inputs.make(inputs_of(case))
-  local call = measure.caller(case.run, args)
-  if case.gradient then
-    local gradient = inputs.make({ args = { case.gradient }, kwargs = {} })[1]
-    for _, leaf in ipairs(leaves) do
-      leaf:requires_grad_()
-    end
-    return tensor.Tensor.backward, function()
-      module.release_gradients(leaves)
-      local result = call()
-      local wanted, shape = tensor.shape_text(result:shape()), tensor.shape_text(gradient:shape())
-      if wanted ~= shape then
-        check.fail("the gradient has shape %s, the result %s", shape, wanted)
-      end
-      return measure.seeded(result, gradient)
-    end
+  local args, _, differentiable = inputs.make(inputs_of(case))
+  if not case.gradient then
+    return measure.caller(case.run, args), case.in_place and measure.restorer(args[1]) or nil
   end
-  return call, case.in_place and measure.restorer(args[1]) or nil
+  local gradient = inputs.make({ args = { case.gradient }, kwargs = {} })[1]
+  for _, input in ipairs(differentiable) do
+    input:requires_grad_()
+  end
+  local function forward()
+    local result = case.run(unpack(with_dead_ends(args)))
+    local wanted, shape = tensor.shape_text(result:shape()), tensor.shape_text(gradient:shape())
+    if wanted ~= shape then
+      check.fail("the gradient has shape %s, the result %s", shape, wanted)
+    end
+    return measure.seeded(result, gradient)
+  end
+  return tensor.Tensor.backward, forward
 end
 
 return traced

@@ -50,15 +50,32 @@ function adapters.reduction(call)
   call.args.keepdim = call.args.keepdim or nil
 end
 
----addmm's right factor is the transpose of linear's weight. Without strides, it is taken to come from a Linear.
+---Where the trace has no strides, the right factor of a product inside aten::linear is a weight's transpose.
+---@type gpuhost.CallAdapter
+function adapters.product(call)
+  local b = call.args.b
+  if call.operator.is_in_linear and #b.shape == 2 and not (call.operator.details or ""):find("strides ") then
+    b.strides = { 1, b.shape[1] }
+  end
+end
+
+---addmm's right factor is the transpose of linear's weight.
 ---@type gpuhost.CallAdapter
 function adapters.linear(call)
-  local weight = call.args.weight
-  require_rank(weight, 2, call)
-  swap_axes(weight, 1, 2)
-  if not (call.operator.details or ""):find("strides ") then
-    weight.strides = nil
-  end
+  local b = call.args.b
+  require_rank(b, 2, call)
+  adapters.product(call)
+  swap_axes(b, 1, 2)
+  call:set("weight", b)
+end
+
+---The types of a conversion. Its kernel is named after the type that it writes.
+---@type gpuhost.CallAdapter
+function adapters.conversion(call)
+  local written, read = unpack(call.operator.dtypes)
+  local is_backward = call.operator.name:find("_backward$")
+  call.args.x.dtype = is_backward and written or read
+  call:set("dtype", is_backward and read or written)
 end
 
 ---Our norms are over the last axis, so several axes become one.

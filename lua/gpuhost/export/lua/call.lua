@@ -37,6 +37,7 @@ local types = require("gpuhost.costs.types")
 ---@field dtypes string[] the guesses for a tensor whose type is unknown
 ---@field flops number? like bytes, of one call
 ---@field bytes number?
+---@field is_in_linear boolean aten::linear called it
 ---@field later_shapes fun(): integer[][] of the first tensors of the operators that came next
 
 ---@class gpuhost.CaseDraft
@@ -161,8 +162,10 @@ function Call:read_tensor(given, declared)
     self.assumed = self.assumed or not declared and self.choose(self.operator.dtypes) or nil
     input.dtype = declared or self.assumed
   end
-  if not are_counts(given.strides) or #given.strides ~= #input.shape then
-    self:guess(#input.shape > 0 and "strides" or "types")
+  if not input.shape[1] then
+    return input
+  elseif not are_counts(given.strides) or #given.strides ~= #input.shape then
+    self:guess("strides")
   elseif not strides.can_make(input.shape, given.strides) then
     self:differ("has a contiguous tensor for one whose rows overlap")
   elseif not strides.are_contiguous(input.shape, given.strides) and not tables.contains(input.shape, 0) then
@@ -200,9 +203,11 @@ function Call:read_scalar(name, rule, listed, given)
     self.is_guessed[name] = true
     return plain(options[1] and self.choose(options) or Call.refuse("the trace lacks its argument '%s'", name))
   end
-  local is_usual = value == plain(options[1]) or type(value) == "table" and not tables.find(value, function(item)
-    return item ~= plain(options[1])
-  end)
+  local is_usual = value == plain(options[1])
+    or type(value) == "table"
+      and not tables.find(value, function(item)
+        return item ~= plain(options[1])
+      end)
   if rule == "!" and not is_usual then
     Call.refuse("gpuhost has no form of it with %s = %s", name, text.shorten(source.literal(value), 30))
   elseif rule == "~" and not is_usual then
@@ -248,6 +253,17 @@ function Call.arguments_of(operator)
   return list
 end
 
+---The shapes of a first argument that is a list, where the file gives each of its tensors as an argument.
+---@param given gpuhost.GivenArgument[]
+---@return integer[][]
+local function spread_list(given)
+  local shapes = {}
+  while given[#shapes + 1] and type(given[#shapes + 1].shape[1]) == "number" do
+    shapes[#shapes + 1] = given[#shapes + 1].shape
+  end
+  return shapes
+end
+
 ---@private
 ---@param parameters string
 function Call:read(parameters)
@@ -257,8 +273,12 @@ function Call:read(parameters)
     position = position + (is_own and rule ~= "" and 0 or 1)
     if rule ~= "" then
       self:set(name, self:read_scalar(name, rule, listed, is_own and {} or given[position]))
-    elseif marks:find("*", 1, true) and (marks == "*" or type(given[position].shape[1]) == "table") then
-      self:set(name, self:read_list(is_own and { shape = tables.pluck(given, "shape") } or given[position] or {}))
+    elseif marks == "*" and not self.operator.details and not parameters:find("%*.*%*") then
+      local spread = spread_list(given)
+      self:set(name, self:read_list(spread[1] and { shape = spread } or given[position]))
+      position = position + math.max(#spread - 1, 0)
+    elseif marks == "*" or marks == "*#" and type(given[position].shape[1]) == "table" then
+      self:set(name, self:read_list(given[position]))
     elseif name ~= "_" then
       self:set(name, self:read_operand(name, marks, declared ~= "" and declared or nil, given[position]))
     end

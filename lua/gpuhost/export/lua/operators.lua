@@ -40,6 +40,13 @@ local function dtypes_of(site, is_own, usual)
   return is_own and { likeliest, likeliest == "f32" and "bf16" or "f32" } or { likeliest }
 end
 
+---@param site gpuhost.Site
+---@return boolean
+local function is_in_linear(site)
+  local outer = site.parent and site.parent.name == "aten::matmul" and site.parent.parent or site.parent
+  return outer ~= nil and outer.name == "aten::linear"
+end
+
 ---@param file gpuhost.RunFile
 ---@param tree gpuhost.CallTree
 ---@param is_own boolean
@@ -68,6 +75,7 @@ function operators.reader(file, tree, is_own)
       dtypes = dtypes_of(site, is_own, usual),
       flops = cost.flops and cost.flops / cost.calls,
       bytes = cost.bytes and cost.bytes / cost.calls,
+      is_in_linear = is_in_linear(site),
       later_shapes = function()
         later = later or later_shapes(site)
         return later

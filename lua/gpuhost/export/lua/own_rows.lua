@@ -15,6 +15,11 @@ local function attention(call)
   call.args.causal = call.args.causal or nil
 end
 
+---@param call gpuhost.TracedCall
+local function gelu(call)
+  call.args.tanh = call.args.tanh and "tanh" or nil
+end
+
 ---@type gpuhost.CaseRow[]
 return {
   { "matmul", "a b", "a:matmul(b)" },
@@ -49,7 +54,9 @@ return {
     indexes("logits", -1),
   },
 
-  { "neg abs square exp sin cos tanh sigmoid relu relu_squared silu gelu logical_not clone", "x", "x:NAME()" },
+  { "neg abs square exp sin cos tanh sigmoid relu relu_squared silu logical_not clone", "x", "x:NAME()" },
+  { "gelu", "x tanh=False|True", "x:gelu({ approximate = $tanh })", gelu },
+  { "to", "x", "x:to($dtype)", adapters.conversion },
   { "sqrt rsqrt log", "x+", "x:NAME()" },
   { "add sub mul maximum minimum eq ne lt le gt ge logical_and logical_or", "x y#", "x:NAME($y)" },
   { "div pow remainder floor_divide", "x+ y#+", "x:NAME($y)" },

@@ -23,7 +23,10 @@ local function listing(gaps, found)
   local names = {}
   for i = 1, math.min(#gaps, MOST_NAMES) do
     local name = text.shorten(text.printable(gaps[i].name), NAME_WIDTH)
-    names[i] = gaps[2] and gaps[i].ns >= NAMED_SHARE * found.total_ns and ("%s (%s)"):format(name, summary.share(gaps[i].ns, found)) or name
+    names[i] = gaps[2]
+        and gaps[i].ns >= NAMED_SHARE * found.total_ns
+        and ("%s (%s)"):format(name, summary.share(gaps[i].ns, found))
+      or name
   end
   return table.concat(names, ", ") .. (#gaps > #names and (" and %d more"):format(#gaps - #names) or "")
 end
@@ -74,7 +77,10 @@ function summary.gaps(found)
     rest = tables.join(rest, groups[i])
   end
   if rest[1] then
-    lines[#lines + 1] = ("%s in %s: other reasons"):format(summary.share(tables.sum(rest, "ns"), found), listing(rest, found))
+    lines[#lines + 1] = ("%s in %s: other reasons"):format(
+      summary.share(tables.sum(rest, "ns"), found),
+      listing(rest, found)
+    )
   end
   return lines
 end

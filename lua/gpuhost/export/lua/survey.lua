@@ -77,7 +77,7 @@ local function translator(file, tree, is_own)
       return nil, reasons.NO_SHAPES
     end
     local operator = operator_of(site)
-    local work = ("%s %s %s"):format(operator.dtypes[1], operator.flops, operator.bytes)
+    local work = ("%s %s %s %s"):format(operator.dtypes[1], operator.is_in_linear, operator.flops, operator.bytes)
     local key = table.concat({ site.name, site.shapes, site.details or "", work }, "\0")
     known[key] = known[key] or { translate.operator(operator) }
     return known[key][1], known[key][2]

@@ -27,8 +27,8 @@ end
 
 ---@type gpuhost.CaseRow[]
 return {
-  { "mm bmm mv dot", "a b", "a:matmul(b)" },
-  { "addmm", "bias x weight beta~1 alpha~1", "x:linear(weight, bias)", adapters.linear },
+  { "mm bmm mv dot", "a b", "a:matmul(b)", adapters.product },
+  { "addmm", "bias x b beta~1 alpha~1", "x:linear(weight, bias)", adapters.linear },
   { "baddbmm addmv", "bias a b beta~1 alpha~1", "a:matmul(b):add_(bias)", differs = SEVERAL },
 
   { "convolution _convolution", "x weight bias? " .. WINDOWS .. " transposed!False", CONVOLUTION, convolution },
@@ -185,7 +185,13 @@ return {
   { "gelu_backward", "grad x", "x:gelu()", guess_form, backward = "x" },
 
   { "_foreach_add_ _foreach_sub_", "x* y*# alpha~1", "x:NAME($y)", flat, is_fused = true },
-  { "_foreach_mul_ _foreach_div_ _foreach_add _foreach_mul _foreach_div", "x* y*#", "x:NAME($y)", flat, is_fused = true },
+  {
+    "_foreach_mul_ _foreach_div_ _foreach_add _foreach_mul _foreach_div",
+    "x* y*#",
+    "x:NAME($y)",
+    flat,
+    is_fused = true,
+  },
   { "_foreach_sqrt _foreach_sqrt_", "x*", "x:NAME()", flat, is_fused = true },
   { "_foreach_addcmul_", "x* a* b*", "x:add_(a * b)", flat, differs = SEVERAL, is_fused = true },
   { "_foreach_addcdiv_", "x* a* b*", "x:add_(a / b)", flat, differs = SEVERAL, is_fused = true },

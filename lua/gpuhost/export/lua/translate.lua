@@ -2,6 +2,7 @@
 local Call = require("gpuhost.export.lua.call")
 local source = require("gpuhost.export.lua.source")
 local tables = require("gpuhost.base.tables")
+local tensor = require("gpuhost.tensor")
 local text = require("gpuhost.base.text")
 local trial = require("gpuhost.export.lua.trial")
 
@@ -80,11 +81,17 @@ end
 local function reverse(draft, choose)
   local forward = trial.run(draft) or { shape = {}, dtype = "f32" }
   draft.gradient = { shape = forward.shape, dtype = forward.dtype }
+  local is_partial = false
   for _, input in ipairs(draft.inputs) do
-    local is_wanted = (input.items or input.dtype:find("f")) and choose({ true, false })
+    local is_float = input.items ~= nil or tensor.is_float(input.dtype)
+    local is_wanted = is_float and choose({ true, false })
+    is_partial = is_partial or is_float and not is_wanted
     for _, member in ipairs(input.items or { input }) do
       member.requires_grad = is_wanted
     end
+  end
+  if is_partial then
+    table.insert(draft.caveats, "guesses which inputs need a gradient")
   end
 end
 

@@ -8,6 +8,8 @@ local traced = require("gpuhost.opbench.traced")
 
 local trial = {}
 
+local SEED_BYTES = 4 -- A backward pass begins by writing the number 1.
+
 local tally = ffi.new("gh_tally") --[[@as any]]
 
 ---@class gpuhost.TrialResult
@@ -26,7 +28,8 @@ local function count(case, device)
   C.gh_device_keep_tally(device.handle, tally)
   local result = body(given)
   local flops = tonumber(tally.product_flops ~= 0 and tally.product_flops or tally.other_flops)
-  return { flops = flops, bytes = tonumber(tally.bytes), shape = result and result:shape(), dtype = result and result.dtype }
+  local bytes = tonumber(tally.bytes) - (case.gradient and SEED_BYTES or 0)
+  return { flops = flops, bytes = bytes, shape = result and result:shape(), dtype = result and result.dtype }
 end
 
 ---The source that is tried is the script's own. It comes from our rows, and has only numbers from the trace.
@@ -36,12 +39,8 @@ end
 function trial.run(draft)
   local device = devices.get()
   assert(device.is_dry, "an export tries its cases on a dry device")
-  local chunk, problem = load(
-    "return {\n" .. source.fields(draft) .. "\n}",
-    "=case",
-    "t",
-    { gh = gh, math = math, tensor = traced.tensor }
-  )
+  local chunk, problem =
+    load("return {\n" .. source.fields(draft) .. "\n}", "=case", "t", { gh = gh, math = math, tensor = traced.tensor })
   local ok, result = pcall(gh.scope, function()
     return count(assert(chunk, problem)(), device)
   end)
