@@ -1,6 +1,9 @@
 #include "tensor/plan.h"
 
+#include "device/images.h"
+
 #include <inttypes.h>
+#include <string.h>
 
 #define FORMULA_ENTRY(name, inputs, kind, flops, ...)                                                        \
     {#name, gh_rule_formula, "formula", inputs, GH_FORMULA_##kind, flops},
@@ -26,6 +29,18 @@ gh_status gh_plan_output(gh_plan *plan, int32_t index, gh_dtype dtype, int32_t r
     return GH_OK;
 }
 
+gh_status gh_plan_channels_last_output(gh_plan *plan, int32_t index, gh_dtype dtype, const int64_t *shape)
+{
+    bool is_given = plan->outputs[index];
+    GH_TRY(gh_plan_output(plan, index, dtype, GH_IMAGE_RANK, shape));
+    if (!is_given) {
+        gh_array *made = &plan->outputs[index]->array;
+        memcpy(made->stride, gh_array_channels_last(dtype, shape).stride, sizeof made->stride);
+        plan->launch.outputs[index] = *made;
+    }
+    return GH_OK;
+}
+
 void gh_plan_flatten(gh_plan *plan, int32_t input_count)
 {
     gh_launch *launch = &plan->launch;
@@ -40,6 +55,9 @@ void gh_plan_flatten(gh_plan *plan, int32_t input_count)
             arrays[count++] = &launch->inputs[i];
         }
     }
+    if (arrays[0]->rank == GH_IMAGE_RANK && gh_array_is_channels_last(arrays[0]))
+        for (int32_t i = 0; i < count; i++)
+            *arrays[i] = gh_array_by_pixels(arrays[i]);
     if (gh_arrays_coalesce(arrays, count, 0, arrays[0]->rank) == 0)
         for (int32_t i = 0; i < count; i++)
             gh_array_insert_unit_axis(arrays[i], 0);

@@ -36,6 +36,9 @@ GH_KERNELS(GH_DECLARE_RULE)
 /* Makes a row-major output, or checks that the caller's has this type and shape. */
 gh_status gh_plan_output(gh_plan *plan, int32_t index, gh_dtype dtype, int32_t rank, const int64_t *shape);
 
+/* Makes a dense channels-last output with four axes, or checks the caller's likewise. */
+gh_status gh_plan_channels_last_output(gh_plan *plan, int32_t index, gh_dtype dtype, const int64_t *shape);
+
 /* Gives every input below `input_count` that is present, and every output, the first output's shape, with as
  * few axes as possible but at least one. The inputs must broadcast to it. */
 void gh_plan_flatten(gh_plan *plan, int32_t input_count);

@@ -1,5 +1,6 @@
 /* Rules for the formulas and for the kernels that generate values. */
 #include "device/float16.h"
+#include "device/images.h"
 #include "tensor/plan.h"
 
 #include <math.h>
@@ -148,6 +149,21 @@ static gh_status settle_numbers(gh_plan *plan, const gh_kernel_info *formula)
     return GH_OK;
 }
 
+/* Images stay channels-last if the first input that is not broadcast is. A plain copy is row-major, as is the
+ * result of any other layout. */
+static bool keeps_channels_last(const gh_launch *launch, const gh_kernel_info *formula,
+                                const gh_array *result)
+{
+    if (formula->kind == GH_FORMULA_CONVERSION && !launch->attrs.formula.has_dtype)
+        return false;
+    for (int32_t i = 0; i < formula->input_count; i++) {
+        const gh_array *input = &launch->inputs[i];
+        if (input->data && gh_array_same_shape(input, result) && !gh_array_is_broadcast(input))
+            return gh_array_is_channels_last(input);
+    }
+    return false;
+}
+
 gh_status gh_rule_formula(gh_plan *plan)
 {
     const gh_kernel_info *formula = &gh_kernel_table[plan->launch.kernel];
@@ -158,7 +174,10 @@ gh_status gh_rule_formula(gh_plan *plan)
         GH_TRY(choose_types(plan, formula, &result.dtype));
     GH_TRY(settle_numbers(plan, formula));
     GH_TRY(broadcast_inputs(plan, formula->input_count, &result));
-    GH_TRY(gh_plan_output(plan, 0, result.dtype, result.rank, result.shape));
+    if (result.rank == GH_IMAGE_RANK && keeps_channels_last(&plan->launch, formula, &result))
+        GH_TRY(gh_plan_channels_last_output(plan, 0, result.dtype, result.shape));
+    else
+        GH_TRY(gh_plan_output(plan, 0, result.dtype, result.rank, result.shape));
     plan->cost.flops = plan->launch.on_integers ? 0 : formula->flops_per_element * plan->outputs[0]->numel;
     gh_plan_flatten(plan, formula->input_count);
     return GH_OK;

@@ -4,8 +4,6 @@ local op_inputs = require("gpuhost.selftest.op_inputs")
 local t = require("tests.support")
 local tolerances = require("gpuhost.selftest.tolerances")
 
-local LAYOUTS = op_inputs.LAYOUTS
-
 -- The full tests point this at a fresh folder that has the large cases too.
 local all_cases = os.getenv("GPUHOST_OP_FIXTURES")
 local files = {}
@@ -43,10 +41,11 @@ end
 
 local function check_case(case, dtype, layout, expected, result_dtype)
   local inputs, label = {}, dtype .. ", " .. layout .. ", "
+  local arrange = op_inputs.layouts_of(case)[layout]
   local results = {
     gh.ops[case.op](op_inputs.arguments(case, dtype, function(input)
       local has_gradient = expected["grad" .. #inputs] ~= nil
-      inputs[#inputs + 1] = LAYOUTS[layout](input):requires_grad_(has_gradient)
+      inputs[#inputs + 1] = arrange(input):requires_grad_(has_gradient)
       return inputs[#inputs]
     end)),
   }
@@ -62,7 +61,7 @@ local function check_case(case, dtype, layout, expected, result_dtype)
   for i, input in ipairs(inputs) do
     if input.requires_grad then
       if not input.grad then
-        results[1]:backward({ grad = LAYOUTS[layout](op_inputs.upstream(case, results[1])) })
+        results[1]:backward({ grad = arrange(op_inputs.upstream(case, results[1])) })
       end
       assert.equal(input.dtype, input.grad.dtype)
       check_part(
@@ -81,7 +80,7 @@ describe("against PyTorch in f64:", function()
       it(case.id, function()
         local expected, result_dtypes = expectations(case)
         for i, dtype in ipairs(case.dtypes) do
-          for layout in pairs(LAYOUTS) do
+          for layout in pairs(op_inputs.layouts_of(case)) do
             gh.scope(check_case, case, dtype, layout, expected, result_dtypes[i])
           end
         end

@@ -1,6 +1,7 @@
 /* The CPU as a device: it finishes everything before the call returns. */
 #include "base/status.h"
 #include "device/cpu/contention.h"
+#include "device/cpu/convolution.h"
 #include "device/cpu/cpu.h"
 #include "device/cpu/functions.h"
 #include "device/cpu/gemm.h"
@@ -21,6 +22,7 @@ struct gh_backend_state {
     gh_cpu_context context;
     gh_fault fault;
     gh_contention_watch *contention;
+    gh_convolution_cache *convolutions;
     gh_gemm_cache *gemm_caches[];
 };
 
@@ -82,8 +84,11 @@ static gh_status open_cpu(int32_t index, int32_t threads, gh_device_info *info, 
         return gh_fail(GH_ERR_HOST_MEMORY, "no host memory for the cpu device");
     state->info = info;
     state->run = instructions.run;
-    state->context =
-        (gh_cpu_context){threads, NULL, &state->fault, state->gemm_caches, gh_gemm_has_bf16(), false};
+    state->context = (gh_cpu_context){.threads = threads,
+                                      .fault = &state->fault,
+                                      .gemm_caches = state->gemm_caches,
+                                      .convolutions = &state->convolutions,
+                                      .has_bf16_gemm = gh_gemm_has_bf16()};
     state->contention = gh_contention_start(threads);
 
     char library[32];
@@ -105,6 +110,7 @@ static void close_cpu(gh_backend_state *state)
     gh_contention_stop(state->contention);
     for (int32_t thread = 0; thread < state->context.threads; thread++)
         gh_gemm_cache_destroy(state->gemm_caches[thread]);
+    gh_convolution_cache_destroy(state->convolutions);
     free(state);
 }
 
@@ -148,18 +154,36 @@ static gh_status launch(gh_backend_state *state, gh_backend_stream *stream, cons
     return status;
 }
 
+/* The other kernels take at most a few rows. */
+static bool takes_much_scratch(gh_kernel kernel)
+{
+    switch (kernel) {
+    case GH_KERNEL_matmul:
+    case GH_KERNEL_attention:
+    case GH_KERNEL_attention_backward:
+    case GH_KERNEL_index_add:
+    case GH_KERNEL_cross_entropy:
+    case GH_KERNEL_cross_entropy_backward:
+    case GH_KERNEL_conv2d:
+    case GH_KERNEL_conv2d_backward_input:
+    case GH_KERNEL_conv2d_backward_weight:
+    case GH_KERNEL_max_pool2d:
+    case GH_KERNEL_max_pool2d_backward:
+    case GH_KERNEL_avg_pool2d:
+    case GH_KERNEL_avg_pool2d_backward:
+        return true;
+    default:
+        return false;
+    }
+}
+
 gh_status gh_cpu_launch_dry(gh_backend_state *state, gh_backend_stream *stream, const gh_launch *record,
                             gh_scratch *scratch)
 {
-    /* The other kernels take at most a few rows. */
-    bool takes_much = record->kernel == GH_KERNEL_matmul || record->kernel == GH_KERNEL_attention ||
-                      record->kernel == GH_KERNEL_attention_backward ||
-                      record->kernel == GH_KERNEL_index_add || record->kernel == GH_KERNEL_cross_entropy ||
-                      record->kernel == GH_KERNEL_cross_entropy_backward;
     gh_cpu_context context = state->context;
     context.scratch = scratch;
     context.is_dry = true;
-    return takes_much ? state->run(record, &context) : GH_OK;
+    return takes_much_scratch(record->kernel) ? state->run(record, &context) : GH_OK;
 }
 
 const gh_device_info *gh_cpu_info(const gh_backend_state *state)

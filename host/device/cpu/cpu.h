@@ -11,6 +11,7 @@ gh_status gh_cpu_launch_dry(gh_backend_state *state, gh_backend_stream *stream, 
 const gh_device_info *gh_cpu_info(const gh_backend_state *state);
 
 typedef struct gh_gemm_cache gh_gemm_cache;
+typedef struct gh_convolution_cache gh_convolution_cache;
 
 /* What a kernel may use besides its launch record. */
 typedef struct gh_cpu_context {
@@ -18,6 +19,7 @@ typedef struct gh_cpu_context {
     gh_scratch *scratch;
     gh_fault *fault;
     gh_gemm_cache **gemm_caches; /* one for each thread */
+    gh_convolution_cache **convolutions;
     bool has_bf16_gemm;
     bool is_dry; /* take the scratch memory, and touch neither it nor the operands */
 } gh_cpu_context;

@@ -1,10 +1,9 @@
 #include "device/cpu/gemm.h"
 
 #include "base/intern.h"
-#include "base/status.h"
+#include "device/cpu/onednn.h"
 #include "device/cpu/shield.h"
 
-#include <dnnl.h>
 #include <inttypes.h>
 #include <omp.h>
 #include <stdio.h>
@@ -26,13 +25,6 @@ struct gh_gemm_cache {
     gh_intern_table keys;
     plan plans[MAX_PLANS];
 };
-
-#define TRY_DNNL(call)                                                                                       \
-    do {                                                                                                     \
-        dnnl_status_t dnnl_result = (call);                                                                  \
-        if (dnnl_result != dnnl_success)                                                                     \
-            return dnnl_result;                                                                              \
-    } while (0)
 
 /* The two major versions differ in how descriptors are owned and in where alpha goes. */
 #if DNNL_VERSION_MAJOR >= 3

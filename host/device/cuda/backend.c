@@ -2,6 +2,7 @@
 #include "device/cuda/backend.h"
 
 #include "device/cuda/attention.h"
+#include "device/cuda/convolution.h"
 #include "device/cuda/functions.h"
 #include "device/cuda/gemm.h"
 #include "device/cuda/graphs.h"
@@ -93,6 +94,7 @@ static void close_gpu(gh_gpu *gpu)
 {
     if (gpu->context) {
         (void)gh_gpu_enter(gpu);
+        gh_convolution_close(gpu);
         gh_attention_close(gpu);
         gh_gemm_close(gpu);
         gh_transfers_close(gpu);

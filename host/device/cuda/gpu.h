@@ -31,7 +31,7 @@ typedef struct gh_backend_state {
     size_t total_bytes;
 
     CUmodule modules[GH_MODULE_COUNT];
-    gh_cache functions, product_plans, attention_plans;
+    gh_cache functions, product_plans, attention_plans, convolution_plans;
     cublasLtHandle_t cublaslt;
     cudnnHandle_t cudnn;
 

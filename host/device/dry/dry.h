@@ -9,3 +9,5 @@ const gh_backend *gh_dry_backend(const char *kind);
 
 /* The most scratch memory that the launch would hold at once on that GPU. */
 int64_t gh_dry_gpu_scratch_bytes(const gh_device_info *gpu, const gh_launch *launch);
+/* The same for convolution and pooling, of which that function knows nothing. */
+int64_t gh_dry_gpu_image_scratch_bytes(const gh_launch *launch);

@@ -60,7 +60,8 @@ local kind_of_own_operator = by_pattern({
   { "optimizer", "^muon_ ^adamw?_ ^sgd_" },
   { "attention", "^attention" },
   { "matmul", "^linear ^matmul" },
-  { "norm", "^rms_norm ^layer_norm" },
+  { "convolution", "^conv2d" },
+  { "norm", "^rms_norm ^layer_norm ^batch_norm" },
   { "indexing", "^embedding ^index_" },
   { "reduction", "^cross_entropy softmax ^sum ^mean" },
 })

@@ -129,4 +129,17 @@ op_inputs.LAYOUTS = {
   end,
 }
 
+local IMAGE_LAYOUTS = tables.merge(op_inputs.LAYOUTS, {
+  channels_last = function(x)
+    return x:dim() == 4 and x:channels_last() or x
+  end,
+})
+
+---The layouts that a case is tried in.
+---@param which gpuhost.OpCase
+---@return table<string, fun(x: gpuhost.Tensor): gpuhost.Tensor>
+function op_inputs.layouts_of(which)
+  return which.family == "vision" and IMAGE_LAYOUTS or op_inputs.LAYOUTS
+end
+
 return op_inputs

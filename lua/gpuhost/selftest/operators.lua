@@ -7,7 +7,7 @@ local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 local tolerances = require("gpuhost.selftest.tolerances")
 
-local LAYOUTS, LARGE_LAYOUTS = tables.sorted_keys(op_inputs.LAYOUTS), { "contiguous", "reversed_axes" }
+local LARGE_LAYOUTS = { contiguous = true, reversed_axes = true, channels_last = true }
 
 ---@param case gpuhost.OpCase
 ---@param dtype gpuhost.Dtype
@@ -16,10 +16,11 @@ local LAYOUTS, LARGE_LAYOUTS = tables.sorted_keys(op_inputs.LAYOUTS), { "contigu
 ---@return gpuhost.Tensor[] results
 ---@return gpuhost.Tensor[] inputs with their gradients
 local function run(case, dtype, layout, device)
-  local arrange, inputs, is_in_place = op_inputs.LAYOUTS[layout], {}, case.op:match("_$")
+  local arrange, inputs, is_in_place = op_inputs.layouts_of(case)[layout], {}, case.op:match("_$")
   local results = {
     gh.ops[case.op](op_inputs.arguments(case, dtype, function(input)
       local is_table = case.op == "rotary" and #inputs > 0
+        or case.op == "batch_norm" and #inputs > 0 and #inputs < 3 and case.args[2].input ~= nil
       inputs[#inputs + 1] =
         arrange(input):requires_grad_(tensor.is_float(input.dtype) and not is_in_place and not is_table)
       return inputs[#inputs]
@@ -47,8 +48,11 @@ end
 ---@param dtype gpuhost.Dtype
 local function check_case(case, dtype)
   local expected, expected_inputs = run(case, dtype, "contiguous", "cpu")
-  for _, layout in ipairs(case.is_large and LARGE_LAYOUTS or LAYOUTS) do
+  for _, layout in ipairs(tables.sorted_keys(op_inputs.layouts_of(case))) do
     gh.scope(function()
+      if case.is_large and not LARGE_LAYOUTS[layout] then
+        return
+      end
       local results, inputs = run(case, dtype, layout, gh.device().name)
       local label = ("%s in %s, %s, "):format(case.id, dtype, layout)
       for i, wanted in ipairs(expected) do

@@ -20,6 +20,9 @@ function tolerances.result(op, result)
   if not rounding then
     return {}
   end
+  if op == "conv2d" and result.device ~= "cpu" then -- cuDNN rounds the sum before the bias is added.
+    return { rtol = 2 * rounding + 2e-6, scaled = 2e-6, atol = rounding * LARGEST_INPUT }
+  end
   local of_weights = op == "attention" and result.device ~= "cpu" and rounding * LARGEST_INPUT or 0
   return { rtol = rounding + 2e-6, scaled = 2e-6, atol = (result.dtype == "f16" and 2 ^ -25 or 0) + of_weights }
 end

@@ -15,6 +15,19 @@ constexpr int64_t many = INT32_MAX;
 #define ARRAY(owner, name, type, use, max_count) RULE(owner, name, type, use, max_count, {})
 #define LINK(owner, name, target, use) RULE(owner, name, BACKEND_DESCRIPTOR, use, 1, KIND(target))
 
+// The attributes of these operations abbreviate their owners' names.
+#define CONVOLUTION_RULE(kind, name, type, refers_to)                                                        \
+    {                                                                                                        \
+        KIND(OPERATION_CONVOLUTION_##kind), CUDNN_ATTR_OPERATION_CONVOLUTION_##name, #name,                  \
+            CUDNN_TYPE_##type, AttributeRule::required, 1, refers_to                                         \
+    }
+#define CONVOLUTION_RULES(kind, prefix, x, w, y)                                                             \
+    CONVOLUTION_RULE(kind, prefix##_##x, BACKEND_DESCRIPTOR, KIND(TENSOR)),                                  \
+        CONVOLUTION_RULE(kind, prefix##_##w, BACKEND_DESCRIPTOR, KIND(TENSOR)),                              \
+        CONVOLUTION_RULE(kind, prefix##_##y, BACKEND_DESCRIPTOR, KIND(TENSOR)),                              \
+        CONVOLUTION_RULE(kind, prefix##_CONV_DESC, BACKEND_DESCRIPTOR, KIND(CONVOLUTION)),                   \
+        CONVOLUTION_RULE(kind, prefix##_ALPHA, FLOAT, {}), CONVOLUTION_RULE(kind, prefix##_BETA, FLOAT, {})
+
 const AttributeRule rules[] = {
     VALUE(TENSOR, UNIQUE_ID, INT64, required),
     VALUE(TENSOR, DATA_TYPE, DATA_TYPE, required),
@@ -52,6 +65,17 @@ const AttributeRule rules[] = {
 
     LINK(OPERATION_RESHAPE, XDESC, TENSOR, required),
     LINK(OPERATION_RESHAPE, YDESC, TENSOR, required),
+
+    VALUE(CONVOLUTION, COMP_TYPE, DATA_TYPE, required),
+    VALUE(CONVOLUTION, CONV_MODE, CONVOLUTION_MODE, required),
+    VALUE(CONVOLUTION, SPATIAL_DIMS, INT64, required),
+    ARRAY(CONVOLUTION, PRE_PADDINGS, INT64, required, CUDNN_DIM_MAX),
+    ARRAY(CONVOLUTION, POST_PADDINGS, INT64, required, CUDNN_DIM_MAX),
+    ARRAY(CONVOLUTION, DILATIONS, INT64, required, CUDNN_DIM_MAX),
+    ARRAY(CONVOLUTION, FILTER_STRIDES, INT64, required, CUDNN_DIM_MAX),
+    CONVOLUTION_RULES(FORWARD, FORWARD, X, W, Y),
+    CONVOLUTION_RULES(BACKWARD_DATA, BWD_DATA, DX, W, DY),
+    CONVOLUTION_RULES(BACKWARD_FILTER, BWD_FILTER, X, DW, DY),
 
     RULE(OPERATIONGRAPH, OPS, BACKEND_DESCRIPTOR, required, many, any_operation),
     VALUE(OPERATIONGRAPH, HANDLE, HANDLE, optional),

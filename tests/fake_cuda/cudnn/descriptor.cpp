@@ -89,7 +89,7 @@ int64_t get(const Descriptor &descriptor, const AttributeRule &rule, int64_t req
     if (requested_count == 0)
         return held_count;
     const int64_t count = std::min(requested_count, held_count);
-    std::memcpy(elements, bytes.data(), count * element_bytes_of(rule.type));
+    std::copy_n(bytes.data(), count * element_bytes_of(rule.type), static_cast<char *>(elements));
     return count;
 }
 

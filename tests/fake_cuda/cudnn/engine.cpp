@@ -1,5 +1,7 @@
 #include "engine.h"
 
+#include "convolution.h"
+
 #include <algorithm>
 #include <cinttypes>
 
@@ -89,6 +91,8 @@ void check_support(const Graph &graph)
 {
     for (const auto &[uid, tensor] : graph.tensors)
         check_connected(graph, tensor);
+    if (is_convolution(graph))
+        check_convolution_support(graph);
     if (graph.matmul_count() < 2)
         return;
     for (const Operation &operation : graph.operations)

@@ -4,7 +4,7 @@
 
 namespace fake_cudnn {
 
-constexpr int64_t engine_count = 2; // They behave alike.
+constexpr int64_t engine_count = 2; // They behave alike, except in convolutions.
 
 // Refuses a graph that no engine takes, with a status of the NOT_SUPPORTED family. Graphs of two or more
 // matmuls have the documented limits of the fused attention engines.

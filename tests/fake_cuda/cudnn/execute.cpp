@@ -1,4 +1,5 @@
 // cudnnBackendExecute: binds a variant pack to a plan's graph, checks the memory and queues the kernels.
+#include "convolution.h"
 #include "descriptor.h"
 #include "engine.h"
 #include "hopper_faults.h"
@@ -108,7 +109,7 @@ void launch_kernels(const std::shared_ptr<const Graph> &graph, const Bindings &b
         queue("fused_graph", scribble);
         queue("convert", compute);
     } else {
-        queue("fused_graph", compute);
+        queue(is_convolution(*graph) ? "conv2d" : "fused_graph", compute);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "finalize.h"
 
+#include "convolution.h"
 #include "engine.h"
 #include "scalar_functions.h"
 
@@ -176,9 +177,11 @@ void finalize_variant_pack(const Descriptor &pack)
 
 void become_engine(Descriptor &engine, const std::shared_ptr<const Graph> &graph, int64_t index)
 {
-    const int numerical_note = CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+    const std::vector<int> notes = is_convolution(*graph)
+                                       ? convolution_notes(*graph, index)
+                                       : std::vector<int>{CUDNN_NUMERICAL_NOTE_TENSOR_CORE};
     const int behavior_note = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
-    engine.put(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, 1, &numerical_note);
+    engine.put(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(), notes.data());
     engine.put(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, 1, &behavior_note);
     engine.put(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &index);
     engine.graph = graph;
@@ -190,7 +193,7 @@ void become_config(Descriptor &config, const std::shared_ptr<const Graph> &graph
 {
     const int64_t workspace_bytes = workspace_bytes_of(*graph);
     config.put(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes);
-    config.graph = graph;
+    config.graph = is_convolution(*graph) ? with_engine(*graph, engine_index) : graph;
     config.engine_index = engine_index;
     config.is_finalized = true;
 }
@@ -212,6 +215,11 @@ void finalize(Descriptor &descriptor)
         break;
     case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR:
         finalize_operation(descriptor, reshape_of(descriptor));
+        break;
+    case CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR:
+    case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR:
+    case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR:
+        descriptor.operation = convolution_of(descriptor);
         break;
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR:
         finalize_graph(descriptor);

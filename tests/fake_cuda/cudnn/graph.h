@@ -17,7 +17,7 @@ struct Tensor {
 };
 
 struct Operation {
-    enum class Kind : uint8_t { pointwise, reduction, matmul, reshape };
+    enum class Kind : uint8_t { pointwise, reduction, matmul, reshape, convolution };
 
     Kind kind = Kind::pointwise;
     std::vector<Tensor> inputs; // x, b and t as far as the mode takes them, or A and B
@@ -26,6 +26,10 @@ struct Operation {
     int mode = 0;             // a cudnnPointwiseMode_t or a cudnnReduceTensorOp_t
     int64_t axis = -1;        // of GEN_INDEX
     float scales[2] = {1, 1}; // of x and b
+
+    // Of a convolution, whose mode says which of x, w and y it writes.
+    Shape stride, padding, dilation;
+    bool rounds_to_tf32 = false, adds_atomically = false;
 };
 
 struct Graph {

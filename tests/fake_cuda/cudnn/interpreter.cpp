@@ -1,5 +1,6 @@
 #include "interpreter.h"
 
+#include "convolution.h"
 #include "engine.h"
 #include "scalar_functions.h"
 #include "tests/fake_cuda/library_common/dense_product.h"
@@ -115,6 +116,8 @@ Values evaluate(const Graph &graph, const Operation &operation, const Inputs &in
         return reduce(operation, inputs[0]);
     if (operation.kind == Operation::Kind::matmul)
         return matmul(operation, inputs, factor_format_of(graph));
+    if (operation.kind == Operation::Kind::convolution)
+        return convolve(operation, inputs);
     return reshape(operation, inputs[0]);
 }
 
@@ -159,7 +162,7 @@ void interpret(const Graph &graph, const Bindings &bindings, float distortion)
         }
         const Tensor &output = operation.output;
         Values &values = live[output.uid] = evaluate(graph, operation, inputs);
-        if (is_accumulator(graph, operation))
+        if (is_accumulator(graph, operation) || operation.adds_atomically)
             jitter(values);
         round_to(operation.math_format, values.data(), values.size());
         round_to(output.format, values.data(), values.size());

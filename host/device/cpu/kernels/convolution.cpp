@@ -1,0 +1,68 @@
+/* Convolution and its gradients: brings the operands into the form that oneDNN is given. */
+#include "device/cpu/kernels/kernel.hpp"
+
+extern "C" {
+#include "device/cpu/convolution.h"
+}
+
+namespace GH_ISA {
+namespace {
+
+void copy_images(const gh_array &to, const gh_array &from, const Context &context)
+{
+    bool by_pixels = gh_array_is_dense_by_pixels(&to);
+    gh_array target = by_pixels ? gh_array_by_pixels(&to) : to;
+    gh_array source = by_pixels ? gh_array_by_pixels(&from) : from;
+    gh_array *both[] = {&target, &source};
+    if (gh_arrays_coalesce(both, 2, 0, GH_IMAGE_RANK) == 0)
+        for (gh_array *array : both)
+            gh_array_insert_unit_axis(array, 0);
+    copy_floats(target, source, context);
+}
+
+/* The array itself if it lies as gh_convolve wants, or else a place in scratch memory, which may be NULL. */
+gh_array stand_in(const gh_array &array, bool is_weight, gh_dtype dtype, const Context &context)
+{
+    gh_array dense = is_weight ? gh_array_row_major(dtype, GH_IMAGE_RANK, array.shape)
+                               : gh_array_channels_last(dtype, array.shape);
+    bool is_dense = is_weight ? gh_array_is_contiguous(&array) : gh_array_is_dense_by_pixels(&array);
+    dense.data = is_dense && array.dtype == dtype
+                     ? array.data
+                     : take_scratch<char>(context, gh_array_numel(&array) * size_of(dtype));
+    return dense;
+}
+
+} // namespace
+
+gh_status run_conv2d(const gh_launch &launch, const Context &context)
+{
+    const gh_array &output = launch.outputs[0], &bias = launch.inputs[2];
+    if (launch.inputs[0].shape[GH_IMAGE_BATCH] == 0) { /* The weight's gradient is then an empty sum. */
+        copy_floats(output, gh_array{}, context);
+        return GH_OK;
+    }
+    const gh_convolution given = gh_convolution_of(&launch);
+    gh_convolution dense = given;
+    gh_dtype dtype = output.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
+    for (int role = 0; role < GH_CONVOLUTION_ROLES; role++) {
+        gh_array &array = dense.arrays[role];
+        array = stand_in(array, role == GH_CONVOLUTION_WEIGHT, dtype, context);
+        if (!array.data)
+            return GH_ERR_DEVICE_MEMORY;
+        if (role != given.written && array.data != given.arrays[role].data)
+            copy_images(array, given.arrays[role], context);
+    }
+    float *shifts = bias.data ? take_scratch<float>(context, bias.shape[0]) : nullptr;
+    if (bias.data && !shifts)
+        return GH_ERR_DEVICE_MEMORY;
+    if (context.is_dry)
+        return GH_OK;
+    if (shifts)
+        row_of(bias, 0).load(bias.shape[0], shifts);
+    GH_TRY(gh_convolve(&context, &dense, shifts));
+    if (dense.arrays[given.written].data != output.data)
+        copy_images(output, dense.arrays[given.written], context);
+    return GH_OK;
+}
+
+} // namespace GH_ISA
