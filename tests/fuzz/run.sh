@@ -90,7 +90,8 @@ export CUDA_VISIBLE_DEVICES=-1 OMP_NUM_THREADS=1 LC_ALL=C ASAN_OPTIONS=detect_le
 [[ " ${targets[*]} " != *" ptx "* ]] || build_ptx
 if [ "${targets[*]}" != ptx ]; then
   build
-  [ -d $out/run_file/seeds ] || build/gpuhost run tests/fuzz/seeds.lua -o $out/seeding.sqlite --force -l error >/dev/null
+  [[ -d $out/run_file/seeds && $out/seeding.sqlite -nt tests/fuzz/seeds.lua ]] ||
+    build/gpuhost run tests/fuzz/seeds.lua -o $out/seeding.sqlite --force -l error >/dev/null
 fi
 for target in "${targets[@]}"; do
   [ -d "$out/$target/seeds" ] || { echo "there is no target '$target'" >&2 && exit 2; }

@@ -250,6 +250,7 @@ def compare_all(comparison: Comparison, long_texts: list[str]) -> None:
     folders |= {name: comparison.write(description) for name, description in families(gpt2).items()}
     for name, folder in folders.items():
         comparison.check(name, [(folder, texts + long_texts)])
+    # transformers 5 drops SmolLM2's Digits step, which shows only where a digit follows a run of white space.
     comparison.check("SmolLM2 in transformers", [(folders[SMOL], [CHAT, *long_texts])], by_transformers=True)
     pairs = [(folder, texts[:300]) for folder in without_tokenizer_json(comparison, folders[GPT2])]
     comparison.check("vocab.json and merges.txt in transformers", pairs, by_transformers=True)

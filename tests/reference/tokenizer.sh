@@ -13,7 +13,7 @@ echo "== the tokenizer against known ids and Hugging Face's tokenizers"
 
 echo "== tokenizer.json against tokenizers and transformers"
 text=${GPUHOST_TEST_DATA:-../shared}/models/tinyshakespeare.txt
-long_texts=(README.md)
+long_texts=()
 [[ ! -f $text ]] || long_texts+=("$text")
 "$python" tests/reference/compare_tokenizer_json.py build/gpuhost "${long_texts[@]}"
 
