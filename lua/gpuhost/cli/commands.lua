@@ -18,7 +18,7 @@ commands.LIST = {
   { name = "predict", arguments = "[FILE...]", summary = "how long a trace would take with some work made faster" },
   { name = "diff", arguments = "A B", summary = "what changed, and is it more than noise; files, or folders of runs" },
   { name = "rerun", arguments = "FILE [options]", summary = "run the script stored in a run file again, and compare" },
-  { name = "export", arguments = "FILE -o OUT", summary = "write a run or a trace for another viewer" },
+  { name = "export", arguments = "FILE -o OUT", summary = "write a trace for another viewer, or as benchmarks" },
   { name = "import", arguments = "FILE -o RUN", summary = "convert another tool's trace to a run file" },
   { name = "sql", arguments = "FILE QUERY", summary = "read-only SQL on a run file" },
   { name = "list", arguments = "", summary = "the runs kept here; --scripts for the ready scripts" },

@@ -196,7 +196,7 @@ end
 ---@return any
 function Call:read_scalar(name, rule, listed, given)
   local options, value = tables.map(tables.words(listed, "[^|]+"), details.value), plain(given and given.value)
-  if not given or given.value == "" and given.type == "" then -- It is None.
+  if not given or given.value == "" and given.type == "" and options[1] == "None" then
     return plain(options[1])
   elseif value == nil then
     self:guess(name)

@@ -17,6 +17,7 @@ local CONVOLUTION = "x:conv2d(weight, $bias, { stride = $stride, padding = $padd
 local BATCH_NORM = "x:batch_norm($mean, $variance, $weight, $bias, { training = $training })"
 local MAX_POOL = "x:max_pool2d($size, { stride = $stride, padding = $padding })"
 local AVG_POOL = "x:avg_pool2d($size, { stride = $stride, padding = $padding })"
+local SCATTERED, SCATTER = "x axis=0|1|2|3 index:i64 source#", "x:NAME($axis, index, $source)"
 local WINDOWS = "stride=1 padding=0 dilation=1"
 local POOL = "size=3|2 stride=2 padding=0"
 
@@ -67,7 +68,12 @@ return {
     ATTENTION,
     by_positions,
   },
-  { "flash_attn::_flash_attn_forward", "q k v dropout=0 scale=None causal=False window=None", ATTENTION, by_positions },
+  {
+    "flash_attn::_flash_attn_forward",
+    "q k v dropout=0 scale=None causal=False window=None _ softcap~0",
+    ATTENTION,
+    by_positions,
+  },
   {
     "_scaled_dot_product_flash_attention_backward",
     "grad q k v _ _ _ _ _ _ dropout=0 causal=False _ _ scale=None",
@@ -98,7 +104,7 @@ return {
   },
   {
     "flash_attn::_flash_attn_backward",
-    "grad q k v _ _ _ _ _ dropout=0 scale=None causal=False window=None",
+    "grad q k v _ _ _ _ _ dropout=0 scale=None causal=False window=None _ softcap~0",
     ATTENTION,
     by_positions,
     backward = "q k v",
@@ -160,6 +166,7 @@ return {
   { "add sub add_ sub_", "x y# alpha~1", "x:NAME($y)" },
   { "rsub", "x y# alpha~1", "$y - x" },
   { "mul mul_ maximum minimum eq ne lt le gt ge logical_and logical_or", "x y#", "x:NAME($y)" },
+  { "div div_", "x y#+", "x:NAME($y)", arity = 3, differs = "leaves out any rounding mode" },
   { "div div_ remainder floor_divide", "x y#+", "x:NAME($y)" },
   { "pow pow_", "x+ y#", "x:NAME($y)" },
   { "clamp clamp_", "x low=None|0 high=None", "x:NAME($low, $high)" },
@@ -227,12 +234,8 @@ return {
     backward = "weight",
   },
   { "index_select gather", "x axis=0|1|2|3 index:i64", "x:NAME($axis, index)", indexes("x") },
-  {
-    "scatter scatter_ scatter_add scatter_add_ index_add index_add_ index_copy_",
-    "x axis=0|1|2|3 index:i64 source",
-    "x:NAME($axis, index, source)",
-    indexes("x"),
-  },
+  { "index_add index_add_ index_copy_", SCATTERED .. " alpha~1", SCATTER, indexes("x") },
+  { "scatter scatter_ scatter_add scatter_add_", SCATTERED, SCATTER, indexes("x"), arity = 4 },
 
   { "max_pool2d_with_indices", "x " .. POOL .. " dilation!1 ceil_mode!False", MAX_POOL, pooling },
   { "avg_pool2d", "x " .. POOL .. " ceil_mode!False", AVG_POOL, pooling },
