@@ -186,6 +186,55 @@ describe("export --to lua", function()
       },
       { "aten::silu_backward", { f32(4), f32(4) }, "x:silu()" },
       { "aten::embedding_dense_backward", { f32(64, 8), "long int [64] [1]", "3" }, "index:embedding(weight)" },
+      {
+        "aten::convolution",
+        { f32(2, 4, 9, 9), f32(6, 2, 3, 3), f32(6), "[2,1]", "[1,1]", "[1,1]", "False", "[0,0]", "2" },
+        "x:conv2d(weight, bias, { stride = { 2, 1 }, padding = 1, groups = 2 })",
+      },
+      {
+        "aten::convolution_backward",
+        {
+          f32(2, 6, 4, 4),
+          f32(2, 4, 9, 9),
+          f32(6, 4, 3, 3),
+          "[0]",
+          "[2,2]",
+          "[0,0]",
+          "[1,1]",
+          "False",
+          "[0,0]",
+          "1",
+          "[False,True,False]",
+        },
+        "x:conv2d(weight, nil, { stride = 2 })",
+      },
+      {
+        "aten::max_pool2d_with_indices",
+        { f32(2, 4, 8, 8), "[2,2]", "[]", "[0,0]", "[1,1]", "False" },
+        "x:max_pool2d(2)",
+      },
+      {
+        "aten::native_batch_norm_backward",
+        {
+          f32(2, 4, 3, 3),
+          f32(2, 4, 3, 3),
+          f32(4),
+          "None",
+          "None",
+          f32(4),
+          f32(4),
+          "True",
+          "1e-05",
+          "[True,True,True]",
+        },
+        "x:batch_norm(nil, nil, weight, bias, { training = true })",
+      },
+      {
+        "aten::_foreach_mul_",
+        { "TensorList [[2,3],[4]] [[3,1],[1]]", "0.90000000000000002" },
+        "x:mul_(0.9)",
+        "guesses types; has one tensor for each list",
+      },
       -- MORE
     }
     local calls = {}
@@ -201,9 +250,10 @@ describe("export --to lua", function()
     assert.same({ true, nil }, { cases[5].in_place, cases[1].inputs[3].strides })
     local by_shape = gh.open(folder:path("trace.json")):report({ by = "op", top = 0 })
     local rows = run()
-    for _, i in ipairs({ 1, 12, 13, 14 }) do
+    for _, i in ipairs({ 1, 12, 13, 14, 17, 18 }) do
       assert.equal(t.by_name(by_shape.rows)[rows[i].name].flops, rows[i].flops)
     end
+    assert.same({ nil, nil }, { cases[17].flops, cases[18].flops })
     assert.same({ nil, true }, { rows[1].params.approximate, rows[4].params.approximate })
   end)
 
@@ -248,14 +298,18 @@ describe("export --to lua", function()
     made:kernel({ process = 1, thread = 1, from = 120, to = 130, name = "ampere_bf16_gemm", start = 140, ns = 70 })
     range("aten::cat", "[[2, 3], [4, 3], []]", 300, 400)
     made:kernel({ process = 1, thread = 1, from = 320, to = 330, name = "Cat<float>", start = 340, ns = 30 })
+    range("aten::convolution", "[[2, 3, 32, 32], [8, 3, 7, 7], [], [], [], [], [], [], []]", 500, 600)
+    made:kernel({ process = 1, thread = 1, from = 520, to = 530, name = "conv", start = 540, ns = 20 })
+    range("aten::view", "[[2, 8, 16, 16], []]", 700, 800)
     local script, said, cases = export(made:write(folder:path("nsys.sqlite")))
-    assert.same({ "a:matmul(b)", "gh.cat(parts, 0)" }, codes(script))
+    local convolution = "x:conv2d(weight, nil, { stride = 2, padding = 3 })"
+    assert.same({ "a:matmul(b)", "gh.cat(parts, 0)", convolution }, codes(script))
     assert.same(traced.tensor("bf16", { 16, 4 }, { strides = { 1, 16 } }), cases[1].inputs[2])
     assert.same(
       { "guesses types, strides", "guesses types, strides, axis" },
       { cases[1].approximate, cases[2].approximate }
     )
-    t.contains(said, "100.0% of that time is in 2 cases that may differ from the trace")
+    t.contains(said, "100.0% of that time is in 3 cases that may differ from the trace")
   end)
 
   it("finds the types and options of our own operators from their FLOPs and bytes", function()
@@ -266,6 +320,7 @@ local x, w = gh.randn({ 8, 16 }), gh.randn({ 4, 16 }, { requires_grad = true })
 gh.profile(function()
   q:attention(q, q, { window = 16 })
   q:attention(q, q)
+  gh.randn({ 1, 4, 12, 12 }):conv2d(gh.randn({ 6, 2, 3, 3 }), nil, { stride = 2, padding = 1, groups = 2 }):max_pool2d(2):neg()
   q:to("f32"):sum(1)
   x:linear(w):gelu({ approximate = "tanh" }):backward({ grad = gh.ones({ 8, 4 }) })
 end)]])
@@ -278,6 +333,8 @@ end)]])
       'x:to("f32")',
       "x:sum(1)",
       '"tanh"',
+      "{ stride = 2, padding = 1, groups = 2 }",
+      "x:max_pool2d(2, { stride = 2 })",
     }) do
       t.contains(script, code)
     end

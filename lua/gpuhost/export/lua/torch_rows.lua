@@ -140,7 +140,7 @@ return {
   },
   {
     "native_batch_norm cudnn_batch_norm miopen_batch_norm",
-    "x weight? bias? mean? variance?+ training=True",
+    "x weight? bias? mean? variance?+ training=True momentum~0.1 eps~1e-05",
     BATCH_NORM,
   },
   {

@@ -52,7 +52,7 @@ function translate.has_row(name, is_own, has_own_kernels)
 end
 
 ---Goes through every combination of the options that an attempt asks to choose from, the last choice changing fastest.
----@return fun(): (fun(options: any[]): any)? iterator
+---@return fun(): function? iterator gives the `choose` of each attempt
 local function combinations()
   local taken, counts, attempts = {}, nil, 0
   return function()
@@ -108,7 +108,10 @@ local function attempt(operator, row, choose)
     reverse(draft, choose)
   end
   local result, problem = trial.run(draft)
-  return result and draft, result or "gpuhost refuses it (" .. text.shorten(text.printable(problem or ""), 120) .. ")"
+  if not result then
+    return nil, ("gpuhost refuses it (%s)"):format(text.shorten(text.printable(problem or ""), 120))
+  end
+  return draft, result
 end
 
 ---Our own operators were counted as their cases are, so the work tells a right guess from a wrong one.
