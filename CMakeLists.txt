@@ -72,7 +72,8 @@ endif()
 
 # The CPU kernels, once for each instruction set. Integer tensors wrap on overflow.
 file(GLOB kernel_sources CONFIGURE_DEPENDS host/device/cpu/kernels/*.cpp)
-set_source_files_properties(host/device/cpu/kernels/generate.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(host/device/cpu/kernels/generate.cpp host/device/cpu/kernels/sampling.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 set(baseline_flags "")
 set(avx2_flags -mavx2 -mfma -mf16c)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)

@@ -15,7 +15,8 @@ typedef struct gh_reduce_attrs {
     bool keepdim;
     bool has_dtype;
     gh_dtype dtype;
-    int32_t kept; /* set by the rule: how many of the operand's first axes are not reduced */
+    double correction; /* var: what is taken from the count that it divides by */
+    int32_t kept;      /* set by the rule: how many of the operand's first axes are not reduced */
 } gh_reduce_attrs;
 
 /* For a kernel that needs nothing but an axis. */

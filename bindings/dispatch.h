@@ -20,7 +20,9 @@ typedef union gh_attrs {
     gh_generate_attrs generate;
     gh_optimizer_attrs optimizer;
     gh_sort_attrs sort;
+    gh_scan_attrs scan;
     gh_scatter_attrs scatter;
+    gh_sample_attrs sample;
     gh_convolution_attrs convolution;
     gh_pool_attrs pool;
     gh_batch_norm_attrs batch_norm;

@@ -22,6 +22,7 @@ endif()
 list(JOIN ptxas_options "," ptxas_options)
 # Random numbers must come out as they do on the CPU.
 set(generate_options --fmad=false)
+set(scan_options --fmad=false)
 
 set(folder "${PROJECT_BINARY_DIR}/kernels")
 file(MAKE_DIRECTORY "${folder}")

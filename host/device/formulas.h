@@ -30,6 +30,31 @@ typedef enum gh_formula_kind {
 #define GH_MAXIMUM(x, y) ((((x) > (y)) | ((x) != (x))) ? (x) : (y))
 #define GH_MINIMUM(x, y) ((((x) < (y)) | ((x) != (x))) ? (x) : (y))
 
+/* Whether the remainder of a division that rounds towards zero has the other sign than the divisor. */
+#define GH_OVERSHOOTS(rest, y) (((rest) != zero) & (((rest) < zero) != ((y) < zero)))
+/* The quotient of x less its remainder is whole but for rounding, so the nearest whole number is taken. */
+#define GH_FLOOR_DIVIDE(x, y)                                                                                \
+    ({                                                                                                       \
+        auto rest = math_fmod(x, y), plain = math_divide(x, y);                                              \
+        auto near = math_divide((x)-rest, y) - (GH_OVERSHOOTS(rest, y) ? one : zero),                        \
+             below = math_floor(near);                                                                       \
+        (y) == zero                             ? plain                                                      \
+        : near == zero                          ? zero *plain                                                \
+        : (near - below) + (near - below) > one ? below + one                                                \
+                                                : below;                                                     \
+    })
+
+/* These two round towards zero, and never trap. A divisor of 0 gives 0, and the device reports it. */
+GH_INLINE int64_t gh_integer_quotient(int64_t dividend, int64_t divisor)
+{
+    return divisor == 0 ? 0 : divisor == -1 ? (int64_t)(0 - (uint64_t)dividend) : dividend / divisor;
+}
+
+GH_INLINE int64_t gh_integer_rest(int64_t dividend, int64_t divisor)
+{
+    return divisor == 0 || divisor == -1 ? 0 : dividend % divisor;
+}
+
 /* A negative exponent gives the reciprocal rounded towards zero. Overflow wraps. */
 GH_INLINE int64_t gh_integer_power(int64_t base, int64_t exponent)
 {
@@ -49,6 +74,8 @@ GH_INLINE int64_t gh_integer_power(int64_t base, int64_t exponent)
     X(mul,          2, ARITHMETIC, 1, a * b) \
     X(div,          2, FLOATING,   1, a / b) \
     X(pow,          2, ARITHMETIC, 1, math_pow(a, b)) \
+    X(remainder,    2, ARITHMETIC, 1, ({ auto rest = math_fmod(a, b); GH_OVERSHOOTS(rest, b) ? rest + b : rest; })) \
+    X(floor_divide, 2, ARITHMETIC, 1, GH_FLOOR_DIVIDE(a, b)) \
     X(maximum,      2, ARITHMETIC, 1, GH_MAXIMUM(a, b)) \
     X(minimum,      2, ARITHMETIC, 1, GH_MINIMUM(a, b)) \
     X(clamp,        3, ARITHMETIC, 2, GH_MINIMUM(GH_MAXIMUM(a, b), c)) \
@@ -64,6 +91,7 @@ GH_INLINE int64_t gh_integer_power(int64_t base, int64_t exponent)
     X(logical_not,  1, COMPARISON, 1, a == zero ? one : zero) \
     X(neg,          1, ARITHMETIC, 1, -a) \
     X(abs,          1, ARITHMETIC, 1, a <= zero ? zero - a : a) \
+    X(floor,        1, ARITHMETIC, 1, math_floor(a)) \
     X(square,       1, ARITHMETIC, 1, a * a) \
     X(relu,         1, ARITHMETIC, 1, a < zero ? zero : a) \
     X(relu_squared, 1, ARITHMETIC, 2, a < zero ? zero : a * a) \

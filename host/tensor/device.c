@@ -199,7 +199,14 @@ gh_status gh_device_report_fault(gh_device *device)
     if (!fault.occurred)
         return GH_OK;
     device->fault.occurred = false;
-    gh_set_error("index %" PRId64 " is out of range [0, %" PRId64 ")", fault.index, fault.limit);
+    if (fault.limit == GH_FAULT_ZERO_DIVISOR)
+        gh_set_error("integer division by zero");
+    else if (fault.limit == GH_FAULT_BAD_WEIGHT)
+        gh_set_error("row %" PRId64 " of the weights has one that is negative, infinite or NaN", fault.index);
+    else if (fault.limit == GH_FAULT_NO_WEIGHT)
+        gh_set_error("the weights in row %" PRId64 " are all zero", fault.index);
+    else
+        gh_set_error("index %" PRId64 " is out of range [0, %" PRId64 ")", fault.index, fault.limit);
     /* A device that runs on the host reports from inside the guilty call, which names itself. */
     if (!device->backend->runs_on_host)
         gh_set_error("%s, in %s at %s", gh_last_error(), gh_name_text(fault.origin.op),

@@ -95,6 +95,9 @@ static gh_status choose_types(gh_plan *plan, const gh_kernel_info *formula, gh_d
         compute = GH_F32;
     if (compute == GH_BOOL && (launch->kernel == GH_KERNEL_sub || launch->kernel == GH_KERNEL_neg))
         return gh_fail(GH_ERR_ARGUMENT, "bool cannot hold -1; use :logical_not(), :ne() or :to()");
+    if (compute == GH_BOOL &&
+        (launch->kernel == GH_KERNEL_remainder || launch->kernel == GH_KERNEL_floor_divide))
+        return gh_fail(GH_ERR_ARGUMENT, "bools cannot be divided with a remainder; convert them with :to()");
     launch->on_integers = !gh_dtype_is_float(compute);
     *result = compares ? GH_BOOL : compute;
     plan->dtype = compute;

@@ -33,7 +33,7 @@ def evaluate(case: dict, stored: Callable, dtype: torch.dtype, widen: bool) -> t
         if not isinstance(argument, dict) or "input" not in argument:
             return None if argument == {"is_nil": True} else argument
         x = stored(f"input{len(inputs)}").clone()
-        if argument["input"] in ("any", "positive", "nonzero") and "dtype" not in argument:
+        if argument["input"] in ("any", "positive", "nonzero", "rounded") and "dtype" not in argument:
             x = x.to(dtype)
         if widen and x.is_floating_point():
             x = x.double().requires_grad_(not case["op"].endswith("_"))

@@ -89,7 +89,10 @@ describe("against PyTorch in f64:", function()
   end
 
   it("every operator that computes has a case", function()
-    local is_covered = { item = true, tolist = true, split = true, uniform_ = true, normal_ = true }
+    local is_covered = { item = true, tolist = true, split = true }
+    for _, draws in ipairs({ "uniform_", "normal_", "multinomial", "dropout" }) do -- These have specs of their own.
+      is_covered[draws] = true
+    end
     for _, case in ipairs(op_cases) do
       is_covered[case.op], is_covered[case.op .. "_"] = true, true
     end

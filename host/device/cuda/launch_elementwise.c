@@ -37,7 +37,9 @@ static gh_variant formula_variant(const gh_launch *launch, const formula *about)
 gh_status gh_queue_formula(const gh_queue *queue, const gh_launch *launch)
 {
     const formula *about = &formulas[launch->kernel];
-    gh_cuda_formula p = {.rows = gh_rows_of(&launch->outputs[0]), .on_integers = launch->on_integers};
+    gh_cuda_formula p = {.rows = gh_rows_of(&launch->outputs[0]),
+                         .on_integers = launch->on_integers,
+                         .blame = gh_blame_of(queue, launch)};
     p.operands[0] = gh_operand_of(&launch->outputs[0]);
     for (int32_t i = 0; i < about->input_count; i++) {
         p.operands[1 + i] = gh_operand_of(&launch->inputs[i]);

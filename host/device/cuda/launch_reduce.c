@@ -8,6 +8,14 @@ enum {
     LONGEST_RUN = 1024, /* of additions by one thread, which bounds the rounding error */
 };
 
+typedef struct reducer {
+    const char *along, *across, *finish;
+} reducer;
+
+static const reducer sums = {"sum_along", "sum_across", "sum_finish"},
+                     extremes = {"extreme_along", "extreme_across", "extreme_finish"},
+                     variances = {"var_along", "var_across", "var_finish"};
+
 static int64_t clamp(int64_t value, int64_t least, int64_t most)
 {
     return value > most ? (most > least ? most : least) : value < least ? least : value;
@@ -52,7 +60,7 @@ static gh_grid cut_across(gh_cuda_reduction *p, gh_variant variant)
 
 /* x's first `kept` axes are kept. `p` has what is not about layout. */
 static gh_status reduce(const gh_queue *queue, gh_cuda_reduction p, const gh_array *x, int32_t kept,
-                        const gh_array *result, bool is_sum, bool on_integers)
+                        const gh_array *result, const reducer *kernels, bool on_integers)
 {
     bool is_across =
         kept > 0 && (kept == x->rank || (x->stride[kept - 1] == 1 && x->stride[x->rank - 1] != 1));
@@ -75,29 +83,30 @@ static gh_status reduce(const gh_queue *queue, gh_cuda_reduction p, const gh_arr
                                 &partials));
         p.partials = partials.data;
     }
-    const char *name = is_sum      ? (is_across ? "sum_across" : "sum_along")
-                       : is_across ? "extreme_across"
-                                   : "extreme_along";
-    GH_TRY(GH_QUEUE_KERNEL(queue, reduce, name, variant, grid, p));
+    GH_TRY(GH_QUEUE_KERNEL(queue, reduce, is_across ? kernels->across : kernels->along, variant, grid, p));
     grid = gh_grid_for_teams(p.parts > 1 ? p.results : 0, p.parts);
-    return GH_QUEUE_KERNEL(queue, reduce, is_sum ? "sum_finish" : "extreme_finish", single, grid, p);
+    return GH_QUEUE_KERNEL(queue, reduce, kernels->finish, single, grid, p);
 }
 
 gh_status gh_queue_reduce(const gh_queue *queue, const gh_launch *launch)
 {
     const gh_array *x = &launch->inputs[0];
     gh_kernel kernel = launch->kernel;
-    gh_cuda_reduction p = {.divisor = kernel == GH_KERNEL_mean
-                                          ? (double)gh_array_count(x, launch->attrs.reduce.kept, x->rank)
-                                          : 1,
+    gh_cuda_reduction p = {.count = (double)gh_array_count(x, launch->attrs.reduce.kept, x->rank),
+                           .divisor = 1,
                            .seeks_largest = kernel == GH_KERNEL_max || kernel == GH_KERNEL_argmax,
                            .gives_position = kernel == GH_KERNEL_argmax || kernel == GH_KERNEL_argmin};
-    return reduce(queue, p, x, launch->attrs.reduce.kept, &launch->outputs[0],
-                  kernel == GH_KERNEL_sum || kernel == GH_KERNEL_mean, launch->on_integers);
+    double correction = launch->attrs.reduce.correction;
+    if (kernel == GH_KERNEL_mean || kernel == GH_KERNEL_var)
+        p.divisor = p.count > correction ? p.count - correction : 0;
+    const reducer *kernels = kernel == GH_KERNEL_var                               ? &variances
+                             : kernel == GH_KERNEL_sum || kernel == GH_KERNEL_mean ? &sums
+                                                                                   : &extremes;
+    return reduce(queue, p, x, launch->attrs.reduce.kept, &launch->outputs[0], kernels, launch->on_integers);
 }
 
 gh_status gh_queue_row_energies(const gh_queue *queue, const gh_array *matrix, const gh_array *energies)
 {
-    return reduce(queue, (gh_cuda_reduction){.divisor = 1, .squares = true}, matrix, 1, energies, true,
+    return reduce(queue, (gh_cuda_reduction){.divisor = 1, .squares = true}, matrix, 1, energies, &sums,
                   false);
 }

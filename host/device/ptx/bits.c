@@ -164,6 +164,11 @@ FORMULA(permute_bytes)
     return result;
 }
 
+uint32_t gh_ptx_deciding_lanes(const ptx_instruction *i, uint32_t truths)
+{
+    return i->formula == bit_and ? ~truths : i->formula == bit_or ? truths : 0;
+}
+
 const ptx_opcode gh_ptx_bit_opcodes[] = {
     {"and", "daa", "pred" BIT_TYPES, bit_and, NULL, ROLE_OFFSET},
     {"or", "daa", "pred" BIT_TYPES, bit_or, NULL, ROLE_OFFSET},

@@ -1,4 +1,5 @@
 #include "device/ptx/doubts.h"
+#include "device/ptx/opcodes.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -173,6 +174,11 @@ static ptx_doubt doubt_of_result(ptx_warp *warp, const ptx_instruction *i, uint3
         doubt = joined(within(doubt_of(warp, group_at(i, 1)), firsts),
                        within(doubt_of(warp, group_at(i, 2)), ~firsts));
         return within(joined(doubt, doubt_of(warp, group_at(i, 3))), mask);
+    }
+    if (doubt.lanes && i->types[0] == TYPE_pred &&
+        i->group_count == 3) { /* `i < n && s[i] > 0` is defined. */
+        for (const ptx_operand *o = i->operands + 1; o < i->operands + 3; o++)
+            doubt.lanes &= doubt_of(warp, o).lanes | ~gh_ptx_deciding_lanes(i, predicate_of(warp, o));
     }
     if (i->finish && i->role == ROLE_OFFSET) { /* A shuffle passes them on itself. */
         warp->offered_doubt = joined(doubt, within(warp->offered_doubt, ~mask));

@@ -55,6 +55,10 @@ ptx_handler *gh_ptx_system_function(const char *name, size_t length, unsigned ar
 /* A call's operands: its results, the address of its function if that is not known, and its arguments. */
 enum { CALL_RESULTS, CALL_POINTER, CALL_ARGUMENTS };
 
+/* For `and` and `or` of predicates: the lanes in which an operand of these values alone decides the result.
+ */
+uint32_t gh_ptx_deciding_lanes(const ptx_instruction *i, uint32_t truths);
+
 /* The handler of a row that names none. */
 ptx_handler gh_ptx_each_lane;
 /* The same, for a formula that deals with pairs itself. */

@@ -23,6 +23,7 @@ end
 case_list.any, case_list.positive, case_list.nonzero = spec("any"), spec("positive"), spec("nonzero")
 case_list.mask, case_list.index = spec("mask"), spec("index")
 case_list.targets = spec("targets") -- as index, but every fifth is -1
+case_list.rounded = spec("rounded") -- few different values, so that many are equal
 case_list.NIL = { is_nil = true }
 
 ---@param dtype gpuhost.Dtype

@@ -28,6 +28,8 @@ local function draw(input, domain, below)
     return kind == "targets" and below(5) == 0 and -1 or below(input.limit)
   elseif kind == "mask" or domain == "b" then
     return below(2)
+  elseif kind == "rounded" then
+    return below(5) - 2
   end
   local steps, unit = domain == "f" and 127 or 9, domain == "f" and 1 / 32 or 1
   local size = (kind == "any" and below(steps + 1) or below(steps) + 1) * unit

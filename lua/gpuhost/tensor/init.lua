@@ -26,6 +26,7 @@ local scope = require("gpuhost.tensor.scope")
 ---@operator sub(gpuhost.Operand): gpuhost.Tensor
 ---@operator mul(gpuhost.Operand): gpuhost.Tensor
 ---@operator div(gpuhost.Operand): gpuhost.Tensor
+---@operator mod(gpuhost.Operand): gpuhost.Tensor
 ---@operator pow(gpuhost.Operand): gpuhost.Tensor
 ---@operator unm: gpuhost.Tensor
 local Tensor = {}
@@ -193,6 +194,14 @@ function tensor.axis(x, axis, count)
     check.fail("axis %d is out of range for shape %s", axis, tensor.shape_text(x:shape()))
   end
   return axis < 0 and axis + count or axis
+end
+
+---As tensor.axis, but a tensor without axes counts as one element along axis 0.
+---@param x any
+---@param axis any
+---@return integer
+function tensor.line_axis(x, axis)
+  return (tensor.axis(x, axis, math.max(tensor.handle(x).array.rank, 1)))
 end
 
 ---@param x gpuhost.Tensor

@@ -83,6 +83,35 @@ random.prepare_replay = operator.create("set_first_draw", {
   end,
 })
 
+---What a kernel needs to make its random numbers.
+---@class gpuhost.Draw
+---@field device string
+---@field seed integer
+---@field number integer
+---@field start gpuhost.Tensor? in a graph, what is added to those two
+local Draw = {
+  __name = "a random draw",
+  __tostring = function()
+    return "a random draw"
+  end,
+}
+
+---The next draw on a tensor's device. An empty tensor uses none up.
+---@param x gpuhost.Tensor
+---@return gpuhost.Draw
+function random.take_draw(x)
+  local draw, taken = setmetatable({ device = x.device, seed = 0, number = 0 }, Draw), math.min(x:numel(), 1)
+  if context.graph then
+    local captured = context.graph.draws
+    draw.start = captured.start.device == x.device and captured.start or nil -- Another device is refused.
+    draw.number, captured.count = captured.count, captured.count + taken
+  else
+    local generator = generator_of(x.device)
+    draw.seed, draw.number, generator.draws = generator.seed, generator.draws, generator.draws + taken
+  end
+  return draw
+end
+
 ---Fills a tensor with scale * draw + shift.
 ---@param kernel "uniform"|"normal"|"randint"
 ---@param target gpuhost.Tensor
@@ -91,17 +120,8 @@ random.prepare_replay = operator.create("set_first_draw", {
 ---@return gpuhost.Tensor target
 function random.fill(kernel, target, scale, shift)
   local dense = target:is_contiguous() and target or dispatch.allocate(target:shape(), target.dtype, target.device)
-  local taken = math.min(target:numel(), 1)
-  if context.graph then
-    local captured = context.graph.draws
-    local start = captured.start.device == target.device and captured.start or nil -- Another device is refused.
-    dispatch.update(kernel, { alpha = scale, beta = shift, draw = captured.count }, { dense }, start)
-    captured.count = captured.count + taken
-  else
-    local generator = generator_of(target.device)
-    dispatch.update(kernel, { alpha = scale, beta = shift, seed = generator.seed, draw = generator.draws }, { dense })
-    generator.draws = generator.draws + taken
-  end
+  local draw = random.take_draw(target)
+  dispatch.update(kernel, { alpha = scale, beta = shift, seed = draw.seed, draw = draw.number }, { dense }, draw.start)
   return dense == target and target or target:copy_(dense)
 end
 

@@ -12,6 +12,50 @@ static int64_t math_pow(int64_t base, int64_t exponent)
     return gh_integer_power(base, exponent);
 }
 
+static int64_t math_divide(int64_t dividend, int64_t divisor)
+{
+    return gh_integer_quotient(dividend, divisor);
+}
+
+static int64_t math_fmod(int64_t dividend, int64_t divisor)
+{
+    return gh_integer_rest(dividend, divisor);
+}
+
+static int64_t math_floor(int64_t x)
+{
+    return x;
+}
+
+static Vec math_divide(Vec dividend, Vec divisor)
+{
+    return dividend / divisor;
+}
+
+static Vec math_floor(Vec x)
+{
+    for (int64_t lane = 0; lane < lanes; lane++)
+        x[lane] = __builtin_floorf(x[lane]);
+    return x;
+}
+
+/* libmvec has no fmod. In f64 the plain formula is exact while the quotient is small. */
+static Vec math_fmod(Vec dividend, Vec divisor)
+{
+    Vec rest, quotient = dividend / divisor;
+    Vec is_plain = (quotient * quotient < 0x1p48f) & (divisor - divisor == 0) ? splat(1) : Vec{};
+    if (any_above(1 - is_plain, 0)) {
+        for (int64_t lane = 0; lane < lanes; lane++)
+            rest[lane] = __builtin_fmodf(dividend[lane], divisor[lane]);
+        return rest;
+    }
+    for (int64_t lane = 0; lane < lanes; lane++) {
+        double a = dividend[lane], b = divisor[lane];
+        rest[lane] = __builtin_copysignf(float(a - double(int32_t(a / b)) * b), dividend[lane]);
+    }
+    return rest;
+}
+
 namespace {
 
 template <class T>
@@ -204,12 +248,31 @@ void apply(const Job<T> &job, const gh_array *given_inputs, const gh_array &give
     apply_in_rows(job, inputs, output, context);
 }
 
+void check_divisors(const gh_launch &launch, const Context &context)
+{
+    const gh_array &divisors = launch.inputs[1];
+    bool has_zero = !divisors.data && launch.attrs.formula.scalars[1] == 0;
+    if (divisors.data)
+        each_piece(0, gh_array_numel(&divisors), row_length(divisors),
+                   [&](int64_t row, int64_t column, int64_t count) {
+                       int64_t buffer[chunk];
+                       const int64_t *values = row_of(divisors, row).from(column).read(count, buffer);
+                       for (int64_t i = 0; i < count; i++)
+                           has_zero |= values[i] == 0;
+                   });
+    if (has_zero)
+        check_index(0, GH_FAULT_ZERO_DIVISOR, launch, context);
+}
+
 } // namespace
 
 gh_status run_formula(const gh_launch &launch, const Context &context)
 {
     const Loops &formula = loops[launch.kernel];
     bool is_copy = launch.kernel == GH_KERNEL_copy; /* Reading and writing are all of it. */
+    if (launch.on_integers &&
+        (launch.kernel == GH_KERNEL_remainder || launch.kernel == GH_KERNEL_floor_divide))
+        check_divisors(launch, context);
     if (launch.on_integers)
         apply<int64_t>(
             {is_copy ? nullptr : formula.on_integers, formula.input_count, launch.attrs.formula.scalars},

@@ -32,6 +32,20 @@ inline int64_t size_of(gh_dtype dtype)
     return dtype == GH_I64 ? 8 : dtype == GH_F32 || dtype == GH_I32 ? 4 : dtype == GH_BOOL ? 1 : 2;
 }
 
+/* Calls body(a value of an unsigned type as wide as the elements), for code that only moves them. */
+template <class Body>
+void with_stored_type(gh_dtype dtype, Body body)
+{
+    if (size_of(dtype) == 4)
+        body(uint32_t{});
+    else if (size_of(dtype) == 2)
+        body(uint16_t{});
+    else if (size_of(dtype) == 8)
+        body(uint64_t{});
+    else
+        body(uint8_t{});
+}
+
 /* Evenly spaced elements, seen as float or int64_t. Those that already are such, and adjacent, are used
  * where they lie; others pass through the caller's buffer. */
 struct Line {

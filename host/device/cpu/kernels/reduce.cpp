@@ -28,6 +28,44 @@ struct Sum {
     }
 };
 
+/* Adds up distances from the first element, and their squares, in f64. That element lies within the values,
+ * so a large mean cancels nothing. */
+struct Variance {
+    double origin = 0, count = 0, sum = 0, squares = 0;
+
+    void add(float value, int64_t)
+    {
+        origin = count++ == 0 ? value : origin;
+        sum += value - origin;
+        squares += (value - origin) * (value - origin);
+    }
+    void add_run(const float *values, int64_t length, int64_t)
+    {
+        double from = origin = count == 0 ? values[0] : origin, added = 0, added_squares = 0;
+#pragma omp simd reduction(+ : added, added_squares)
+        for (int64_t i = 0; i < length; i++) {
+            added += values[i] - from;
+            added_squares += (values[i] - from) * (values[i] - from);
+        }
+        count += double(length);
+        sum += added;
+        squares += added_squares;
+    }
+    void merge(const Variance &later)
+    {
+        double shift = later.origin - origin;
+        squares += later.squares + shift * (2 * later.sum + later.count * shift);
+        sum += later.sum + later.count * shift;
+        count += later.count;
+    }
+    void store(const gh_launch &launch, Line result, int64_t) const
+    {
+        double spread = larger(squares - sum * sum / count, 0.0);
+        auto value = float(spread / larger(count - launch.attrs.reduce.correction, 0.0));
+        result.store(1, &value);
+    }
+};
+
 /* Keeps the first extreme, or the first NaN. */
 template <class T, bool seeks_largest>
 struct Extreme {
@@ -153,6 +191,8 @@ gh_status choose_reducer(const gh_launch &launch, const Context &context)
 
 gh_status run_reduce(const gh_launch &launch, const Context &context)
 {
+    if (launch.kernel == GH_KERNEL_var)
+        return reduce<float, Variance>(launch, context);
     return launch.on_integers ? choose_reducer<int64_t, int64_t>(launch, context)
                               : choose_reducer<float, double>(launch, context);
 }

@@ -15,6 +15,32 @@ FLOAT_FUNCTION(sin)
 FLOAT_FUNCTION(cos)
 FLOAT_FUNCTION(tanh)
 FLOAT_FUNCTION(erf)
+FLOAT_FUNCTION(floor)
+
+DEVICE int64_t math_floor(int64_t x)
+{
+    return x;
+}
+
+DEVICE float math_divide(float dividend, float divisor)
+{
+    return dividend / divisor;
+}
+
+DEVICE int64_t math_divide(int64_t dividend, int64_t divisor)
+{
+    return gh_integer_quotient(dividend, divisor);
+}
+
+DEVICE float math_fmod(float dividend, float divisor)
+{
+    return fmodf(dividend, divisor);
+}
+
+DEVICE int64_t math_fmod(int64_t dividend, int64_t divisor)
+{
+    return gh_integer_rest(dividend, divisor);
+}
 
 DEVICE float math_pow(float base, float exponent)
 {
@@ -28,6 +54,7 @@ DEVICE int64_t math_pow(int64_t base, int64_t exponent)
 
 #define DEFINE_FORMULA(name, input_count, kind, flops, ...)                                                  \
     struct Formula_##name {                                                                                  \
+        static constexpr gh_kernel kernel = GH_KERNEL_##name;                                                \
         static constexpr int inputs = input_count;                                                           \
         static constexpr bool takes_integers = GH_FORMULA_##kind != GH_FORMULA_FLOATING;                     \
         template <class Number>                                                                              \
@@ -111,6 +138,10 @@ DEVICE void apply_to_element(const gh_cuda_formula &p, const Place<N> &place,
                                 ? fetch<T>(p.operands[input], place.rows[input], place.column)
                                 : numbers[input - 1];
     }
+    constexpr bool divides =
+        Formula::kernel == GH_KERNEL_remainder || Formula::kernel == GH_KERNEL_floor_divide;
+    if (divides && sizeof(Value) == sizeof(int64_t) && values[1] == 0)
+        check_index(0, GH_FAULT_ZERO_DIVISOR, p.blame);
     store<T>(p.operands[0], place.rows[0], place.column, 1,
              {{Formula::of(values[0], values[1], values[2], Value(0), Value(1))}});
 }

@@ -35,6 +35,7 @@
 #define PACKED_VARIANTS(name, ...)                                                                           \
     VARIANT(name, f32, __VA_ARGS__) VARIANT(name, bf16, __VA_ARGS__) VARIANT(name, f16, __VA_ARGS__)
 #define FLOAT_VARIANTS(name, ...) PACKED_VARIANTS(name, __VA_ARGS__) VARIANT(name, any, __VA_ARGS__)
+#define SINGLE_VARIANTS(name, ...) VARIANT(name, any, __VA_ARGS__) VARIANT(name, integers, __VA_ARGS__)
 #define ALL_VARIANTS(name, ...) FLOAT_VARIANTS(name, __VA_ARGS__) VARIANT(name, integers, __VA_ARGS__)
 
 namespace variants {

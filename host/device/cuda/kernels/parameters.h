@@ -51,6 +51,7 @@ typedef struct gh_cuda_formula {
     float numbers[3];
     int64_t integers[3];
     bool on_integers;
+    gh_cuda_blame blame;
 } gh_cuda_formula;
 
 /* "along" has its rows among the reduced axes and "across" among the kept ones; the other side's axes are all
@@ -61,7 +62,7 @@ typedef struct gh_cuda_reduction {
     gh_cuda_operand result;
     void *partials;
     int64_t results, parts, part_length;
-    double divisor;
+    double count, divisor; /* the elements in one result, and what their sum is divided by */
     bool squares, seeks_largest, gives_position;
 } gh_cuda_reduction;
 

@@ -7,6 +7,7 @@ namespace {
 /* All zero is a reducer that has seen nothing. */
 template <class Value>
 struct Sum {
+    static constexpr bool is_relative = false;
     Value total;
 
     MEMBER void add(const gh_cuda_reduction &p, Value value, int64_t)
@@ -24,6 +25,7 @@ struct Sum {
 /* Keeps the first extreme, or the first NaN. */
 template <class Value>
 struct Extreme {
+    static constexpr bool is_relative = false;
     Value best;
     int64_t ordinal; /* the position, counted from 1 */
 
@@ -52,6 +54,45 @@ struct Extreme {
     }
 };
 static_assert(sizeof(Extreme<int64_t>) <= GH_CUDA_PARTIAL_BYTES);
+
+/* Adds up distances from a result's first element, and their squares, in f64. That element lies within the
+ * values, so a large mean cancels nothing. */
+template <class Value>
+struct Variance {
+    static constexpr bool is_relative = true;
+    double sum, squares;
+
+    MEMBER void add(const gh_cuda_reduction &, double distance, int64_t)
+    {
+        sum += distance;
+        squares += distance * distance;
+    }
+    MEMBER void merge(const gh_cuda_reduction &, const Variance &other)
+    {
+        sum += other.sum;
+        squares += other.squares;
+    }
+    MEMBER Variance from_lane(int distance) const
+    {
+        return {exchanged(sum, distance), exchanged(squares, distance)};
+    }
+    MEMBER void write(const gh_cuda_reduction &p, char *at) const
+    {
+        double spread = squares - sum * sum / p.count;
+        store_element(at, p.result.dtype, Value((spread < 0 ? 0 : spread) / p.divisor));
+    }
+};
+static_assert(sizeof(Variance<float>) <= GH_CUDA_PARTIAL_BYTES);
+
+/* What a reducer is given for an element. */
+template <class Reducer, class Value>
+DEVICE auto term_of(Value value, Value first)
+{
+    if constexpr (Reducer::is_relative)
+        return double(value) - first;
+    else
+        return value;
+}
 
 template <class Reducer>
 DEVICE Reducer team_merge(const gh_cuda_reduction &p, Reducer own)
@@ -88,7 +129,11 @@ DEVICE void reduce_along(const gh_cuda_reduction &p)
         int64_t position;
         int count;
     };
-    Kind<typename T::Value> reducer{};
+    using Reducer = Kind<typename T::Value>;
+    Reducer reducer{};
+    typename T::Value origin = 0;
+    if (Reducer::is_relative && packs > 0)
+        origin = load_element<typename T::Value>(start, p.by_kept.dtype);
     each_team_pack<variants::any>(
         packs,
         [&](int64_t pack) {
@@ -100,7 +145,9 @@ DEVICE void reduce_along(const gh_cuda_reduction &p)
         },
         [&](int64_t, int, const Fetched &fetched) {
             Values<T> values = widen<T>(fetched.bits);
-            EACH_ELEMENT(i) if (i < fetched.count) reducer.add(p, values.at[i], fetched.position + i);
+            EACH_ELEMENT(i)
+            if (i < fetched.count)
+                reducer.add(p, term_of<Reducer>(values.at[i], origin), fetched.position + i);
         });
     reducer = team_merge(p, reducer);
     if (has_work && threadIdx.x == 0)
@@ -117,7 +164,11 @@ DEVICE void reduce_across(const gh_cuda_reduction &p)
     Place<1> place = place_of<T, 1>(p.kept, &p.by_kept, thread_number() - part * packs);
     int64_t end = min((part + 1) * p.part_length, p.reduced.count);
 
-    Kind<typename T::Value> reducers[T::width] = {};
+    using Reducer = Kind<typename T::Value>;
+    Reducer reducers[T::width] = {};
+    Values<T> origins{};
+    if (Reducer::is_relative && end > 0)
+        origins = widen<T>(fetch<T>(p.by_kept, place.rows[0], place.column));
     NO_UNROLL for (int64_t first = part * p.part_length; first < end; first += GH_CUDA_ROW_BATCH)
     {
         typename T::Bits bits[GH_CUDA_ROW_BATCH] = {};
@@ -131,7 +182,9 @@ DEVICE void reduce_across(const gh_cuda_reduction &p)
         UNROLL for (int k = 0; k < GH_CUDA_ROW_BATCH; k++)
         {
             Values<T> values = widen<T>(bits[k]);
-            EACH_ELEMENT(i) if (first + k < end) reducers[i].add(p, values.at[i], first + k);
+            EACH_ELEMENT(i)
+            if (first + k < end)
+                reducers[i].add(p, term_of<Reducer>(values.at[i], origins.at[i]), first + k);
         }
     }
     EACH_ELEMENT(i)
@@ -160,6 +213,9 @@ ALL_VARIANTS(sum_along, gh_cuda_reduction, reduce_along<Sum, T>(p))
 ALL_VARIANTS(sum_across, gh_cuda_reduction, reduce_across<Sum, T>(p))
 ALL_VARIANTS(extreme_along, gh_cuda_reduction, reduce_along<Extreme, T>(p))
 ALL_VARIANTS(extreme_across, gh_cuda_reduction, reduce_across<Extreme, T>(p))
+FLOAT_VARIANTS(var_along, gh_cuda_reduction, reduce_along<Variance, T>(p))
+FLOAT_VARIANTS(var_across, gh_cuda_reduction, reduce_across<Variance, T>(p))
+VARIANT(var_finish, any, gh_cuda_reduction, finish<Variance<T::Value>>(p))
 VARIANT(sum_finish, any, gh_cuda_reduction, finish<Sum<T::Value>>(p))
 VARIANT(sum_finish, integers, gh_cuda_reduction, finish<Sum<T::Value>>(p))
 VARIANT(extreme_finish, any, gh_cuda_reduction, finish<Extreme<T::Value>>(p))

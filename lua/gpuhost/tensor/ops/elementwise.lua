@@ -96,6 +96,12 @@ end
 
 local ops = operator.functions
 
+---@param x gpuhost.Tensor
+---@return gpuhost.Tensor
+local function zeros_like(x)
+  return dispatch.allocate(x:shape(), x.dtype, x.device):zero_()
+end
+
 ---a + b. Like every elementwise operator, it has a form that ends in _ and writes into its first operand.
 Tensor.add, Tensor.add_ = binary("add", nil, function(grad)
   return grad, grad
@@ -116,6 +122,19 @@ Tensor.div, Tensor.div_ = binary("div", { { 2 }, { 1, 2 } }, function(grad, a, b
   local quotient = grad / b
   return quotient, wants(b) and -quotient * (a / b)
 end)
+
+---What is left of a after floor division by b: a % b, with the sign of b as in Lua and Python.
+Tensor.remainder, Tensor.remainder_ = binary("remainder", { [2] = { 1, 2 } }, function(grad, a, b)
+  return grad, wants(b) and -grad * ops.floor_divide(type(a) == "table" and a:to("f32") or a, b:to("f32"))
+end)
+
+---a / b rounded down, in the operands' type. Its gradient is zero.
+Tensor.floor_divide, Tensor.floor_divide_ = binary("floor_divide", nil, function(grad, a, b)
+  return wants(a) and zeros_like(grad), wants(b) and zeros_like(grad)
+end)
+
+---The largest whole number that is not above it. Its gradient is zero.
+Tensor.floor, Tensor.floor_ = unary("floor", nil, zeros_like)
 
 ---@param base gpuhost.Operand
 ---@param exponent gpuhost.Operand
@@ -439,7 +458,7 @@ Tensor.contiguous = operator.define_unless("contiguous", Tensor.is_contiguous, c
 
 local metatable = tensor.metatable
 metatable.__add, metatable.__sub, metatable.__mul = Tensor.add, Tensor.sub, Tensor.mul
-metatable.__div, metatable.__pow = Tensor.div, Tensor.pow
+metatable.__div, metatable.__mod, metatable.__pow = Tensor.div, Tensor.remainder, Tensor.pow
 metatable.__unm = function(x)
   return x:neg()
 end

@@ -1,4 +1,5 @@
--- Operators that join a list of tensors.
+-- Operators that join a list of tensors, or put a border around one.
+local arguments = require("gpuhost.tensor.ops.arguments")
 local check = require("gpuhost.base.check")
 local dispatch = require("gpuhost.tensor.dispatch")
 local operator = require("gpuhost.tensor.operator")
@@ -98,3 +99,55 @@ end
 
 joining("cat", false)
 joining("stack", true)
+
+---@param x gpuhost.Tensor
+---@param amounts integer[]
+---@param value number
+---@return gpuhost.Tensor
+local function pad(x, amounts, value)
+  local shape, kept, given_shape = x:shape(), x, tensor.shape_text(x:shape())
+  for pair = 1, #amounts / 2 do
+    local axis, before, after = #shape - pair, amounts[2 * pair - 1], amounts[2 * pair]
+    local start, stop = math.max(-before, 0), shape[axis + 1] - math.max(-after, 0)
+    if start > stop then
+      check.fail("cannot cut %d elements off axis %d of shape %s", start + x:size(axis) - stop, axis, given_shape)
+    end
+    shape[axis + 1], kept = shape[axis + 1] + before + after, kept:slice(axis, start, stop)
+  end
+  local whole = dispatch.allocate(shape, x.dtype, x.device)
+  local inside = whole
+  for pair = #amounts / 2, 1, -1 do -- The outer borders first, since they are the longest runs of memory.
+    local axis, start = #shape - pair, math.max(amounts[2 * pair - 1], 0)
+    local stop = start + kept:size(axis)
+    inside:slice(axis, 0, start):fill_(value)
+    inside:slice(axis, stop):fill_(value)
+    inside = inside:slice(axis, start, stop)
+  end
+  inside:copy_(kept)
+  return whole
+end
+
+---@class gpuhost.Tensor
+local Tensor = tensor.Tensor
+
+---A copy with `value` (0) around it. The amounts are pairs, before and after, from the last axis back, as in PyTorch.
+---A negative amount cuts elements off.
+---@type fun(x: gpuhost.Tensor, amounts: integer[], value?: number|boolean): gpuhost.Tensor
+Tensor.pad = operator.define("pad", {
+  has_temporaries = true,
+  prepare = function(x, amounts, value)
+    amounts = arguments.integers("the amounts", check.table(amounts, "the amounts"))
+    if #amounts % 2 == 1 or #amounts > 2 * tensor.check(x):dim() then
+      local shape = tensor.shape_text(x:shape())
+      check.fail("the amounts must be pairs, at most one for each axis of shape %s, got %d numbers", shape, #amounts)
+    end
+    return x, amounts, check.number(type(value) == "boolean" and arguments.operand(value) or value or 0, "the value")
+  end,
+  forward = pad,
+  backward = function(grad, _, amounts)
+    local undone = tables.map(amounts, function(amount)
+      return 0 - amount
+    end)
+    return pad(grad, undone, 0)
+  end,
+})

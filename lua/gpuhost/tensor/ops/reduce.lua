@@ -18,20 +18,21 @@ local Tensor = tensor.Tensor
 ---`true` in place of the options means keepdim, as in PyTorch.
 ---@param checkers table
 ---@param takes_list boolean
+---@param defaults? table
 ---@return function
-local function preparing(checkers, takes_list)
+local function preparing(checkers, takes_list, defaults)
   return function(x, axes, options)
     if options == nil and check.is_plain_table(axes) and #axes == 0 then
       axes, options = nil, axes
     end
     tensor.check(x)
-    options = check.options(type(options) == "boolean" and { keepdim = options } or options, checkers)
+    options = check.options(type(options) == "boolean" and { keepdim = options } or options, checkers, defaults)
     if axes == nil then
       return x, nil, options
     end
     local list, is_list = {}, takes_list or check.is_plain_table(axes) and #axes == 1 -- A replacement gets a list.
     for i, given in ipairs(is_list and arguments.integers("the axes", axes) or { axes }) do
-      local axis = tensor.axis(x, given, math.max(x:dim(), 1))
+      local axis = tensor.line_axis(x, given)
       if tables.contains(list, axis) then
         check.fail("axis %d is given twice", axis)
       end
@@ -51,7 +52,8 @@ local function reduce(kernel, x, axes, options)
   for _, axis in ipairs(axes or {}) do
     mask = mask + 2 ^ axis
   end
-  return (dispatch.launch(kernel, { axes = mask, keepdim = options.keepdim, dtype = options.dtype }, x))
+  local attributes = { axes = mask, keepdim = options.keepdim, dtype = options.dtype, correction = options.correction }
+  return (dispatch.launch(kernel, attributes, x))
 end
 
 ---The input's shape with 1 for each reduced axis, and how many elements go into one result.
@@ -93,13 +95,35 @@ Tensor.sum = adding("sum")
 ---The mean over some axes, or all. Integers and bools give f32.
 Tensor.mean = adding("mean")
 
+local prepare_variance = preparing({ keepdim = check.boolean, correction = check.number }, true, { correction = 1 })
+
+---The variance over some axes, or all: the squared distances from the mean, over their count less `correction` (1).
+---@type fun(x: gpuhost.Tensor, axes?: integer|integer[], options?: { correction?: number, keepdim?: boolean }): gpuhost.Tensor
+Tensor.var = operator.define("var", {
+  prepare = function(x, axes, options)
+    if type(options) == "boolean" then -- In PyTorch it would mean `unbiased` here, and keepdim elsewhere.
+      check.fail("give the options by name, as in { correction = 0, keepdim = true }")
+    end
+    return prepare_variance(x, axes, options)
+  end,
+  forward = function(x, axes, options)
+    return reduce("var", x, axes, options)
+  end,
+  needs = { { 1 } },
+  backward = function(grad, x, axes, options)
+    local shape, count = kept_shape(x, axes)
+    local distances = x:to("f32") - reduce("mean", x, axes, { keepdim = true, dtype = "f32" })
+    return distances:mul_(grad:reshape(shape):to("f32") * (2 / math.max(count - options.correction, 0)))
+  end,
+})
+
 local prepare_choice = preparing({ keepdim = check.boolean }, false)
 
 ---@param name "max"|"min"
 ---@return gpuhost.Choose value
 ---@return gpuhost.Choose position
 local function choosing(name)
-  local choose = operator.define(name, {
+  local choose = positions.define(name, {
     prepare = prepare_choice,
     forward = function(x, axes, options)
       if axes then
@@ -121,10 +145,7 @@ local function choosing(name)
       return all:eq(chosen:view(shape)):where(grad:reshape(shape), 0)
     end,
   })
-  operator.functions[name] = function(...)
-    return positions.note(choose(...))
-  end
-  return operator.functions[name],
+  return choose,
     operator.define("arg" .. name, {
       prepare = prepare_choice,
       forward = function(x, axes, options)
