@@ -133,7 +133,8 @@ static gh_status broadcast_inputs(const gh_plan *plan, int32_t input_count, gh_a
 }
 
 /* Makes the plain numbers what the kernel should see. One that stands for a truth value becomes 0 or 1. One
- * that is compared is rounded as the tensor's type would store it, so that full(0.1, bf16) equals 0.1. */
+ * that is compared is rounded as the tensor's type would store it, so that full(0.1, bf16) equals 0.1. So is
+ * one in a remainder, which would otherwise jump by a whole divisor. */
 static gh_status settle_numbers(gh_plan *plan, const gh_kernel_info *formula)
 {
     gh_launch *launch = &plan->launch;
@@ -144,7 +145,8 @@ static gh_status settle_numbers(gh_plan *plan, const gh_kernel_info *formula)
             continue;
         if (is_logical || plan->dtype == GH_BOOL)
             *number = *number != 0;
-        else if (formula->kind != GH_FORMULA_COMPARISON)
+        else if (formula->kind != GH_FORMULA_COMPARISON &&
+                 (launch->kernel != GH_KERNEL_remainder || launch->on_integers))
             GH_TRY(require_held(*number, plan->dtype));
         else if (!launch->on_integers)
             *number = gh_round_to_dtype((float)*number, plan->dtype);

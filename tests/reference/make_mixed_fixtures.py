@@ -25,7 +25,8 @@ LOGICAL = ("logical_and", "logical_or")
 TAKE_NO_NUMBER = ("maximum", "minimum", *LOGICAL)
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 MASK_PLACES = {"where": 0, "masked_fill": 1}
-INDEX_PLACES = {"cross_entropy": 1, "embedding": 0, "index_select": 2, "index_add": 2, "index_add_": 2}
+INDEXING = ("index_select", "index_add", "index_copy", "gather", "scatter", "scatter_add")
+INDEX_PLACES = {"cross_entropy": 1, "embedding": 0} | {op + end: 2 for op in INDEXING for end in ("", "_")}
 
 
 def holds(dtype: torch.dtype, number: float) -> bool:
@@ -108,7 +109,11 @@ def evaluate(op: str, specs: list, widen: bool) -> tuple[torch.Tensor, list[torc
     arguments = as_python(op, [build(spec, place) for place, spec in enumerate(specs)])
     if op in FLOATS_ONLY and any(map(is_number, arguments)):
         raise TypeError("no tensor")
-    keeps_type = op in ("full_like", "masked_fill") or op.endswith("_") and op[:-1] not in COMPARISONS + LOGICAL
+    keeps_type = (
+        op in ("full_like", "masked_fill", "scatter", "pad")
+        or op.endswith("_")
+        and op[:-1] not in COMPARISONS + LOGICAL
+    )
     if keeps_type and not all(holds(DTYPES[specs[0]["dtype"]], x) for x in filter(is_number, arguments)):
         raise ValueError("PyTorch would cut the number")
     return call(op, arguments), [x for x in inputs if x.requires_grad]
@@ -124,7 +129,15 @@ def outcome(op: str, specs: list) -> str:
         except REFUSALS:
             return "refused"
     # On a CPU, PyTorch rounds operands to a 16-bit result's type first. We round once, as it does on a GPU.
-    rounds_early = dtype in ("bf16", "f16") and op.rstrip("_") in ("add", "sub", "mul", "div", "pow", *FLOATS_ONLY)
+    rounds_early = dtype in ("bf16", "f16") and op.rstrip("_") in (
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "pow",
+        "floor_divide",
+        *FLOATS_ONLY,
+    )
     # Its gradient of an f32 clamp compares a 16-bit input in 16 bits, and so disagrees with its own result.
     # Its f32 gelu is several last places off, by an amount that depends on the processor.
     if rounds_early or dtype == "f32" and op in ("clamp", "gelu", "gelu_"):

@@ -75,8 +75,8 @@ local function in_place(names)
   return (names:gsub("%S+", "%0_"))
 end
 
-local UNARY = "neg abs square relu relu_squared exp log sqrt rsqrt sin cos tanh sigmoid silu gelu logical_not"
-local BINARY = "add sub mul div pow maximum minimum eq ne lt le gt ge logical_and logical_or"
+local UNARY = "neg abs square relu relu_squared exp log sqrt rsqrt sin cos tanh sigmoid silu gelu logical_not floor"
+local BINARY = "add sub mul div pow maximum minimum eq ne lt le gt ge logical_and logical_or remainder floor_divide"
 local NIL, MASKS = { is_nil = true }, { tensor("bool", 1, { 4 }), tensor("bool", 1, {}) }
 
 add(UNARY .. " clone contiguous flatten squeeze t zero_ " .. in_place(UNARY), tensors(1))
@@ -91,8 +91,8 @@ add("masked_fill", typed(2, { 4 }), MASKS, NUMBERS)
 add("masked_fill", typed(2, {}), { MASKS[2] }, NUMBERS)
 add("full_like", tensors(1), NUMBERS)
 add("to", tensors(1), DTYPES)
-add("sum mean max min argmax argmin", tensors(1))
-add("sum mean max min argmax argmin unsqueeze", tensors(1), { 0 })
+add("sum mean max min argmax argmin sort var", tensors(1))
+add("sum mean max min argmax argmin unsqueeze cumsum", tensors(1), { 0 })
 add("reshape view expand", tensors(1), { { 1, -1 } })
 add("softmax log_softmax", typed(2, { 4 }), { 0 })
 add("select", tensors(1), { 0 }, { 1 })
@@ -112,7 +112,13 @@ add("rotary", shaped(2, { 4 }), shaped(3, { 2 }), shaped(2, { 2 }))
 add("attention", shaped(2, { 1, 1, 2, 2 }), shaped(3, { 1, 1, 2, 2 }), shaped(2, { 1, 1, 2, 2 }))
 add("cross_entropy", shaped(2, { 2, 2 }), indices({ 1, 0 }))
 add("embedding", indices({ 1, 0 }), shaped(2, { 2, 2 }))
-add("index_select", shaped(1, { 4 }), { 0 }, indices({ 1, 0 }))
+add("index_select gather", shaped(1, { 4 }), { 0 }, indices({ 1, 0 }))
 add("index_add index_add_", shaped(2, { 4 }), { 0 }, indices({ 1, 1 }), shaped(3, { 2 }))
+for _, name in ipairs({ "scatter", "scatter_add", "index_copy" }) do
+  add(name .. " " .. in_place(name), shaped(2, { 4 }), { 0 }, indices({ 3, 1 }), shaped(3, { 2 }))
+end
+add("scatter scatter_", typed(2, { 4 }), { 0 }, { tensor("i64", 3, { 2 }) }, NUMBERS)
+add("topk", typed(1, { 4 }), { 2 })
+add("pad", tensors(1), { { 1, -1 } }, NUMBERS)
 
 return cases

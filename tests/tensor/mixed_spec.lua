@@ -85,8 +85,12 @@ describe("every mix of tensors, 0-d tensors and numbers, against PyTorch:", func
 
   it("every operator that computes has a case", function()
     local takes_no_operand = { item = true, tolist = true, split = true, uniform_ = true, normal_ = true }
+    local is_random = { multinomial = true, dropout = true }
     for name in pairs(gh.ops) do
-      assert(numbers_of[name] or takes_no_operand[name] or name:match("^spec_"), name .. " has no case")
+      assert(
+        numbers_of[name] or takes_no_operand[name] or is_random[name] or name:match("^spec_"),
+        name .. " has no case"
+      )
     end
   end)
 end)

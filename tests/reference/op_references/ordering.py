@@ -32,7 +32,9 @@ def indexing(name: str) -> Callable:
 
 def remainder(a, b):
     """PyTorch has no gradient for a number's remainder."""
-    return torch.remainder(a if torch.is_tensor(a) else torch.tensor(a), b)
+    return torch.remainder(
+        a if torch.is_tensor(a) else torch.tensor(a, dtype=torch.float64).to(torch.result_type(a, b)), b
+    )
 
 
 SPECIAL = {

@@ -123,11 +123,6 @@ Tensor.div, Tensor.div_ = binary("div", { { 2 }, { 1, 2 } }, function(grad, a, b
   return quotient, wants(b) and -quotient * (a / b)
 end)
 
----What is left of a after floor division by b: a % b, with the sign of b as in Lua and Python.
-Tensor.remainder, Tensor.remainder_ = binary("remainder", { [2] = { 1, 2 } }, function(grad, a, b)
-  return grad, wants(b) and -grad * ops.floor_divide(type(a) == "table" and a:to("f32") or a, b:to("f32"))
-end)
-
 ---a / b rounded down, in the operands' type. Its gradient is zero.
 Tensor.floor_divide, Tensor.floor_divide_ = binary("floor_divide", nil, function(grad, a, b)
   return wants(a) and zeros_like(grad), wants(b) and zeros_like(grad)
@@ -211,6 +206,23 @@ local function as_compared(x, other)
   local is_outranked = not tensor.is_float(x.dtype) or x:dim() == 0 and other:dim() > 0
   return is_outranked and x.dtype ~= other.dtype and launch("copy", { dtype = other.dtype }, x) or x
 end
+
+---What is left of a after floor division by b: a % b, with the sign of b as in Lua and Python.
+---@type gpuhost.Binary, gpuhost.Binary
+Tensor.remainder, Tensor.remainder_ = define_pair("remainder", {
+  prepare = two_operands,
+  choose_kernel = function(a, b)
+    return "remainder", as_compared(a, b), as_compared(b, a)
+  end,
+  needs = { [2] = { 1, 2 } },
+  backward = function(grad, a, b)
+    if not wants(b) then
+      return grad
+    end
+    a = type(a) == "number" and dispatch.allocate({}, grad.dtype, grad.device):fill_(a) or a -- Rounded as it was.
+    return grad, -grad * ops.floor_divide(as_compared(a, b), as_compared(b, a))
+  end,
+})
 
 ---@param name string
 ---@return gpuhost.Binary, gpuhost.Binary
