@@ -20,7 +20,8 @@ import torch
 from make_op_fixtures import DTYPES, NAMES, ROOT, SPECIAL
 
 REFUSALS = (RuntimeError, TypeError, IndexError, AttributeError, ValueError, AssertionError)
-FLOATS_ONLY = ("matmul", "linear", "layer_norm", "rms_norm", "rotary", "attention", "cross_entropy")
+VISION = ("conv2d", "max_pool2d", "avg_pool2d", "batch_norm")
+FLOATS_ONLY = ("matmul", "linear", "layer_norm", "rms_norm", "rotary", "attention", "cross_entropy", *VISION)
 LOGICAL = ("logical_and", "logical_or")
 TAKE_NO_NUMBER = ("maximum", "minimum", *LOGICAL)
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -71,7 +72,8 @@ def call(op: str, arguments: list) -> torch.Tensor:
         function = torch.Tensor.copy_
     else:
         function = SPECIAL.get(name) or getattr(torch.Tensor, name if hasattr(torch.Tensor, name) else op)
-    result = function(*arguments)
+    has_options = isinstance(arguments[-1], dict)
+    result = function(*arguments[:-1], **arguments[-1]) if has_options else function(*arguments)
     result = result[0] if isinstance(result, tuple) else result
     if op.endswith("_") and result is not arguments[0]:
         if not torch.can_cast(result.dtype, arguments[0].dtype) or result.shape != arguments[0].shape:
@@ -96,6 +98,8 @@ def evaluate(op: str, specs: list, widen: bool) -> tuple[torch.Tensor, list[torc
             return [build(item, place) for item in spec]
         if not isinstance(spec, dict) or "is_nil" in spec:
             return None if isinstance(spec, dict) else spec
+        if "dtype" not in spec:
+            return spec
         x = torch.tensor(spec["values"]).to(DTYPES[spec["dtype"]]).view(spec["shape"])
         if place == INDEX_PLACES.get(op):
             if spec["dtype"] not in ("i32", "i64"):
@@ -107,7 +111,7 @@ def evaluate(op: str, specs: list, widen: bool) -> tuple[torch.Tensor, list[torc
         return inputs[-1].double() if widen and place != MASK_PLACES.get(op) else inputs[-1]
 
     arguments = as_python(op, [build(spec, place) for place, spec in enumerate(specs)])
-    if op in FLOATS_ONLY and any(map(is_number, arguments)):
+    if op in FLOATS_ONLY and any(map(is_number, arguments[:1] if "pool" in op else arguments)):
         raise TypeError("no tensor")
     keeps_type = (
         op in ("full_like", "masked_fill", "scatter", "pad")

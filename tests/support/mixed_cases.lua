@@ -120,5 +120,9 @@ end
 add("scatter scatter_", typed(2, { 4 }), { 0 }, { tensor("i64", 3, { 2 }) }, NUMBERS)
 add("topk", typed(1, { 4 }), { 2 })
 add("pad", tensors(1), { { 1, -1 } }, NUMBERS)
+add("channels_last", shaped(1, { 1, 2, 1, 2 }))
+add("conv2d", shaped(2, { 1, 1, 2, 2 }), shaped(3, { 2, 1, 1, 2 }), shaped(1, { 2 }))
+add("max_pool2d avg_pool2d", shaped(2, { 1, 1, 2, 2 }), { 2 })
+add("batch_norm", shaped(2, { 2, 2 }), { NIL }, { NIL }, shaped(3, { 2 }), shaped(2, { 2 }), { { training = true } })
 
 return cases

@@ -40,9 +40,13 @@ local function check_call(op, specs, outcome)
       end
       return x
     end
-    return not spec.is_nil and tables.map(spec, build) or nil
+    return not spec.is_nil and (spec[1] and tables.map(spec, build) or spec) or nil
   end
-  local ok, result = pcall(rawget(gh.ops, op) or gh[op], unpack(tables.map(specs, build), 1, #specs))
+  local ok, result = pcall(function()
+    local made = (rawget(gh.ops, op) or gh[op])(unpack(tables.map(specs, build), 1, #specs))
+    gh.sync() -- A GPU reports a bad index or divisor here.
+    return made
+  end)
 
   local dtype, shape, values, gradients = outcome:match("^(%w+)|([%dx]*)|([^|]*)(.*)")
   if not ok and (not dtype or dtype == "any") then

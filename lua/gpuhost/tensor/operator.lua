@@ -30,12 +30,14 @@ jit.opt.start("maxrecord=8000", "maxirconst=2000", "maxsnap=1000", "loopunroll=4
 ---@field arity? integer the most arguments that it takes; by default, prepare's parameters
 ---@field result_count? integer how many results the caller gets, if not all
 ---@field has_temporaries? boolean makes other tensors than its results, so it always runs in a scope
+---@field may_fault? boolean its kernel may write to the error slot, so it always notes its line
 ---@field is_fixed? boolean a view, a write in place or the like, which cannot be overridden
 
 ---@class gpuhost.Operator: gpuhost.OperatorSpec
 ---@field name string
 ---@field need_masks table<integer, integer> `needs`, with a bit for each position
 ---@field run_recorded function
+---@field is_always_recorded boolean
 ---@field users_forward? function runs in place of forward; takes the span, whether it is taped, and the arguments
 ---@field users_backward? fun(about: gpuhost.Span, node: gpuhost.Node, grad: gpuhost.Tensor): gpuhost.Tensor[]
 
@@ -155,7 +157,7 @@ local function run(op, source, ...)
   end
   local x, y
   local is_taped = context.grad_enabled and op.backward ~= nil and needs_gradient(a, b, c, d, e)
-  if is_taped or context.observed or op.has_temporaries then
+  if is_taped or context.observed or op.is_always_recorded then
     x, y = op.run_recorded(op, source, is_taped, count, a, b, c, d, e)
   else
     x, y = op.forward(a, b, c, d, e)
@@ -188,7 +190,7 @@ end
 ---@return true, any ...
 local function call_fixed(op, a, b, c, d, e, ...) -- luacheck: no unused args
   local is_taped = context.grad_enabled and needs_gradient(a, b, c, d, e)
-  local source = (is_taped or context.observed or op.has_temporaries or false) and native.source_line(true, 3)
+  local source = (is_taped or context.observed or op.is_always_recorded) and native.source_line(true, 3)
   return true, leave(xpcall(protected, locate, prepare_and_run, op, source, a, b, c, d, e))
 end
 
@@ -225,6 +227,7 @@ function operator.create(name, spec)
   local op = spec --[[@as gpuhost.Operator]]
   op.name, op.arity = name, op.arity or operator.arity(op.prepare)
   op.prepare, op.run_recorded, op.need_masks = op.prepare or unchanged, copy_run_recorded(), {}
+  op.is_always_recorded = op.has_temporaries or op.may_fault or false
   for argument, positions in pairs(op.needs or {}) do
     for _, position in ipairs(positions) do
       op.need_masks[argument] = bit.bor(op.need_masks[argument] or 0, bit.lshift(1, position))

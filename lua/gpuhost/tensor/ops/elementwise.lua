@@ -124,9 +124,14 @@ Tensor.div, Tensor.div_ = binary("div", { { 2 }, { 1, 2 } }, function(grad, a, b
 end)
 
 ---a / b rounded down, in the operands' type. Its gradient is zero.
-Tensor.floor_divide, Tensor.floor_divide_ = binary("floor_divide", nil, function(grad, a, b)
-  return wants(a) and zeros_like(grad), wants(b) and zeros_like(grad)
-end)
+---@type gpuhost.Binary, gpuhost.Binary
+Tensor.floor_divide, Tensor.floor_divide_ = define_pair("floor_divide", {
+  may_fault = true,
+  prepare = two_operands,
+  backward = function(grad, a, b)
+    return wants(a) and zeros_like(grad), wants(b) and zeros_like(grad)
+  end,
+})
 
 ---The largest whole number that is not above it. Its gradient is zero.
 Tensor.floor, Tensor.floor_ = unary("floor", nil, zeros_like)
@@ -210,6 +215,7 @@ end
 ---What is left of a after floor division by b: a % b, with the sign of b as in Lua and Python.
 ---@type gpuhost.Binary, gpuhost.Binary
 Tensor.remainder, Tensor.remainder_ = define_pair("remainder", {
+  may_fault = true,
   prepare = two_operands,
   choose_kernel = function(a, b)
     return "remainder", as_compared(a, b), as_compared(b, a)

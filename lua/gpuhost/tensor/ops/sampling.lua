@@ -14,6 +14,7 @@ local OPTIONS, DEFAULTS = { replacement = check.boolean }, { replacement = false
 ---Draws `count` positions from a vector of weights, or from each row of a matrix, each as likely as its weight.
 ---@type fun(weights: gpuhost.Tensor, count: integer, options?: { replacement?: boolean }): gpuhost.Tensor
 Tensor.multinomial = operator.define("multinomial", {
+  may_fault = true,
   prepare = function(weights, count, options)
     tensor.check(weights, "the weights")
     check.integer(count, "the number of samples", 1)

@@ -29,6 +29,7 @@ end
 ---for axis 1 of a matrix, result[i][j] is x[i][index[i][j]].
 ---@type fun(x: gpuhost.Tensor, axis: integer, index: gpuhost.Tensor): gpuhost.Tensor
 Tensor.gather = operator.define("gather", {
+  may_fault = true,
   prepare = function(x, axis, index)
     return x, tensor.line_axis(x, axis), tensor.check(index, "the index")
   end,
@@ -77,20 +78,13 @@ local function define_pair(name, check_source, needs, backward)
   }),
     operator.define(name .. "_", {
       is_fixed = true,
+      has_temporaries = true,
       prepare = function(x, axis, index, source)
         operator.check_writable(x, axis, index, source)
         return prepare(x, axis, index, source)
       end,
       forward = function(x, axis, index, source)
-        local safe_index, safe_source = apart_from(x, index), apart_from(x, source)
-        write(name, x, axis, safe_index, safe_source)
-        if safe_index ~= index then
-          safe_index:free()
-        end
-        if safe_source ~= source then
-          safe_source:free()
-        end
-        return x
+        return write(name, x, axis, apart_from(x, index), apart_from(x, source))
       end,
     })
 end
