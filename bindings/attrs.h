@@ -44,7 +44,10 @@ typedef struct gh_attention_attrs {
     double scale;
     bool causal;
     bool has_window;
+    bool wants_mask_grad;
     int64_t window;
+    double dropout;
+    double mean_key_length; /* for the cost alone, where the host cannot read the lengths; 0 if unknown */
 } gh_attention_attrs;
 
 enum { GH_REDUCE_MEAN, GH_REDUCE_SUM, GH_REDUCE_NONE };

@@ -4,7 +4,7 @@
 #include "bindings/attrs_ordering.h"
 #include "bindings/attrs_vision.h"
 
-enum { GH_MAX_INPUTS = 9, GH_MAX_OUTPUTS = 3 };
+enum { GH_MAX_INPUTS = 9, GH_MAX_OUTPUTS = 4 };
 
 /* Everything a kernel takes besides tensors. A kernel uses the one member that host/device/launch.h gives it.
  */

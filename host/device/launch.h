@@ -3,6 +3,7 @@
 #include "bindings/dispatch.h"
 #include "device/formulas.h"
 #include "device/inline.h"
+#include "device/launch_attention.h"
 #include "device/launch_ordering.h"
 #include "device/launch_vision.h"
 
@@ -20,7 +21,8 @@
  * layer_norm ...  x, weight?, bias? -> result; backward: grad, x, weight? -> x's gradient. By rows.
  * rotary          x, cos, sin -> result. By rows; the tables' rows are half as long.
  * attention       q, k, v -> result, logsumexp (f32, contiguous). Axes: batch, head, position, channel.
- *                 backward: grad, q, k, v, result, logsumexp -> the gradients of q, k and v.
+ *                 backward: grad, q, k, v, result, logsumexp -> the gradients of q, k, v and, if wanted,
+ *                 the scores (f32, contiguous). Both take the further inputs of launch_attention.h.
  * cross_entropy   logits, targets (contiguous) -> loss, logsumexp of each row, divisor of the sum; all f32.
  *                 backward: grad (contiguous), logits, targets, logsumexp, divisor -> logits' gradient,
  *                 which may be written over the logits.
@@ -93,13 +95,4 @@ static inline int64_t gh_array_count(const gh_array *array, int32_t first, int32
 static inline int64_t gh_array_numel(const gh_array *array)
 {
     return gh_array_count(array, 0, array->rank);
-}
-
-/* The keys, from *first to *last inclusive, that one query sees. The queries are the last of the keys'
- * positions. */
-GH_INLINE void gh_attention_span(const gh_attention_attrs *attrs, int64_t query, int64_t queries,
-                                 int64_t keys, int64_t *first, int64_t *last)
-{
-    *last = attrs->causal ? query + keys - queries : keys - 1;
-    *first = attrs->has_window && *last > attrs->window ? *last - attrs->window : 0;
 }

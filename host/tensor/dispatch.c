@@ -126,7 +126,9 @@ static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, bool is_observe
         note_uses(device, inputs, GH_MAX_INPUTS, false);
         note_uses(device, plan->outputs, GH_MAX_OUTPUTS, true);
     }
-    if ((is_observed || device->tally) && plan->cost.bytes == GH_UNKNOWN)
+    if (plan->has_unknown_cost)
+        plan->cost = (gh_cost){GH_UNKNOWN, GH_UNKNOWN};
+    else if ((is_observed || device->tally) && plan->cost.bytes == GH_UNKNOWN)
         plan->cost.bytes = total_bytes(plan->launch.inputs, GH_MAX_INPUTS) +
                            total_bytes(plan->launch.outputs, GH_MAX_OUTPUTS);
     plan->launch.modes = device->modes;
@@ -164,7 +166,7 @@ gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *
     gh_plan plan; /* Its arrays are large, so only what is read gets initialised. */
     plan.device = NULL;
     plan.cost = (gh_cost){0, GH_UNKNOWN};
-    plan.is_product = false;
+    plan.is_product = plan.has_unknown_cost = false;
     memcpy(plan.outputs, outputs, sizeof plan.outputs);
     plan.launch.kernel = kernel;
     plan.launch.on_integers = false;

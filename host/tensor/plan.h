@@ -10,8 +10,9 @@ typedef struct gh_plan {
     gh_launch launch;                   /* starts with the caller's tensors as they are */
     /* Bytes start unknown, which means: every operand once. */
     gh_cost cost;
-    bool is_product; /* the FLOPs are those of matrix products */
-    gh_dtype dtype;  /* the type in the kernel's name; starts as the first input's */
+    bool has_unknown_cost; /* it depends on values that the host cannot read */
+    bool is_product;       /* the FLOPs are those of matrix products */
+    gh_dtype dtype;        /* the type in the kernel's name; starts as the first input's */
 } gh_plan;
 
 /* Checks the call, provides its outputs, sets the cost and arranges the operands as device/launch.h says. */

@@ -219,6 +219,33 @@ static void plans_f16_without_a_mask_and_with_narrower_values(void **state)
     check_both_ways(h100, (problem){GH_F16, 2, 4, 4, 33, 128, 64, 32, false, 0});
 }
 
+static void check_with_extras(gpu device, problem p, gh_array bias, bool has_lengths)
+{
+    gh_launch launches[] = {launch_of(p, GH_KERNEL_attention), launch_of(p, GH_KERNEL_attention_backward)};
+    for (int i = 0; i < 2; i++) {
+        launches[i].inputs[GH_ATTENTION_MASK] = bias;
+        for (int slot = GH_ATTENTION_LENGTHS; slot <= GH_CUDNN_QUERY_LENGTHS && has_lengths; slot++)
+            launches[i].inputs[slot] = (gh_array){memory[slot], GH_I32, 1, {p.batch}, {1}};
+        check_launch(device, &launches[i]);
+    }
+}
+
+static void plans_key_lengths(void **state)
+{
+    check_with_extras(h100, (problem){GH_BF16, 4, 8, 2, 100, 1000, 64, 64, true, 300}, (gh_array){0}, true);
+    check_with_extras(a100, (problem){GH_F16, 4, 4, 4, 77, 77, 64, 64, false, 0}, (gh_array){0}, true);
+}
+
+static void plans_a_bias(void **state)
+{
+    const int64_t pitch = 80;
+    gh_array bias = {memory[GH_ATTENTION_MASK], GH_BF16, 4, {4, 8, 77, 77}, {77 * pitch, 0, pitch, 1}};
+    check_with_extras(h100, (problem){GH_BF16, 4, 8, 2, 77, 77, 64, 64, true, 0}, bias, false);
+    bias.dtype = GH_F32;
+    bias.stride[0] = 0;
+    check_with_extras(h100, (problem){GH_BF16, 4, 8, 8, 77, 77, 64, 64, false, 0}, bias, false);
+}
+
 /* Gives the plan's scratch bytes, and leaves the number of its parts in `executions`. */
 static int64_t run_repeatable(problem p, int64_t most_bytes)
 {
@@ -345,6 +372,8 @@ int main(void)
         TEST(plans_f16_without_a_mask_and_with_narrower_values),
         TEST(plans_a_repeatable_gradient_with_a_workspace_of_all_scores),
         TEST(divides_the_batch_of_a_repeatable_gradient),
+        TEST(plans_key_lengths),
+        TEST(plans_a_bias),
         TEST(plans_for_an_a100),
         TEST(ignores_the_strides_of_axes_of_size_one),
         TEST(cudnn_too_refuses_100_channels),

@@ -12,7 +12,7 @@ static const int64_t most_workspace_bytes = INT64_C(1) << 31;
 
 /* All fields have 64 bits, so that the key has no padding. */
 typedef struct problem {
-    int64_t kernel, dtype, causal, window;
+    int64_t kernel, dtype, causal, window, bias_dtype, has_lengths;
     int64_t shapes[OPERANDS][4], strides[OPERANDS][4];
 } problem;
 
@@ -140,12 +140,13 @@ static gh_status judge(const gh_queue *queue, const gh_launch *launch, verdict *
 
 static gh_status find_verdict(const gh_queue *queue, const gh_launch *launch, const verdict **out)
 {
-    problem key = {launch->kernel,
-                   launch->outputs[0].dtype,
-                   launch->attrs.attention.causal,
-                   launch->attrs.attention.has_window ? launch->attrs.attention.window : -1,
-                   {{0}},
-                   {{0}}};
+    const gh_array *bias = &launch->inputs[GH_ATTENTION_MASK];
+    problem key = {.kernel = launch->kernel,
+                   .dtype = launch->outputs[0].dtype,
+                   .causal = gh_cudnn_attention_is_masked(launch),
+                   .window = gh_cudnn_attention_has_window(launch) ? launch->attrs.attention.window : -1,
+                   .bias_dtype = bias->data ? (int64_t)bias->dtype : -1,
+                   .has_lengths = launch->inputs[GH_ATTENTION_LENGTHS].data != NULL};
     for (int i = 0; i < OPERANDS; i++) {
         const gh_array *array = i < GH_MAX_INPUTS ? &launch->inputs[i] : &launch->outputs[i - GH_MAX_INPUTS];
         if (array->data && array->rank == 4) {
@@ -182,6 +183,7 @@ static gh_launch with_padded_shapes(const gh_launch *launch)
             i < input_count(launch) ? &padded.inputs[i] : &padded.outputs[i - input_count(launch)];
         array->shape[GH_CHANNEL] = gh_divide_up(array->shape[GH_CHANNEL], CHANNEL_GROUP) * CHANNEL_GROUP;
     }
+    gh_attention_shape_extras(launch, &padded);
     return padded;
 }
 
@@ -192,11 +194,12 @@ static gh_array without_padding(const gh_array *padded, const gh_array *original
     return part;
 }
 
-/* Moves an operand that cuDNN cannot use where it lies to scratch memory. */
-static gh_status stand_in(const gh_queue *queue, const gh_array *original, bool is_input, gh_array *padded)
+/* Moves an operand to scratch memory, if it must move or cuDNN cannot use it where it lies. */
+static gh_status stand_in(const gh_queue *queue, const gh_array *original, bool is_input, bool must_move,
+                          gh_array *padded)
 {
     bool has_padding = padded->shape[GH_CHANNEL] != original->shape[GH_CHANNEL];
-    if (!has_padding && gh_cudnn_attention_takes(original))
+    if (!must_move && !has_padding && gh_cudnn_attention_takes(original))
         return GH_OK;
     const gh_array wanted = *padded;
     GH_TRY(gh_scratch_array(queue, wanted.dtype, wanted.rank, wanted.shape, padded));
@@ -210,10 +213,18 @@ static gh_status stand_in(const gh_queue *queue, const gh_array *original, bool 
 static gh_status try_fused(const gh_queue *queue, const gh_launch *launch, gh_launch *padded,
                            const char **reason)
 {
-    for (int i = 0; i < input_count(launch); i++)
-        GH_TRY(stand_in(queue, &launch->inputs[i], true, &padded->inputs[i]));
+    for (int i = 0; i < input_count(launch); i++) {
+        /* cuDNN reads whole tiles, and what lies past a length may be NaN. */
+        const gh_array *q = gh_attention_q(launch), *input = &launch->inputs[i];
+        bool is_cut = launch->inputs[GH_ATTENTION_LENGTHS].data && (input == q + 1 || input == q + 2);
+        GH_TRY(stand_in(queue, input, true, is_cut, &padded->inputs[i]));
+        if (is_cut)
+            GH_TRY(gh_queue_clear_keys(queue, launch, &padded->inputs[i]));
+    }
     for (int i = 0; i < output_count(launch); i++)
-        GH_TRY(stand_in(queue, &launch->outputs[i], false, &padded->outputs[i]));
+        GH_TRY(stand_in(queue, &launch->outputs[i], false, false, &padded->outputs[i]));
+    gh_array is_empty;
+    GH_TRY(gh_queue_attention_extras(queue, launch, padded, &is_empty));
     const verdict *found;
     GH_TRY(find_verdict(queue, padded, &found));
     if (!found->plan) {
@@ -231,12 +242,16 @@ static gh_status try_fused(const gh_queue *queue, const gh_launch *launch, gh_la
         if (part.data != launch->outputs[i].data)
             GH_TRY(gh_queue_copy(queue, &launch->outputs[i], &part));
     }
-    return GH_OK;
+    return gh_queue_attention_gaps(queue, launch, &is_empty);
 }
 
 gh_status gh_queue_attention(const gh_queue *queue, const gh_launch *launch)
 {
     gh_device_info *info = queue->gpu->info;
+    if (queue->modes.attention != GH_ATTENTION_MATMUL && gh_attention_has_few_queries(launch)) {
+        info->ran_fused_attention = true;
+        return gh_queue_few_queries(queue, launch);
+    }
     if (queue->modes.attention != GH_ATTENTION_MATMUL) {
         gh_launch padded = with_padded_shapes(launch);
         GH_TRY(gh_gpu_read_traits(queue->gpu));

@@ -69,17 +69,35 @@ static gh_status make_up(const gh_queue *queue, int64_t number, double deviation
     return gh_queue_generate(queue, &draw);
 }
 
+/* Moves the lengths to new memory, and draws them from `least` up to `most`. */
+static gh_status make_up_lengths(const gh_queue *queue, int64_t least, int64_t most, gh_array *lengths)
+{
+    gh_launch draw = {.kernel = GH_KERNEL_randint,
+                      .on_integers = true,
+                      .attrs.generate = {.alpha = (double)(most - least + 1), .beta = (double)least}};
+    GH_TRY(gh_scratch_array(queue, GH_I32, 1, lengths->shape, &draw.outputs[0]));
+    *lengths = draw.outputs[0];
+    return gh_queue_generate(queue, &draw);
+}
+
 static gh_status make_up_operands(const gh_queue *queue, gh_launch *launch)
 {
     int q = launch->kernel == GH_KERNEL_attention ? 0 : 1;
     double deviation = deviation_for(launch, &launch->inputs[q]);
-    for (int i = 0; i < GH_MAX_INPUTS; i++)
+    for (int i = 0; i <= GH_ATTENTION_MASK; i++)
         if (launch->inputs[i].data)
             GH_TRY(make_up(queue, i, i == q || i == q + 1 ? deviation : 1, &launch->inputs[i]));
     for (int i = 0; i < GH_MAX_OUTPUTS; i++)
         if (launch->outputs[i].data)
-            GH_TRY(make_up(queue, GH_MAX_INPUTS + i, 1, &launch->outputs[i]));
-    return GH_OK;
+            GH_TRY(make_up(queue, GH_ATTENTION_MASK + i, 1, &launch->outputs[i]));
+    if (!launch->inputs[GH_ATTENTION_LENGTHS].data)
+        return GH_OK;
+    /* Every query sees a key and, if it can be, some keys are left out. */
+    int64_t queries = launch->inputs[q].shape[GH_POSITION], keys = launch->inputs[q + 1].shape[GH_POSITION];
+    int64_t least = launch->attrs.attention.causal && queries > keys / 2 ? queries : (keys + 1) / 2;
+    GH_TRY(
+        make_up_lengths(queue, least, least < keys ? keys - 1 : keys, &launch->inputs[GH_ATTENTION_LENGTHS]));
+    return make_up_lengths(queue, queries, queries, &launch->inputs[GH_CUDNN_QUERY_LENGTHS]);
 }
 
 static gh_launch last_sequence(const gh_launch *whole)
@@ -146,8 +164,8 @@ static gh_status measure(const gh_queue *queue, const gh_array *fused, const gh_
 static gh_status compare(const gh_queue *queue, const gh_cudnn_attention *plan, gh_launch launch,
                          bool *agrees)
 {
-    static const char *const names[][GH_MAX_OUTPUTS] = {{"result", "logsumexp"},
-                                                        {"gradient of q", "gradient of k", "gradient of v"}};
+    static const char *const names[][3] = {{"result", "logsumexp"},
+                                           {"gradient of q", "gradient of k", "gradient of v"}};
     bool is_backward = launch.kernel == GH_KERNEL_attention_backward;
     GH_TRY(make_up_operands(queue, &launch));
     gh_launch fused = last_sequence(&launch), expected = fused;
@@ -157,6 +175,8 @@ static gh_status compare(const gh_queue *queue, const gh_cudnn_attention *plan, 
                              .inputs = {inputs[1], inputs[2], inputs[3]},
                              .outputs = {inputs[4], inputs[5]},
                              .attrs = launch.attrs};
+        forward.inputs[GH_ATTENTION_MASK] = inputs[GH_ATTENTION_MASK];
+        forward.inputs[GH_ATTENTION_LENGTHS] = inputs[GH_ATTENTION_LENGTHS];
         GH_TRY(gh_queue_attention_by_products(queue, &forward));
     }
     for (int i = 0; i < 2 + is_backward; i++)
@@ -164,6 +184,7 @@ static gh_status compare(const gh_queue *queue, const gh_cudnn_attention *plan, 
                                 &expected.outputs[i]));
     GH_TRY(gh_queue_attention_by_products(queue, &expected));
     GH_TRY(gh_queue_fused_attention(queue, plan, &launch));
+    GH_TRY(gh_queue_attention_gaps(queue, &launch, &(gh_array){0}));
 
     for (int i = 0; i < 2 + is_backward; i++) {
         double error, limit = fused.outputs[i].rank == 4 ? most_relative_error : most_logsumexp_error;

@@ -52,6 +52,15 @@ static gh_status pack(const work *w, const gh_array *x, int64_t group, gh_array 
     return move(w, x, group, out, true);
 }
 
+/* What lies past a length may be NaN, which a weight of zero would not hide. */
+static gh_status pack_keys(const work *w, const gh_launch *launch, const gh_array *x, gh_array *out)
+{
+    GH_TRY(pack(w, x, 1, out));
+    gh_array by_head = gh_array_row_major(x->dtype, x->rank, x->shape);
+    by_head.data = out->data;
+    return gh_queue_clear_keys(w->queue, launch, &by_head);
+}
+
 static int64_t round_keys_up(int64_t keys)
 {
     return gh_divide_up(keys, KEY_GRAIN) * KEY_GRAIN;
@@ -59,8 +68,9 @@ static int64_t round_keys_up(int64_t keys)
 
 static gh_status make_scores(const work *w, gh_dtype dtype, gh_cuda_operand *out)
 {
-    const gh_attention_attrs *attrs = &w->block.attrs;
-    int64_t keys = attrs->has_window && attrs->window < w->keys - w->block_queries - KEY_GRAIN
+    const gh_attention_attrs *attrs = &w->block.sight.attrs;
+    int64_t keys = attrs->has_window && !w->block.sight.lengths.data &&
+                           attrs->window < w->keys - w->block_queries - KEY_GRAIN
                        ? attrs->window + w->block_queries + KEY_GRAIN
                        : w->keys;
     gh_array scores;
@@ -88,14 +98,12 @@ static gh_status begin(const gh_queue *queue, const gh_launch *launch, const gh_
            w->heads * w->group * w->block_queries > MOST_SCORES / w->keys)
         w->block_queries /= 2;
     w->block_queries = w->block_queries < w->queries ? w->block_queries : w->queries;
-    w->block = (gh_cuda_scores){.group = w->group,
-                                .queries = w->queries,
-                                .keys = w->keys,
-                                .log_sums = log_sums,
-                                .attrs = launch->attrs.attention};
+    w->block = (gh_cuda_scores){.sight = gh_sight_of(queue, launch), .group = w->group, .log_sums = log_sums};
+    if (launch->attrs.attention.dropout != 0)
+        w->block.seed = launch->inputs[GH_ATTENTION_SEED].data;
     GH_TRY(pack(w, q, w->group, &w->q));
-    GH_TRY(pack(w, k, 1, &w->k));
-    GH_TRY(pack(w, q + 2, 1, &w->v));
+    GH_TRY(pack_keys(w, launch, k, &w->k));
+    GH_TRY(pack_keys(w, launch, q + 2, &w->v));
     GH_TRY(make_scores(w, GH_F32, &w->block.scores));
     return make_scores(w, w->dtype, &w->block.weights);
 }
@@ -108,10 +116,10 @@ static void select_block(work *w, int64_t first_query)
     block->first_query = first_query;
     block->block_queries =
         w->queries - first_query < w->block_queries ? w->queries - first_query : w->block_queries;
-    gh_attention_span(&block->attrs, first_query, w->queries, w->keys, &first, &unused);
-    gh_attention_span(&block->attrs, first_query + block->block_queries - 1, w->queries, w->keys, &unused,
-                      &last);
-    block->first_key = first / KEY_GRAIN * KEY_GRAIN;
+    gh_attention_span(&block->sight.attrs, first_query, w->queries, w->keys, &first, &unused);
+    gh_attention_span(&block->sight.attrs, first_query + block->block_queries - 1, w->queries, w->keys,
+                      &unused, &last);
+    block->first_key = block->sight.lengths.data ? 0 : first / KEY_GRAIN * KEY_GRAIN;
     block->pitch = round_keys_up(last + 1 - block->first_key);
     block->length = block->first_key + block->pitch < w->keys ? block->pitch : w->keys - block->first_key;
     block->rows = w->heads * block->block_queries * w->group;
@@ -208,6 +216,10 @@ static gh_status backward(const gh_queue *queue, const gh_launch *launch)
     GH_TRY(make_packed(&w, &outputs[2], 1, GH_F32, &v_grad));
     GH_TRY(gh_queue_copy(queue, &k_grad, NULL));
     GH_TRY(gh_queue_copy(queue, &v_grad, NULL));
+    if (launch->attrs.attention.wants_mask_grad) {
+        GH_TRY(gh_queue_copy(queue, &outputs[3], NULL));
+        w.block.mask_grad = outputs[3].data;
+    }
 
     for (int64_t query = 0; query < w.queries; query += w.block_queries) {
         select_block(&w, query);

@@ -22,7 +22,9 @@ struct gh_cudnn_attention {
 /* An axis of size 1 may come with any stride, but cuDNN wants every stride aligned. */
 static gh_cudnn_layout layout_of(const gh_array *operand)
 {
-    gh_cudnn_layout layout = {.type = operand->dtype == GH_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16};
+    gh_cudnn_layout layout = {.type = operand->dtype == GH_F32   ? CUDNN_DATA_FLOAT
+                                      : operand->dtype == GH_F16 ? CUDNN_DATA_HALF
+                                                                 : CUDNN_DATA_BFLOAT16};
     int64_t next_stride = 1;
     for (int32_t axis = CHANNEL; axis >= BATCH; axis--) {
         layout.shape[axis] = operand->shape[axis];
@@ -48,6 +50,28 @@ static gh_cudnn_tensor output(gh_cudnn_graph *graph, const gh_launch *launch, in
     return gh_cudnn_argument(graph, OUTPUT_SLOTS + index, layout_of(&launch->outputs[index]));
 }
 
+/* What hides keys besides the attributes. A tensor that is absent has no descriptor. */
+typedef struct extras {
+    gh_cudnn_tensor bias, key_lengths, query_lengths;
+} extras;
+
+static extras extras_of(gh_cudnn_graph *graph, const gh_launch *launch)
+{
+    extras found = {0};
+    gh_array bias = launch->inputs[GH_ATTENTION_MASK];
+    for (int32_t axis = BATCH; axis <= HEAD && bias.data; axis++)
+        bias.shape[axis] = bias.stride[axis] == 0 ? 1 : bias.shape[axis];
+    if (bias.data)
+        found.bias = gh_cudnn_argument(graph, GH_ATTENTION_MASK, layout_of(&bias));
+    if (launch->inputs[GH_ATTENTION_LENGTHS].data) {
+        gh_cudnn_layout layout =
+            gh_cudnn_row_major(CUDNN_DATA_INT32, launch->inputs[0].shape[BATCH], 1, 1, 1);
+        found.key_lengths = gh_cudnn_argument(graph, GH_ATTENTION_LENGTHS, layout);
+        found.query_lengths = gh_cudnn_argument(graph, GH_CUDNN_QUERY_LENGTHS, layout);
+    }
+    return found;
+}
+
 /* x's batch, heads and rows, with another number of columns. */
 static gh_cudnn_layout with_columns(gh_cudnn_tensor x, int64_t columns, cudnnDataType_t type)
 {
@@ -65,7 +89,10 @@ static gh_cudnn_layout one_per_row(gh_cudnn_tensor x)
 static gh_cudnn_tensor evaluate(gh_cudnn_graph *graph, gh_cudnn_formula formula, cudnnDataType_t type)
 {
     gh_cudnn_layout layout = with_columns(formula.x, formula.x.layout.shape[COLUMNS], type);
-    return gh_cudnn_pointwise(graph, formula, gh_cudnn_virtual(graph, layout));
+    gh_cudnn_tensor result = gh_cudnn_virtual(graph, layout);
+    result.used_rows = formula.x.used_rows;
+    result.used_columns = formula.x.used_columns;
+    return gh_cudnn_pointwise(graph, formula, result);
 }
 
 static gh_cudnn_formula in_float(cudnnPointwiseMode_t mode, gh_cudnn_tensor x, gh_cudnn_tensor b)
@@ -100,71 +127,113 @@ static gh_cudnn_tensor transpose(gh_cudnn_graph *graph, gh_cudnn_tensor x, cudnn
 {
     gh_cudnn_layout layout = gh_cudnn_transposed(x.layout);
     layout.type = type;
-    return gh_cudnn_reshape(graph, x, gh_cudnn_virtual(graph, layout));
+    gh_cudnn_tensor result = gh_cudnn_virtual(graph, layout);
+    result.used_rows = x.used_columns;
+    result.used_columns = x.used_rows;
+    return gh_cudnn_reshape(graph, x, result);
 }
 
-static gh_cudnn_tensor index_along(gh_cudnn_graph *graph, gh_cudnn_tensor x, int64_t axis)
+static gh_cudnn_tensor index_along(gh_cudnn_graph *graph, gh_cudnn_tensor x, int64_t axis,
+                                   cudnnDataType_t math_type)
 {
-    gh_cudnn_formula index = {CUDNN_POINTWISE_GEN_INDEX, CUDNN_DATA_FLOAT, .x = x, .axis = axis};
+    gh_cudnn_formula index = {CUDNN_POINTWISE_GEN_INDEX, math_type, .x = x, .axis = axis};
     return evaluate(graph, index, CUDNN_DATA_INT32);
 }
 
 static gh_cudnn_tensor shift_index(gh_cudnn_graph *graph, cudnnPointwiseMode_t mode, gh_cudnn_tensor index,
-                                   int64_t distance)
+                                   gh_cudnn_tensor distance)
 {
-    gh_cudnn_tensor constant = gh_cudnn_int_constant(graph, (int32_t)distance);
-    return evaluate(graph, (gh_cudnn_formula){mode, CUDNN_DATA_INT32, .x = index, .b = constant},
+    return evaluate(graph, (gh_cudnn_formula){mode, CUDNN_DATA_INT32, .x = index, .b = distance},
                     CUDNN_DATA_INT32);
 }
 
-/* The scores for which `comparison` holds between left and right, and minus infinity for the others. */
-static gh_cudnn_tensor keep_where(gh_cudnn_graph *graph, gh_cudnn_tensor scores, gh_cudnn_tensor left,
-                                  cudnnPointwiseMode_t comparison, gh_cudnn_tensor right)
+static gh_cudnn_tensor test(gh_cudnn_graph *graph, gh_cudnn_tensor left, cudnnPointwiseMode_t mode,
+                            gh_cudnn_tensor right)
 {
-    gh_cudnn_formula test = {comparison, CUDNN_DATA_BOOLEAN, .x = left, .b = right};
+    return evaluate(graph, (gh_cudnn_formula){mode, CUDNN_DATA_BOOLEAN, .x = left, .b = right},
+                    CUDNN_DATA_BOOLEAN);
+}
+
+/* The scores for which a test holds, and minus infinity for the others. */
+static gh_cudnn_tensor keep_where(gh_cudnn_graph *graph, gh_cudnn_tensor scores, gh_cudnn_tensor holds)
+{
     gh_cudnn_formula select =
         in_float(CUDNN_POINTWISE_BINARY_SELECT, scores, gh_cudnn_float_constant(graph, -INFINITY));
-    select.t = evaluate(graph, test, CUDNN_DATA_BOOLEAN);
+    select.t = holds;
     return evaluate(graph, select, CUDNN_DATA_FLOAT);
 }
 
-static gh_cudnn_tensor hide_later_keys(gh_cudnn_graph *graph, gh_cudnn_tensor scores)
+static gh_cudnn_tensor hide_padding(gh_cudnn_graph *graph, gh_cudnn_tensor scores, const extras *more)
 {
-    int64_t queries = scores.layout.shape[ROWS], keys = scores.layout.shape[COLUMNS];
-    gh_cudnn_tensor query = index_along(graph, scores, ROWS);
-    gh_cudnn_tensor key = index_along(graph, scores, COLUMNS);
-    if (queries != keys) {
-        query = shift_index(graph, CUDNN_POINTWISE_ADD, query, keys);
-        query = shift_index(graph, CUDNN_POINTWISE_SUB, query, queries);
+    gh_cudnn_tensor query = index_along(graph, scores, ROWS, CUDNN_DATA_INT32);
+    gh_cudnn_tensor key = index_along(graph, scores, COLUMNS, CUDNN_DATA_INT32);
+    gh_cudnn_tensor is_query = test(graph, query, CUDNN_POINTWISE_CMP_LT, more->query_lengths);
+    gh_cudnn_tensor is_key = test(graph, key, CUDNN_POINTWISE_CMP_LT, more->key_lengths);
+    return keep_where(graph, scores, test(graph, is_query, CUDNN_POINTWISE_LOGICAL_AND, is_key));
+}
+
+static gh_cudnn_tensor hide_later_keys(gh_cudnn_graph *graph, gh_cudnn_tensor scores, const extras *more)
+{
+    int32_t queries = (int32_t)scores.layout.shape[ROWS], keys = (int32_t)scores.layout.shape[COLUMNS];
+    gh_cudnn_tensor query = index_along(graph, scores, ROWS, CUDNN_DATA_FLOAT);
+    gh_cudnn_tensor key = index_along(graph, scores, COLUMNS, CUDNN_DATA_FLOAT);
+    if (more->key_lengths.descriptor) {
+        query = shift_index(graph, CUDNN_POINTWISE_ADD, query, more->key_lengths);
+        query = shift_index(graph, CUDNN_POINTWISE_SUB, query, more->query_lengths);
+    } else if (queries != keys) {
+        query = shift_index(graph, CUDNN_POINTWISE_ADD, query, gh_cudnn_int_constant(graph, keys));
+        query = shift_index(graph, CUDNN_POINTWISE_SUB, query, gh_cudnn_int_constant(graph, queries));
     }
-    return keep_where(graph, scores, query, CUDNN_POINTWISE_CMP_GE, key);
+    return keep_where(graph, scores, test(graph, query, CUDNN_POINTWISE_CMP_GE, key));
 }
 
 /* A query keeps its own position and the `window` before it. */
-static gh_cudnn_tensor hide_distant_keys(gh_cudnn_graph *graph, gh_cudnn_tensor scores, int64_t window)
+static gh_cudnn_tensor hide_distant_keys(gh_cudnn_graph *graph, gh_cudnn_tensor scores, int64_t window,
+                                         const extras *more)
 {
     int64_t queries = scores.layout.shape[ROWS], keys = scores.layout.shape[COLUMNS];
-    gh_cudnn_tensor query = index_along(graph, scores, ROWS);
-    gh_cudnn_tensor key = index_along(graph, scores, COLUMNS);
-    gh_cudnn_tensor reach = gh_cudnn_float_constant(graph, (float)(window + 1 - (keys - queries)));
-    gh_cudnn_tensor first_query_too_late = binary(graph, CUDNN_POINTWISE_ADD, key, reach);
-    return keep_where(graph, scores, first_query_too_late, CUDNN_POINTWISE_CMP_GT, query);
+    gh_cudnn_tensor query = index_along(graph, scores, ROWS, CUDNN_DATA_FLOAT);
+    gh_cudnn_tensor key = index_along(graph, scores, COLUMNS, CUDNN_DATA_FLOAT);
+    gh_cudnn_tensor too_late; /* the first query that no longer sees the key */
+    if (more->key_lengths.descriptor) {
+        too_late =
+            shift_index(graph, CUDNN_POINTWISE_ADD, key, gh_cudnn_int_constant(graph, (int32_t)window + 1));
+        too_late = shift_index(graph, CUDNN_POINTWISE_SUB, too_late, more->key_lengths);
+        too_late = shift_index(graph, CUDNN_POINTWISE_ADD, too_late, more->query_lengths);
+    } else {
+        gh_cudnn_tensor reach = gh_cudnn_float_constant(graph, (float)(window + 1 - (keys - queries)));
+        too_late = binary(graph, CUDNN_POINTWISE_ADD, key, reach);
+    }
+    return keep_where(graph, scores, test(graph, too_late, CUDNN_POINTWISE_CMP_GT, query));
 }
 
 /* Leaves out a mask that would hide nothing. */
-static gh_cudnn_tensor mask(gh_cudnn_graph *graph, gh_cudnn_tensor scores, const gh_launch *launch)
+static gh_cudnn_tensor mask(gh_cudnn_graph *graph, gh_cudnn_tensor scores, const gh_launch *launch,
+                            const extras *more)
 {
-    const gh_attention_attrs *attrs = &launch->attrs.attention;
-    bool windowed = attrs->has_window && attrs->window < scores.layout.shape[COLUMNS] - 1;
+    if (more->key_lengths.descriptor)
+        scores = hide_padding(graph, scores, more);
     if (gh_cudnn_attention_is_masked(launch))
-        scores = hide_later_keys(graph, scores);
-    return windowed ? hide_distant_keys(graph, scores, attrs->window) : scores;
+        scores = hide_later_keys(graph, scores, more);
+    if (gh_cudnn_attention_has_window(launch))
+        scores = hide_distant_keys(graph, scores, launch->attrs.attention.window, more);
+    return scores;
+}
+
+/* A product of rows for each query with columns for each key. */
+static gh_cudnn_tensor by_pair(gh_cudnn_graph *graph, gh_cudnn_tensor by_query, gh_cudnn_tensor by_key,
+                               const extras *more)
+{
+    by_query.used_rows = more->query_lengths.descriptor;
+    by_key.used_columns = more->key_lengths.descriptor;
+    return product(graph, by_query, by_key, CUDNN_DATA_FLOAT);
 }
 
 static gh_cudnn_tensor scaled_scores(gh_cudnn_graph *graph, gh_cudnn_tensor q, gh_cudnn_tensor k_transposed,
-                                     gh_cudnn_tensor scale)
+                                     gh_cudnn_tensor scale, const extras *more)
 {
-    return binary(graph, CUDNN_POINTWISE_MUL, product(graph, q, k_transposed, CUDNN_DATA_FLOAT), scale);
+    gh_cudnn_tensor scores = binary(graph, CUDNN_POINTWISE_MUL, by_pair(graph, q, k_transposed, more), scale);
+    return more->bias.descriptor ? binary(graph, CUDNN_POINTWISE_ADD, scores, more->bias) : scores;
 }
 
 static void build_forward(gh_cudnn_graph *graph, const gh_launch *launch)
@@ -175,8 +244,9 @@ static void build_forward(gh_cudnn_graph *graph, const gh_launch *launch)
     gh_cudnn_tensor result = output(graph, launch, 0);
     gh_cudnn_tensor logsumexp = gh_cudnn_argument(graph, OUTPUT_SLOTS + 1, one_per_row(q));
     gh_cudnn_tensor scale = gh_cudnn_float_argument(graph, SCALE_SLOT);
+    const extras more = extras_of(graph, launch);
 
-    gh_cudnn_tensor scores = mask(graph, scaled_scores(graph, q, k_transposed, scale), launch);
+    gh_cudnn_tensor scores = mask(graph, scaled_scores(graph, q, k_transposed, scale, &more), launch, &more);
     gh_cudnn_tensor peak = reduce_rows(graph, CUDNN_REDUCE_TENSOR_MAX, scores);
     gh_cudnn_tensor powers =
         unary(graph, CUDNN_POINTWISE_EXP, binary(graph, CUDNN_POINTWISE_SUB, scores, peak));
@@ -187,12 +257,12 @@ static void build_forward(gh_cudnn_graph *graph, const gh_launch *launch)
     gh_cudnn_matmul(graph, weights, v, result);
 }
 
-/* gradient = by_pair transposed @ by_query, summed over the query heads that share a key head. */
-static void gather_for_keys(gh_cudnn_graph *graph, gh_cudnn_tensor by_pair, gh_cudnn_tensor by_query,
+/* gradient = pairs transposed @ by_query, summed over the query heads that share a key head. */
+static void gather_for_keys(gh_cudnn_graph *graph, gh_cudnn_tensor pairs, gh_cudnn_tensor by_query,
                             gh_cudnn_tensor gradient)
 {
     cudnnDataType_t type = gradient.layout.type;
-    gh_cudnn_tensor by_key = transpose(graph, by_pair, type);
+    gh_cudnn_tensor by_key = transpose(graph, pairs, type);
     if (gradient.layout.shape[HEAD] == by_query.layout.shape[HEAD])
         gh_cudnn_matmul(graph, by_key, by_query, gradient);
     else
@@ -222,14 +292,16 @@ static void build_backward(gh_cudnn_graph *graph, const gh_launch *launch, bool 
     gh_cudnn_tensor k_grad = output(graph, launch, 1);
     gh_cudnn_tensor v_grad = output(graph, launch, 2);
     gh_cudnn_tensor scale = gh_cudnn_float_argument(graph, SCALE_SLOT);
+    const extras more = extras_of(graph, launch);
 
     gh_cudnn_tensor mean = mean_weight_gradient(graph, grad, result);
-    gh_cudnn_tensor scores = scaled_scores(graph, q, k_transposed, scale);
-    gh_cudnn_tensor log_weights = mask(graph, binary(graph, CUDNN_POINTWISE_SUB, scores, logsumexp), launch);
+    gh_cudnn_tensor scores = scaled_scores(graph, q, k_transposed, scale, &more);
+    gh_cudnn_tensor log_weights =
+        mask(graph, binary(graph, CUDNN_POINTWISE_SUB, scores, logsumexp), launch, &more);
     gh_cudnn_tensor weights = unary(graph, CUDNN_POINTWISE_EXP, log_weights);
     gather_for_keys(graph, weights, grad, v_grad);
 
-    gh_cudnn_tensor weights_grad = product(graph, grad, v_transposed, CUDNN_DATA_FLOAT);
+    gh_cudnn_tensor weights_grad = by_pair(graph, grad, v_transposed, &more);
     gh_cudnn_tensor centred = binary(graph, CUDNN_POINTWISE_SUB, weights_grad, mean);
     gh_cudnn_tensor scores_grad = binary(graph, CUDNN_POINTWISE_MUL, centred, weights);
     gh_cudnn_tensor products_grad = binary(graph, CUDNN_POINTWISE_MUL, scores_grad, scale);
@@ -298,7 +370,8 @@ gh_status gh_cudnn_attention_plan_repeatable(const gh_cudnn_target *target, cons
     *out = NULL;
     const gh_array *q = &launch->inputs[1], *logsumexp = &launch->inputs[5];
     int64_t batch = q->shape[BATCH], each_bytes = sequence_bytes(q, q + 1);
-    bool can_divide = logsumexp->stride[BATCH] * sizeof(float) % GH_CUDNN_ALIGNMENT_BYTES == 0;
+    bool can_divide = !launch->inputs[GH_ATTENTION_LENGTHS].data &&
+                      logsumexp->stride[BATCH] * sizeof(float) % GH_CUDNN_ALIGNMENT_BYTES == 0;
     int64_t least_bytes = can_divide ? each_bytes : each_bytes * batch;
     if (least_bytes > most_bytes)
         return gh_fail(GH_ERR_DEVICE, "it needs %s of workspace, and the limit is %s",

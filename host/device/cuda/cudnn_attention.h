@@ -3,6 +3,11 @@
 #include "device/cuda/cudnn_api.h"
 #include "device/launch.h"
 
+/* A launch that comes here has no dropout. Its mask is a bias of q's type or f32, with aligned rows of
+ * adjacent elements. Or it has key lengths, as contiguous i32, and then also the number of queries for each
+ * sequence: */
+enum { GH_CUDNN_QUERY_LENGTHS = GH_ATTENTION_SEED };
+
 typedef struct gh_cudnn_attention gh_cudnn_attention;
 
 /* Why cuDNN cannot take this attention or attention_backward launch whatever its strides, as a phrase such
@@ -17,14 +22,16 @@ const char *gh_cudnn_attention_hopper_obstacle(const gh_launch *launch);
 
 /* Whether the launch's causal mask or window hides any key from any query. */
 bool gh_cudnn_attention_is_masked(const gh_launch *launch);
+/* Whether its window does. */
+bool gh_cudnn_attention_has_window(const gh_launch *launch);
 
 /* Whether cuDNN can use a [batch, head, position, channel] operand where and as it lies. */
 bool gh_cudnn_attention_takes(const gh_array *operand);
 
 /* Plans a launch that has no obstacle and whose operands cuDNN takes. The plan serves every launch of the
- * same kernel, type, shapes, strides, mask and window. It may still fail for the device's sake: with more
- * than 128 channels, gradients generally need Hopper. A plan of attention_backward adds up the gradient of q
- * in no fixed order, so its last bits differ from run to run. */
+ * same kernel, type, shapes, strides, `causal` and window, whatever its key lengths. It may still fail for
+ * the device's sake: with more than 128 channels, gradients generally need Hopper. A plan of
+ * attention_backward adds up the gradient of q in no fixed order, so its last bits differ from run to run. */
 gh_status gh_cudnn_attention_plan(const gh_cudnn_target *target, const gh_launch *launch,
                                   gh_cudnn_attention **out);
 /* Likewise for attention_backward, with results that repeat. The plan stores the gradients of all scores, for

@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "device/cuda/cudnn_api.h"
 
-enum { GH_CUDNN_MAX_DESCRIPTORS = 160 };
+enum { GH_CUDNN_MAX_DESCRIPTORS = 224 };
 
 typedef struct gh_cudnn_pool {
     const gh_cudnn *cudnn;

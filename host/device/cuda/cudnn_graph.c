@@ -50,7 +50,7 @@ static gh_cudnn_tensor add_tensor(gh_cudnn_graph *graph, gh_cudnn_layout layout,
                       {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &alignment_bytes},
                       {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual, &is_virtual},
                       {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, by_value, &by_value});
-    return (gh_cudnn_tensor){descriptor, layout};
+    return (gh_cudnn_tensor){.descriptor = descriptor, .layout = layout};
 }
 
 static gh_cudnn_tensor add_scalar(gh_cudnn_graph *graph, cudnnDataType_t type,
@@ -127,11 +127,17 @@ gh_cudnn_tensor gh_cudnn_matmul(gh_cudnn_graph *graph, gh_cudnn_tensor a, gh_cud
     cudnnBackendDescriptor_t settings =
         GH_CUDNN_MAKE(&graph->pool, CUDNN_BACKEND_MATMUL_DESCRIPTOR,
                       {CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &accumulator_type});
-    add_operation(graph, GH_CUDNN_MAKE(&graph->pool, CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
-                                       gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_ADESC, &a.descriptor),
-                                       gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_BDESC, &b.descriptor),
-                                       gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_CDESC, &result.descriptor),
-                                       gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_DESC, &settings)));
+    add_operation(
+        graph, GH_CUDNN_MAKE(&graph->pool, CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
+                             gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_ADESC, &a.descriptor),
+                             gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_BDESC, &b.descriptor),
+                             gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_CDESC, &result.descriptor),
+                             gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, &a.used_rows),
+                             gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, &b.used_columns),
+                             gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, &a.used_columns),
+                             gh_cudnn_link(CUDNN_ATTR_OPERATION_MATMUL_DESC, &settings)));
+    result.used_rows = a.used_rows;
+    result.used_columns = b.used_columns;
     return result;
 }
 

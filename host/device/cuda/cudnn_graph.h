@@ -6,8 +6,8 @@
 enum {
     GH_CUDNN_RANK = 4,
     GH_CUDNN_ALIGNMENT_BYTES = 16, /* promised for every tensor's address */
-    GH_CUDNN_MAX_OPERATIONS = 32,
-    GH_CUDNN_MAX_BINDINGS = 20,
+    GH_CUDNN_MAX_OPERATIONS = 48,
+    GH_CUDNN_MAX_BINDINGS = 24,
 };
 
 typedef struct gh_cudnn_layout {
@@ -18,6 +18,8 @@ typedef struct gh_cudnn_layout {
 typedef struct gh_cudnn_tensor {
     cudnnBackendDescriptor_t descriptor;
     gh_cudnn_layout layout;
+    /* May be NULL. Tensors that say how many of each sequence's rows, and columns, take part in a product. */
+    cudnnBackendDescriptor_t used_rows, used_columns;
 } gh_cudnn_tensor;
 
 /* Where a tensor that is not virtual lies when the graph runs. */
@@ -71,6 +73,7 @@ typedef struct gh_cudnn_formula {
 } gh_cudnn_formula;
 
 gh_cudnn_tensor gh_cudnn_pointwise(gh_cudnn_graph *graph, gh_cudnn_formula formula, gh_cudnn_tensor result);
+/* The result uses the rows that `a` does, and the columns that `b` does. */
 gh_cudnn_tensor gh_cudnn_matmul(gh_cudnn_graph *graph, gh_cudnn_tensor a, gh_cudnn_tensor b,
                                 gh_cudnn_tensor result);
 /* Along the axes on which `result` is shorter. */

@@ -69,6 +69,13 @@ const char *gh_cudnn_attention_obstacle(const gh_launch *launch)
     gh_dtype dtype = q_of(launch)->dtype;
     if (dtype != GH_BF16 && dtype != GH_F16)
         return "cuDNN has no f32 attention";
+    if (launch->attrs.attention.dropout != 0)
+        return "cuDNN's dropout would not draw gpuhost's random numbers";
+    if (launch->attrs.attention.wants_mask_grad)
+        return "the gradient of a mask needs every score in memory";
+    const gh_array *bias = &launch->inputs[GH_ATTENTION_MASK];
+    if (bias->data && gh_array_numel(bias) > INT32_MAX / 2)
+        return "cuDNN's attention needs a mask of fewer than 2^30 elements";
     /* A kernel may mask the scores, and find their maximum, before it scales them. */
     float scale = (float)launch->attrs.attention.scale;
     if (!isnormal(scale) || scale < 0)
@@ -94,12 +101,16 @@ const char *gh_cudnn_attention_version_obstacle(const gh_cudnn *cudnn, const gh_
     return NULL;
 }
 
+bool gh_cudnn_attention_has_window(const gh_launch *launch)
+{
+    const gh_attention_attrs *attrs = &launch->attrs.attention;
+    return attrs->has_window && attrs->window < q_of(launch)[1].shape[POSITION] - 1;
+}
+
 bool gh_cudnn_attention_is_masked(const gh_launch *launch)
 {
-    const gh_array *q = q_of(launch), *k = q + 1;
-    const gh_attention_attrs *attrs = &launch->attrs.attention;
-    return (attrs->has_window && attrs->window < k->shape[POSITION] - 1) ||
-           (attrs->causal && q->shape[POSITION] > 1);
+    return gh_cudnn_attention_has_window(launch) ||
+           (launch->attrs.attention.causal && q_of(launch)->shape[POSITION] > 1);
 }
 
 /* A tile's padding has scores of 0, whose weight exp(0 - logsumexp) overflows below a logsumexp of -88.7, and

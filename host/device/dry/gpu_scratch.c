@@ -44,7 +44,8 @@ static int64_t attention_by_products_bytes(const gh_launch *launch, const gh_arr
     while (queries > LEAST_QUERIES && heads * queries > MOST_SCORES / keys)
         queries /= 2;
     queries = smaller(queries, q->shape[POSITION]);
-    if (launch->attrs.attention.has_window && launch->attrs.attention.window < keys - queries - KEY_GRAIN)
+    if (launch->attrs.attention.has_window && !launch->inputs[GH_ATTENTION_LENGTHS].data &&
+        launch->attrs.attention.window < keys - queries - KEY_GRAIN)
         keys = launch->attrs.attention.window + queries + KEY_GRAIN;
     int64_t scores = heads * queries * parts_of(keys, KEY_GRAIN) * KEY_GRAIN * (4 + gh_dtype_size(q->dtype));
     int64_t packed = bytes_of(q) + bytes_of(q + 1) + bytes_of(q + 2) + bytes_of(&launch->outputs[0]);
@@ -71,21 +72,40 @@ static int64_t fused_gradient_bytes(const gh_device_info *gpu, const gh_array *q
     return batch * row_sums + 8 * gh_array_numel(q);
 }
 
+/* cuDNN's bias for a mask, and its copies of k and v for key lengths. */
+static int64_t extras_bytes(const gh_launch *launch, const gh_array *q)
+{
+    const gh_array *mask = &launch->inputs[GH_ATTENTION_MASK];
+    bool has_lengths = launch->inputs[GH_ATTENTION_LENGTHS].data;
+    int64_t total = has_lengths ? bytes_of(q + 1) + bytes_of(q + 2) : 0;
+    if (!mask->data)
+        return total;
+    int64_t rows = (mask->stride[BATCH] || has_lengths ? mask->shape[BATCH] : 1) *
+                   (mask->stride[HEAD] ? mask->shape[HEAD] : 1) * mask->shape[POSITION];
+    return total + rows * mask->shape[CHANNEL] * (mask->dtype == GH_BOOL || mask->dtype == q->dtype ? 2 : 4);
+}
+
 static int64_t attention_bytes(const gh_device_info *gpu, const gh_launch *launch)
 {
-    enum { CHANNEL_GROUP = 8, MOST_CHANNELS = 256 };
+    enum { CHANNEL_GROUP = 8, MOST_CHANNELS = 256, FEW_QUERIES = 4, PART_KEYS = 128 };
+    const gh_attention_attrs *attrs = &launch->attrs.attention;
     bool is_backward = launch->kernel == GH_KERNEL_attention_backward;
     const gh_array *q = &launch->inputs[is_backward];
     if (gh_array_numel(q) == 0 || gh_array_numel(q + 1) == 0)
         return 0;
-    if (launch->modes.attention == GH_ATTENTION_MATMUL || q->dtype == GH_F32 ||
-        q->shape[CHANNEL] > MOST_CHANNELS)
+    bool may_fuse =
+        launch->modes.attention != GH_ATTENTION_MATMUL && attrs->dropout == 0 && !attrs->wants_mask_grad;
+    if (may_fuse && !is_backward && q->shape[POSITION] <= FEW_QUERIES &&
+        q->shape[CHANNEL] * gh_dtype_size(q->dtype) <= 2 * (int64_t)MOST_CHANNELS)
+        return 4 * gh_array_count(q, BATCH, CHANNEL) * parts_of(q[1].shape[POSITION], PART_KEYS) *
+               (q[2].shape[CHANNEL] + 2);
+    if (!may_fuse || q->dtype == GH_F32 || q->shape[CHANNEL] > MOST_CHANNELS)
         return attention_by_products_bytes(launch, q, is_backward);
 
-    int64_t total = is_backward ? fused_gradient_bytes(gpu, q) : 0;
+    int64_t total = extras_bytes(launch, q) + (is_backward ? fused_gradient_bytes(gpu, q) : 0);
     for (int i = 0; i < GH_MAX_INPUTS + GH_MAX_OUTPUTS; i++) {
         gh_array array = i < GH_MAX_INPUTS ? launch->inputs[i] : launch->outputs[i - GH_MAX_INPUTS];
-        if (array.data && array.rank == 4 &&
+        if (array.data && array.rank == 4 && i != GH_ATTENTION_MASK &&
             (array.shape[CHANNEL] % CHANNEL_GROUP || array.stride[CHANNEL] != 1)) {
             array.shape[CHANNEL] = parts_of(array.shape[CHANNEL], CHANNEL_GROUP) * CHANNEL_GROUP;
             total += bytes_of(&array);

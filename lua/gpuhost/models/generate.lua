@@ -1,63 +1,76 @@
--- Continues a list of tokens with either model.
+-- Continues a list of tokens with any of the language models.
 local check = require("gpuhost.base.check")
+local decoder = require("gpuhost.models.decoder")
 local gh = require("gpuhost")
+local sampling = require("gpuhost.models.sampling")
 local tables = require("gpuhost.base.tables")
 
--- Rows are padded, which a causal model does not see, so that few shapes need planning.
-local LENGTH_MULTIPLE = 16
+---@class gpuhost.GenerateOptions: gpuhost.SamplingOptions
+---@field stop? integer[] ids that end the text; the one that does is the last that is returned
+---@field graph? boolean decodes by replaying one graph
 
----@class gpuhost.GenerateOptions
----@field temperature? number 1 by default; 0 always takes the likeliest token
----@field top_k? integer draws only among this many of the likeliest
----@field vocab_size? integer draws only ids below this
-
-local OPTIONS = { temperature = check.not_negative, top_k = check.count, vocab_size = check.count }
+local OPTIONS = tables.merge(sampling.OPTIONS, { stop = check.table, graph = check.boolean })
 
 ---@param model gpuhost.Module
----@param ids integer[]
----@return gpuhost.Tensor logits of the token that follows
-local function next_logits(model, ids)
-  local most, row = model.config.sequence_len, {}
-  local count = math.min(#ids, most)
-  for i = 1, math.min(LENGTH_MULTIPLE * math.ceil(count / LENGTH_MULTIPLE), most) do
-    row[i] = ids[#ids - count + i] or 0
+---@param prompt any
+---@param count integer
+local function check_prompt(model, prompt, count)
+  local config = model.config
+  if #check.table(prompt, "the prompt") == 0 then
+    check.fail("the prompt is empty; a model needs at least one token to continue")
   end
-  return model(gh.tensor({ row }, { dtype = "i32" })):select(0, 0):select(0, count - 1)
+  for i, id in ipairs(prompt) do
+    if check.count(id, "each token of the prompt") >= (config.vocab_size or math.huge) then
+      check.fail("token %d of the prompt is %d, beyond the model's vocabulary of %d", i, id, config.vocab_size)
+    end
+  end
+  if model.needs_whole_text and #prompt + count - 1 > config.sequence_len then
+    local message = "a prompt of %d tokens and %d new ones need a cache of %d positions, but the model has %d"
+    check.fail(message, #prompt, count, #prompt + count - 1, config.sequence_len)
+  end
 end
 
----@param logits gpuhost.Tensor
----@param options table
----@return integer id
-local function draw(logits, options)
-  local largest, likeliest = logits:max(0)
-  check.that(largest:item() * 0 == 0, largest:item(), "the largest logit", "finite")
-  if options.temperature == 0 then
-    return likeliest:item()
+---@param writer gpuhost.Decoder
+---@param model gpuhost.Module
+---@param ids integer[] the prompt, to which the new tokens are added
+---@param count integer
+---@param stop integer[]
+---@param uses_graph boolean?
+local function write(writer, model, ids, count, stop, uses_graph)
+  local most = model.config.sequence_len
+  for i = 1, count do
+    if i == 1 or #ids > most or not model.takes_cache then
+      local latest = table.move(ids, math.max(#ids - most, 0) + 1, #ids, 1, {})
+      gh.scope(function()
+        writer:prefill(gh.tensor({ latest }, { dtype = "i32" }))
+      end)
+    else
+      if uses_graph and i == 3 then -- The eager step before it has checked any replaced operators.
+        writer:capture({ attribution = gh.trace.is_active() })
+      end
+      writer:step()
+    end
+    ids[#ids + 1] = writer:read()[1]
+    if tables.contains(stop, ids[#ids]) then
+      return
+    end
   end
-  if options.top_k and options.top_k > 0 and options.top_k < logits:numel() then
-    local values = logits:tolist()
-    table.sort(values)
-    logits = logits:masked_fill(logits:lt(values[#values - options.top_k + 1]), -math.huge)
-  end
-  -- The Gumbel-max trick: with this noise, the largest is a draw from the softmax.
-  return (logits - options.temperature * (-gh.rand_like(logits):clamp(1e-30):log()):log()):argmax():item()
 end
 
----The `count` tokens that a model writes after a prompt. Each takes a forward pass over the last sequence_len tokens.
+---The `count` tokens that a model writes after a prompt, with a KV cache and one wait for each. Past sequence_len,
+---GPT-2 and nanochat read the last sequence_len tokens again for each new one, and a Llama is refused.
 ---@param model gpuhost.Module
 ---@param prompt integer[]
 ---@param count integer
 ---@param options? gpuhost.GenerateOptions
 ---@return integer[]
 return function(model, prompt, count, options)
-  local checked = check.options(options, OPTIONS, { temperature = 1 })
-  check.that(#check.table(prompt, "the prompt") > 0, prompt, "the prompt", "a list of at least one token")
-  local ids, written = tables.join(prompt), {}
-  for i = 1, check.count(count, "the number of tokens") do
-    written[i] = gh.scope(function()
-      return draw(gh.no_grad(next_logits, model, ids):slice(0, 0, checked.vocab_size), checked)
-    end)
-    ids[#ids + 1] = written[i]
-  end
-  return written
+  local checked = check.options(options, OPTIONS)
+  check_prompt(model, prompt, check.count(count, "the number of tokens"))
+  local ids, stop, uses_graph = tables.join(prompt), checked.stop or {}, checked.graph
+  checked.stop, checked.graph = nil, nil
+  local writer = decoder.new(model, 1, math.min(#prompt + count, model.config.sequence_len), checked)
+  write(writer, model, ids, count, stop, uses_graph)
+  writer:free()
+  return table.move(ids, #prompt + 1, #ids, 1, {})
 end

@@ -4,6 +4,7 @@
 local check = require("gpuhost.base.check")
 local common = require("gpuhost.models.common")
 local gh = require("gpuhost")
+local kv_cache = require("gpuhost.models.kv_cache")
 local state_dicts = require("gpuhost.nn.state_dicts")
 local tables = require("gpuhost.base.tables")
 
@@ -97,10 +98,11 @@ function Attention:init(config, output_deviation)
   self.c_proj = Conv1D(config.n_embd, config.n_embd, output_deviation)
 end
 
-function Attention:forward(x)
+function Attention:forward(x, cache)
   local H = self.n_head
   local q, k, v = self.c_attn(x):view(x:size(0), x:size(1), 3 * H, x:size(2) / H):split(H, 2)
-  local y = gh.ops.attention(q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2), { causal = true })
+  q, k, v = q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2)
+  local y = cache and cache:attend(self, q, k, v) or gh.ops.attention(q, k, v, { causal = true })
   return (self.c_proj(y:transpose(1, 2):flatten(2)))
 end
 
@@ -126,8 +128,8 @@ function Block:init(config)
   self.mlp = MLP(config, output_deviation)
 end
 
-function Block:forward(x)
-  x = x + self.attn(self.ln_1(x))
+function Block:forward(x, cache)
+  x = x + self.attn(self.ln_1(x), cache)
   x = x + self.mlp(self.ln_2(x))
   return x
 end
@@ -137,7 +139,7 @@ local Head = nn.module("Head")
 
 function Head.forward(_, x, token_table)
   local weight, padding = token_table:to(x.dtype), -token_table:size(0) % GPU_VOCAB_MULTIPLE
-  if x.device ~= "cpu" and padding > 0 then
+  if x.device ~= "cpu" and padding > 0 and x:size(1) > 1 then
     weight = gh.cat({ weight, gh.zeros({ padding, x:size(-1) }, { dtype = x.dtype, device = x.device }) })
   end
   return (x:linear(weight))
@@ -145,9 +147,9 @@ end
 
 ---gpt2.Model(config), with the result of gpt2.config. model(tokens) gives the f32 logits, and model(tokens, targets)
 ---the loss; both take [batch, positions]. A third argument, observe(name, x), is shown the activations "block_in.I"
----and "block_out.I".
+---and "block_out.I". model(tokens, cache) gives the logits of the last position.
 local Model = nn.module("gpt2")
-gpt2.Model = Model
+gpt2.Model, Model.takes_cache = Model, true
 
 function Model:init(config)
   self.config = config
@@ -162,17 +164,19 @@ function Model:init(config)
   self._positions = gh.arange(config.n_positions)
 end
 
-function Model:forward(tokens, targets, observe)
-  local config = self.config
+function Model:forward(tokens, second, observe)
+  local config, targets, cache = self.config, kv_cache.or_targets(second)
   local T = common.positions("gpt2", tokens, 1, config.n_positions)
   observe = observe or function() end
 
-  local x = (self.wte(tokens) + self.wpe(self._positions:slice(0, 0, T))):to(config.dtype)
+  local positions = cache and cache:begin(T, config.n_positions) or self._positions:slice(0, 0, T)
+  local x = (self.wte(tokens) + self.wpe(positions)):to(config.dtype)
   for i = 0, config.n_layer - 1 do
     observe("block_in." .. i, x)
-    x = self.h[i](x)
+    x = self.h[i](x, cache)
     observe("block_out." .. i, x)
   end
+  x = cache and cache:finish(x) or x
 
   local logits = self.lm_head(self.ln_f(x), self.wte.weight)
   if targets then

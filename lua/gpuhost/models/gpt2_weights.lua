@@ -2,10 +2,9 @@
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
-local json_reader = require("gpuhost.base.json_reader")
+local hub_folder = require("gpuhost.models.hub_folder")
 local llmc_weights = require("gpuhost.models.llmc_weights")
 local log = require("gpuhost.base.log")
-local recording = require("gpuhost.session.recording")
 local safetensors = require("gpuhost.tensor.safetensors")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
@@ -29,24 +28,6 @@ local REQUIRED = {
   tie_word_embeddings = { true },
 }
 
----@param path string
----@return table? object nil if there is no such file
-local function read_json(path)
-  if C.gh_path_kind(path) == C.GH_PATH_MISSING then
-    return nil
-  end
-  local source, problem = files.read(path, json_reader.MAX_BYTES)
-  if not source then
-    errors.raise("cannot load '%s': %s", path, problem)
-  end
-  recording.note_data_file(path)
-  local value, layouts = json_reader.read(source --[[@as string]], path)
-  if type(value) ~= "table" or not layouts[value].keys then
-    errors.raise("cannot load '%s': it is not a JSON object", path)
-  end
-  return value
-end
-
 ---@param key string
 ---@return string? name nil for masks, and for whatever else a file holds beside the model
 local function parameter_name(key)
@@ -54,25 +35,6 @@ local function parameter_name(key)
   local is_mask = name:match("^h%.%d+%.attn%.bias$") or name:match("^h%.%d+%.attn%.masked_bias$")
   local is_ours = name:match("^h%.") or name:match("^w[tp]e%.") or name:match("^ln_f%.") or name == "lm_head.weight"
   return is_ours and not is_mask and name or nil
-end
-
----The safetensors files of a folder, and the one that stands for them in messages.
----@param folder string
----@return string[] paths
----@return string main_path
-local function files_in(folder)
-  local single, index_path = folder .. "/model.safetensors", folder .. "/model.safetensors.index.json"
-  if C.gh_path_kind(single) ~= C.GH_PATH_MISSING then
-    return { single }, single
-  end
-  local index, shards = read_json(index_path), {}
-  if not index then
-    errors.raise("cannot load '%s': the folder has no model.safetensors", folder)
-  end
-  for _, name in pairs(index and type(index.weight_map) == "table" and index.weight_map or {}) do
-    shards[folder .. "/" .. tostring(name)] = true
-  end
-  return tables.sorted_keys(shards), index_path
 end
 
 ---@param paths string[]
@@ -148,7 +110,9 @@ function gpt2_weights.read(path, n_head)
   local paths, folder = { path }, files.folder_of(path)
   if C.gh_path_kind(path) == C.GH_PATH_FOLDER then
     folder = path:gsub("(.)/+$", "%1")
-    paths, path = files_in(folder)
+    local found, main_path = hub_folder.weight_files(folder)
+    paths = found or errors.raise("cannot load '%s': the folder has no model.safetensors", folder)
+    path = assert(main_path)
   elseif llmc_weights.claims(path) then
     return llmc_weights.read(path)
   end
@@ -158,7 +122,7 @@ function gpt2_weights.read(path, n_head)
   if metadata.n_head then
     stated = stated_sizes(metadata, path)
   else
-    stated = stated_sizes(read_json(folder .. "/config.json") or {}, folder .. "/config.json")
+    stated = stated_sizes(hub_folder.read_json(folder .. "/config.json") or {}, folder .. "/config.json")
   end
   local config = tables.merge(sizes_by_shapes(tensors, path), { n_head = n_head }, stated)
   if not config.n_head then

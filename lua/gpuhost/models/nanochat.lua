@@ -5,6 +5,7 @@
 local check = require("gpuhost.base.check")
 local common = require("gpuhost.models.common")
 local gh = require("gpuhost")
+local kv_cache = require("gpuhost.models.kv_cache")
 
 local nn, at_least, normal = gh.nn, common.at_least, common.normal
 local nanochat = {}
@@ -129,7 +130,7 @@ function Attention:init(config, window, has_value_embedding)
   self.ve_gate = has_value_embedding and projection(VE_GATE_CHANNELS, config.n_kv_head, uniform(0, 0.02)) or nil
 end
 
-function Attention:forward(a, value_embedding, cos, sin)
+function Attention:forward(a, value_embedding, cos, sin, cache)
   local heads = { a:size(0), a:size(1), -1, self.head_dim }
   local q = self.c_q(a):view(heads)
   local k = self.c_k(a):view(heads)
@@ -140,7 +141,8 @@ function Attention:forward(a, value_embedding, cos, sin)
   end
   q = QK_GAIN * q:rotary(cos, sin, { inverse = true }):rms_norm()
   k = QK_GAIN * k:rotary(cos, sin, { inverse = true }):rms_norm()
-  local y = gh.ops.attention(q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2), { window = self.window })
+  q, k, v = q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2)
+  local y = cache and cache:attend(self, q, k, v, self.window) or gh.ops.attention(q, k, v, { window = self.window })
   return (self.c_proj(y:transpose(1, 2):flatten(2)))
 end
 
@@ -164,17 +166,17 @@ function Block:init(config, window, has_value_embedding)
   self.mlp = MLP(config)
 end
 
-function Block:forward(x, value_embedding, cos, sin)
-  x = x + self.attn(x:rms_norm(), value_embedding, cos, sin)
+function Block:forward(x, value_embedding, cos, sin, cache)
+  x = x + self.attn(x:rms_norm(), value_embedding, cos, sin, cache)
   x = x + self.mlp(x:rms_norm())
   return x
 end
 
 ---nanochat.Model(config), with the result of nanochat.config. model(tokens) gives the capped logits, and
 ---model(tokens, targets) the loss; both take [batch, positions]. A third argument, observe(name, x), is shown
----the activations "block_in.I" and "block_out.I".
+---the activations "block_in.I" and "block_out.I". model(tokens, cache) gives the logits of the last position.
 local Model = nn.module("nanochat")
-nanochat.Model = Model
+nanochat.Model, Model.takes_cache = Model, true
 
 function Model:init(config)
   local L, C, D, rows = config.n_layer, config.n_embd, config.head_dim, config.padded_vocab_size
@@ -205,28 +207,33 @@ function Model:init(config)
   self._cos, self._sin = theta:cos():to(config.dtype), theta:sin():to(config.dtype)
 end
 
-function Model:forward(tokens, targets, observe)
-  local config = self.config
-  local T = common.positions("nanochat", tokens, 2, config.sequence_len)
-  local cos, sin = self._cos:slice(0, 0, T), self._sin:slice(0, 0, T)
+---Adds to each position's embedding a gated share of the one before.
+function Model:smear(e, cache)
+  local later, earlier = cache and e or e:slice(1, 1), cache and cache:earlier(self, e) or e:slice(1, 0, -1)
+  local gate = self.smear_lambda:squeeze() * self.smear_gate(later:slice(-1, 0, SMEAR_CHANNELS)):sigmoid()
+  return cache and later + gate * earlier or gh.cat({ e:slice(1, 0, 1), later + gate * earlier }, 1)
+end
+
+function Model:forward(tokens, second, observe)
+  local config, targets, cache = self.config, kv_cache.or_targets(second)
+  local T = common.positions("nanochat", tokens, cache and 1 or 2, config.sequence_len)
+  local positions = cache and cache:begin(T, config.sequence_len)
+  local cos = positions and self._cos:index_select(0, positions) or self._cos:slice(0, 0, T)
+  local sin = positions and self._sin:index_select(0, positions) or self._sin:slice(0, 0, T)
   observe = observe or function() end
 
-  local e = self.transformer.wte(tokens):rms_norm()
-  local later, earlier = e:slice(1, 1), e:slice(1, 0, -1)
-  local gate = self.smear_lambda:squeeze() * self.smear_gate(later:slice(-1, 0, SMEAR_CHANNELS)):sigmoid()
-  local z = gh.cat({ e:slice(1, 0, 1), later + gate * earlier }, 1)
-
+  local z = self:smear(self.transformer.wte(tokens):rms_norm(), cache)
   local x, x_mid = z, nil
   for i = 0, config.n_layer - 1 do
     x = self.resid_lambdas:select(0, i) * x + self.x0_lambdas:select(0, i) * z
     observe("block_in." .. i, x)
-    x = self.transformer.h[i](x, self.value_embeds[i] and self.value_embeds[i](tokens), cos, sin)
+    x = self.transformer.h[i](x, self.value_embeds[i] and self.value_embeds[i](tokens), cos, sin, cache)
     observe("block_out." .. i, x)
     x_mid = i == math.floor(config.n_layer / 2) and x or x_mid
   end
 
   local f = (x - self.backout_lambda:squeeze() * x_mid):rms_norm()
-  local r, V = self.lm_head(f), config.vocab_size
+  local r, V = self.lm_head(cache and cache:finish(f) or f), config.vocab_size
   if targets then
     return (r:cross_entropy(targets, { softcap = SOFTCAP, ignore_index = config.ignore_index, vocab_size = V }))
   end

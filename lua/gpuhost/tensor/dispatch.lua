@@ -119,15 +119,19 @@ end
 ---@return gpuhost.Tensor
 ---@return gpuhost.Tensor?
 ---@return gpuhost.Tensor?
+---@return gpuhost.Tensor?
 function dispatch.launch(name, attributes, a, b, c, d, e, f, rest)
   local kernel = kernels[name]
   local device = set_arguments(kernel.attrs, attributes, a, b, c, d, e, f, rest)
   with_memory(C.gh_dispatch, kernel.id, inputs, attrs, context.source, outputs)
-  local first, second, third = tensor.wrap(outputs[0], device), outputs[1], outputs[2]
+  local first, second, third, fourth = tensor.wrap(outputs[0], device), outputs[1], outputs[2], outputs[3]
   if second == nil then
     return first
   end
-  return first, tensor.wrap(second, device), third ~= nil and tensor.wrap(third, device) or nil
+  return first,
+    tensor.wrap(second, device),
+    third ~= nil and tensor.wrap(third, device) or nil,
+    fourth ~= nil and tensor.wrap(fourth, device) or nil
 end
 
 ---Runs a kernel that writes into the given tensors, and returns the first of them.

@@ -133,12 +133,12 @@ function safetensors.read_elements(file, offset, values)
 end
 
 ---@param file gpuhost.BinaryFile
----@param device gpuhost.Device
----@param filter? fun(name: string): any
----@return table<string, gpuhost.Tensor>, table<string, string>
-local function read(file, device, filter)
+---@return gpuhost.StoredTensor[]
+---@return table<string, string> metadata
+---@return integer data_offset
+local function read_contents(file)
   local header, layouts, data_offset = read_header(file)
-  local stored, tensors, metadata = {}, {}, header[METADATA] or {}
+  local stored, metadata = {}, header[METADATA] or {}
   for _, name in ipairs(layouts[header].keys) do
     if not (layouts[header[name]] or {}).keys and (name ~= METADATA or header[name]) then
       file:fail("'%s' in its header is not an object", name)
@@ -152,15 +152,62 @@ local function read(file, device, filter)
   end
   check_coverage(file, stored, file.size_bytes - data_offset)
   recording.note_data_file(file.path)
+  return stored, metadata, data_offset
+end
+
+---@param file gpuhost.BinaryFile
+---@param entry gpuhost.StoredTensor
+---@return gpuhost.Dtype
+local function dtype_of(file, entry)
+  return DTYPES[entry.dtype]
+    or file:fail("tensor '%s' is %s; gpuhost has F32, BF16, F16, I64, I32 and BOOL", entry.name, entry.dtype)
+end
+
+---@param file gpuhost.BinaryFile
+---@param device gpuhost.Device
+---@param filter? fun(name: string): any
+---@return table<string, gpuhost.Tensor>, table<string, string>
+local function read(file, device, filter)
+  local stored, metadata, data_offset = read_contents(file)
+  local tensors = {}
   for _, entry in ipairs(stored) do
     if not filter or filter(entry.name) then
-      local dtype = DTYPES[entry.dtype]
-        or file:fail("tensor '%s' is %s; gpuhost has F32, BF16, F16, I64, I32 and BOOL", entry.name, entry.dtype)
-      tensors[entry.name] = dispatch.allocate(entry.shape, dtype, device.name)
+      tensors[entry.name] = dispatch.allocate(entry.shape, dtype_of(file, entry), device.name)
       safetensors.read_elements(file, data_offset + entry.first, tensors[entry.name])
     end
   end
   return tensors, metadata
+end
+
+---What a file holds, once it is known to be whole.
+---@param path string
+---@return gpuhost.StoredTensor[]
+function safetensors.list(path)
+  local file = binary.open(path, "load")
+  return (file:closing(read_contents))
+end
+
+---Fills contiguous tensors of the right shapes, converting one at a time, so that a large model needs no room for a
+---second copy.
+---@param path string
+---@param targets table<string, gpuhost.Tensor> by their names in the file
+function safetensors.fill(path, targets)
+  local file = binary.open(path, "load")
+  file:closing(function()
+    local stored, _, data_offset = read_contents(file)
+    for _, entry in ipairs(stored) do
+      local target = targets[entry.name]
+      if target and target.dtype == dtype_of(file, entry) then
+        safetensors.read_elements(file, data_offset + entry.first, target)
+      elseif target then
+        scope.run(function()
+          local values = dispatch.allocate(entry.shape, dtype_of(file, entry), target.device)
+          safetensors.read_elements(file, data_offset + entry.first, values)
+          target:detach():copy_(values)
+        end)
+      end
+    end
+  end)
 end
 
 ---Loads the tensors of a safetensors file: all, or those whose names `filter` accepts.

@@ -50,6 +50,15 @@ bool is_second_factor(const Graph &graph, const Tensor &tensor)
     return false;
 }
 
+bool is_bias(const Graph &graph, const Tensor &tensor)
+{
+    for (const Operation &operation : graph.operations)
+        if (operation.kind == Operation::Kind::pointwise && operation.mode == CUDNN_POINTWISE_ADD &&
+            operation.inputs[1].uid == tensor.uid)
+            return true;
+    return false;
+}
+
 // Channels are contiguous. They are the last axis, except in a matmul's transposed second factor.
 void check_fused_layout(const Graph &graph, const Tensor &tensor)
 {
@@ -67,7 +76,7 @@ void check_fused_layout(const Graph &graph, const Tensor &tensor)
                    tensor.uid, stride, axis);
     }
     const int64_t channels = tensor.dims[channel_axis];
-    if (channels % vector_elements != 0 || channels > most_channels)
+    if (!is_bias(graph, tensor) && (channels % vector_elements != 0 || channels > most_channels))
         refuse(CUDNN_STATUS_NOT_SUPPORTED_SHAPE,
                "tensor %" PRId64 " has %" PRId64 " channels, not a multiple of 8 up to 256", tensor.uid,
                channels);

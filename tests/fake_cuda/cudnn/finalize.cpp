@@ -109,6 +109,19 @@ Operation matmul_of(const Descriptor &descriptor)
                                        CUDNN_ATTR_OPERATION_MATMUL_CDESC);
     operation.math_format =
         format_in(descriptor.linked(CUDNN_ATTR_OPERATION_MATMUL_DESC), CUDNN_ATTR_MATMUL_COMP_TYPE);
+    for (const auto name :
+         {CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC,
+          CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC}) {
+        if (!descriptor.has(name))
+            continue;
+        const Tensor &lengths = descriptor.linked(name).tensor;
+        if (lengths.format != Format::i32 || !lengths.is_in_device_memory() ||
+            element_count(lengths.dims) != operation.output.dims[0])
+            refuse(CUDNN_STATUS_BAD_PARAM, "override %" PRId64 " is not an int32 in memory for each sequence",
+                   lengths.uid);
+        if (name == CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC)
+            operation.used_rows = lengths.uid;
+    }
     return operation;
 }
 

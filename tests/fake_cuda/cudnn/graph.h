@@ -26,6 +26,7 @@ struct Operation {
     int mode = 0;             // a cudnnPointwiseMode_t or a cudnnReduceTensorOp_t
     int64_t axis = -1;        // of GEN_INDEX
     float scales[2] = {1, 1}; // of x and b
+    int64_t used_rows = 0;    // of a matmul: the uid of its M override, or 0
 
     // Of a convolution, whose mode says which of x, w and y it writes.
     Shape stride, padding, dilation;

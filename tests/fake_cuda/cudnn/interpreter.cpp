@@ -136,6 +136,15 @@ void jitter(Values &values)
         value *= 1 + error(generator);
 }
 
+// cuDNN does not say what the rows past a matmul's M override hold.
+void spoil_unused_rows(Values &values, const Shape &dims, const Values &lengths)
+{
+    const int64_t columns = dims.back(), rows = dims.end()[-2], each = element_count(dims) / dims[0];
+    for (int64_t i = 0; i < element_count(dims); i++)
+        if (static_cast<float>(i / columns % rows) >= lengths[i / each])
+            values[i] = NAN;
+}
+
 void store(Values values, float distortion, const StridedArray &array)
 {
     for (float &value : values)
@@ -162,6 +171,8 @@ void interpret(const Graph &graph, const Bindings &bindings, float distortion)
         }
         const Tensor &output = operation.output;
         Values &values = live[output.uid] = evaluate(graph, operation, inputs);
+        if (operation.used_rows)
+            spoil_unused_rows(values, output.dims, bindings.arrays.at(operation.used_rows).load());
         if (is_accumulator(graph, operation) || operation.adds_atomically)
             jitter(values);
         round_to(operation.math_format, values.data(), values.size());

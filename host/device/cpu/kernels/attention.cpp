@@ -1,52 +1,13 @@
 /* Attention in tiles. Scores exist for one tile of queries and keys at a time, and tiles that the mask hides
  * wholly are never visited. The backward pass computes the weights again from each row's logsumexp. */
-#include "device/cpu/kernels/kernel.hpp"
-
-extern "C" {
-#include "device/cpu/gemm.h"
-}
+#include "device/cpu/kernels/attention.hpp"
 
 namespace GH_ISA {
 namespace {
 
-enum { BATCH, HEAD, POSITION, CHANNEL };
+using namespace attention;
+
 constexpr int64_t query_tile = 64, key_tile = 256;
-
-/* Positions from `first` up to `end`. */
-struct Span {
-    int64_t first, end;
-    int64_t count() const { return end - first; }
-};
-
-/* One head of one batch row. */
-struct Head {
-    const gh_array &array;
-    int64_t batch, head;
-
-    int64_t channels() const { return array.shape[CHANNEL]; }
-    Line row(int64_t position) const
-    {
-        const int64_t *stride = array.stride;
-        return line_at(array, batch * stride[BATCH] + head * stride[HEAD] + position * stride[POSITION],
-                       stride[CHANNEL]);
-    }
-
-    /* The rows as an f32 matrix, where they lie if possible and otherwise in `buffer`. */
-    gh_matrix read(Span rows, float *buffer) const
-    {
-        if (row(rows.first).is_direct<float>() && array.stride[POSITION] >= channels())
-            return {row(rows.first).data, array.stride[POSITION], 1};
-        for (int64_t i = 0; i < rows.count(); i++)
-            row(rows.first + i).load(channels(), buffer + i * channels());
-        return {buffer, channels(), 1};
-    }
-
-    void write(Span rows, const float *values) const
-    {
-        for (int64_t i = 0; i < rows.count(); i++)
-            row(rows.first + i).store(channels(), values + i * channels());
-    }
-};
 
 gh_matrix transposed(gh_matrix matrix)
 {
@@ -61,44 +22,39 @@ gh_status multiply(int64_t m, int64_t n, int64_t k, float alpha, gh_matrix a, gh
     return gh_gemm_run_tile(&gemm);
 }
 
-/* Hands out one thread's scratch memory; with no memory, it only adds up the sizes. */
-struct Arena {
-    float *memory;
-    int64_t used = 0;
-    float *take(int64_t count)
-    {
-        float *taken = memory ? memory + used : nullptr;
-        used += divide_up(count, 16) * 16;
-        return taken;
-    }
-};
+/* Zeroes a row of a tile outside the visible places. */
+void clear_around(Span visible, int64_t count, float *row)
+{
+    fill(row, visible.first, 0.0f);
+    fill(row + visible.end, count - visible.end, 0.0f);
+}
 
-struct Problem {
-    const gh_attention_attrs &attrs;
-    const gh_array &q, &k, &v;
-    int64_t queries = q.shape[POSITION], keys = k.shape[POSITION], heads = q.shape[HEAD];
-    int64_t group = heads / k.shape[HEAD], depth = q.shape[CHANNEL], value_depth = v.shape[CHANNEL];
-    float scale = float(attrs.scale);
-
-    Span keys_seen_by(Span rows) const
-    {
-        int64_t first, last, unused;
-        gh_attention_span(&attrs, rows.first, queries, keys, &first, &unused);
-        gh_attention_span(&attrs, rows.end - 1, queries, keys, &unused, &last);
-        return {first, last + 1};
+/* Dropout's factor for each of one query's keys. `buffer` has room for 8 more. */
+const float *keep_factors(const Problem &p, int64_t row_number, Span keys, float *buffer)
+{
+    auto seed = uint64_t(index_at(p.launch.inputs[GH_ATTENTION_SEED], 0));
+    auto dropout = float(p.attrs.dropout);
+    int64_t first_block = keys.first / 4, blocks = divide_up(keys.end, 4) - first_block;
+    for (int64_t i = 0; i < blocks; i++) {
+        gh_philox_words words = gh_philox(seed, uint64_t(row_number), uint64_t(first_block + i));
+        buffer[4 * i] = gh_attention_keep(words.w0, dropout);
+        buffer[4 * i + 1] = gh_attention_keep(words.w1, dropout);
+        buffer[4 * i + 2] = gh_attention_keep(words.w2, dropout);
+        buffer[4 * i + 3] = gh_attention_keep(words.w3, dropout);
     }
+    return buffer + keys.first % 4;
+}
 
-    /* Zeroes the scores of one query that the mask hides, and gives the others' places in the tile. */
-    Span mask(int64_t query, Span tile, float *scores) const
-    {
-        Span seen = keys_seen_by({query, query + 1});
-        int64_t first = smaller(larger(seen.first, tile.first), tile.end) - tile.first;
-        int64_t end = larger(smaller(seen.end, tile.end) - tile.first, first);
-        fill(scores, first, 0.0f);
-        fill(scores + end, tile.count() - end, 0.0f);
-        return {first, end};
-    }
-};
+void multiply_by(float *values, const float *factors, int64_t count)
+{
+    each_vector(count, [=](auto at) { at.put(values, at.get(values) * at.get(factors)); });
+}
+
+void check_lengths(const Problem &p, const Context &context)
+{
+    for (int64_t batch = 0; p.lengths.data && !context.is_dry && batch < p.q.shape[BATCH]; batch++)
+        check_index(p.given_length(batch), p.keys + 1, p.launch, context);
+}
 
 struct Forward {
     const Problem &p;
@@ -107,6 +63,7 @@ struct Forward {
     float *v_rows = arena.take(key_tile * p.value_depth), *scores = arena.take(query_tile * key_tile);
     float *result = arena.take(query_tile * p.value_depth);
     float *highest = arena.take(query_tile), *total = arena.take(query_tile);
+    float *spare = arena.take(key_tile + 8);
 
     /* Turns a row of scores into weights, and rescales what earlier tiles gave if the maximum has risen. */
     void weigh(int64_t row, float *seen, int64_t count) const
@@ -122,32 +79,35 @@ struct Forward {
         total[row] += exp_into(seen, seen, count, shift);
     }
 
-    gh_status run(const gh_launch &launch, int64_t batch, int64_t head, Span rows) const
+    gh_status run(int64_t batch, int64_t head, Span rows) const
     {
         gh_matrix q = Head{p.q, batch, head}.read(rows, q_rows), weights{scores, key_tile, 1};
         fill(highest, query_tile, -infinity);
         fill(total, query_tile, 0.0f);
-        Span seen = p.keys_seen_by(rows);
+        Span seen = p.keys_seen_by(batch, rows);
         for (int64_t first = seen.first; first < seen.end; first += key_tile) {
             Span tile{first, smaller(first + key_tile, seen.end)};
             gh_matrix k = Head{p.k, batch, head / p.group}.read(tile, k_rows);
             gh_matrix v = Head{p.v, batch, head / p.group}.read(tile, v_rows);
             GH_TRY(multiply(rows.count(), tile.count(), p.depth, p.scale, q, transposed(k), 0, weights));
             for (int64_t row = 0; row < rows.count(); row++) {
-                Span visible = p.mask(rows.first + row, tile, scores + row * key_tile);
-                weigh(row, scores + row * key_tile + visible.first, visible.count());
+                int64_t query = rows.first + row;
+                Span visible = p.places_seen_by(batch, query, tile),
+                     keys{first + visible.first, first + visible.end};
+                float *own = scores + row * key_tile + visible.first;
+                clear_around(visible, tile.count(), scores + row * key_tile);
+                p.apply_mask(batch, head, query, keys, own, spare);
+                weigh(row, own, keys.count());
+                if (p.attrs.dropout != 0)
+                    multiply_by(own, keep_factors(p, p.row_number(batch, head, query), keys, spare),
+                                keys.count());
             }
             GH_TRY(multiply(rows.count(), p.value_depth, tile.count(), 1, weights, v,
                             first == seen.first ? 0 : 1, {result, p.value_depth, 1}));
         }
-
-        float *log_sums = static_cast<float *>(launch.outputs[1].data) + (batch * p.heads + head) * p.queries;
-        for (int64_t row = 0; row < rows.count(); row++) {
-            scale_into(result + row * p.value_depth, result + row * p.value_depth, p.value_depth,
-                       1 / total[row]);
-            log_sums[rows.first + row] = highest[row] + __builtin_logf(total[row]);
-        }
-        Head{launch.outputs[0], batch, head}.write(rows, result);
+        for (int64_t row = 0; row < rows.count(); row++)
+            finish_row(p, batch, head, rows.first + row, result + row * p.value_depth, highest[row],
+                       total[row]);
         return GH_OK;
     }
 };
@@ -161,17 +121,32 @@ struct Backward {
     float *result_row = arena.take(p.value_depth), *expected = arena.take(query_tile);
     float *q_grad = arena.take(query_tile * p.depth), *k_grad = arena.take(p.keys * p.depth);
     float *v_grad = arena.take(p.keys * p.value_depth);
+    float *spare = arena.take(key_tile + 8);
 
-    void differentiate(int64_t query, int64_t row, Span tile, float log_sum) const
+    /* Turns a row of scores into the weights that met the values, and their gradients into the scores'. */
+    void differentiate(int64_t batch, int64_t head, int64_t query, int64_t row, Span tile) const
     {
-        float *weights = scores + row * key_tile, *grads = score_grads + row * key_tile, mean = expected[row];
-        Span visible = p.mask(query, tile, weights);
-        p.mask(query, tile, grads);
-        each_vector(visible.first, visible.end, [=](auto at) {
+        int64_t number = p.row_number(batch, head, query);
+        float log_sum = static_cast<const float *>(p.launch.inputs[5].data)[number], mean = expected[row];
+        Span visible = p.places_seen_by(batch, query, tile),
+             keys{tile.first + visible.first, tile.first + visible.end};
+        clear_around(visible, tile.count(), scores + row * key_tile);
+        clear_around(visible, tile.count(), score_grads + row * key_tile);
+        float *weights = scores + row * key_tile + visible.first,
+              *grads = score_grads + row * key_tile + visible.first;
+        p.apply_mask(batch, head, query, keys, weights, spare);
+        const float *factors = p.attrs.dropout != 0 ? keep_factors(p, number, keys, spare) : nullptr;
+        if (factors)
+            multiply_by(grads, factors, keys.count());
+        each_vector(keys.count(), [=](auto at) {
             Vec weight = exp_weight(at.get(weights) - log_sum);
             at.put(weights, weight);
             at.put(grads, weight * (at.get(grads) - mean));
         });
+        if (factors)
+            multiply_by(weights, factors, keys.count());
+        if (p.attrs.wants_mask_grad)
+            Head{p.launch.outputs[3], batch, head}.row(query).from(keys.first).store(keys.count(), grads);
     }
 
     gh_status run_rows(const gh_launch &launch, int64_t batch, int64_t head, Span rows) const
@@ -179,8 +154,10 @@ struct Backward {
         gh_matrix q = Head{p.q, batch, head}.read(rows, q_rows);
         gh_matrix grad = Head{launch.inputs[0], batch, head}.read(rows, grad_rows);
         gh_matrix weights{scores, key_tile, 1}, grads{score_grads, key_tile, 1};
-        const float *log_sums =
-            static_cast<float *>(launch.inputs[5].data) + (batch * p.heads + head) * p.queries;
+        if (p.attrs.wants_mask_grad)
+            fill(static_cast<float *>(launch.outputs[3].data) +
+                     p.row_number(batch, head, rows.first) * p.keys,
+                 rows.count() * p.keys, 0.0f);
         for (int64_t row = 0; row < rows.count(); row++) {
             const float *y =
                 Head{launch.inputs[4], batch, head}.row(rows.first + row).read(p.value_depth, result_row);
@@ -188,7 +165,7 @@ struct Backward {
             expected[row] = float(sum_over(p.value_depth, [=](auto at) { return at.get(g) * at.get(y); }));
         }
 
-        Span seen = p.keys_seen_by(rows);
+        Span seen = p.keys_seen_by(batch, rows);
         for (int64_t first = seen.first; first < seen.end; first += key_tile) {
             Span tile{first, smaller(first + key_tile, seen.end)};
             int64_t m = rows.count(), n = tile.count();
@@ -197,7 +174,7 @@ struct Backward {
             GH_TRY(multiply(m, n, p.depth, p.scale, q, transposed(k), 0, weights));
             GH_TRY(multiply(m, n, p.value_depth, 1, grad, transposed(v), 0, grads));
             for (int64_t row = 0; row < m; row++)
-                differentiate(rows.first + row, row, tile, log_sums[rows.first + row]);
+                differentiate(batch, head, rows.first + row, row, tile);
             GH_TRY(multiply(n, p.value_depth, m, 1, transposed(weights), grad, 1,
                             {v_grad + first * p.value_depth, p.value_depth, 1}));
             GH_TRY(multiply(n, p.depth, m, p.scale, transposed(grads), q, 1,
@@ -205,6 +182,8 @@ struct Backward {
             GH_TRY(multiply(m, p.depth, n, p.scale, grads, k, first == seen.first ? 0 : 1,
                             {q_grad, p.depth, 1}));
         }
+        if (seen.count() == 0)
+            fill(q_grad, rows.count() * p.depth, 0.0f);
         Head{launch.outputs[0], batch, head}.write(rows, q_grad);
         return GH_OK;
     }
@@ -242,18 +221,21 @@ gh_status run_workers(const Problem &problem, int64_t tasks, const Context &cont
 
 gh_status run_attention(const gh_launch &launch, const Context &context)
 {
-    Problem p{launch.attrs.attention, launch.inputs[0], launch.inputs[1], launch.inputs[2]};
+    Problem p{launch, launch.inputs[0], launch.inputs[1], launch.inputs[2]};
+    check_lengths(p, context);
+    if (has_few_queries(p))
+        return run_few_queries(p, context);
     int64_t tiles = divide_up(p.queries, query_tile), tasks = p.q.shape[BATCH] * p.heads * tiles;
     return run_workers<Forward>(p, tasks, context, [&](const Forward &worker, int64_t task) {
         int64_t first = (tiles - 1 - task % tiles) * query_tile, head = task / tiles; /* Long rows first. */
-        return worker.run(launch, head / p.heads, head % p.heads,
-                          {first, smaller(first + query_tile, p.queries)});
+        return worker.run(head / p.heads, head % p.heads, {first, smaller(first + query_tile, p.queries)});
     });
 }
 
 gh_status run_attention_backward(const gh_launch &launch, const Context &context)
 {
-    Problem p{launch.attrs.attention, launch.inputs[1], launch.inputs[2], launch.inputs[3]};
+    Problem p{launch, launch.inputs[1], launch.inputs[2], launch.inputs[3]};
+    check_lengths(p, context);
     int64_t key_heads = p.k.shape[HEAD];
     return run_workers<Backward>(p, p.q.shape[BATCH] * key_heads, context,
                                  [&](const Backward &worker, int64_t task) {

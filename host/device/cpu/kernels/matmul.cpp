@@ -1,5 +1,5 @@
 /* Batched matrix products: brings the operands into a form that oneDNN takes, and shares out the work. */
-#include "device/cpu/kernels/kernel.hpp"
+#include "device/cpu/kernels/matmul_few.hpp"
 
 extern "C" {
 #include "device/cpu/gemm.h"
@@ -220,6 +220,8 @@ struct Product {
 
 gh_status run_matmul(const gh_launch &launch, const Context &context)
 {
+    if (has_few_rows(launch))
+        return multiply_few_rows(launch, context);
     const gh_array &addend = launch.inputs[2], &result = launch.outputs[0];
     gh_dtype dtype = result.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
     Product product{launch.inputs[0],

@@ -137,15 +137,6 @@ typedef struct gh_cuda_muon {
     bool by_rows;
 } gh_cuda_muon;
 
-/* A block of f32 scores, [heads, queries, group, keys] with `pitch` elements from row to row. */
-typedef struct gh_cuda_scores {
-    gh_cuda_operand scores, score_grads, weights, weighted_grads;
-    int64_t rows, length, pitch;
-    int64_t block_queries, group, first_query, first_key, queries, keys;
-    float *log_sums; /* of the block's first head */
-    gh_attention_attrs attrs;
-} gh_cuda_scores;
-
 typedef struct gh_cuda_matrices {
     char *data;
     int64_t batch_stride, row_stride, column_stride; /* in elements */

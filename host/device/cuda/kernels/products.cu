@@ -1,5 +1,6 @@
 /* What goes with cuBLASLt: the softmax between attention's products, and a product for what it refuses. */
-#include "device/cuda/kernels/teams.cuh"
+#define WANTED_BLOCKS 2
+#include "device/cuda/kernels/sight.cuh"
 
 namespace {
 
@@ -8,7 +9,8 @@ template <class T>
 struct ScoreRow {
     const gh_cuda_scores &p;
     int64_t number, length, first, last;
-    float *log_sum;
+    int64_t row; /* among the queries of all heads and sequences */
+    const char *mask_row;
 
     MEMBER explicit ScoreRow(const gh_cuda_scores &work) : p(work), number(team_number())
     {
@@ -17,10 +19,12 @@ struct ScoreRow {
         int64_t position = quotient(number, p.group), member = number - position * p.group;
         int64_t key_head = quotient(position, p.block_queries);
         int64_t query = p.first_query + position - key_head * p.block_queries;
-        gh_attention_span(&p.attrs, query, p.queries, p.keys, &first, &last);
+        int64_t head = key_head * p.group + member, batch = quotient(head, p.sight.heads);
+        gh_attention_span(&p.sight.attrs, query, p.sight.queries, length_of(p.sight, batch), &first, &last);
         first -= p.first_key;
         last -= p.first_key;
-        log_sum = p.log_sums + (key_head * p.group + member) * p.queries + query;
+        row = head * p.sight.queries + query;
+        mask_row = row_at(p.sight.mask, batch, head - batch * p.sight.heads, query);
     }
 
     MEMBER char *in(const gh_cuda_operand &operand) const
@@ -42,6 +46,33 @@ struct ScoreRow {
             EACH_ELEMENT(i) values.at[i] = column + i >= first && column + i <= last ? values.at[i] : hidden;
         return values;
     }
+
+    MEMBER Values<T> scores(const SideBits<T> &bits, int64_t column) const
+    {
+        Values<T> values = masked(p.scores, bits, column, -INFINITY);
+        if (p.sight.mask.data)
+            EACH_ELEMENT(i)
+            if (column + i >= first && column + i <= last)
+                values.at[i] = under_mask(p.sight, mask_row, p.first_key + column + i, values.at[i]);
+        return values;
+    }
+
+    /* The values times dropout's factors. A pack starts on a multiple of four keys. */
+    MEMBER Values<T> dropped(Values<T> values, int64_t column) const
+    {
+        auto dropout = float(p.sight.attrs.dropout);
+        UNROLL for (int i = 0; i < T::width; i += 4)
+        {
+            if (!p.seed)
+                break;
+            gh_philox_words words = gh_philox(*p.seed, row, (p.first_key + column + i) / 4);
+            values.at[i] *= gh_attention_keep(words.w0, dropout);
+            values.at[i + 1] *= gh_attention_keep(words.w1, dropout);
+            values.at[i + 2] *= gh_attention_keep(words.w2, dropout);
+            values.at[i + 3] *= gh_attention_keep(words.w3, dropout);
+        }
+        return values;
+    }
 };
 
 template <class T>
@@ -52,19 +83,19 @@ DEVICE void attention_softmax(const gh_cuda_scores &p)
         each_team_pack<T, 2>(
             row.length, [&](int64_t column) { return row.gather(p.scores, column); },
             [&](int64_t column, int count, const SideBits<T> &bits) {
-                use(column, count, row.masked(p.scores, bits, column, -INFINITY));
+                use(column, count, row.scores(bits, column));
             });
     };
     ExponentialSum total;
     over_scores([&](int64_t, int, const Values<T> &scores) { total.add<T>(scores); });
     total.join_team();
-    float share = 1 / total.sum;
+    float share = total.sum == 0 ? 0 : 1 / total.sum;
     over_scores([&](int64_t column, int count, Values<T> scores) {
         EACH_ELEMENT(i) scores.at[i] = __expf(scores.at[i] - total.highest) * share;
-        store<T>(p.weights, row.in(p.weights), column, count, scores);
+        store<T>(p.weights, row.in(p.weights), column, count, row.dropped(scores, column));
     });
     if (threadIdx.x == 0 && row.length)
-        *row.log_sum = total.highest + logf(total.sum);
+        p.log_sums[row.row] = total.sum == 0 ? INFINITY : total.highest + logf(total.sum);
 }
 
 /* Gives the weights again, and the gradient of the scores before their scale. */
@@ -75,7 +106,7 @@ DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
         SideBits<T> scores, grads;
     };
     ScoreRow<T> row(p);
-    float log_sum = *row.log_sum, expected = 0;
+    float log_sum = p.log_sums[row.row], expected = 0;
     auto over_weights = [&](auto use) {
         each_team_pack<T, 1>(
             row.length,
@@ -83,9 +114,10 @@ DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
                 return Inputs{row.gather(p.scores, column), row.gather(p.score_grads, column)};
             },
             [&](int64_t column, int count, const Inputs &inputs) {
-                Values<T> weights = row.masked(p.scores, inputs.scores, column, -INFINITY);
+                Values<T> weights = row.scores(inputs.scores, column);
                 EACH_ELEMENT(i) weights.at[i] = __expf(weights.at[i] - log_sum);
-                use(column, count, weights, row.masked(p.score_grads, inputs.grads, column, 0));
+                use(column, count, weights,
+                    row.dropped(row.masked(p.score_grads, inputs.grads, column, 0), column));
             });
     };
     over_weights([&](int64_t, int, const Values<T> &weights, const Values<T> &grads) {
@@ -94,8 +126,11 @@ DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
     expected = team_sum(expected);
     over_weights([&](int64_t column, int count, const Values<T> &weights, Values<T> grads) {
         EACH_ELEMENT(i) grads.at[i] = weights.at[i] * (grads.at[i] - expected);
-        store<T>(p.weights, row.in(p.weights), column, count, weights);
+        store<T>(p.weights, row.in(p.weights), column, count, row.dropped(weights, column));
         store<T>(p.weighted_grads, row.in(p.weighted_grads), column, count, grads);
+        if (p.mask_grad)
+            EACH_ELEMENT(i)
+            if (i < count) p.mask_grad[row.row * p.sight.keys + p.first_key + column + i] = grads.at[i];
     });
 }
 

@@ -1,4 +1,5 @@
--- Matrix products and attention.
+-- Matrix products.
+require("gpuhost.tensor.ops.attention")
 local arguments = require("gpuhost.tensor.ops.arguments")
 local check = require("gpuhost.base.check")
 local dispatch = require("gpuhost.tensor.dispatch")
@@ -85,43 +86,5 @@ Tensor.linear = operator.define("linear", {
     return x.requires_grad and multiply(rows, weight):view(x:shape()),
       weight.requires_grad and (is_flipped and multiply(as_rows(x):t(), rows):t() or multiply(rows:t(), as_rows(x))),
       arguments.wants_grad(bias) and grad
-  end,
-})
-
-local ATTENTION_OPTIONS = { causal = check.boolean, scale = check.number, window = check.count }
-
----@param options table
----@return table
-local function attention_attributes(options)
-  return { causal = options.causal, scale = options.scale, has_window = options.window ~= nil, window = options.window }
-end
-
-local NEEDS_ALL = { 1, 2, 3, 5, 6 }
-
----@alias gpuhost.AttentionOptions { causal?: boolean, window?: integer, scale?: number }
-
----softmax(q k' * scale) v for tensors of shape [batch, heads, positions, channels]. k and v may have fewer
----heads, each shared by consecutive query heads. A causal query sees the keys up to its own position, the
----queries being the last positions; with a window, which implies causal, only its own and `window` before.
----@type fun(q: gpuhost.Tensor, k: gpuhost.Tensor, v: gpuhost.Tensor, options?: gpuhost.AttentionOptions): gpuhost.Tensor
-Tensor.attention = operator.define("attention", {
-  has_temporaries = true,
-  result_count = 1,
-  prepare = function(q, k, v, options)
-    options = check.options(options, ATTENTION_OPTIONS)
-    if options.causal == nil then
-      options.causal = options.window ~= nil
-    end
-    options.scale = options.scale or (1 / math.sqrt(tensor.check(q, "q"):size(-1)))
-    return q, tensor.check(k, "k"), tensor.check(v, "v"), options
-  end,
-  forward = function(q, k, v, options)
-    return dispatch.launch("attention", attention_attributes(options), q, k, v)
-  end,
-  needs = { NEEDS_ALL, NEEDS_ALL, NEEDS_ALL },
-  backward = function(grad, q, k, v, options, result, log_sums)
-    local attributes = attention_attributes(options)
-    log_sums = log_sums or select(2, dispatch.launch("attention", attributes, q, k, v)) -- A replaced forward has none.
-    return dispatch.launch("attention_backward", attributes, grad, q, k, v, result, log_sums)
   end,
 })

@@ -1,0 +1,77 @@
+/* What runs before and after other kernels of attention, for a mask or key lengths. */
+#include "device/cuda/kernels/sight.cuh"
+
+namespace {
+
+DEVICE int64_t target_rows(const gh_cuda_fused_support &p)
+{
+    return p.shape[0] * p.shape[1] * p.shape[2];
+}
+
+DEVICE void clear_row(const gh_cuda_fused_support &p, const RowPlace &at)
+{
+    char *row = row_at(p.target, at.batch, at.head, at.position);
+    for (int64_t column = threadIdx.x; column < p.shape[3]; column += blockDim.x)
+        store_element(row + column * p.target.step_bytes, p.target.dtype, 0.0f);
+}
+
+} // namespace
+
+/* A thread for each sequence. */
+KERNEL(attention_lengths, gh_cuda_fused_support)
+{
+    if (thread_number() < p.shape[0]) {
+        p.key_lengths[thread_number()] = int32_t(length_of(p.sight, thread_number()));
+        p.query_lengths[thread_number()] = int32_t(p.sight.queries);
+    }
+}
+
+/* The rest have a team for each row of the target. */
+
+/* Zeroes the rows of keys from each sequence's length on. */
+KERNEL(attention_clear_keys, gh_cuda_fused_support)
+{
+    RowPlace at = row_place(team_number(), p.shape[1], p.shape[2]);
+    if (team_number() < target_rows(p) && at.position >= length_of(p.sight, at.batch))
+        clear_row(p, at);
+}
+
+/* Writes what to add to each score, for all that hides keys. cuDNN multiplies by log2(e), so a finite value
+ * must leave room for that. */
+KERNEL(attention_bias, gh_cuda_fused_support)
+{
+    constexpr float lowest = -0x1p126f;
+    bool has_row = team_number() < target_rows(p);
+    RowPlace at = row_place(has_row ? team_number() : 0, p.shape[1], p.shape[2]);
+    int64_t first, last;
+    gh_attention_span(&p.sight.attrs, at.position, p.sight.queries, length_of(p.sight, at.batch), &first,
+                      &last);
+    const char *mask_row = row_at(p.sight.mask, at.batch, at.head, at.position);
+    char *row = row_at(p.target, at.batch, at.head, at.position);
+    int seen = 0;
+    for (int64_t key = threadIdx.x; has_row && key < p.shape[3]; key += blockDim.x) {
+        float bias = key < first || key > last ? -INFINITY : under_mask(p.sight, mask_row, key, 0);
+        seen |= bias != -INFINITY;
+        store_element(row + key * p.target.step_bytes, p.target.dtype,
+                      bias < lowest && bias != -INFINITY ? lowest : bias);
+    }
+    seen = team_sum(seen);
+    if (has_row && threadIdx.x == 0)
+        *row_at(p.is_empty, at.batch, at.head, at.position) = seen == 0;
+}
+
+/* Overwrites what cuDNN, which leaves that open, gave the queries that see no key. */
+KERNEL(attention_empty_rows, gh_cuda_fused_support)
+{
+    if (team_number() >= target_rows(p))
+        return;
+    RowPlace at = row_place(team_number(), p.shape[1], p.shape[2]);
+    int64_t first, last;
+    gh_attention_span(&p.sight.attrs, at.position, p.sight.queries, length_of(p.sight, at.batch), &first,
+                      &last);
+    if (last >= first && !(p.is_empty.data && *row_at(p.is_empty, at.batch, at.head, at.position)))
+        return;
+    clear_row(p, at);
+    if (p.log_sums && threadIdx.x == 0)
+        p.log_sums[team_number()] = INFINITY;
+}
