@@ -50,7 +50,8 @@ end
 ---@param most integer the model's positions
 local function check_room(self, count, most)
   if check.count(self.length, "the cache's length") + count > math.min(self.capacity, most) then
-    local limit = most < self.capacity and ("the model has %d"):format(most) or ("the cache has %d"):format(self.capacity)
+    local limit = most < self.capacity and ("the model has %d"):format(most)
+      or ("the cache has %d"):format(self.capacity)
     check.fail("%d tokens after %d need %d positions, but %s", count, self.length, self.length + count, limit)
   end
 end

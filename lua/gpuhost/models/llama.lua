@@ -47,6 +47,20 @@ function llama.flops_per_token(config)
   return 6 * (layers + head) + 12 * config.n_head * config.head_dim * keys
 end
 
+---The sizes that decide the floor of inference.
+---@param config gpuhost.LlamaConfig
+---@return gpuhost.InferenceCosts
+function llama.inference_costs(config)
+  local layers, head = weight_counts(config)
+  return {
+    layer_weights = layers,
+    head_weights = head,
+    query_width = config.n_head * config.head_dim,
+    key_width = config.n_kv_head * config.head_dim,
+    windows = config.windows,
+  }
+end
+
 ---@param number number
 ---@return number
 local function as_f32(number)
@@ -63,7 +77,8 @@ local function frequencies(config)
     list[i] = 1 / as_f32(rotary.base ^ as_f32((2 * i - 2) / config.head_dim))
     if rotary.factor then -- Llama 3 slows the pairs that turned only a few times within its first context length.
       local turns = rotary.positions * list[i] / (2 * math.pi)
-      local kept = turns >= rotary.high and 1 or math.max(turns - rotary.low, 0) / math.max(rotary.high - rotary.low, 1e-9)
+      local kept = turns >= rotary.high and 1
+        or math.max(turns - rotary.low, 0) / math.max(rotary.high - rotary.low, 1e-9)
       list[i] = list[i] * (kept + (1 - kept) / rotary.factor)
     end
   end
@@ -169,6 +184,17 @@ function Model:init(config, init)
   self._frequencies = gh.tensor(frequencies(config))
 end
 
+---As a module's :to, but the activations take the type too, and the rotary frequencies keep their precision.
+function Model:to(target)
+  getmetatable(Model).__index.to(self, target)
+  local token_table = self.model.embed_tokens.weight
+  if token_table.dtype ~= self.config.parameter_dtype then
+    self.config = tables.merge(self.config, { dtype = token_table.dtype, parameter_dtype = token_table.dtype })
+  end
+  self._frequencies = gh.tensor(frequencies(self.config), { device = token_table.device }):persist()
+  return self
+end
+
 function Model:forward(tokens, second)
   local config, parts, targets, cache = self.config, self.model, kv_cache.or_targets(second)
   local T = common.positions("llama", tokens, 1, config.n_positions)
@@ -217,13 +243,18 @@ local function folder_at(path)
   return kind == C.GH_PATH_FOLDER and path:gsub("(.)/+$", "%1") or nil
 end
 
----The configuration of a Hugging Face folder, or of a config.json.
----@param path string
+---The configuration of a Hugging Face folder, of a config.json, or of a table with such a file's keys.
+---@param path string|table
 ---@param options? gpuhost.LlamaOptions
 ---@return gpuhost.LlamaConfig
 function llama.config(path, options)
-  local given, folder = check.options(options, OPTIONS, { dtype = "f32" }), folder_at(path)
-  local config = llama_config.read(folder and folder .. "/config.json" or path)
+  local given, config = check.options(options, OPTIONS, { dtype = "f32" }), nil
+  if type(path) == "table" then
+    config = llama_config.from_settings(path, tables.sorted_keys(path), "the configuration")
+  else
+    local folder = folder_at(path)
+    config = llama_config.read(folder and folder .. "/config.json" or path)
+  end
   local T, most = given.sequence_len or config.n_positions, config.n_positions
   check.that(T <= most, T, "sequence_len", ("at most the model's %d positions"):format(most))
   return tables.merge(config, { parameter_dtype = given.dtype, sequence_len = T }, given)
@@ -235,7 +266,7 @@ end
 ---@param options? gpuhost.LlamaOptions
 ---@return gpuhost.Module
 function llama.load(path, options)
-  local config, folder = llama.config(path, options), folder_at(path)
+  local folder, config = folder_at(path), llama.config(path, options)
   local weights = folder and llama_weights.find(folder)
   if folder and not weights and not gh.device().dry_run then
     log.warning("'%s' has no weights, so the model has random ones", folder)

@@ -34,7 +34,8 @@ local llama_config = {}
 
 -- What transformers takes for a key that is left out.
 local COMMON = { rms_norm_eps = 1e-6, rope_theta = 10000, initializer_range = 0.02, attention_dropout = 0 }
-local QWEN = { num_key_value_heads = 32, max_position_embeddings = 32768, sliding_window = 4096, max_window_layers = 28 }
+local QWEN =
+  { num_key_value_heads = 32, max_position_embeddings = 32768, sliding_window = 4096, max_window_layers = 28 }
 local DEFAULTS = {
   llama = { max_position_embeddings = 2048 },
   mistral = { num_key_value_heads = 8, max_position_embeddings = 131072, sliding_window = 4096 },
@@ -125,7 +126,8 @@ local function read_rotary(settings)
   elseif rotary.base == 0 then
     own:refuse("rope_theta", "it must be positive")
   elseif kind == "llama3" then
-    rotary.factor, rotary.low, rotary.high = own:number("factor"), own:number("low_freq_factor"), own:number("high_freq_factor")
+    rotary.factor, rotary.low, rotary.high =
+      own:number("factor"), own:number("low_freq_factor"), own:number("high_freq_factor")
     rotary.positions = own:size("original_max_position_embeddings", values.max_position_embeddings)
     if rotary.factor == 0 or rotary.high < rotary.low then
       settings:refuse(key, "factor must be positive, and high_freq_factor at least low_freq_factor")
@@ -158,13 +160,11 @@ local function read_windows(settings, layers)
   return windows
 end
 
----@param path string a config.json
+---@param given table a config.json's object
+---@param keys string[] its keys, also those whose values are null
+---@param path string for messages
 ---@return gpuhost.LlamaConfig config without the types
-function llama_config.read(path)
-  local given, keys = hub_folder.read_json(path)
-  if not (given and keys) then
-    return errors.raise("cannot load '%s': there is no such file", path)
-  end
+function llama_config.from_settings(given, keys, path)
   local kind, settings = given.model_type, setmetatable({ path = path, values = given }, Settings)
   if not DEFAULTS[kind or ""] then
     settings:refuse("model_type", "gpuhost.models.llama has " .. table.concat(llama_config.TYPES, ", "))
@@ -176,7 +176,8 @@ function llama_config.read(path)
   settings.values = tables.merge(COMMON, defaults, given)
   check_kind(settings)
 
-  local layers, heads, width = settings:size("num_hidden_layers"), settings:size("num_attention_heads"), settings:size("hidden_size")
+  local layers, heads, width =
+    settings:size("num_hidden_layers"), settings:size("num_attention_heads"), settings:size("hidden_size")
   local has_bias = (kind == "llama" or kind == "qwen3") and settings:flag("attention_bias")
   local stop = given.eos_token_id
   if layers > 4096 then
@@ -210,6 +211,16 @@ function llama_config.read(path)
     errors.raise("'%s' gives heads of %d channels; a rotary embedding needs an even number", path, config.head_dim)
   end
   return config
+end
+
+---@param path string a config.json
+---@return gpuhost.LlamaConfig config without the types
+function llama_config.read(path)
+  local given, keys = hub_folder.read_json(path)
+  if not (given and keys) then
+    return errors.raise("cannot load '%s': there is no such file", path)
+  end
+  return llama_config.from_settings(given, keys, path)
 end
 
 return llama_config

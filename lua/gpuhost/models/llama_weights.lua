@@ -21,7 +21,7 @@ local OTHER_WEIGHTS = { "%.safetensors", "^pytorch_model", "%.pth?$", "%.gguf$" 
 ---A folder whose weights cannot be read must not pass for one that has a config.json alone.
 ---@param folder string
 local function refuse_other_weights(folder)
-  for _, name in ipairs(files.list(folder) or {}) do
+  for _, name in ipairs(files.list(folder)) do
     for _, pattern in ipairs(OTHER_WEIGHTS) do
       if name:match(pattern) then
         local message = "cannot load '%s': it has '%s', but no model.safetensors or model.safetensors.index.json. "

@@ -52,8 +52,8 @@ struct ScoreRow {
         Values<T> values = masked(p.scores, bits, column, -INFINITY);
         if (p.sight.mask.data)
             EACH_ELEMENT(i)
-            if (column + i >= first && column + i <= last)
-                values.at[i] = under_mask(p.sight, mask_row, p.first_key + column + i, values.at[i]);
+        if (column + i >= first && column + i <= last)
+            values.at[i] = under_mask(p.sight, mask_row, p.first_key + column + i, values.at[i]);
         return values;
     }
 
@@ -130,7 +130,8 @@ DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
         store<T>(p.weighted_grads, row.in(p.weighted_grads), column, count, grads);
         if (p.mask_grad)
             EACH_ELEMENT(i)
-            if (i < count) p.mask_grad[row.row * p.sight.keys + p.first_key + column + i] = grads.at[i];
+        if (i < count)
+            p.mask_grad[row.row * p.sight.keys + p.first_key + column + i] = grads.at[i];
     });
 }
 
