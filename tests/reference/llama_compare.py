@@ -28,7 +28,9 @@ def main() -> None:
         chat.write_text(tokenizer.apply_chat_template(CHAT, tokenize=False, add_generation_prompt=True))
         script = Path(__file__).with_name("llama_outputs.lua")
         options = ["--weights", folder, "--texts", shakespeare, "--texts", chat, "--to", outputs]
-        subprocess.run([gpuhost, "run", script, "-d", "cpu", "--no-report", "--count", str(NEW_TOKENS), *options], check=True)
+        subprocess.run(
+            [gpuhost, "run", script, "-d", "cpu", "--no-report", "--count", str(NEW_TOKENS), *options], check=True
+        )
         ours, texts = load_file(outputs), [Path(shakespeare).read_text(), chat.read_text()]
 
     for number, text in enumerate(texts, 1):
@@ -38,7 +40,9 @@ def main() -> None:
         with torch.no_grad():
             difference = (model(prompt).logits - ours[f"logits{number}"]).abs().max().item()
         mask = torch.ones_like(prompt)
-        greedy = model.generate(prompt, attention_mask=mask, do_sample=False, max_new_tokens=NEW_TOKENS)[0, -NEW_TOKENS:]
+        greedy = model.generate(prompt, attention_mask=mask, do_sample=False, max_new_tokens=NEW_TOKENS)[
+            0, -NEW_TOKENS:
+        ]
         print(f"{ids.numel()} tokens agree; the logits of {prompt.numel()} differ by at most {difference:.2g}")
         assert difference <= LIMIT
         for mode in ("eager", "graph"):

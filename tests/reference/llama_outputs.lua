@@ -17,7 +17,8 @@ for i, path in ipairs(opts.texts) do
   outputs["ids" .. i] = gh.tensor(ids, { dtype = "i64" })
   outputs["logits" .. i] = gh.no_grad(model, gh.tensor({ prompt }, { dtype = "i64" }))
   for mode, graph in pairs({ eager = false, graph = true }) do
-    outputs[mode .. i] = gh.tensor(generate(model, prompt, opts.count, { temperature = 0, graph = graph }), { dtype = "i64" })
+    outputs[mode .. i] =
+      gh.tensor(generate(model, prompt, opts.count, { temperature = 0, graph = graph }), { dtype = "i64" })
   end
 end
 gh.save(opts.to, outputs)

@@ -93,6 +93,8 @@ function Decoder:free()
     self.graph:free()
   end
   self.cache:free()
+  self.ids:free()
+  self.answer:free()
 end
 
 return decoder

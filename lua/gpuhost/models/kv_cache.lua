@@ -2,6 +2,7 @@
 local check = require("gpuhost.base.check")
 local context = require("gpuhost.base.context")
 local gh = require("gpuhost")
+local text = require("gpuhost.base.text")
 
 local kv_cache = {}
 
@@ -52,7 +53,13 @@ local function check_room(self, count, most)
   if check.count(self.length, "the cache's length") + count > math.min(self.capacity, most) then
     local limit = most < self.capacity and ("the model has %d"):format(most)
       or ("the cache has %d"):format(self.capacity)
-    check.fail("%d tokens after %d need %d positions, but %s", count, self.length, self.length + count, limit)
+    check.fail(
+      "%s after %d would need %d positions, but %s",
+      text.counted(count, "token"),
+      self.length,
+      self.length + count,
+      limit
+    )
   end
 end
 
@@ -110,7 +117,7 @@ local function stores_of(self, owner, like, positions)
     end
     self.stores[owner] = stores
   elseif stores[1]:size(0) ~= like[1]:size(0) then
-    check.fail("the cache holds %d sequences, and cannot take %d", stores[1]:size(0), like[1]:size(0))
+    check.fail("the cache holds %s, and cannot take %d", text.counted(stores[1]:size(0), "sequence"), like[1]:size(0))
   end
   return stores
 end
@@ -160,8 +167,10 @@ function Cache:size_bytes()
   return total
 end
 
----Releases its memory, and empties it.
+---Releases its memory. It cannot be used again.
 function Cache:free()
+  self.counting:free()
+  self.start:free()
   for _, stores in pairs(self.stores) do
     for _, store in ipairs(stores) do
       store:free()
