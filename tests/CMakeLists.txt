@@ -55,7 +55,7 @@ endforeach()
 # The narrower kernels, with oneDNN held to match: this is also how bf16 runs where there is no bf16 hardware.
 set(kernel_specs tests/tensor/ops_spec.lua,tests/tensor/kernels_spec.lua,tests/tensor/random_spec.lua)
 string(APPEND kernel_specs ,tests/models/optim_spec.lua,tests/tensor/mixed_spec.lua)
-string(APPEND kernel_specs ,tests/tensor/ordering_spec.lua,tests/tensor/sampling_spec.lua)
+string(APPEND kernel_specs ,tests/tensor/ordering_spec.lua,tests/tensor/sampling_spec.lua,tests/tensor/attention_spec.lua)
 add_specs(tensor/baseline ${kernel_specs} GPUHOST_CPU_ISA=baseline DNNL_MAX_CPU_ISA=SSE41)
 add_specs(tensor/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
 
@@ -72,8 +72,9 @@ if(GPUHOST_HAS_CUDA)
 
   # On the fake GPU: the library's specs again, and those of what only a GPU has.
   set(fake_gpu "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_cuda")
-  foreach(name data/data models/nn models/optim tensor/autograd tensor/graph tensor/kernels tensor/memory tensor/mixed
-          tensor/ops tensor/ordering tensor/random tensor/sampling tensor/safetensors tensor/streams)
+  foreach(name data/data models/generate models/llama models/nn models/optim tensor/attention tensor/autograd
+          tensor/graph tensor/kernels tensor/memory tensor/mixed tensor/ops tensor/ordering tensor/random
+          tensor/sampling tensor/safetensors tensor/streams)
     add_specs_on(cuda gpu/${name} tests/${name}_spec.lua "${fake_gpu}")
   endforeach()
   file(GLOB specs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" gpu/*_spec.lua)

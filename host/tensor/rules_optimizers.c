@@ -22,7 +22,7 @@ gh_status gh_rule_optimizer(gh_plan *plan)
     GH_TRY(gh_require_dense(&launch->inputs[1], "the learning rate", GH_F32, 1));
     if (is_adam)
         GH_TRY(gh_require_dense(&launch->inputs[2], "the step count", GH_I64, 1));
-    for (int i = 1; i < GH_MAX_OUTPUTS; i++)
+    for (int i = 1; i <= 2; i++)
         if (is_adam || launch->outputs[i].data)
             GH_TRY(gh_require_float_of_shape(&launch->outputs[i], "the state", parameter->rank,
                                              parameter->shape));

@@ -28,9 +28,9 @@ describe("a Llama's folder", function()
   end
 
   local function refused(message)
-    t.raises(message, function()
-      llama.load(path)
-    end)
+    local ok, problem = pcall(llama.load, path)
+    assert.is_false(ok, message)
+    t.contains(tostring(problem), message)
   end
 
   local function assert_gives_logits_of(name)
