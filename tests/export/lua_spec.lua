@@ -235,6 +235,9 @@ describe("export --to lua", function()
         "x:mul_(0.9)",
         "guesses types; has one tensor for each list",
       },
+      { "aten::topk", { f32(4, 9), "3", "-1", "False", "True" }, "x:topk(3, -1, { largest = false })" },
+      { "aten::scatter", { f32(2, 9), "0", "long int [2,9] [9,1]", "1.5" }, "x:scatter(0, index, 1.5)" },
+      { "aten::constant_pad_nd", { f32(4), "[1,2]", "0." }, "x:pad({ 1, 2 }, 0)" },
       -- MORE
     }
     local calls = {}

@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 import transformers
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
@@ -22,8 +23,12 @@ TOKENS = torch.randint(0, 1000, (4, 96))
 LLAMA = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
 RESNET_18 = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512]}
 MATRICES, CONVOLUTIONS = ("aten::mm", "aten::addmm", "aten::bmm"), ("aten::convolution", "aten::convolution_backward")
-# The least share of the operators' time. Decoding spends much of it between its small operators.
-LEAST_COVERED = 75
+# These must have a case wherever a trace has them.
+EXPRESSED = re.compile(
+    r"aten::(_scaled_dot_product_flash.*|native_(layer|batch)_norm.*|(max|avg)_pool2d_.*|avg_pool2d|_(log_)?softmax.*"
+    r"|baddbmm|gather|scatter|scatter_add|index_(add|copy|select)|embedding|embedding_dense_backward|topk|sort|cumsum"
+    r"|multinomial|var|remainder|floor_divide|constant_pad_nd|cat|(gelu|silu)(_backward)?|masked_fill|where|mul|add)"
+)
 
 
 def training(model, batch, labels):
@@ -37,7 +42,31 @@ def training(model, batch, labels):
     return step
 
 
+def assorted():
+    """The operators that have rows but are in none of the models."""
+    x, images = torch.randn(64, 96, requires_grad=True), torch.randn(2, 8, 20, 20, requires_grad=True)
+    index, rows = torch.randint(64, (64, 96)), torch.randperm(64)[:9]
+    q, kv = torch.randn(2, 4, 24, 32, requires_grad=True), torch.randn(2, 2, 40, 32, requires_grad=True)
+    results = [
+        x @ x.t(),
+        torch.baddbmm(x[None, :, :64], x[None], x.t()[None]),
+        x.gather(0, index).scatter(0, index, x).scatter_add(1, index, x).scatter(0, index, 1.5),
+        x.index_copy(0, rows, x[:9]).index_add(0, rows, x[:9]).index_select(0, rows),
+        x.var(1, keepdim=True) + x.var(0, unbiased=False) + x.max(0)[0] + x.min() + x.argmax(1)[:, None],
+        x.topk(5, 0, largest=False)[0].sort(descending=True)[0].cumsum(0),
+        (1 - x % 3).clamp(-1, 0.5).sigmoid().reciprocal() + x.detach() // 2,
+        torch.where(x > 0, x, 0.0).masked_fill(x < -1, -torch.inf).softmax(0),
+        F.gelu(F.pad(x, (1, 2), value=0.5)),
+        F.layer_norm(images, (20, 20)),
+        F.avg_pool2d(F.conv2d(images, torch.randn(8, 1, 3, 5), padding=(1, 2), dilation=(2, 1), groups=8), 2),
+        F.conv2d(images.to(memory_format=torch.channels_last), torch.randn(4, 8, 3, 3, requires_grad=True), stride=2),
+        F.scaled_dot_product_attention(q, kv, kv, torch.rand(24, 40) > 0.1, enable_gqa=True),
+    ]
+    sum(result.sum() for result in results).backward()
+
+
 def steps():
+    yield "Assorted operators", assorted
     gpt2 = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=2, n_embd=256, n_head=4, vocab_size=4000))
     yield "GPT-2 step", training(gpt2, TOKENS, TOKENS)
     llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(**LLAMA, num_hidden_layers=3, vocab_size=8000))
@@ -77,10 +106,13 @@ def check(gpuhost, title, step, folder):
     stated = set(re.findall(r'name = "(\S+)",\n[^{]*flops = \d', script))
     misses += [f"{name} states its FLOPs" for name in stated & set(expected)]
     for row in rows("report", "trace.json", "--by", "op"):
-        if "attention" in row["name"] and row["name"] in found and found[row["name"]] != row["flops"]:
-            misses.append(f"{row['name']}: {found[row['name']]:,} for the report's {row['flops']:,}")
+        name = row["name"]
+        if EXPRESSED.fullmatch(name) and name not in found:
+            misses.append(f"{name} has no case")
+        elif "_flash_" in name and found[name] != row["flops"]:
+            misses.append(f"{name}: {found[name]:,} for the report's {row['flops']:,}")
     count, covered = re.search(r"(\d+) cases cover ([\d.]+)%", script).groups()
-    misses += ["too little is covered"] if float(covered) < LEAST_COVERED or not expected else []
+    misses += [] if expected else ["PyTorch counted no FLOPs"]
     misses += re.findall(r"gpuhost\s+(?:--\s+)?refuses[^\n]*", script)
     print(f"{title}: {count} cases cover {covered}%; {sum(expected.values()):,} FLOPs in {', '.join(expected)}")
     for miss in misses:

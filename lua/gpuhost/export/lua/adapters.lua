@@ -48,6 +48,9 @@ function adapters.reduction(call)
     call.args.axes = axes[1]
   end
   call.args.keepdim = call.args.keepdim or nil
+  if type(call.args.correction) == "boolean" then -- In one overload, it says whether the variance is unbiased.
+    call.args.correction = call.args.correction and 1 or 0
+  end
 end
 
 ---Where the trace has no strides, the right factor of a product inside aten::linear is a weight's transpose.
@@ -86,8 +89,9 @@ function adapters.norm(call)
   count = args.weight and #args.weight.shape or count
   for _, name in ipairs(count > 1 and { "x", "weight", "bias", "grad" } or {}) do
     local shape = (args[name] or {}).shape
-    if shape and (args[name].strides or #shape < count) then
-      call.refuse("gpuhost normalizes over the last axis only")
+    if shape and args[name].strides then
+      args[name].strides = nil
+      call:differ("has contiguous tensors")
     end
     for _ = 2, shape and count or 0 do
       local last = table.remove(shape)

@@ -70,12 +70,14 @@ return {
   { "cat stack", "parts* " .. AXES, "gh.NAME(parts, $axis)" },
 
   { "sum mean var max min argmax argmin", "x " .. REDUCED, "x:NAME($axes)" },
+  { "topk", "x k=1|2|4|5|6|8|10|16|20|32|40|50|64|100|128|200|256", "x:topk($k)" },
+  { "multinomial", "x+ count=1|2|4|8", "x:multinomial($count)" },
   { "embedding", "index:i64 weight", "index:embedding(weight)", indexes("weight", 0) },
   { "index_select gather", "x index:i64 " .. AXES, "x:NAME($axis, index)", indexes("x") },
   {
     "scatter scatter_add index_add index_copy",
-    "x index:i64 source " .. AXES,
-    "x:NAME($axis, index, source)",
+    "x index:i64 source# " .. AXES,
+    "x:NAME($axis, index, $source)",
     indexes("x"),
   },
 }
