@@ -7,6 +7,7 @@ local devices = require("gpuhost.device")
 local errors = require("gpuhost.base.errors")
 local host = require("gpuhost.base.host")
 local inputs = require("gpuhost.files.inputs")
+local missing = require("gpuhost.tensor.missing")
 local operator = require("gpuhost.tensor.operator")
 local peaks = require("gpuhost.device.peaks")
 local scope = require("gpuhost.tensor.scope")
@@ -216,5 +217,13 @@ function gh.open(path, options)
   file.report = require("gpuhost.report").build
   return file
 end
+
+missing.guard(gh.nn, "module", function()
+  return "gh.nn.module makes one of your own, and gh.define_op an operator for it"
+end)
+missing.guard(gh, "function or operator", function(name)
+  return ops[name] and ("write gh.ops.%s(x) or x:%s()"):format(name, name)
+    or "gh.define_op adds an operator of your own"
+end)
 
 return gh

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads growth record record-torch table kineto predict step step-costs predictions busy-core kernels timer gate trace-gate)
+known=(start overheads growth record record-torch table kineto predict step step-costs predictions busy-core kernels ordering timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -32,6 +32,7 @@ for part in "${parts[@]}"; do
     predictions) "$python" tests/bench/predictions.py ;;
     busy-core) "$python" tests/bench/busy_core.py ;;
     kernels) "$python" tests/bench/textbook.py ;;
+    ordering) "$python" tests/bench/ordering.py ;;
     timer) build/gpuhost run tests/bench/timer_agreement.lua --device cpu --no-report ;;
     gate) tests/bench/regression_gate.sh "$PWD/build/gpuhost" ;;
     trace-gate) tests/bench/regression_gate.sh "$PWD/build/gpuhost" 20 --steps 40 ;;

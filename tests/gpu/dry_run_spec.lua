@@ -20,4 +20,24 @@ describe("a dry run of a GPU", function()
       end
     end)
   end
+
+  it("has the scratch memory of sorting, scattering and sampling, as a dry run of the cpu has", function()
+    folder:script(
+      "peaks.lua",
+      [[
+      local x, index = gh.ones({ 2, 5000 }, { dtype = "bf16" }), gh.zeros({ 2, 5000 }, { dtype = "i64" })
+      for _, call in ipairs({
+        { "sort", x }, { "topk", index, 200 }, { "scatter_add_", x, 1, index, x:clone() },
+        { "multinomial", x, 1 }, { "multinomial", x, 300 },
+      }) do
+        gh.reset_peak_memory()
+        gh.scope(function() gh.ops[call[1] ](unpack(call, 2)) end)
+        print(gh.memory().peak_bytes - gh.memory().allocated_bytes)
+      end]]
+    )
+    for _, device in ipairs({ "cuda", "cpu" }) do
+      local command = "gpuhost run peaks.lua --no-report --device " .. device
+      assert.equal(folder:ok(command).out, folder:ok(command .. " --dry-run").out)
+    end
+  end)
 end)

@@ -145,8 +145,5 @@ describe("tensors", function()
         x[key] = x
       end)
     end
-    t.raises("there is no operator 'sofmax'; did you mean 'softmax'?", function()
-      return gh.ops.sofmax
-    end)
   end)
 end)

@@ -162,6 +162,10 @@ static bool takes_much_scratch(gh_kernel kernel)
     case GH_KERNEL_attention:
     case GH_KERNEL_attention_backward:
     case GH_KERNEL_index_add:
+    case GH_KERNEL_sort:
+    case GH_KERNEL_topk:
+    case GH_KERNEL_scatter_add:
+    case GH_KERNEL_multinomial:
     case GH_KERNEL_cross_entropy:
     case GH_KERNEL_cross_entropy_backward:
     case GH_KERNEL_conv2d:

@@ -1,7 +1,6 @@
 /* gather, scatter, scatter_add and index_copy. */
-#include "device/cuda/kernels/ordering_parameters.h"
 #include "device/cuda/sort.h"
-#include "device/scatter_ways.h"
+#include "device/gpu_ordering.h"
 
 enum { WARP_THREADS = 32 };
 

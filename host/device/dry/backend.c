@@ -31,8 +31,8 @@ static gh_status upload(gh_backend_state *state, gh_backend_stream *stream, void
 static gh_status launch_on_gpu(gh_backend_state *state, gh_backend_stream *stream, const gh_launch *launch,
                                gh_scratch *scratch)
 {
-    int64_t size_bytes =
-        gh_dry_gpu_scratch_bytes(gh_cpu_info(state), launch) + gh_dry_gpu_image_scratch_bytes(launch);
+    int64_t size_bytes = gh_dry_gpu_scratch_bytes(gh_cpu_info(state), launch) +
+                         gh_dry_gpu_image_scratch_bytes(launch) + gh_dry_gpu_ordering_scratch_bytes(launch);
     return size_bytes == 0 || scratch->take(scratch, size_bytes) ? GH_OK : GH_ERR_DEVICE_MEMORY;
 }
 

@@ -11,3 +11,5 @@ const gh_backend *gh_dry_backend(const char *kind);
 int64_t gh_dry_gpu_scratch_bytes(const gh_device_info *gpu, const gh_launch *launch);
 /* The same for convolution and pooling, of which that function knows nothing. */
 int64_t gh_dry_gpu_image_scratch_bytes(const gh_launch *launch);
+/* And for sorting, scattering and sampling. */
+int64_t gh_dry_gpu_ordering_scratch_bytes(const gh_launch *launch);

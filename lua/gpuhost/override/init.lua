@@ -5,6 +5,7 @@ local errors = require("gpuhost.base.errors")
 local kinds = require("gpuhost.override.kinds")
 local host = require("gpuhost.base.host")
 local operator = require("gpuhost.tensor.operator")
+local random = require("gpuhost.tensor.random")
 local recording = require("gpuhost.session.recording")
 local scope = require("gpuhost.tensor.scope")
 local span = require("gpuhost.tensor.span")
@@ -59,8 +60,12 @@ local function replace_forward(op, replacement, cost)
     if not forward then
       return span.run(about, op.forward, ...)
     end
-    local function users(values, its_span)
+    local function run_users(values, its_span)
       return with_builtin_visible(op, custom.run_forward, its_span, forward, cost, is_taped, tables.unpack(values))
+    end
+    local function users(values, its_span)
+      local last = values[values.n]
+      return random.is_draw(last) and random.redo(last, run_users, values, its_span) or run_users(values, its_span)
     end
     recording.unused_overrides[replacement.name] = nil
     local kind = replacement.verified:of(arguments)

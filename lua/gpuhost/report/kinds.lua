@@ -39,15 +39,17 @@ local kind_of_kernel = by_pattern({
   { "optimizer", "adam fusedsgd ^g?h?_?sgd_ ^g?h?_?muon_" },
   { "other", "pool" },
   { "norm", "layer_?norm rms_?norm batch_?norm group_?norm instance_?norm ::bn_[fb]w rowwisemoments gammabeta" },
+  { "indexing", "^g?h?_?index_" },
   { "copy", "copy cache transpose nchwtonhwc nhwctonchw" },
   {
     "indexing",
     "index_?select index_elementwise indexfunc indexing_ index_put gather scatter "
-      .. "embedding_?bag embedding_back split_embedding ^g?h?_?index_",
+      .. "embedding_?bag embedding_back split_embedding",
   },
   {
     "reduction",
-    "reduce_kernel devicereduce softmax nll_loss cross_entropy scan argmax ^g?h?_?sum_ ^mean_ ^max_ ^min_",
+    "reduce_kernel devicereduce softmax nll_loss cross_entropy scan argmax ^g?h?_?sum_ ^mean_ ^max_ ^min_ "
+      .. "^g?h?_?sort_ ^topk_ ^g?h?_?cumsum_ ^g?h?_?var_ ^g?h?_?multinomial_ ^gh_extreme_",
   },
   {
     "elementwise",
@@ -62,8 +64,8 @@ local kind_of_own_operator = by_pattern({
   { "matmul", "^linear ^matmul" },
   { "convolution", "^conv2d" },
   { "norm", "^rms_norm ^layer_norm ^batch_norm" },
-  { "indexing", "^embedding ^index_" },
-  { "reduction", "^cross_entropy softmax ^sum ^mean" },
+  { "indexing", "^embedding ^index_ ^gather ^scatter ^sort_backward$ ^topk_backward$" },
+  { "reduction", "^cross_entropy softmax ^sum ^mean ^var$ ^var_backward$ ^cumsum ^sort$ ^topk$ ^multinomial" },
 })
 
 -- What other operators do, only their kernels' names tell.

@@ -6,6 +6,8 @@ local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
 local context = require("gpuhost.base.context")
 local errors = require("gpuhost.base.errors")
+local lookups = require("gpuhost.base.lookups")
+local missing = require("gpuhost.tensor.missing")
 local scope = require("gpuhost.tensor.scope")
 
 ---@alias gpuhost.Dtype "f32"|"bf16"|"f16"|"i32"|"i64"|"bool"
@@ -35,6 +37,16 @@ local getmetatable, setmetatable, type = getmetatable, setmetatable, type -- Eve
 local metatable = { __name = "a tensor" }
 local tensor = { Tensor = Tensor, metatable = metatable }
 
+---The names that no method may have, since a tensor's own field would hide it.
+---@type table<string, boolean>
+local FIELDS = {}
+tensor.FIELDS = FIELDS
+for name in
+  ("dtype device requires_grad grad gradient handle node scope_depth kept released_by is_parameter"):gmatch("%S+")
+do
+  FIELDS[name] = true
+end
+
 -- `grad` is kept under another name, so that every assignment to it is seen.
 function metatable.__index(x, key)
   local method = Tensor[key]
@@ -44,6 +56,8 @@ function metatable.__index(x, key)
     return (rawget(x, "gradient"))
   elseif type(key) == "number" then
     errors.raise("tensors are not indexed with [%s]; use :select(axis, index), :slice or :tolist", key)
+  elseif not FIELDS[key] and type(key) == "string" and lookups.use_of(key) == "call" then
+    missing.operator(key, Tensor)
   end
 end
 
@@ -56,15 +70,6 @@ function metatable.__newindex(x, key, value)
   else
     rawset(x, key, value)
   end
-end
-
----The names that no method may have, since a tensor's own field would hide it.
----@type table<string, boolean>
-tensor.FIELDS = {}
-for name in
-  ("dtype device requires_grad grad gradient handle node scope_depth kept released_by is_parameter"):gmatch("%S+")
-do
-  tensor.FIELDS[name] = true
 end
 
 ---@type table<gpuhost.Dtype, integer>

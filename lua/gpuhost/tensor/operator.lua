@@ -3,6 +3,8 @@ local check = require("gpuhost.base.check")
 local context = require("gpuhost.base.context")
 local errors = require("gpuhost.base.errors")
 local layout = require("gpuhost.tensor.autograd.layout")
+local lookups = require("gpuhost.base.lookups")
+local missing = require("gpuhost.tensor.missing")
 local native = require("gpuhost.base.native")
 local scope = require("gpuhost.tensor.scope")
 local span = require("gpuhost.tensor.span")
@@ -44,11 +46,13 @@ jit.opt.start("maxrecord=8000", "maxirconst=2000", "maxsnap=1000", "loopunroll=4
 ---@type table<string, gpuhost.Operator>
 operator.registry = {}
 
----What scripts see as gh.ops.
+---What scripts see as gh.ops. Only a test may look up a name that it lacks.
 ---@type table<string, function>
 operator.functions = setmetatable({}, {
-  __index = function(_, name)
-    errors.raise("there is no operator %s%s", errors.describe(name), operator.suggestion(tostring(name)))
+  __index = function(functions, name)
+    if lookups.use_of(name) ~= "test" then
+      missing.operator(tostring(name), functions)
+    end
   end,
 })
 

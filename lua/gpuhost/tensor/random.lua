@@ -112,6 +112,29 @@ function random.take_draw(x)
   return draw
 end
 
+---@param value any
+---@return boolean
+function random.is_draw(value)
+  return getmetatable(value) == Draw
+end
+
+---Calls a function whose first random numbers on the draw's device are that draw's again. It uses up no draws.
+---@param draw gpuhost.Draw
+---@param fn function
+---@param ... any
+---@return any
+function random.redo(draw, fn, ...)
+  local counter, key = generator_of(draw.device), "draws"
+  if context.graph then
+    counter, key = context.graph.draws, "count"
+  end
+  local next_number = counter[key]
+  counter[key] = draw.number
+  local ok, result = xpcall(fn, errors.locate, ...)
+  counter[key] = next_number
+  return errors.rethrow(ok, result)
+end
+
 ---Fills a tensor with scale * draw + shift.
 ---@param kernel "uniform"|"normal"|"randint"
 ---@param target gpuhost.Tensor
