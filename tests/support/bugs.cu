@@ -201,6 +201,18 @@ KERNEL(garbage_that_decides)
         y[TID] = 1;
 }
 
+// 1 x 32: <a>: .*'tile'.* never written, and thread 10 of block 0 uses such a value at <b>
+KERNEL(garbage_in_a_condition_that_is_open)
+{
+    __shared__ float tile[32];
+    if (TID < 10)
+        tile[TID] = x[TID];
+    __syncthreads();
+    float value = ((volatile float *)tile)[TID]; // <a>
+    if ((TID < x[20]) & ((TID >= x[11]) | (value > 4))) // <b>
+        y[TID] = 1;
+}
+
 // 2 x 32: <a>: thread 0 of block 1 reads byte 0 of .* which was never written
 KERNEL(left_over_from_another_block)
 {

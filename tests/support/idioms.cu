@@ -208,6 +208,18 @@ KERNEL(garbage_that_is_dropped)
     y[TID] = TID < int(x[10]) ? value / 2 : 0;
 }
 
+// 1 x 32: 15
+KERNEL(garbage_in_a_condition_that_is_decided)
+{
+    __shared__ float tile[32];
+    if (TID < 10)
+        tile[TID] = x[TID];
+    __syncthreads();
+    float value = ((volatile float *)tile)[TID];
+    if ((TID < x[20]) & ((TID >= x[10]) | (value > 4)))
+        y[TID] = 1;
+}
+
 // 1 x 16: 120
 KERNEL(shuffles_in_half_a_warp)
 {

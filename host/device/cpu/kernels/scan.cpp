@@ -4,6 +4,20 @@
 namespace GH_ISA {
 namespace {
 
+/* Gives the new total. Each addition to it must wait for the last, so it takes the elements in pairs. */
+template <class T, class Total>
+Total scan_run(Total total, const T *values, T *sums, int64_t count)
+{
+    for (int64_t i = 0; i + 1 < count; i += 2) {
+        Total first = values[i], both = first + values[i + 1];
+        sums[i] = T(total + first);
+        sums[i + 1] = T(total += both);
+    }
+    if (count % 2)
+        sums[count - 1] = T(total += values[count - 1]);
+    return total;
+}
+
 /* For rows whose elements lie close together: one row after another. */
 template <class T, class Total>
 void scan_along(const gh_array &x, const gh_array &result, const Context &context)
@@ -18,8 +32,7 @@ void scan_along(const gh_array &x, const gh_array &result, const Context &contex
                 const T *values = row_of(x, row).from(first).read(count, buffer);
                 Line line = row_of(result, row).from(first);
                 T *sums = line.target(buffer);
-                for (int64_t i = 0; i < count; i++)
-                    sums[i] = T(total += values[i]);
+                total = scan_run(total, values, sums, count);
                 line.write(count, sums);
             }
         }

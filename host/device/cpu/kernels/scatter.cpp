@@ -43,12 +43,19 @@ struct Indexing {
             return true;
         }
         const int64_t *at = indices.read(count, buffer);
-        bool are_valid = true;
+        uint64_t highest = 0;
+        for (int64_t i = 0; i < count; i++)
+            highest = larger(highest, uint64_t(at[i]));
+        const bool are_valid = highest < uint64_t(end);
+        if (are_valid && near.stride == 1 && far.stride == 0 && stride == 1) {
+#pragma GCC unroll 4
+            for (int64_t i = 0; i < count; i++)
+                move(picked_at[at[i]], listed_at[i]);
+            return true;
+        }
         for (int64_t i = 0; i < count; i++) {
             if (uint64_t(at[i]) < uint64_t(end))
                 move(picked_at[i * far.stride + at[i] * stride], listed_at[i * near.stride]);
-            else
-                are_valid = false;
         }
         return are_valid;
     }

@@ -124,8 +124,6 @@ DEVICE void sort_tile(const gh_cuda_sort &p)
         int64_t position = first + k * GH_CUDA_BLOCK + threadIdx.x;
         items[k] = position < p.rows.length ? row.item(position) : Sorted::last();
     }
-    if (threadIdx.x == 0) /* CUB reads one item past its tile, and drops it. */
-        reinterpret_cast<Sorted *>(&storage + 1)[-1] = Sorted::last();
     Sorter(storage).Sort(items, Ascending{});
     UNROLL for (int k = 0; k < GH_CUDA_TILE_ITEMS; k++)
     {
