@@ -238,7 +238,11 @@ describe("export --to lua", function()
       { "aten::topk", { f32(4, 9), "3", "-1", "False", "True" }, "x:topk(3, -1, { largest = false })" },
       { "aten::scatter", { f32(2, 9), "0", "long int [2,9] [9,1]", "1.5" }, "x:scatter(0, index, 1.5)" },
       { "aten::constant_pad_nd", { f32(4), "[1,2]", "0." }, "x:pad({ 1, 2 }, 0)" },
-      -- MORE
+      {
+        "aten::_scaled_dot_product_efficient_attention",
+        { Q, Q, Q, "float [1,4,6,6] [36,0,6,1]", "True", "0.10000000000000001", "False", "None" },
+        "q:attention(k, v, { mask = bias, dropout = 0.1 })",
+      },
     }
     local calls = {}
     for i, row in ipairs(expected) do
@@ -323,6 +327,10 @@ local x, w = gh.randn({ 8, 16 }), gh.randn({ 4, 16 }, { requires_grad = true })
 gh.profile(function()
   q:attention(q, q, { window = 16 })
   q:attention(q, q)
+  q:attention(q, q, { mask = gh.ones({ 48, 48 }, { dtype = "bool" }) })
+  for length = 20, 21 do
+    q:slice(2, 0, 1):attention(q, q, { key_lengths = gh.full({ 1 }, length, { dtype = "i64" }) })
+  end
   gh.randn({ 1, 4, 12, 12 }):conv2d(gh.randn({ 6, 2, 3, 3 }), nil, { stride = 2, padding = 1, groups = 2 }):max_pool2d(2):neg()
   q:to("f32"):sum(1)
   x:linear(w):gelu({ approximate = "tanh" }):backward({ grad = gh.ones({ 8, 4 }) })
@@ -336,6 +344,8 @@ end)]])
       'x:to("f32")',
       "x:sum(1)",
       '"tanh"',
+      "{ mask = mask }",
+      "key_lengths = lengths, mean_key_length = 21",
       "{ stride = 2, padding = 1, groups = 2 }",
       "x:max_pool2d(2, { stride = 2 })",
     }) do

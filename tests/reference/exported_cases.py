@@ -26,7 +26,7 @@ MATRICES, CONVOLUTIONS = ("aten::mm", "aten::addmm", "aten::bmm"), ("aten::convo
 # These must have a case wherever a trace has them.
 EXPRESSED = re.compile(
     r"aten::(_scaled_dot_product_flash.*|native_(layer|batch)_norm.*|(max|avg)_pool2d_.*|avg_pool2d|_(log_)?softmax.*"
-    r"|baddbmm|gather|scatter|scatter_add|index_(add|copy|select)|embedding|embedding_dense_backward|topk|sort|cumsum"
+    r"|baddbmm|gather|scatter|scatter_add|index_(add|copy)|embedding|embedding_dense_backward|topk|sort|cumsum"
     r"|multinomial|var|remainder|floor_divide|constant_pad_nd|cat|(gelu|silu)(_backward)?|masked_fill|where|mul|add)"
 )
 

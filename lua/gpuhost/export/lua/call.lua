@@ -47,6 +47,7 @@ local types = require("gpuhost.costs.types")
 ---@field gradient gpuhost.Input?
 ---@field is_in_place boolean
 ---@field caveats string[] how it may differ from the operator
+---@field slack number the share by which its work may differ from the operator's, because something was rounded
 
 ---@class gpuhost.TracedCall
 ---@field operator gpuhost.TracedOperator
@@ -54,6 +55,7 @@ local types = require("gpuhost.costs.types")
 ---@field is_guessed table<string, boolean> by parameter
 ---@field code string
 ---@field wanted string[]? the parameters that get a gradient
+---@field slack number? as in gpuhost.CaseDraft
 ---@field choose fun(options: any[]): any gives another option in each attempt
 ---@field private order string[]
 ---@field private guesses string[]
@@ -312,7 +314,7 @@ function Call:draft(row)
       table.insert(draft.parameters, parameter)
     end
   end
-  draft.gradient = self.wanted and self.args.grad
+  draft.gradient, draft.slack = self.wanted and self.args.grad, self.slack or 0
   draft.is_in_place = not row.overwrites and code:find("^" .. (draft.parameters[1] or "") .. ":[%w_]+_%(") ~= nil
   if self.guesses[1] then
     table.insert(draft.caveats, 1, "guesses " .. table.concat(self.guesses, ", "))

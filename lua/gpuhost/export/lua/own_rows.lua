@@ -10,9 +10,36 @@ local REDUCED = "axes=None|-1|0|1|2|3|[2,3]|[0,1]"
 local WINDOWS = "window=None|16|32|64|127|128|255|256|384|511|512|768|1023|1024|2047|2048|4095|4096|8191|8192"
 local POOL = "x size=3|2|4|7 stride=2 padding=0"
 
+---The mean number of keys that gives attention its recorded FLOPs.
+---@param call gpuhost.TracedCall
+---@return number
+local function mean_key_length(call)
+  local batch, heads, queries, channels = unpack(call.args.q.shape)
+  local products = call.operator.name:find("_backward$") and 2 or 1
+  local pair_count = call.operator.flops / (2 * products * batch * heads * (channels + call.args.v.shape[4]))
+  return pair_count / queries + (call.args.causal and (queries - 1) / 2 or 0)
+end
+
+---After q, k and v, the file has the shape of a mask, of the keys' lengths or of dropout's seed, if there was one.
 ---@param call gpuhost.TracedCall
 local function attention(call)
   call.args.causal = call.args.causal or nil
+  local given = call.arguments_of(call.operator)
+  for i = 4, #given do
+    local shape = given[i].shape
+    local role = #shape > 1 and "mask" or call.choose({ "lengths", "dropout", "mask" })
+    call:guess(role)
+    if role == "mask" then
+      call:set("mask", { shape = shape, dtype = call.choose({ "bool", call.args.q.dtype }) })
+    elseif role == "lengths" then
+      local length = math.max(1, math.min(math.floor(mean_key_length(call) + 0.5), call.args.k.shape[3]))
+      call:set("lengths", { shape = shape, dtype = call.choose({ "i32", "i64" }), range = { length, length } })
+      call:set("mean", length)
+      call.slack = 1 / length
+    else
+      call:set("dropout", 0.1)
+    end
+  end
 end
 
 ---@param call gpuhost.TracedCall
@@ -27,7 +54,8 @@ return {
   {
     "attention",
     "q k v causal=True|False " .. WINDOWS,
-    "q:attention(k, v, { causal = $causal, window = $window })",
+    "q:attention(k, v, { causal = $causal, window = $window, mask = $mask, key_lengths = $lengths, "
+      .. "mean_key_length = $mean, dropout = $dropout })",
     attention,
   },
   {

@@ -114,6 +114,14 @@ local function attempt(operator, row, choose)
   return draft, result
 end
 
+---@param counted number
+---@param recorded number?
+---@param draft gpuhost.CaseDraft
+---@return boolean
+local function is_near(counted, recorded, draft)
+  return recorded ~= nil and math.abs(counted - recorded) <= draft.slack * recorded
+end
+
 ---Our own operators were counted as their cases are, so the work tells a right guess from a wrong one.
 ---@param operator gpuhost.TracedOperator
 ---@param row gpuhost.CaseRow
@@ -125,10 +133,10 @@ local function best_attempt(operator, row)
     local draft, result = attempt(operator, row, choose)
     if not draft then
       reason = reason or result
-    elseif not operator.is_own or result.flops == operator.flops and result.bytes == operator.bytes then
-      return draft, result
-    elseif result.flops ~= operator.flops then
+    elseif operator.is_own and not is_near(result.flops, operator.flops, draft) then
       reason = "no guess of its options gives the FLOPs that were recorded"
+    elseif not operator.is_own or is_near(result.bytes, operator.bytes, draft) then
+      return draft, result
     elseif not nearest then
       nearest, nearest_result = draft, result
       table.insert(draft.caveats, "moves other bytes than were recorded")
@@ -155,7 +163,7 @@ function translate.operator(operator)
   return {
     fields = source.fields(draft),
     approximate = draft.caveats[1] and table.concat(draft.caveats, "; "),
-    flops = operator.flops ~= result.flops and (operator.flops or 0) > 0 and operator.flops or nil,
+    flops = (operator.flops or 0) > 0 and operator.flops ~= result.flops and operator.flops or nil,
   }
 end
 
