@@ -331,7 +331,8 @@ gh.profile(function()
   for length = 20, 21 do
     q:slice(2, 0, 1):attention(q, q, { key_lengths = gh.full({ 1 }, length, { dtype = "i64" }) })
   end
-  gh.randn({ 1, 4, 12, 12 }):conv2d(gh.randn({ 6, 2, 3, 3 }), nil, { stride = 2, padding = 1, groups = 2 }):max_pool2d(2):neg()
+  local images, filters = gh.randn({ 1, 4, 12, 12 }), gh.randn({ 6, 2, 3, 3 })
+  images:conv2d(filters, nil, { stride = 2, padding = 1, groups = 2 }):max_pool2d(2):neg()
   q:to("f32"):sum(1)
   x:linear(w):gelu({ approximate = "tanh" }):backward({ grad = gh.ones({ 8, 4 }) })
 end)]])

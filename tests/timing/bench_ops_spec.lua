@@ -47,14 +47,20 @@ describe("bench_ops.lua", function()
   end)
 
   it("has inputs for every operator", function()
-    local names = {}
+    local by_shape, rows = { ["2x2"] = {}, ["1x2x4x4"] = {} }, {}
     for name in pairs(gh.ops) do
-      names[#names + 1] = not name:match("^spec_") and name ~= "item" and name or nil
+      local has_four_axes = name == "attention" or name == "channels_last" or name:find("2d$")
+      if not name:match("^spec_") and name ~= "item" then
+        table.insert(by_shape[has_four_axes and "1x2x4x4" or "2x2"], name)
+      end
     end
-    local result = folder:json(ONCE .. "-b --shape 2x2 --op " .. table.concat(names, ","):gsub("attention", "mm"))
-    local rows = t.by_name(result.rows)
-    for _, name in ipairs(names) do
-      assert.is_true(name == "attention" or rows[name].median_ns > 0, name)
+    for shape, names in pairs(by_shape) do
+      for _, row in ipairs(folder:json(ONCE .. "-b --shape " .. shape .. " --op " .. table.concat(names, ",")).rows) do
+        rows[row.name] = row
+      end
+      for _, name in ipairs(names) do
+        assert.is_true(rows[name].median_ns > 0, name)
+      end
     end
     assert.is_truthy(rows.embedding_backward and not rows.eq_backward and not rows.add__backward)
     assert.is_true(rows.contiguous.bytes > 0)
@@ -78,6 +84,14 @@ describe("bench_ops.lua", function()
       ["torch.cat"] = entry({ { type = "genericlist", value = { x(1, 2), x(1, 3) } } }, { dim = int(1) }),
       ["aten::embedding"] = entry({ x(3, 4), ids }),
       ["torch.nn.functional.cross_entropy"] = entry({ x(50, 3), ids }),
+      ["torch.conv2d"] = entry({ x(1, 2, 5, 5), x(3, 2, 3, 3), { type = "none" }, int(2) }),
+      ["torch.nn.functional.max_pool2d"] = entry({ x(1, 2, 5, 5), int(3), int(1) }),
+      ["torch.nn.functional.batch_norm"] = entry(
+        { x(4, 2), x(2), x(2) },
+        { training = { type = "bool", value = true } }
+      ),
+      ["torch.topk"] = entry({ x(3, 4), int(2), int(0), { type = "bool", value = false } }),
+      ["torch.gather"] = entry({ x(3), int(0), ids }),
       ["torch.nn.Embedding"] = entry({ ids }, nil, { int(3), int(4) }),
       ["torch.nn.Linear"] = entry({ x(2, 4) }, nil, { int(4), int(3), { type = "bool", value = false } }),
     }
@@ -89,6 +103,7 @@ describe("bench_ops.lua", function()
     assert.same({ id = "0|0|0", inputs = "f32[6] f32[6] 1" }, rows["aten::add"].params)
     assert.equal(2 * rows["aten::add"].flops, rows["torch.add"].flops)
     assert.equal(2 * 2 * 3 * 4 * 5, rows["torch.baddbmm"].flops)
+    assert.equal(2 * (3 * 2 * 2) * (2 * 3 * 3), rows["torch.conv2d"].flops)
     assert.equal(2 * 2 * 4 * 3, rows["torch.nn.Linear"].flops)
   end)
 
@@ -98,9 +113,9 @@ describe("bench_ops.lua", function()
   end)
 
   it("names and skips what it lacks, keeps the other cases, and exits 1", function()
-    folder:write("c.json", dkjson.encode({ ["torch.conv2d"] = entry({ x(2) }), ["torch.neg"] = entry({ x(2) }) }))
+    folder:write("c.json", dkjson.encode({ ["torch.conv3d"] = entry({ x(2) }), ["torch.neg"] = entry({ x(2) }) }))
     local result = folder:shell(ONCE .. "-c c.json")
-    t.contains(result.err, "skipping torch.conv2d: gpuhost has no such operator")
+    t.contains(result.err, "skipping torch.conv3d: gpuhost has no such operator")
     local rows = dkjson.decode(result.out).rows
     assert.same({ 1, 1, "torch.neg" }, { result.code, #rows, rows[1].name })
     assert.equal(1, #folder:json(ONCE .. "-c c.json --only torch.neg").rows)

@@ -11,7 +11,7 @@ local recipes = {}
 ---@field args? any[]|fun(shape: integer[]): any[] the plain arguments that follow
 ---@field kwargs? table<string, any>
 
-local SQUARE = "2048x2048"
+local SQUARE, IMAGES = "2048x2048", "16x64x56x56"
 
 ---A tensor; without a dtype, it has the case's.
 ---@param shape integer[]
@@ -79,12 +79,14 @@ end
 
 define("neg abs square sqrt rsqrt exp log sin cos tanh sigmoid relu relu_squared silu gelu", {})
 define("clone zero uniform normal softmax log_softmax sum mean max min flatten squeeze t", {})
-define("add sub mul div pow minimum maximum eq ne lt le gt ge copy", { tensors = two })
+define("add sub mul div remainder floor_divide pow minimum maximum eq ne lt le gt ge copy", { tensors = two })
 define("logical_and logical_or", { tensors = two, dtype = "bool" })
 define("logical_not", { dtype = "bool" })
 define("clamp", { args = { 0.25, 0.75 } })
 define("fill", { args = { 1 } })
-define("argmax argmin", { args = { -1 } })
+define("topk multinomial", { args = { 1 } })
+define("pad", { args = { { 1, 1 } } })
+define("argmax argmin cumsum", { args = { -1 } })
 define("to", { args = { "f16" } })
 define("item", { shape = "1" })
 define("tolist", { shape = "64x64" })
@@ -180,10 +182,39 @@ define("index_select", {
     return { of(x), { value = 0 }, of(index or { x[1] }, "i64") }
   end,
 })
-define("index_add", {
+define("gather", {
+  tensors = function(x, index)
+    return { of(x), { value = 0 }, of(index or x, "i64") }
+  end,
+})
+define("scatter scatter_add", {
+  tensors = function(x, index, source)
+    return { of(x), { value = 0 }, of(index or x, "i64"), of(source or index or x) }
+  end,
+})
+define("index_add index_copy", {
   tensors = function(x, index, source)
     index = index or { x[1] }
     return { of(x), { value = 0 }, of(index, "i64"), of(source or { index[1], unpack(x, 2) }) }
+  end,
+})
+
+define("channels_last", { shape = IMAGES, rank = 4 })
+define("max_pool2d avg_pool2d", { shape = IMAGES, rank = 4, args = { 2 } })
+define("conv2d", {
+  shape = IMAGES,
+  rank = 4,
+  kwargs = { padding = 1 },
+  tensors = function(x, weight, bias)
+    return { of(x), of(weight or { x[2], x[2], 3, 3 }), bias and of(bias) }
+  end,
+})
+define("batch_norm", {
+  shape = IMAGES,
+  rank = 2,
+  kwargs = { training = true },
+  tensors = function(x)
+    return { of(x), fixed({ x[2] }), fixed({ x[2] }), of({ x[2] }), of({ x[2] }) }
   end,
 })
 

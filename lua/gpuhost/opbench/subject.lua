@@ -89,7 +89,10 @@ local function define(about, build)
   return defined
 end
 
-local INDEXED_AXES = { embedding = 0, cross_entropy = -1, index_select = "given", index_add = "given" }
+local INDEXED_AXES = { embedding = 0, cross_entropy = -1 }
+for name in ("index_select index_add index_copy gather scatter scatter_add"):gmatch("%S+") do
+  INDEXED_AXES[name] = "given"
+end
 
 ---Lets the ids or targets of an operator range over all that they can name, unless the config has a range.
 ---@param bare string

@@ -110,7 +110,7 @@ end
 define("add add_ sub sub_", "input other alpha", function(op, x, other, alpha)
   return op(x, scaled(other, alpha))
 end)
-define("mul mul_ minimum maximum eq ne lt le gt ge logical_and logical_or matmul", "input other")
+define("mul mul_ remainder floor_divide minimum maximum eq ne lt le gt ge logical_and logical_or matmul", "input other")
 define("div div_", "input other rounding_mode=none")
 define("pow pow_", "input exponent")
 define("clamp clamp_", "input min max")
@@ -144,7 +144,42 @@ define("reshape", "input shape")
 define("flatten", "input start_dim end_dim")
 define("squeeze unsqueeze", "input dim")
 define("transpose", "input dim0 dim1")
-define("index_select", "input dim index")
+define("index_select gather", "input dim index")
+define("scatter scatter_ scatter_add scatter_add_", "input dim index src")
+define("index_copy index_copy_", "input dim index source")
+define("cumsum", "input dim dtype=none")
+define("topk", "input k dim largest sorted=true", function(op, x, k, dim, largest)
+  return op(x, k, dim, { largest = largest })
+end)
+define("sort", "input dim descending stable", function(op, x, dim, descending)
+  return op(x, dim, { descending = descending })
+end)
+define("multinomial", "input num_samples replacement", function(op, x, count, replacement)
+  return op(x, count, { replacement = replacement })
+end)
+define("var", "input dim unbiased=true keepdim correction", function(op, x, dim, _, keepdim, correction)
+  return op(x, dim, { keepdim = keepdim, correction = correction })
+end)
+define("pad", "input pad mode=constant value", function(op, x, amounts, _, value)
+  return op(x, amounts, value)
+end)
+define("dropout", "input p training=true inplace=false", function(op, x, p)
+  return op(x, p)
+end)
+define("conv2d", "input weight bias stride padding dilation groups", function(op, x, weight, bias, ...)
+  local stride, padding, dilation, groups = ...
+  return op(x, weight, bias, { stride = stride, padding = padding, dilation = dilation, groups = groups })
+end)
+local function pool(op, x, size, stride, padding)
+  return op(x, size, { stride = stride, padding = padding })
+end
+define("max_pool2d", "input kernel_size stride padding dilation=1 ceil_mode=false return_indices=false", pool)
+define("avg_pool2d", "input kernel_size stride padding ceil_mode=false count_include_pad=true", pool)
+define("batch_norm", "input running_mean running_var weight bias training momentum eps", function(op, x, ...)
+  local mean, variance, weight, bias, training, momentum, eps = ...
+  mean, variance = mean and mean:detach(), variance and variance:detach()
+  return op(x, mean, variance, weight, bias, { training = training, momentum = momentum, eps = eps })
+end)
 define("index_add index_add_", "input dim index source alpha", function(op, x, dim, index, source, alpha)
   return op(x, dim, index, scaled(source, alpha))
 end)
@@ -175,12 +210,12 @@ define(
 )
 define(
   "scaled_dot_product_attention",
-  "query key value attn_mask=none dropout_p=0 is_causal scale enable_gqa",
-  function(_, q, k, v, _, _, is_causal, scale)
+  "query key value attn_mask dropout_p is_causal scale enable_gqa",
+  function(_, q, k, v, mask, dropout, is_causal, scale)
     if is_causal and q:size(-2) ~= k:size(-2) then
       errors.raise("is_causal needs as many queries as keys: PyTorch aligns them at the start, gpuhost at the end")
     end
-    return ops.attention(q, k, v, { causal = is_causal, scale = scale })
+    return ops.attention(q, k, v, { causal = is_causal, scale = scale, mask = mask, dropout = dropout })
   end
 )
 
