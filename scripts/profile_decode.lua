@@ -154,11 +154,7 @@ local function report(phase, times_ms, passes, length, unit)
   end
   local tokens = 1000 * batch_size * length
   if not is_timed then
-    local best = ("at least %s %s, at most %.0f tokens/s"):format(
-      text.duration(1e6 * floor_ms),
-      unit,
-      tokens / floor_ms
-    )
+    local best = ("%s %s, or %.1f tokens/s"):format(text.duration(1e6 * floor_ms), unit, tokens / floor_ms)
     return say(
       "%-8s %s",
       phase .. ":",
@@ -177,7 +173,13 @@ end
 report("prefill", prefill_ms, 1, prompt_len, "to the first token")
 report("decode", decode_ms, steps, 1, "a step")
 if limits then
-  say("floors:  at %s %.3g TFLOP/s in %s and %.0f GB/s", limits.source, limits.tflops, opts.dtype, limits.gb_per_s)
+  say(
+    "floors:  at %s %s in %s and %s",
+    limits.source,
+    text.rate(1000 * limits.tflops, "FLOP/s"),
+    opts.dtype,
+    text.rate(limits.gb_per_s, "B/s")
+  )
 end
 
 local function run_phase(name, work, ...)

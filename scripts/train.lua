@@ -33,7 +33,7 @@ local run = require("gpuhost.train.setup").from_options({
     val_data = { default = {}, help = "files for validation (default: the end of --data)" },
     val_share = amount(0.1, "how much of --data to hold out, without --val-data; 0 for none", 0.5),
     tokenizer = {
-      help = "a folder with vocab.json and merges.txt, llm.c's tokenizer file, or 'bytes' (default for text)",
+      help = "a model's Hugging Face folder, llm.c's tokenizer file, or 'bytes' (default for text)",
     },
     steps = count(200, "optimizer steps in all, those before a --resume included", 0),
     batch_size = count(16, "rows in each batch"),

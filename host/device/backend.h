@@ -70,6 +70,7 @@ typedef struct gh_backend {
     /* The host memory is free for other use when this returns. */
     gh_status (*upload)(gh_backend_state *state, gh_backend_stream *stream, void *device_memory,
                         const void *host_memory, size_t size_bytes);
+    /* The next call after it is stream_synchronize, for the same stream. */
     gh_status (*download)(gh_backend_state *state, gh_backend_stream *stream, void *host_memory,
                           const void *device_memory, size_t size_bytes);
     gh_status (*launch)(gh_backend_state *state, gh_backend_stream *stream, const gh_launch *launch,

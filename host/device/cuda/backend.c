@@ -160,7 +160,9 @@ static gh_status download(gh_gpu *gpu, gh_backend_stream *stream, void *to, cons
                           size_t size_bytes)
 {
     GH_TRY(gh_gpu_enter(gpu));
-    return gh_transfer_down(gpu, (CUstream)stream, to, from, size_bytes);
+    GH_TRY(gh_transfer_down(gpu, (CUstream)stream, to, from, size_bytes));
+    gpu->has_just_waited = true;
+    return GH_OK;
 }
 
 static void describe_operands(const gh_launch *record)
@@ -200,9 +202,12 @@ static void stream_destroy(gh_gpu *gpu, gh_backend_stream *stream)
 
 static gh_status stream_synchronize(gh_gpu *gpu, gh_backend_stream *stream, gh_fault *fault)
 {
+    bool is_idle = gpu->has_just_waited;
+    gpu->has_just_waited = false;
     GH_TRY(gh_gpu_enter(gpu));
-    GH_TRY(gh_gpu_check(
-        gpu, stream ? gh_cu.stream_synchronize((CUstream)stream) : gh_cu.context_synchronize(), "wait"));
+    if (!is_idle)
+        GH_TRY(gh_gpu_check(
+            gpu, stream ? gh_cu.stream_synchronize((CUstream)stream) : gh_cu.context_synchronize(), "wait"));
     const char *finding = gh_cu.checker ? gh_cu.checker->take_finding() : NULL;
     if (finding)
         return gh_fail(GH_ERR_DEVICE, "%s", finding);

@@ -37,6 +37,7 @@ typedef struct gh_backend_state {
 
     gh_slab slabs[GH_SLAB_COUNT];
     int32_t slab;
+    bool has_just_waited; /* in a download, so the wait that follows it has nothing to wait for */
 
     gh_fault *fault; /* the error slot, in mapped host memory */
     CUdeviceptr mapped_fault, fault_claim;

@@ -44,6 +44,16 @@ local function measure_bandwidth(size_bytes, repeats)
   return 8 * count * repeats / (ms * 1e6)
 end
 
+---Bytes a nanosecond, in the better of a sum and a product with a vector. A processor may read more slowly than it
+---reads and writes together.
+---@param size_bytes number
+---@return number
+local function measure_reading(size_bytes)
+  local matrix, vector = create.ones({ math.floor(size_bytes / 4096), 1024 }), create.ones({ 1024 })
+  local ms = math.min(shortest_ms(matrix.sum, matrix), shortest_ms(vector.linear, vector, matrix))
+  return 4 * matrix:numel() / (ms * 1e6)
+end
+
 ---FLOPs a nanosecond, in the best of ever larger square products. Their values are not random, which would move the
 ---script's own draws, nor constant, which takes a GPU less power.
 ---@param dtype gpuhost.Dtype
@@ -88,22 +98,25 @@ local function append_to_cache(key, rate)
 end
 
 ---@param device gpuhost.Device
----@param what "bytes"|"cached bytes"|gpuhost.Dtype
+---@param what "bytes"|"cached bytes"|"read bytes"|gpuhost.Dtype
 ---@return number
 local function measure(device, what)
   local cache_bytes = tonumber(device.info.cache_bytes) --[[@as number]]
   if what == "bytes" then
     return measure_bandwidth(math.max(4 * cache_bytes, LEAST_COPY_BYTES), 1)
+  elseif what == "read bytes" then
+    return measure_reading(2 * math.max(4 * cache_bytes, LEAST_COPY_BYTES))
   end
   return what == "cached bytes" and measure_bandwidth(cache_bytes / 8, CACHED_REPEATS)
     or measure_products(what --[[@as gpuhost.Dtype]])
 end
 
-local LABELS = { bytes = "bandwidth", ["cached bytes"] = "bandwidth of the cache" }
+local LABELS =
+  { bytes = "bandwidth", ["cached bytes"] = "bandwidth of the cache", ["read bytes"] = "bandwidth of reads" }
 
 ---A peak in GB/s or GFLOP/s; nil if the device has no room to measure it.
 ---@param device gpuhost.Device
----@param what "bytes"|"cached bytes"|gpuhost.Dtype
+---@param what "bytes"|"cached bytes"|"read bytes"|gpuhost.Dtype
 ---@param only_if_known? boolean do not measure it
 ---@return number?
 function roofline.peak(device, what, only_if_known)

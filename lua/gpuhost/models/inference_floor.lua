@@ -29,7 +29,7 @@ function inference_floor.limits(dtype)
   if gpu and tflops then
     return { gb_per_s = gpu.gb_per_s, tflops = tflops, source = "the " .. gpu.title .. "'s" }
   end
-  local gb_per_s, gflops = roofline.peak(device, "bytes"), roofline.peak(device, dtype)
+  local gb_per_s, gflops = roofline.peak(device, "read bytes"), roofline.peak(device, dtype)
   return gb_per_s and gflops and { gb_per_s = gb_per_s, tflops = gflops / 1000, source = "this machine's measured" }
     or nil
 end

@@ -11,11 +11,9 @@ local kv_cache = {}
 ---@class gpuhost.KvCache
 ---@field capacity integer positions
 ---@field length integer positions read so far; lowering it forgets the later ones
----@field mean_length? number what the cost of a graph's attention is counted for; by default halfway to the capacity
 ---@field package positions gpuhost.Tensor those of the tokens that the model is reading
 ---@field package count integer of those tokens
 ---@field package key_lengths gpuhost.Tensor
----@field package counting gpuhost.Tensor 0 to the capacity
 ---@field package start gpuhost.Tensor where a graph's next replay starts
 ---@field package start_value integer? what `start` will hold once the device has caught up
 ---@field package stores table<any, gpuhost.Tensor[]>
@@ -30,7 +28,6 @@ function kv_cache.new(capacity)
     capacity = check.integer(capacity, "the capacity", 1),
     length = 0,
     stores = {},
-    counting = gh.arange(capacity + 1):persist(),
     start = gh.zeros({}, { dtype = "i64" }):persist(),
   }, Cache)
 end
@@ -71,14 +68,14 @@ function Cache:begin(count, most)
   check_room(self, count, most)
   self.count = count
   if not context.graph then
-    self.positions = self.counting:slice(0, self.length, self.length + count)
-    self.key_lengths = self.counting:select(0, self.length + count)
+    self.positions = gh.arange(self.length, self.length + count)
+    self.key_lengths = gh.full({}, self.length + count, { dtype = "i64" })
     return self.positions
   end
   if not next(self.stores) then
     check.fail("a cache must be used once before gh.graph, as for a prompt, so that it has its memory")
   end
-  self.positions, self.key_lengths = self.counting:slice(0, 0, count) + self.start, self.start + count
+  self.positions, self.key_lengths = gh.arange(count) + self.start, self.start + count
   table.insert(context.graph.before_replay, function()
     check_room(self, count, most)
     if self.start_value ~= self.length then
@@ -137,7 +134,7 @@ function Cache:attend(layer, q, k, v, window)
   local keys, values = stores[1]:index_copy_(2, self.positions, k), stores[2]:index_copy_(2, self.positions, v)
   local length = self.length + self.count
   if context.graph then
-    length = self.mean_length or (length + self.capacity) / 2
+    length = (length + self.capacity) / 2 -- For the cost alone: the mean, if replays go on to the end.
   elseif self.length == 0 then
     return (q:attention(k, v, { causal = true, window = window }))
   end
@@ -169,7 +166,6 @@ end
 
 ---Releases its memory. It cannot be used again.
 function Cache:free()
-  self.counting:free()
   self.start:free()
   for _, stores in pairs(self.stores) do
     for _, store in ipairs(stores) do

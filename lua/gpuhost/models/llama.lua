@@ -204,7 +204,9 @@ function Model:forward(tokens, second)
 
   local x = parts.embed_tokens(tokens):to(config.dtype)
   for i = 0, config.n_layer - 1 do
-    x = parts.layers[i](x, cos, sin, cache)
+    local input = x
+    x = parts.layers[i](input, cos, sin, cache)
+    input:free() -- The scope would keep every layer's until the end.
   end
   x = parts.norm(cache and cache:finish(x) or x)
 

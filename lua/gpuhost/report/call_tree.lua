@@ -359,7 +359,7 @@ function call_tree.read(file, within, attribute, grouping, limits)
   end
   roll_up(tree.sites)
   local run = file:facts()
-  floors.compute(tree, run, limits)
+  floors.compute(tree, run, limits, run_file.query(file, "report/captures")[1].peak_bytes or 0)
 
   -- A start/end range knows its operators by their ids, if the tool recorded that. Otherwise it takes a slow pass
   -- over the launch times, which is left out if no range's figures are wanted.

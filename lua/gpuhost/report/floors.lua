@@ -84,8 +84,9 @@ end
 
 ---@param site gpuhost.Site with a cost and kernels
 ---@param of gpuhost.Limits?
+---@param peak_bytes number of the whole trace
 ---@return gpuhost.FloorSums?
-local function floor_of(site, of)
+local function floor_of(site, of, peak_bytes)
   local cost = assert(site.cost)
   if not (cost.is_product and cost.flops or not cost.is_product and cost.bytes) or cost.calls == 0 then
     return nil
@@ -94,7 +95,9 @@ local function floor_of(site, of)
   if not (of and compute_ns) then
     return {}
   end
-  local memory_ns = cost.bytes and cost.bytes / limits.bandwidth(of, cost.bytes / cost.calls) or 0
+  -- Activations may still be in the cache from the operator before, but weights only if the whole model fits.
+  local among_bytes = math.max((cost.bytes or 0) / cost.calls, cost.is_product and peak_bytes or 0)
+  local memory_ns = cost.bytes and cost.bytes / limits.bandwidth(of, among_bytes) or 0
   local seen = math.min(1, site.kernel_count / cost.calls) -- The last calls' kernels may have run after the capture.
   local excess = of.is_measured and site.total_device_ns > 0 and math.max(compute_ns, memory_ns) / site.total_device_ns
   if excess and excess > 1 then -- The run is a better measurement of the limit.
@@ -132,12 +135,13 @@ end
 ---@param tree gpuhost.CallTree with all its sites and kernels, and its times added up
 ---@param run table<string, any>
 ---@param of gpuhost.Limits?
-function floors.compute(tree, run, of)
+---@param peak_bytes number the most memory that was allocated; 0 if unknown
+function floors.compute(tree, run, of, peak_bytes)
   local is_own = not run.tool.unrecorded.operators
   survey_kernels(tree)
   site_costs.add(tree.sites, is_own)
   for _, site in ipairs(tree.sites) do
-    site.own_floor = site.cost and site.kernel_count and floor_of(site, of)
+    site.own_floor = site.cost and site.kernel_count and floor_of(site, of, peak_bytes)
     local is_unit = site.own_floor or site.cost and not site.kernel_count
     site.unit = site.parent and site.parent.unit or is_unit and site or nil
   end

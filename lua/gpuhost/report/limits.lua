@@ -54,7 +54,7 @@ end
 
 ---Bytes a nanosecond.
 ---@param of gpuhost.Limits
----@param bytes number that one call moves
+---@param bytes number that would have to fit in the cache
 ---@return number
 function limits.bandwidth(of, bytes)
   local is_cached = of.cache_gb_per_s and bytes <= (of.cache_bytes or 0)

@@ -4,14 +4,19 @@ local devices = require("gpuhost.device")
 local expect = require("gpuhost.selftest.expect")
 local gh = require("gpuhost")
 local json = require("gpuhost.base.json")
+local tables = require("gpuhost.base.tables")
 
--- Batch, heads, key heads, queries, keys, channels, and the options. Older cuDNNs need keys in multiples of 128.
+-- Batch, heads, key heads, queries, keys, channels, and the options, with a mask's shape.
+-- Older cuDNNs need keys in multiples of 128.
 local SHAPES = {
   { 2, 2, 2, 256, 256, 64, { causal = true } },
   { 1, 4, 2, 384, 384, 128, { window = 128 } },
   { 2, 2, 1, 77, 256, 20, { causal = true } },
   { 1, 2, 2, 130, 128, 64, { scale = 0.1 } },
   { 1, 1, 1, 128, 128, 64, { window = 2 } },
+  { 2, 2, 1, 40, 128, 32, { causal = true, key_lengths = { 128, 33 } } },
+  { 2, 1, 1, 40, 128, 32, { mask = { 2, 1, 40, 128 } } },
+  { 2, 4, 2, 2, 256, 64, { window = 140, key_lengths = { 250, 9 } } },
 }
 local RESULTS = { "result", "gradient of q", "gradient of k", "gradient of v" }
 local LIMITS = { f32 = 1e-5, f16 = 2e-3, bf16 = 1.5e-2 }
@@ -30,6 +35,10 @@ local function attend(shape, dtype, device)
     )
   end
   local q, k, v = draw(queries, heads, true), draw(keys, key_heads, true), draw(keys, key_heads, true)
+  options = tables.merge(options, {
+    key_lengths = options.key_lengths and gh.tensor(options.key_lengths, { dtype = "i32", device = device }),
+    mask = options.mask and gh.rand(options.mask, { device = device }):lt(0.02), -- Some queries see no key.
+  })
   local result = gh.ops.attention(q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2), options)
   result:backward({ grad = draw(queries, heads, false):transpose(1, 2) })
   return { result, q.grad, k.grad, v.grad }

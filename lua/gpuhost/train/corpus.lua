@@ -34,7 +34,10 @@ local MOST_HELD_OUT = 2 ^ 22
 ---@return string?
 function corpus.tokenizer_beside(weights)
   local folder = C.gh_path_kind(weights) == C.GH_PATH_FOLDER and weights or files.folder_of(weights)
-  return C.gh_path_kind(folder .. "/vocab.json") == C.GH_PATH_FILE and folder or nil
+  local function has(name)
+    return C.gh_path_kind(folder .. "/" .. name) == C.GH_PATH_FILE
+  end
+  return (has("tokenizer.json") or has("vocab.json")) and folder or nil
 end
 
 ---@param names string[]
@@ -57,7 +60,7 @@ end
 local function encode(names, tokenizer)
   local parts, name = {}, table.concat(names, "', '")
   if not tokenizer.can_encode then
-    errors.usage("llm.c's tokenizer file can only decode; for text, name a folder with vocab.json and merges.txt")
+    errors.usage("llm.c's tokenizer file can only decode; for text, name a model's Hugging Face folder")
   elseif #names == 0 then
     parts, name = { sample_text() }, "the built-in text"
   end

@@ -16,7 +16,7 @@ local text = require("gpuhost.base.text")
 local function prompt_ids(tokenizer, prompt)
   if prompt and prompt ~= "" then
     if not tokenizer.can_encode then
-      errors.usage("llm.c's tokenizer file can only decode; --prompt needs a folder with vocab.json and merges.txt")
+      errors.usage("llm.c's tokenizer file can only decode; --prompt needs a model's Hugging Face folder")
     end
     return tokenizer:encode(prompt)
   end
