@@ -89,7 +89,7 @@ local function define(about, build)
   return defined
 end
 
-local INDEXED_AXES = { embedding = 0, cross_entropy = -1 }
+local INDEXED_AXES = { embedding = 0, cross_entropy = -1 } ---@type table<string, integer|string>
 for name in ("index_select index_add index_copy gather scatter scatter_add"):gmatch("%S+") do
   INDEXED_AXES[name] = "given"
 end
