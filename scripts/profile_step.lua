@@ -1,6 +1,7 @@
--- Profile one phase of a training step of nanochat or GPT-2: forward, backward, optimizer or all three.
+-- Profile one phase of a training step of a language model or a ResNet: forward, backward, optimizer or all three.
 local gh = require("gpuhost")
 local models = require("gpuhost.models")
+local workloads = require("gpuhost.models.workloads")
 
 local function count(default, help, min)
   return { default = default, type = "integer", min = min or 1, help = help }
@@ -11,12 +12,14 @@ local function say(format, ...)
 end
 
 local opts = gh.options({
-  model = { default = "nanochat", choices = models.NAMES, help = "the model; gpt2 is the 124M one unless resized" },
+  model = { choices = workloads.NAMES, help = "the model (default: the one in --weights, or else nanochat)" },
+  weights = { help = "a Hugging Face or timm folder, or a Llama's config.json (default: random weights)" },
   phase = { default = "all", choices = { "all", "fwd", "bwd", "opt" }, help = "what to capture" },
   depth = count(nil, "number of layers (default: 6; 12 for gpt2)"),
-  seq_len = count(1024, "tokens in each row of the batch", 2),
-  batch_size = count(nil, "rows in the batch (default: 2 on the CPU, 16 on a GPU)"),
-  head_dim = count(64, "channels in each attention head", 2),
+  seq_len = count(nil, "tokens in each row of the batch (default: 1024; 256 for llama on the CPU)", 2),
+  image_size = count(nil, "height and width of a ResNet's images (default: 224)"),
+  batch_size = count(nil, "rows in the batch (default: 2 on the CPU, 16 on a GPU), or images (8 and 128)"),
+  head_dim = count(nil, "channels in each attention head (default: 64)", 2),
   aspect_ratio = count(
     nil,
     "width for each layer of depth, before rounding up to whole heads (default: 48; 64 for gpt2)"
@@ -31,36 +34,19 @@ local opts = gh.options({
 if opts.steps + opts.warmup == 0 then
   gh.usage_error("--steps 0 and --warmup 0 leave no step to run")
 end
-local DEFAULTS = {
-  nanochat = {
-    sizes = { depth = 6, aspect_ratio = 48, vocab_size = 32768 },
-    rates = { unembedding_lr = 0.01, embedding_lr = 0.01, scalar_lr = 0.01, matrix_lr = 0.01, weight_decay = 0.1 },
-  },
-  gpt2 = { sizes = { depth = 12, aspect_ratio = 64, vocab_size = 50257 }, rates = { lr = 1e-4, weight_decay = 0.1 } },
-}
-for key, default in pairs(DEFAULTS[opts.model].sizes) do
-  opts[key] = opts[key] or default
-end
 local on_cpu, is_dry = gh.device().kind == "cpu", gh.device().dry_run
-opts.batch_size = opts.batch_size or (on_cpu and 2 or 16)
-opts.dtype = opts.dtype or (on_cpu and "f32" or "bf16")
-
-local family, config = models.family(opts.model), models.config(opts)
-models.check_memory(opts.model, config, opts.batch_size)
-local model = family.Model(config)
-local optimizer = family.optimizer(model, DEFAULTS[opts.model].rates)
-local tokens = gh.randint(0, opts.vocab_size, { opts.batch_size, opts.seq_len })
-local targets = gh.randint(0, opts.vocab_size, { opts.batch_size, opts.seq_len })
+local workload = workloads.build(opts)
+local model, optimizer, unit = workload.model, workload.optimizer, workload.unit
 
 local parameters = models.count_parameters(model)
-say("%s: depth %d, width %d, %d parameters", opts.model, opts.depth, config.n_embd, parameters)
-say("batch: %d x %d tokens in %s", opts.batch_size, opts.seq_len, opts.dtype)
+say("%s: %s, %d parameters", opts.model, workload.sizes, parameters)
+say("batch: %s in %s", workload.batch, opts.dtype)
 
 local loss, graphs
 local PHASES, NAMES = { "fwd", "bwd", "opt" }, { fwd = "forward", bwd = "backward", opt = "optimizer" }
 local work = {}
 function work.fwd()
-  loss = model(tokens, targets)
+  loss = model(workload.inputs, workload.targets)
 end
 function work.bwd()
   loss:backward()
@@ -142,18 +128,19 @@ else
   end
   table.sort(times_ms)
   local step_ms = (times_ms[math.ceil(#times_ms / 2)] + times_ms[math.floor(#times_ms / 2) + 1]) / 2
-  local tokens_per_s = 1000 * tokens:numel() / step_ms
+  local units_per_s = 1000 * workload.targets:numel() / step_ms
   local method = opts.warmup == 1 and "one cold step"
     or ("median of %d %s"):format(#times_ms, opts.graph and "replays" or "after the first")
   gh.metric("step_ms", step_ms)
-  gh.metric("tokens_per_s", tokens_per_s)
-  say("whole step, untraced: %.1f ms, %.0f tokens/s (%s)", step_ms, tokens_per_s, method)
+  gh.metric(unit .. "s_per_s", units_per_s)
+  local shown_rate = (units_per_s < 100 and "%.1f" or "%.0f"):format(units_per_s)
+  say("whole step, untraced: %.1f ms, %s %ss/s (%s)", step_ms, shown_rate, unit, method)
 
-  local flops = family.flops_per_token(config)
-  local tflops = flops * tokens_per_s / 1e12
+  local flops = workload.flops_per_unit
+  local tflops = flops * units_per_s / 1e12
   local precision, peak = models.precision(opts.dtype)
   peak = opts.peak_tflops or peak
-  local rate = ("%.3g TFLOP/s at %d FLOPs a token"):format(tflops, flops)
+  local rate = ("%.3g TFLOP/s at %d FLOPs %s"):format(tflops, flops, unit == "image" and "an image" or "a token")
   if peak then
     gh.metric("mfu", tflops / peak)
     say("MFU: %.1f%%, from %s and a %s peak of %g TFLOP/s", 100 * tflops / peak, rate, precision, peak)

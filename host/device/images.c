@@ -40,6 +40,18 @@ bool gh_array_is_dense_by_pixels(const gh_array *image)
     return gh_array_is_contiguous(&pixels);
 }
 
+void gh_arrays_flatten(gh_array *const *arrays, int32_t count)
+{
+    bool by_pixels = gh_array_is_channels_last(arrays[0]);
+    for (int32_t i = 1; i < count && by_pixels; i++)
+        by_pixels = arrays[i]->stride[GH_IMAGE_CHANNEL] <= 1;
+    for (int32_t i = 0; i < count && by_pixels; i++)
+        gh_array_move_axis(arrays[i], GH_IMAGE_CHANNEL, GH_IMAGE_RANK - 1);
+    if (gh_arrays_coalesce(arrays, count, 0, arrays[0]->rank) == 0)
+        for (int32_t i = 0; i < count; i++)
+            gh_array_insert_unit_axis(arrays[i], 0);
+}
+
 gh_convolution gh_convolution_of(const gh_launch *launch)
 {
     const gh_array *inputs = launch->inputs, *output = &launch->outputs[0];

@@ -15,6 +15,10 @@ gh_array gh_array_by_pixels(const gh_array *image);
 /* Whether the image lies as gh_array_channels_last would lay it out. */
 bool gh_array_is_dense_by_pixels(const gh_array *image);
 
+/* Gives arrays of one shape as few axes as their strides allow, but at least one, for work element by
+ * element. If they are channels-last, their axes are first put in that order. */
+void gh_arrays_flatten(gh_array *const *arrays, int32_t count);
+
 /* A convolution and its two gradients relate the same three arrays, and each writes another of them. */
 typedef enum gh_convolution_role {
     GH_CONVOLUTION_INPUT,

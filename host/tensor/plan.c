@@ -55,12 +55,7 @@ void gh_plan_flatten(gh_plan *plan, int32_t input_count)
             arrays[count++] = &launch->inputs[i];
         }
     }
-    if (arrays[0]->rank == GH_IMAGE_RANK && gh_array_is_channels_last(arrays[0]))
-        for (int32_t i = 0; i < count; i++)
-            *arrays[i] = gh_array_by_pixels(arrays[i]);
-    if (gh_arrays_coalesce(arrays, count, 0, arrays[0]->rank) == 0)
-        for (int32_t i = 0; i < count; i++)
-            gh_array_insert_unit_axis(arrays[i], 0);
+    gh_arrays_flatten(arrays, count);
 }
 
 static gh_status require_present(const gh_array *array, const char *role)

@@ -240,6 +240,9 @@ gh_status gh_rule_batch_norm_moments(gh_plan *plan)
     GH_TRY(gh_require_dense(&outputs[0], "the moments", GH_F32, 2 * x->shape[CHANNEL]));
     GH_TRY(require_per_channel(&outputs[1], "the running mean", x));
     GH_TRY(require_per_channel(&outputs[2], "the running variance", x));
+    GH_TRY(require_per_channel(&x[1], "the weight", x));
+    GH_TRY(require_per_channel(&x[2], "the bias", x));
+    x[1].data = x[2].data = NULL;
     plan->cost.flops = 3 * gh_array_numel(x);
     arrange_in_rows(&x, 1);
     return GH_OK;

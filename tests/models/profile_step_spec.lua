@@ -105,6 +105,33 @@ describe("profile_step.lua", function()
     assert.equal(report.metrics.loss, folder:json(SMALL .. "--model gpt2 --graph --format json").metrics.loss)
   end)
 
+  it("profiles the Llama that a config.json describes, also in a dry run of a GPU", function()
+    folder:write(
+      "config.json",
+      [[{"model_type": "llama", "hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2,
+        "num_hidden_layers": 2, "vocab_size": 50, "max_position_embeddings": 32}]]
+    )
+    local command = "gpuhost run profile_step.lua --format json --weights config.json "
+    local report = folder:json(command)
+    assert.equal(2 * 50 * 16 + 2 * (4 * 16 ^ 2 + 3 * 16 * 24) + 5 * 16, report.metrics.parameters)
+    assert.same({ "llama", 32 }, { report.run.options.model, report.run.options.seq_len })
+    assert.is_true(report.metrics.loss < math.log(50) + 0.1)
+    assert.is_true(folder:json(command .. "--dry-run --gpu h200").totals.fits)
+  end)
+
+  it("refuses options that the model would ignore", function()
+    for options, message in pairs({
+      ["--model resnet18 --seq-len 8"] = "--seq-len does not apply to resnet18",
+      ["--image-size 8"] = "--image-size does not apply to nanochat",
+      ["--model gpt2 --weights . --depth 1"] = "--depth does not apply to a model from --weights",
+      ["--model llama"] = "--model llama needs --weights",
+    }) do
+      local result = folder:shell("gpuhost run profile_step.lua " .. options)
+      assert.equal(2, result.code)
+      t.contains(result.err, message)
+    end
+  end)
+
   it("prints its table", function()
     local out = folder:ok(SMALL .. "--phase bwd").out
     for _, expected in ipairs({

@@ -22,3 +22,11 @@ string(JOIN ":" cudnn_search_path "${stand_in_folder}" ${cudnn_folders} "${cuda_
 add_test(NAME real/cudnn_plan COMMAND cudnn_plan_test)
 set_tests_properties(real/cudnn_plan PROPERTIES
   ENVIRONMENT "LD_LIBRARY_PATH=${cudnn_search_path};ASAN_OPTIONS=detect_leaks=0" TIMEOUT 300)
+
+add_executable(cudnn_convolution_test EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/cudnn_convolution_test.c")
+target_link_libraries(cudnn_convolution_test PRIVATE host "${CUDNN_LIBRARY}" "${CMOCKA_LIBRARY}")
+add_dependencies(cudnn_convolution_test cudnn_stand_in_driver)
+add_dependencies(tests cudnn_convolution_test)
+add_test(NAME real/cudnn_convolution COMMAND cudnn_convolution_test)
+set_tests_properties(real/cudnn_convolution PROPERTIES
+  ENVIRONMENT "LD_LIBRARY_PATH=${cudnn_search_path};ASAN_OPTIONS=detect_leaks=0" TIMEOUT 300)

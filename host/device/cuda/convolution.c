@@ -62,7 +62,6 @@ static gh_status make_plan(const gh_queue *queue, const gh_convolution *convolut
     return GH_OK;
 }
 
-/* The caller allows setup. */
 static gh_status run_dense(const gh_queue *queue, const gh_cudnn_graph *plan, const gh_convolution *dense,
                            void *workspace)
 {
@@ -97,12 +96,10 @@ static gh_status queue_dense(const gh_queue *queue, const gh_convolution *dense,
     return status == GH_OK ? GH_OK : gh_gpu_library_failed(gpu);
 }
 
-/* Walks both in the order of the memory that is written. */
-static gh_status copy_images(const gh_queue *queue, const gh_array *to, const gh_array *from)
+static gh_status copy_images(const gh_queue *queue, gh_array to, gh_array from)
 {
-    gh_array target = gh_array_by_pixels(to), source = gh_array_by_pixels(from);
-    return gh_array_is_channels_last(to) ? gh_queue_copy(queue, &target, &source)
-                                         : gh_queue_copy(queue, to, from);
+    gh_arrays_flatten((gh_array *[]){&to, &from}, 2);
+    return gh_queue_copy(queue, &to, &from);
 }
 
 static gh_status add_bias(const gh_queue *queue, const gh_array *result, const gh_array *bias)
@@ -112,11 +109,7 @@ static gh_status add_bias(const gh_queue *queue, const gh_array *result, const g
     memset(spread->stride, 0, sizeof spread->stride);
     spread->data = bias->data;
     spread->stride[GH_IMAGE_CHANNEL] = bias->stride[0];
-    for (int i = 0; i < 3 && gh_array_is_channels_last(result); i++)
-        *arrays[i] = gh_array_by_pixels(arrays[i]);
-    if (gh_arrays_coalesce(arrays, 3, 0, GH_IMAGE_RANK) == 0)
-        for (int i = 0; i < 3; i++)
-            gh_array_insert_unit_axis(arrays[i], 0);
+    gh_arrays_flatten(arrays, 3);
     return gh_queue_formula(queue, &add);
 }
 
@@ -134,10 +127,10 @@ gh_status gh_queue_conv2d(const gh_queue *queue, const gh_launch *launch)
         GH_TRY(gh_scratch_array(queue, array->dtype, GH_IMAGE_RANK, array->shape, &room));
         array->data = room.data;
         if (role != given.written)
-            GH_TRY(copy_images(queue, array, &given.arrays[role]));
+            GH_TRY(copy_images(queue, *array, given.arrays[role]));
     }
     GH_TRY(queue_dense(queue, &dense, gh_convolution_is_channels_last(&given)));
     if (dense.arrays[given.written].data != output->data)
-        GH_TRY(copy_images(queue, output, &dense.arrays[given.written]));
+        GH_TRY(copy_images(queue, *output, dense.arrays[given.written]));
     return bias->data ? add_bias(queue, output, bias) : GH_OK;
 }

@@ -1,17 +1,18 @@
--- The built-in models by name, and what the ready scripts ask of either.
+-- The built-in language models by name, and what the ready scripts ask of them.
 local errors = require("gpuhost.base.errors")
 local gh = require("gpuhost")
 
 local models = { NAMES = { "nanochat", "gpt2" } }
 
 ---@class gpuhost.ModelFamily
----@field config fun(options: table): table
+---@field config fun(...: any): table
 ---@field Model gpuhost.Module
 ---@field optimizer fun(model: gpuhost.Module, rates: table): gpuhost.Optimizer
 ---@field flops_per_token fun(config: table): number
 ---@field least_training_bytes fun(config: table, batch_size: integer): number
+---@field load? fun(path: string, options: table): gpuhost.Module
 
----@param name "nanochat"|"gpt2"
+---@param name "nanochat"|"gpt2"|"llama"
 ---@return gpuhost.ModelFamily
 function models.family(name)
   return (require("gpuhost.models." .. name))
@@ -53,13 +54,14 @@ function models.config(opts)
 end
 
 ---Fails at once where a training step cannot fit, rather than after the machine has swapped for minutes.
----@param name "nanochat"|"gpt2"
+---@param name "nanochat"|"gpt2"|"llama"
 ---@param config table
 ---@param batch_size integer
 function models.check_memory(name, config, batch_size)
   local needed, capacity = models.family(name).least_training_bytes(config, batch_size), gh.memory().capacity_bytes
   if needed > capacity and not gh.device().dry_run then
-    local sizes = ("--depth %d --batch-size %d --seq-len %d"):format(config.n_layer, batch_size, config.sequence_len)
+    local depth = name == "llama" and "training this model with" or "--depth " .. config.n_layer
+    local sizes = ("%s --batch-size %d --seq-len %d"):format(depth, batch_size, config.sequence_len)
     errors.raise("out of memory: %s needs over %.1f GiB; there are %.1f", sizes, needed / 2 ^ 30, capacity / 2 ^ 30)
   end
 end

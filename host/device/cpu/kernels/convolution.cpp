@@ -8,16 +8,11 @@ extern "C" {
 namespace GH_ISA {
 namespace {
 
-void copy_images(const gh_array &to, const gh_array &from, const Context &context)
+void copy_images(gh_array to, gh_array from, const Context &context)
 {
-    bool by_pixels = gh_array_is_dense_by_pixels(&to);
-    gh_array target = by_pixels ? gh_array_by_pixels(&to) : to;
-    gh_array source = by_pixels ? gh_array_by_pixels(&from) : from;
-    gh_array *both[] = {&target, &source};
-    if (gh_arrays_coalesce(both, 2, 0, GH_IMAGE_RANK) == 0)
-        for (gh_array *array : both)
-            gh_array_insert_unit_axis(array, 0);
-    copy_floats(target, source, context);
+    gh_array *both[] = {&to, &from};
+    gh_arrays_flatten(both, 2);
+    copy_floats(to, from, context);
 }
 
 /* The array itself if it lies as gh_convolve wants, or else a place in scratch memory, which may be NULL. */
@@ -32,6 +27,16 @@ gh_array stand_in(const gh_array &array, bool is_weight, gh_dtype dtype, const C
     return dense;
 }
 
+/* In bf16, oneDNN 2.6 gives a wrong gradient for a dilated weight, and for images narrower than the stride.
+ */
+bool can_use_bf16(const gh_convolution &convolution, const Context &context)
+{
+    const gh_convolution_attrs &attrs = convolution.attrs;
+    bool meets_fault = attrs.dilation[0] > 1 || attrs.dilation[1] > 1 ||
+                       convolution.arrays[GH_CONVOLUTION_INPUT].shape[GH_IMAGE_WIDTH] < attrs.stride[1];
+    return context.has_bf16_gemm && !(convolution.written == GH_CONVOLUTION_WEIGHT && meets_fault);
+}
+
 } // namespace
 
 gh_status run_conv2d(const gh_launch &launch, const Context &context)
@@ -43,7 +48,7 @@ gh_status run_conv2d(const gh_launch &launch, const Context &context)
     }
     const gh_convolution given = gh_convolution_of(&launch);
     gh_convolution dense = given;
-    gh_dtype dtype = output.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
+    gh_dtype dtype = output.dtype == GH_BF16 && can_use_bf16(given, context) ? GH_BF16 : GH_F32;
     for (int role = 0; role < GH_CONVOLUTION_ROLES; role++) {
         gh_array &array = dense.arrays[role];
         array = stand_in(array, role == GH_CONVOLUTION_WEIGHT, dtype, context);

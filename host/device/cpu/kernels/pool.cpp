@@ -99,7 +99,7 @@ struct StagedSlab {
         if (to.data == from.data)
             return;
         gh_array *both[] = {&to, &from};
-        gh_arrays_coalesce(both, 2, 0, to.shape[2] > 1 ? 3 : 2);
+        gh_arrays_flatten(both, 2);
         copy_floats(to, from, context);
     }
 };

@@ -19,6 +19,8 @@ case(
 case("f", "conv2d", T({ 2, 4, 4, 4 }), T({ 6, 2, 3, 3 }), T({ 6 }), { groups = 2 })
 case("f", "conv2d", T({ 1, 8, 5, 4 }), T({ 8, 1, 3, 3 }), { groups = 8, stride = 2, padding = 1 })
 case("f", "conv2d", T({ 1, 2, 2, 2 }), T({ 2, 2, 1, 1 }), T({ 2 }), { padding = 2 })
+case("f", "conv2d", T({ 2, 3, 3, 2 }), T({ 2, 3, 3, 3 }), { stride = { 2, 3 }, padding = 1 })
+case("f", "conv2d", T({ 1, 1, 5, 33 }), T({ 2, 1, 3, 3 }), { dilation = 2 })
 case("f", "conv2d", T({ 1, 3, 3 }), T({ 1, 1, 3, 3 }), T({ 1 }))
 case("f", "conv2d", T({ 0, 2, 3, 3 }), T({ 3, 2, 2, 2 }), T({ 3 }))
 

@@ -74,7 +74,8 @@ end, {
     return x
   end,
   forward = function(x)
-    return x:permute(0, 2, 3, 1):clone():permute(0, 3, 1, 2)
+    local pixels = dispatch.allocate({ x:size(0), x:size(2), x:size(3), x:size(1) }, x.dtype, x.device)
+    return dispatch.update("copy", nil, { pixels:permute(0, 3, 1, 2) }, x)
   end,
   backward = function(grad)
     return grad
@@ -177,7 +178,7 @@ Tensor.batch_norm = operator.define("batch_norm", {
   forward = function(x, mean, variance, weight, bias, options)
     if options.training then
       local moments = dispatch.allocate({ 2, x:dim() > 1 and x:size(1) or 0 }, "f32", x.device)
-      dispatch.update("batch_norm_moments", options, { moments, mean, variance }, x)
+      dispatch.update("batch_norm_moments", options, { moments, mean, variance }, x, weight, bias)
       mean, variance = moments:select(0, 0), moments:select(0, 1)
     end
     return launch("batch_norm", options, x, mean, variance, weight, bias)
