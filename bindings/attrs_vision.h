@@ -2,15 +2,21 @@
 #pragma once
 #include "bindings/tensor.h"
 
+/* What a backward kernel's operands do not show of its result. */
+typedef struct gh_gradient_form {
+    int64_t extent[2];
+    bool channels_last;
+} gh_gradient_form;
+
 typedef struct gh_convolution_attrs {
     int32_t stride[2], padding[2], dilation[2];
     int64_t groups;
-    int64_t extent[2]; /* of a gradient */
+    gh_gradient_form gradient;
 } gh_convolution_attrs;
 
 typedef struct gh_pool_attrs {
     int32_t size[2], stride[2], padding[2];
-    int64_t extent[2]; /* of a gradient */
+    gh_gradient_form gradient;
 } gh_pool_attrs;
 
 typedef struct gh_batch_norm_attrs {

@@ -3,11 +3,11 @@
  * channels-last.
  *
  * conv2d                  x, weight, bias? -> result. One type for all.
- * conv2d_backward_input   grad, weight -> x's gradient, whose height and width are attrs.extent.
- * conv2d_backward_weight  grad, x -> weight's gradient, whose height and width are attrs.extent.
+ * conv2d_backward_input   grad, weight -> x's gradient, as attrs.gradient describes it.
+ * conv2d_backward_weight  grad, x -> weight's gradient, as attrs.gradient describes it.
  * max_pool2d, avg_pool2d  x -> result.
  * max_pool2d_backward     grad, x -> x's gradient. In a window the first maximum wins, or else the last NaN.
- * avg_pool2d_backward     grad -> x's gradient, whose height and width are attrs.extent.
+ * avg_pool2d_backward     grad -> x's gradient, as attrs.gradient describes it.
  *
  * Batch norm gets its large operands as rows of channels: the channel axis is the last, and there is another.
  *

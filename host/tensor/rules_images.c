@@ -114,12 +114,11 @@ static gh_status plan_input_gradient(gh_plan *plan, bool is_lone)
     const gh_convolution_attrs *attrs = &plan->launch.attrs.convolution;
     GH_TRY(require_weight(weight, grad));
     int64_t convolved[GH_IMAGE_RANK];
-    int64_t shape[] = {grad->shape[BATCH], weight->shape[CHANNEL] * attrs->groups, attrs->extent[0],
-                       attrs->extent[1]};
+    int64_t shape[] = {grad->shape[BATCH], weight->shape[CHANNEL] * attrs->groups, attrs->gradient.extent[0],
+                       attrs->gradient.extent[1]};
     GH_TRY(convolved_shape(attrs, shape, weight->shape, convolved));
     GH_TRY(gh_require_float_of_shape(grad, "the gradient", GH_IMAGE_RANK, convolved));
-    return output_images(plan, shape, is_lone,
-                         gh_array_is_channels_last(grad) || gh_array_is_channels_last(weight));
+    return output_images(plan, shape, is_lone, attrs->gradient.channels_last);
 }
 
 static gh_status plan_weight_gradient(gh_plan *plan)
@@ -130,10 +129,10 @@ static gh_status plan_weight_gradient(gh_plan *plan)
     GH_TRY(gh_require_same_dtype(grad, "the gradient", x));
     int64_t convolved[GH_IMAGE_RANK];
     int64_t shape[] = {grad->shape[CHANNEL], attrs->groups > 0 ? x->shape[CHANNEL] / attrs->groups : 0,
-                       attrs->extent[0], attrs->extent[1]};
+                       attrs->gradient.extent[0], attrs->gradient.extent[1]};
     GH_TRY(convolved_shape(attrs, x->shape, shape, convolved));
     GH_TRY(gh_require_float_of_shape(grad, "the gradient", GH_IMAGE_RANK, convolved));
-    return output_images(plan, shape, false, false);
+    return output_images(plan, shape, false, false); /* A leaf's gradient is row-major. */
 }
 
 gh_status gh_rule_conv2d(gh_plan *plan)
@@ -188,7 +187,7 @@ gh_status gh_rule_pool2d(gh_plan *plan)
 gh_status gh_rule_pool2d_backward(gh_plan *plan)
 {
     gh_array *grad = &plan->launch.inputs[0], *x = grad + 1;
-    const int64_t *extent = plan->launch.attrs.pool.extent;
+    const int64_t *extent = plan->launch.attrs.pool.gradient.extent;
     bool is_lone = grad->rank < GH_IMAGE_RANK,
          has_input = plan->launch.kernel == GH_KERNEL_max_pool2d_backward;
     GH_TRY(take_images(grad, "the gradient"));
@@ -199,7 +198,7 @@ gh_status gh_rule_pool2d_backward(gh_plan *plan)
     }
     GH_TRY(pooled_shape(plan, shape, pooled));
     GH_TRY(gh_require_float_of_shape(grad, "the gradient", GH_IMAGE_RANK, pooled));
-    return output_images(plan, shape, is_lone, gh_array_is_channels_last(has_input ? x : grad));
+    return output_images(plan, shape, is_lone, plan->launch.attrs.pool.gradient.channels_last);
 }
 
 static gh_status require_channels(const gh_array *x)

@@ -38,9 +38,9 @@ gh.metric("gradient_excess", weight.grad:item() - 4)]]
     [[
 local nn = gh.nn
 local model = nn.Sequential(nn.Conv2d(8, 16, 3, { padding = 1 }), nn.BatchNorm2d(16), nn.ReLU(),
-  nn.MaxPool2d(3, { stride = 2, padding = 1 }), nn.Conv2d(16, 16, 3), nn.AvgPool2d(2))
+  nn.MaxPool2d(3, { stride = 2, padding = 1 }), nn.AvgPool2d(2), nn.Conv2d(16, 16, 2))
 local x = gh.randn({ 2, 8, 12, 12 }, { dtype = "bf16" }):channels_last()
-local grad = gh.ones({ 2, 16, 2, 2 }, { dtype = "bf16" }):channels_last()
+local grad = gh.ones({ 2, 16, 2, 2 }, { dtype = "bf16" })
 local function step()
   model(x):backward({ grad = grad })
   model:zero_grad()

@@ -64,7 +64,8 @@ static gh_convolution convolution_of(layer l, gh_dtype dtype, bool is_channels_l
         {l.batch, l.outputs, side, side}};
     gh_convolution made = {
         .written = written,
-        .attrs = {{l.stride, l.stride}, {l.padding, l.padding}, {l.dilation, l.dilation}, l.groups, {0}}};
+        .attrs = {
+            {l.stride, l.stride}, {l.padding, l.padding}, {l.dilation, l.dilation}, l.groups, {{0}, false}}};
     for (int role = 0; role < GH_CONVOLUTION_ROLES; role++)
         made.arrays[role] = is_channels_last ? gh_array_channels_last(dtype, shapes[role])
                                              : gh_array_row_major(dtype, GH_IMAGE_RANK, shapes[role]);

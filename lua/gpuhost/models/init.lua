@@ -5,7 +5,7 @@ local gh = require("gpuhost")
 local models = { NAMES = { "nanochat", "gpt2" } }
 
 ---@class gpuhost.ModelFamily
----@field config fun(...: any): table
+---@field config fun(options: any): table
 ---@field Model gpuhost.Module
 ---@field optimizer fun(model: gpuhost.Module, rates: table): gpuhost.Optimizer
 ---@field flops_per_token fun(config: table): number
@@ -15,7 +15,9 @@ local models = { NAMES = { "nanochat", "gpt2" } }
 ---@param name "nanochat"|"gpt2"|"llama"
 ---@return gpuhost.ModelFamily
 function models.family(name)
-  return (require("gpuhost.models." .. name))
+  return name == "nanochat" and require("gpuhost.models.nanochat")
+    or name == "gpt2" and require("gpuhost.models.gpt2")
+    or require("gpuhost.models.llama")
 end
 
 ---@class gpuhost.ModelFlags

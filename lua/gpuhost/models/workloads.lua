@@ -5,6 +5,7 @@ local files = require("gpuhost.files")
 local gh = require("gpuhost")
 local hub_folder = require("gpuhost.models.hub_folder")
 local json = require("gpuhost.base.json")
+local llama = require("gpuhost.models.llama")
 local models = require("gpuhost.models")
 local resnet = require("gpuhost.models.resnet")
 local tables = require("gpuhost.base.tables")
@@ -61,9 +62,8 @@ local function model_in(path)
   if stated == "gpt2" or tables.contains(resnet.NAMES, stated) then
     return stated
   end
-  local llama_types = require("gpuhost.models.llama").TYPES
-  if not tables.contains(llama_types, stated) then
-    local known = table.concat(tables.join({ "gpt2" }, llama_types, resnet.NAMES), ", ")
+  if not tables.contains(llama.TYPES, stated) then
+    local known = table.concat(tables.join({ "gpt2" }, llama.TYPES, resnet.NAMES), ", ")
     local name = stated == nil and "no model" or "the model " .. json.encode(stated):sub(1, 200)
     errors.raise("'%s' names %s; gpuhost has %s, the last with timm's names", config_path, name, known)
   end
@@ -90,8 +90,8 @@ local function build_language_model(opts, on_cpu)
   local options = { dtype = opts.dtype, sequence_len = opts.seq_len }
   if opts.model == "llama" then
     options.parameter_dtype = "f32"
-    options.sequence_len = opts.seq_len or math.min(family.config(opts.weights).n_positions, on_cpu and 256 or 1024)
-    models.check_memory(opts.model, family.config(opts.weights, options), opts.batch_size)
+    options.sequence_len = opts.seq_len or math.min(llama.config(opts.weights).n_positions, on_cpu and 256 or 1024)
+    models.check_memory(opts.model, llama.config(opts.weights, options), opts.batch_size)
   end
   local model = family.load(opts.weights, options):train()
   opts.seq_len = model.config.sequence_len

@@ -10,6 +10,7 @@ local layout = {}
 ---@field dtype gpuhost.Dtype
 ---@field device string
 ---@field requires_grad boolean
+---@field is_channels_last boolean
 local Layout = {}
 Layout.__index = Layout
 
@@ -38,9 +39,12 @@ function layout.of(x)
   handles[0] = x.handle
   local shape = C.gh_op_shapes(handles, 1) -- 0 if the host has no memory for it
   local key = (shape * C.GH_DTYPE_COUNT + tensor.DTYPE_CODES[x.dtype]) * 2 + (x.requires_grad and 1 or 0)
+  local is_channels_last = C.gh_tensor_is_channels_last(x.handle)
+  key = key * 2 + (is_channels_last and 1 or 0)
   local found = known[key]
   if not found or found.device ~= x.device or shape == 0 then
     found = { sizes = x:shape(), dtype = x.dtype, device = x.device, requires_grad = x.requires_grad }
+    found.is_channels_last = is_channels_last
     known[key] = setmetatable(found, Layout)
   end
   return found

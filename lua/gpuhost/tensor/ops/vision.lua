@@ -3,6 +3,7 @@ local C = require("gpuhost.base.capi")
 local arguments = require("gpuhost.tensor.ops.arguments")
 local check = require("gpuhost.base.check")
 local dispatch = require("gpuhost.tensor.dispatch")
+local layout = require("gpuhost.tensor.autograd.layout")
 local operator = require("gpuhost.tensor.operator")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
@@ -55,9 +56,10 @@ end
 ---@param options table
 ---@param target gpuhost.Tensor|gpuhost.Layout
 ---@return table
-local function with_extent(options, target)
-  local shape = target:shape()
-  return tables.merge(options, { extent = { shape[#shape - 1], shape[#shape] } })
+local function for_gradient_of(options, target)
+  local form = tensor.is_tensor(target) and layout.of(target --[[@as gpuhost.Tensor]]) or target --[[@as gpuhost.Layout]]
+  local extent = { form.sizes[#form.sizes - 1], form.sizes[#form.sizes] }
+  return tables.merge(options, { gradient = { extent = extent, channels_last = form.is_channels_last } })
 end
 
 ---The same values with each pixel's channels side by side in memory; the tensor itself if they lie so already.
@@ -100,8 +102,8 @@ Tensor.conv2d = operator.define("conv2d", {
   end,
   needs = { { 2 }, { 1 } },
   backward = function(grad, x, weight, bias, options)
-    return x.requires_grad and launch("conv2d_backward_input", with_extent(options, x), grad, weight),
-      weight.requires_grad and launch("conv2d_backward_weight", with_extent(options, weight), grad, x),
+    return x.requires_grad and launch("conv2d_backward_input", for_gradient_of(options, x), grad, weight),
+      weight.requires_grad and launch("conv2d_backward_weight", for_gradient_of(options, weight), grad, x),
       wants(bias) and grad:sum(grad:dim() == 4 and { 0, 2, 3 } or { 1, 2 })
   end,
 })
@@ -122,7 +124,7 @@ local function pooling(name, needs_input)
     end,
     needs = needs_input and { { 1 } } or nil,
     backward = function(grad, x, size, options)
-      local attributes = with_extent(tables.merge(options, { size = size }), x)
+      local attributes = for_gradient_of(tables.merge(options, { size = size }), x)
       return (launch(name .. "_backward", attributes, grad, needs_input and x or nil))
     end,
   })
