@@ -221,6 +221,9 @@ end
 missing.guard(gh.nn, "module", function()
   return "gh.nn.module makes one of your own, and gh.define_op an operator for it"
 end)
+missing.guard(gh.optim, "optimizer", function()
+  return "a script can update parameters itself, inside gh.no_grad"
+end)
 missing.guard(gh, "function or operator", function(name)
   return ops[name] and ("write gh.ops.%s(x) or x:%s()"):format(name, name)
     or "gh.define_op adds an operator of your own"

@@ -13,10 +13,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from op_references import basic, ordering, vision
-from op_references.basic import DTYPES
 from safetensors import safe_open
 from safetensors.torch import save_file
+
+from op_references import basic, ordering, vision
+from op_references.basic import DTYPES
 
 ROOT = Path(__file__).parents[2]
 NAMES = {dtype: name for name, dtype in DTYPES.items()}

@@ -25,24 +25,39 @@ local function bad_index()
   gh.sync()
 end
 
-local function random_numbers()
-  for _, dtype in ipairs({ "f32", "bf16", "f16", "i32", "i64" }) do
-    local draws = {}
-    for side, device in ipairs({ gh.device().name, "cpu" }) do
-      local options, is_float = { dtype = dtype, device = device }, not dtype:match("^i")
-      gh.manual_seed(7)
-      draws[side] = {
-        gh.randint(-5, 90, { 4099 }, options),
-        gh.arange(3, 200, 7, options),
-        is_float and gh.rand({ 4099 }, options) or nil,
-        is_float and gh.randn({ 4099 }, options) or nil,
-        is_float and gh.zeros({ 12 }, options):slice(0, 1):normal_(2, 3) or nil,
-      }
-    end
-    for i, expected in ipairs(draws[2]) do
-      expect.close(draws[1][i], expected, {}, ("draw %d in %s"):format(i, dtype))
+---Checks that the device and the cpu make the very same tensors from one seed.
+---@param dtypes gpuhost.Dtype[]
+---@param make fun(options: table): gpuhost.Tensor[]
+local function expect_same_draws(dtypes, make)
+  for _, dtype in ipairs(dtypes) do
+    gh.manual_seed(7)
+    local got = make({ dtype = dtype, device = gh.device().name })
+    gh.manual_seed(7)
+    for i, expected in ipairs(make({ dtype = dtype, device = "cpu" })) do
+      expect.close(got[i], expected, {}, ("draw %d in %s"):format(i, dtype))
     end
   end
+end
+
+local function random_numbers()
+  expect_same_draws({ "f32", "bf16", "f16", "i32", "i64" }, function(options)
+    local is_float = not options.dtype:match("^i")
+    return {
+      gh.randint(-5, 90, { 4099 }, options),
+      gh.arange(3, 200, 7, options),
+      is_float and gh.rand({ 4099 }, options) or nil,
+      is_float and gh.randn({ 4099 }, options) or nil,
+      is_float and gh.zeros({ 12 }, options):slice(0, 1):normal_(2, 3) or nil,
+    }
+  end)
+end
+
+local function samples()
+  expect_same_draws({ "f32", "bf16", "f16" }, function(options)
+    local weights = gh.rand({ 2, 2051 }, options)
+    local unaligned = weights:select(0, 1)
+    return { weights:multinomial(9), weights:multinomial(9, true), weights:dropout(0.3), unaligned:dropout(0.3) }
+  end)
 end
 
 local function streams()
@@ -98,6 +113,7 @@ return {
   { name = "transfers", parts = { round_trip } },
   { name = "a bad index", parts = { bad_index } },
   { name = "random numbers", parts = { random_numbers } },
+  { name = "multinomial and dropout", parts = { samples } },
   { name = "streams and events", parts = { streams } },
   { name = "transposed gradients", parts = { transposed_gradients } },
   { name = "offsets beyond 32 bits", parts = { large_offsets }, least_bytes = LARGE_BYTES },

@@ -124,10 +124,8 @@ end
 ---@param ... any
 ---@return any
 function random.redo(draw, fn, ...)
-  local counter, key = generator_of(draw.device), "draws"
-  if context.graph then
-    counter, key = context.graph.draws, "count"
-  end
+  local counter = context.graph and context.graph.draws or generator_of(draw.device)
+  local key = context.graph and "count" or "draws"
   local next_number = counter[key]
   counter[key] = draw.number
   local ok, result = xpcall(fn, errors.locate, ...)

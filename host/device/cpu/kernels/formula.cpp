@@ -43,8 +43,8 @@ static Vec math_floor(Vec x)
 static Vec math_fmod(Vec dividend, Vec divisor)
 {
     Vec rest, quotient = dividend / divisor;
-    Vec is_plain = (quotient * quotient < 0x1p48f) & (divisor - divisor == 0) ? splat(1) : Vec{};
-    if (any_above(1 - is_plain, 0)) {
+    auto is_plain = (quotient * quotient < 0x1p48f) & (divisor < infinity) & (divisor > -infinity);
+    if (any_above(is_plain ? Vec{} : splat(1), 0)) {
         for (int64_t lane = 0; lane < lanes; lane++)
             rest[lane] = __builtin_fmodf(dividend[lane], divisor[lane]);
         return rest;

@@ -36,8 +36,8 @@ end
 function positions.refuse_after_values(first, second)
   if first ~= nil and values_of[second] == first then
     check.fail(
-      "got the positions that max or min returns after its values; write (x:max(axis)) in parentheses "
-        .. "to pass the values alone, or :clone() the positions if they are meant"
+      "got the positions that max or min returns after its values, as sort and topk do; write "
+        .. "(x:max(axis)) in parentheses to pass the values alone, or :clone() the positions if they are meant"
     )
   end
 end
