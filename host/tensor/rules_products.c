@@ -10,9 +10,14 @@ static void fold_batch_into_rows(gh_launch *launch)
     for (int32_t axis = 0; axis < batch_rank; axis++)
         if (b->stride[axis] != 0 && b->shape[axis] != 1)
             return;
-    if (batch_rank == 0 || launch->attrs.matmul.symmetric ||
-        gh_arrays_coalesce((gh_array *[]){&a, &result, &c}, c.data ? 3 : 2, 0, batch_rank + 1) != 1)
+    if (batch_rank == 0 || launch->attrs.matmul.symmetric)
         return;
+    gh_array *arrays[] = {&a, &result, &c};
+    int32_t count = c.data ? 3 : 2, row_axes = gh_arrays_coalesce(arrays, count, 0, batch_rank + 1);
+    if (row_axes > 1)
+        return;
+    for (int32_t i = 0; i < count && row_axes == 0; i++)
+        gh_array_insert_unit_axis(arrays[i], 0);
     launch->inputs[0] = a;
     launch->inputs[2] = c;
     launch->outputs[0] = result;
