@@ -27,7 +27,8 @@ typedef struct gh_along_attrs {
 /* alpha * a @ b + beta * c */
 typedef struct gh_matmul_attrs {
     double alpha, beta;
-    bool symmetric; /* the caller promises a symmetric result, so half of it may be mirrored */
+    bool transposes_b; /* b is a linear layer's weight; the rule turns it, so that kernels need not */
+    bool symmetric;    /* the caller promises a symmetric result, so half of it may be mirrored */
 } gh_matmul_attrs;
 
 typedef struct gh_norm_attrs {

@@ -56,6 +56,7 @@ gh_status gh_tensor_alias(const gh_tensor *tensor, gh_tensor **out);
 gh_status gh_tensor_view(const gh_tensor *tensor, int32_t rank, const int64_t *shape, gh_tensor **out);
 gh_status gh_tensor_expand(const gh_tensor *tensor, int32_t rank, const int64_t *shape, gh_tensor **out);
 gh_status gh_tensor_permute(const gh_tensor *tensor, int32_t rank, const int64_t *axes, gh_tensor **out);
+gh_status gh_tensor_transpose(const gh_tensor *tensor, int32_t first, int32_t second, gh_tensor **out);
 gh_status gh_tensor_slice(const gh_tensor *tensor, int32_t axis, int64_t start, int64_t stop, int64_t step,
                           gh_tensor **out);
 

@@ -44,6 +44,8 @@ gh_status gh_rule_matmul(gh_plan *plan)
     GH_TRY(gh_require_same_dtype(b, "the second operand", a));
     GH_TRY(gh_require_rank(a, "the input", 2, GH_MAX_RANK));
     GH_TRY(gh_require_rank(b, "the second operand", 2, GH_MAX_RANK));
+    if (launch->attrs.matmul.transposes_b)
+        gh_array_move_axis(b, b->rank - 1, b->rank - 2);
 
     int64_t rows = a->shape[a->rank - 2], inner = a->shape[a->rank - 1], columns = b->shape[b->rank - 1];
     gh_array result = *a, b_batch = *b;

@@ -98,6 +98,14 @@ gh_status gh_tensor_permute(const gh_tensor *tensor, int32_t rank, const int64_t
     return gh_tensor_derive(tensor, &view, out);
 }
 
+gh_status gh_tensor_transpose(const gh_tensor *tensor, int32_t first, int32_t second, gh_tensor **out)
+{
+    int64_t axes[GH_MAX_RANK];
+    for (int32_t axis = 0; axis < tensor->array.rank; axis++)
+        axes[axis] = axis == first ? second : axis == second ? first : axis;
+    return gh_tensor_permute(tensor, tensor->array.rank, axes, out);
+}
+
 gh_status gh_tensor_slice(const gh_tensor *tensor, int32_t axis, int64_t start, int64_t stop, int64_t step,
                           gh_tensor **out)
 {

@@ -76,10 +76,11 @@ local function adopt_members(parent)
   end)
 end
 
+---For a module that has no label: it is the outermost, or was added after its parent was built.
 ---@param self gpuhost.Module
 ---@return integer
-local function label_of(self)
-  if not labels[self] and running then -- It may have been added after its parent was built.
+local function find_label(self)
+  if running then
     walk(running, function(name, member)
       labels[self] = member == self and names.of_module(name, self.class_name) or labels[self]
     end)
@@ -103,7 +104,7 @@ local function call(self, ...)
   if not self.forward then
     errors.raise("the module %s has no forward method", self.class_name)
   end
-  local label, outer, outer_path = label_of(self), running, context.module_path
+  local label, outer, outer_path = labels[self] or find_label(self), running, context.module_path
   running = self
   context.module_path = { name = label, parent = outer_path, depth = outer_path and outer_path.depth + 1 or 1 }
   return leave(outer, outer_path, xpcall(ranges.run, errors.locate, label, scope.run, self.forward, self, ...))

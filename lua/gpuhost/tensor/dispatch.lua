@@ -13,15 +13,17 @@ local dispatch = {}
 local CALL = "struct { gh_attrs attrs; gh_tensor *inputs[GH_MAX_INPUTS], *outputs[GH_MAX_OUTPUTS]; }"
 local pending = ffi.new(CALL) --[[@as any]]
 local attrs, inputs, outputs, CALL_BYTES = pending.attrs, pending.inputs, pending.outputs, ffi.sizeof(pending) or 0
+local ATTRS_BYTES = ffi.sizeof(attrs) or 0
 local sizes = ffi.new("int64_t[?]", C.GH_MAX_RANK)
 
 ---By name: a kernel's number, and its own member of the pending attributes.
----@type table<string, { id: integer, attrs: any }>
+---@type table<string, { id: integer, member: string, attrs: any }>
 local kernels = setmetatable({}, {
   __index = function(known, name)
     local id = C.gh_kernel_find(name)
     assert(id >= 0, name)
-    known[name] = { id = id, attrs = attrs[ffi.string(C.gh_kernel_attrs_member(id))] }
+    local member = ffi.string(C.gh_kernel_attrs_member(id))
+    known[name] = { id = id, member = member, attrs = attrs[member] }
     return known[name]
   end,
 })
@@ -87,35 +89,68 @@ local function set_operand(own, slot, operand)
   end
 end
 
+---@param own any a kernel's member of gh_attrs
+---@param attributes table
+local function set_attributes(own, attributes)
+  for key, value in pairs(attributes) do
+    if key == "dtype" then
+      own.has_dtype, own.dtype = true, tensor.DTYPE_CODES[value]
+    else
+      own[key] = value
+    end
+  end
+end
+
+---Attributes in the form that C takes, for a kernel that is launched with the same ones again and again.
+---@param name string the kernel
+---@param attributes table
+---@return ffi.cdata*
+function dispatch.prepared(name, attributes)
+  local prepared = ffi.new("gh_attrs") --[[@as any]]
+  set_attributes(prepared[kernels[name].member], attributes)
+  return prepared
+end
+
+---The same for a kernel with one attribute, by that attribute's value.
+---@param name string
+---@param key string
+---@return table<any, ffi.cdata*>
+function dispatch.prepared_by(name, key)
+  return setmetatable({}, {
+    __mode = "v",
+    __index = function(known, value)
+      local prepared = dispatch.prepared(name, { [key] = value })
+      known[value] = prepared
+      return prepared
+    end,
+  })
+end
+
 ---Fills in the attributes and inputs, and gives the device of the first tensor.
 ---@return string
 local function set_arguments(own, attributes, a, b, c, d, e, f, rest)
   ffi.fill(pending, CALL_BYTES)
-  if attributes then
-    for key, value in pairs(attributes) do
-      if key == "dtype" then
-        own.has_dtype, own.dtype = true, tensor.DTYPE_CODES[value]
-      else
-        own[key] = value
-      end
-    end
+  if type(attributes) == "cdata" then
+    ffi.copy(attrs, attributes, ATTRS_BYTES)
+  elseif attributes then
+    set_attributes(own, attributes)
   end
   local first, second, third = set_operand(own, 0, a), set_operand(own, 1, b), set_operand(own, 2, c)
   set_operand(own, 3, d)
   set_operand(own, 4, e)
   set_operand(own, 5, f)
   if rest then
-    for slot = 6, C.GH_MAX_INPUTS - 1 do
-      set_operand(own, slot, rest[slot - 5])
-    end
+    set_operand(own, 6, rest[1])
+    set_operand(own, 7, rest[2])
+    set_operand(own, 8, rest[3])
   end
   return first or second or third or ""
 end
 
 ---Runs a kernel, and returns the tensors that it makes.
 ---@param name string a kernel of host/device/launch.h
----@param attributes table? fields of the kernel's member of gh_attrs
----@param rest? table the operands after the sixth
+---@param attributes table|ffi.cdata*|nil fields of the kernel's member of gh_attrs
+---@param rest? table up to three operands after the sixth
 ---@return gpuhost.Tensor
 ---@return gpuhost.Tensor?
 ---@return gpuhost.Tensor?
@@ -136,7 +171,7 @@ end
 
 ---Runs a kernel that writes into the given tensors, and returns the first of them.
 ---@param name string
----@param attributes table?
+---@param attributes table|ffi.cdata*|nil
 ---@param targets gpuhost.Tensor[]
 ---@return gpuhost.Tensor
 function dispatch.update(name, attributes, targets, a, b, c, d, e, f)

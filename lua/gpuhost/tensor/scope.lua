@@ -198,10 +198,10 @@ end
 ---@return any ...
 local function close(mark, own_depth, ok, ...)
   depth = own_depth
-  if ok then
+  if ok and select("#", ...) > 1 then
     keep({ ... })
   end
-  scope.leave(mark, own_depth)
+  scope.leave(mark, own_depth, ok and (...))
   return errors.rethrow(ok, ...)
 end
 

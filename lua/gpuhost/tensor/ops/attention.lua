@@ -21,17 +21,18 @@ local OPTIONS = {
   end,
 }
 
+local prepared = dispatch.prepared("attention", {}) --[[@as any]]
+
 ---@param options table
----@return table
-local function attributes_of(options)
-  return {
-    causal = options.causal,
-    scale = options.scale,
-    has_window = options.window ~= nil,
-    window = options.window,
-    dropout = options.dropout,
-    mean_key_length = options.mean_key_length,
-  }
+---@param wants_mask_grad? boolean
+---@return ffi.cdata* attributes valid until the next call
+local function attributes_of(options, wants_mask_grad)
+  local own = prepared.attention
+  own.causal, own.scale, own.has_window, own.window =
+    options.causal, options.scale, options.window ~= nil, options.window or 0
+  own.dropout, own.mean_key_length, own.wants_mask_grad =
+    options.dropout or 0, options.mean_key_length or 0, wants_mask_grad or false
+  return prepared
 end
 
 ---@return gpuhost.Tensor result
@@ -85,8 +86,7 @@ Tensor.attention = operator.define("attention", {
       result, log_sums, mask, key_lengths = mask, key_lengths, nil, nil
     end
     log_sums = log_sums or select(2, forward(q, k, v, options, mask, key_lengths, seed)) -- A replaced forward has none.
-    local attributes, extras = attributes_of(options), { mask, key_lengths, seed }
-    attributes.wants_mask_grad = arguments.wants_grad(mask) or nil
+    local attributes, extras = attributes_of(options, arguments.wants_grad(mask)), { mask, key_lengths, seed }
     local q_grad, k_grad, v_grad, mask_grad =
       dispatch.launch("attention_backward", attributes, grad, q, k, v, result, log_sums, extras)
     return q_grad, k_grad, v_grad, nil, mask_grad

@@ -1,15 +1,17 @@
 -- Matrix products.
-require("gpuhost.tensor.ops.attention")
+local C = require("gpuhost.base.capi")
 local arguments = require("gpuhost.tensor.ops.arguments")
 local check = require("gpuhost.base.check")
 local dispatch = require("gpuhost.tensor.dispatch")
 local operator = require("gpuhost.tensor.operator")
+local scope = require("gpuhost.tensor.scope")
 local tensor = require("gpuhost.tensor")
 
 ---@class gpuhost.Tensor
 local Tensor = tensor.Tensor
 
-local PLAIN = { alpha = 1, beta = 1 }
+local PLAIN = dispatch.prepared("matmul", { alpha = 1, beta = 1 })
+local LINEAR = dispatch.prepared("matmul", { alpha = 1, beta = 1, transposes_b = true })
 
 ---@param a gpuhost.Tensor
 ---@param b gpuhost.Tensor
@@ -60,23 +62,34 @@ Tensor.matmul = operator.define("matmul", {
   end,
 })
 
+---@param x gpuhost.Tensor
+---@param weight gpuhost.Tensor
+---@param bias? gpuhost.Tensor
+---@return gpuhost.Tensor
+local function linear_of_vector(x, weight, bias)
+  local row = tensor.view(x, C.gh_tensor_view, dispatch.sizes({ 1, x:size(0) }))
+  return tensor.view(
+    dispatch.launch("matmul", LINEAR, row, weight, bias),
+    C.gh_tensor_view,
+    dispatch.sizes({ weight:size(0) })
+  )
+end
+
 ---x times the transpose of a weight of shape [out, in], plus a bias.
 ---@type fun(x: gpuhost.Tensor, weight: gpuhost.Tensor, bias?: gpuhost.Tensor): gpuhost.Tensor
 Tensor.linear = operator.define("linear", {
-  has_temporaries = true,
   prepare = function(x, weight, bias)
-    local shape, weight_shape = tensor.check(x):shape(), tensor.check(weight, "the weight"):shape()
-    if #weight_shape ~= 2 or shape[#shape] ~= weight_shape[2] then
+    if tensor.check(weight, "the weight"):dim() ~= 2 or tensor.check(x):dim() == 0 or x:size(-1) ~= weight:size(1) then
       local message = "an input of shape %s does not fit a weight of shape %s, which is [out, in]"
-      check.fail(message, tensor.shape_text(shape), tensor.shape_text(weight_shape))
+      check.fail(message, tensor.shape_text(tensor.check(x):shape()), tensor.shape_text(weight:shape()))
     end
     return x, weight, bias ~= nil and tensor.check(bias, "the bias") or nil
   end,
   forward = function(x, weight, bias)
     if x:dim() == 1 then
-      return multiply(x:unsqueeze(0), weight:t(), bias):squeeze(0)
+      return scope.run(linear_of_vector, x, weight, bias)
     end
-    return multiply(x, weight:t(), bias)
+    return (dispatch.launch("matmul", LINEAR, x, weight, bias))
   end,
   needs = { { 2 }, { 1 } },
   backward = function(grad, x, weight, bias)

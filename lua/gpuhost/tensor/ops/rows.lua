@@ -46,6 +46,7 @@ local NORM_OPTIONS = { eps = check.not_negative }
 ---@param default_eps number
 ---@return function
 local function norm(name, gain_count, default_eps)
+  local by_eps = dispatch.prepared_by(name, "eps")
   return operator.define(name, {
     arity = gain_count + 2,
     prepare = function(x, ...)
@@ -62,7 +63,7 @@ local function norm(name, gain_count, default_eps)
       return tensor.check(x), unpack(gains, 1, gain_count + 1)
     end,
     forward = function(x, weight, bias_or_options, options)
-      return (launch(name, options or bias_or_options, x, weight, options and bias_or_options))
+      return (launch(name, by_eps[(options or bias_or_options).eps], x, weight, options and bias_or_options))
     end,
     needs = { { 1, 2 }, { 1 } },
     backward = function(grad, x, weight, ...)
@@ -82,16 +83,19 @@ Tensor.layer_norm = norm("layer_norm", 2, 1e-5)
 ---@type fun(x: gpuhost.Tensor, weight?: gpuhost.Tensor|table, options?: { eps?: number }): gpuhost.Tensor
 Tensor.rms_norm = norm("rms_norm", 1, 2 ^ -23)
 
+local ROTARY_OPTIONS, FORWARDS = { inverse = check.boolean }, { inverse = false }
+local BY_INVERSE = dispatch.prepared_by("rotary", "inverse")
+
 ---Turns each pair (low, high) of channels i and i + D/2 into (low cos - high sin, high cos + low sin), as Llama
 ---does; `inverse` turns the other way. cos and sin broadcast to the shape of half of x.
 ---@type fun(x: gpuhost.Tensor, cos: gpuhost.Tensor, sin: gpuhost.Tensor, options?: { inverse?: boolean }): gpuhost.Tensor
 Tensor.rotary = operator.define("rotary", {
   prepare = function(x, cos, sin, options)
-    options = check.options(options, { inverse = check.boolean }, { inverse = false })
+    options = options == nil and { inverse = false } or check.options(options, ROTARY_OPTIONS, FORWARDS)
     return tensor.check(x), tensor.check(cos, "cos"), tensor.check(sin, "sin"), options
   end,
   forward = function(x, cos, sin, options)
-    return (launch("rotary", options, x, cos, sin))
+    return (launch("rotary", BY_INVERSE[options.inverse], x, cos, sin))
   end,
   needs = { { 2, 3 }, { 1 }, { 1 } },
   backward = function(grad, x, cos, sin, options)

@@ -12,6 +12,8 @@ local Tensor = tensor.Tensor
 
 ---@alias gpuhost.Scatter fun(x: gpuhost.Tensor, axis: integer, index: gpuhost.Tensor, source: gpuhost.Operand|boolean): gpuhost.Tensor
 
+local BY_AXIS = dispatch.prepared_by("scatter", "axis")
+
 ---@param kernel string
 ---@param target gpuhost.Tensor
 ---@param axis integer
@@ -22,7 +24,7 @@ local function write(kernel, target, axis, index, source)
   if type(source) == "number" then
     return dispatch.update(kernel, { axis = axis, number = source }, { target }, index)
   end
-  return dispatch.update(kernel, { axis = axis }, { target }, index, source)
+  return dispatch.update(kernel, BY_AXIS[axis], { target }, index, source)
 end
 
 ---The elements that an index names along an axis. The index has as many axes as `x`, and the result has its shape:

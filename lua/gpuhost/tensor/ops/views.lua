@@ -156,15 +156,18 @@ end)
 
 ---A view with two axes swapped.
 ---@type fun(x: gpuhost.Tensor, a: integer, b: integer): gpuhost.Tensor
-Tensor.transpose = permuting("transpose", function(x, a, b)
-  local axes = {}
-  for axis = 0, x:dim() - 1 do
-    axes[axis + 1] = axis
-  end
-  a, b = tensor.axis(x, a), tensor.axis(x, b)
-  axes[a + 1], axes[b + 1] = b, a
-  return axes
-end)
+Tensor.transpose = operator.define("transpose", {
+  is_fixed = true,
+  prepare = function(x, a, b)
+    return x, tensor.axis(x, a), tensor.axis(x, b)
+  end,
+  forward = function(x, a, b)
+    return tensor.view(x, C.gh_tensor_transpose, a, b)
+  end,
+  backward = function(grad, _, a, b)
+    return grad:transpose(a, b)
+  end,
+})
 
 ---A matrix's transpose.
 ---@type gpuhost.Unary
