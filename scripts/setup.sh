@@ -218,6 +218,7 @@ case $command in
       "$root/tests/reference/$check.sh" "$python"
     done
     "$python" "$root/tests/reference/flops.py" "$root/build/gpuhost"
+    "$python" "$root/tests/reference/exported_cases.py" "$root/build/gpuhost"
     "$python" "$root/tests/reference/triton_kernels.py" "$root/build/gpuhost"
     "$root/tests/survival/full.sh"
     install_packages "${installing_packages[@]}"

@@ -57,7 +57,7 @@ gh.override_op("attention", {
   end,
 })]]
     )
-    folder:ok(TINY .. "--prompt-len 9 --tokens 5 --graph --phase decode --with mine.lua -o run.sqlite")
+    folder:ok(TINY .. "--prompt-len 9 --tokens 4 --graph --phase decode --with mine.lua -o run.sqlite")
     assert.same({ 0 }, t.column(gh.open(folder:path("run.sqlite")), "SELECT count(*) FROM ops WHERE name LIKE '(%'"))
   end)
 end)

@@ -3,6 +3,7 @@ local ffi = require("ffi")
 local check = require("gpuhost.base.check")
 local context = require("gpuhost.base.context")
 local json = require("gpuhost.base.json")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local kinds = {}
@@ -57,6 +58,13 @@ local function size_of(number)
   return (fraction < 0 and "-2^" or "2^") .. exponent
 end
 
+---Leaves out attention's mean_key_length, which changes with every token and affects no result.
+---@param options table
+---@return string
+local function options_text(options)
+  return json.encode(options.mean_key_length and tables.merge(options, { mean_key_length = 0 }) or options)
+end
+
 ---@param values gpuhost.Pack the arguments, and for a backward the results too
 ---@return gpuhost.CallKind
 function Kinds:of(values)
@@ -72,7 +80,7 @@ function Kinds:of(values)
     elseif type(value) == "number" then
       form[#form + 1], numbers[#numbers + 1], sizes[#sizes + 1] = "number", value, size_of(value)
     else
-      form[#form + 1] = check.is_plain_table(value) and json.encode(value) or tostring(value)
+      form[#form + 1] = check.is_plain_table(value) and options_text(value) or tostring(value)
     end
   end
   return { form = table.concat(form, "|"), numbers = table.concat(numbers, " "), sizes = table.concat(sizes, " ") }
