@@ -107,6 +107,14 @@ describe("gather and scatter", function()
     end
   end)
 
+  it("move whole rows as index_add does, when threads share the work", function()
+    local x, source, rows = gh.randn({ 7, 1100 }), gh.randn({ 32, 1100 }), gh.randint(0, 7, { 32 })
+    t.all_close(x:scatter_add(0, rows:view(-1, 1):expand(-1, 1100), source), x:index_add(0, rows, source))
+    t.raises("index 7 is out of range [0, 7)", function()
+      x:index_copy(0, rows:slice(0, 1):pad({ 1, 0 }, 7), source):sum():item()
+    end)
+  end)
+
   it("give a source that is larger than the index a gradient of its own shape", function()
     local source = gh.ones({ 2, 3 }):requires_grad_()
     gh.zeros({ 2, 2 }):scatter(1, integers({ { 1, 0 } }), source):backward({ grad = gh.tensor({ { 1, 2 }, { 3, 4 } }) })

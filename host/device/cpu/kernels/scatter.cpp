@@ -73,9 +73,29 @@ struct Indexing {
     }
 };
 
-/* One task takes every element that could go to the same place, in their order, so results repeat. */
-template <class Target, class Source, class Move>
-void scatter(const Indexing &job, const gh_launch &launch, const Context &context, Move move)
+/* The next two call move_piece(row, column, count) for pieces that cover the index. In both, one thread takes
+ * every element that could go to the same place, in their order, so results repeat. */
+
+/* For an index that names whole rows of a matrix: each thread takes the rows that go to its share of the
+ * target. */
+template <class MovePiece>
+void share_by_target(const Indexing &job, const Context &context, MovePiece move_piece)
+{
+    const int64_t rows = row_count(job.index), width = row_length(job.index);
+    share_out(threads_for(context, rows, width), job.limit, [&](int64_t begin, int64_t end, int32_t) {
+        for (int64_t row = 0; row < rows; row++) {
+            int64_t index = index_at(job.index, row * job.index.stride[0]);
+            int64_t nearest =
+                larger<int64_t>(0, smaller(index, job.limit - 1)); /* A bad index needs a finder. */
+            for (int64_t column = 0; column < width && nearest >= begin && nearest < end; column += chunk)
+                move_piece(row, column, smaller(chunk, width - column));
+        }
+    });
+}
+
+/* Each thread takes whole lines along the indexed axis, a strip of neighbours at a time. */
+template <class MovePiece>
+void share_by_lines(const Indexing &job, const Context &context, MovePiece move_piece)
 {
     constexpr int64_t strip = 256;
     const gh_array &index = job.index;
@@ -84,11 +104,6 @@ void scatter(const Indexing &job, const gh_launch &launch, const Context &contex
     const int64_t strips = is_by_rows ? 1 : divide_up(width, strip);
     const int64_t inner_rows = gh_array_count(&index, job.axis + 1, index.rank - 1);
     const int64_t tasks = gh_array_count(&index, 0, job.axis) * inner_rows * strips;
-    bool has_bad_index = false;
-    auto move_piece = [&](int64_t row, int64_t column, int64_t count) {
-        if (!job.each_pair<Target, Source>(row, column, count, move))
-            __atomic_store_n(&has_bad_index, true, __ATOMIC_RELAXED);
-    };
     const int32_t threads = threads_for(context, tasks, gh_array_numel(&index) / tasks);
     share_out(threads, tasks, [&](int64_t begin, int64_t end, int32_t) {
         if (is_by_rows)
@@ -103,6 +118,20 @@ void scatter(const Indexing &job, const gh_launch &launch, const Context &contex
             task += taken;
         }
     });
+}
+
+template <class Target, class Source, class Move>
+void scatter(const Indexing &job, const gh_launch &launch, const Context &context, Move move)
+{
+    bool has_bad_index = false;
+    auto move_piece = [&](int64_t row, int64_t column, int64_t count) {
+        if (!job.each_pair<Target, Source>(row, column, count, move))
+            __atomic_store_n(&has_bad_index, true, __ATOMIC_RELAXED);
+    };
+    if (job.axis == 0 && job.index.rank == 2 && job.index.stride[1] == 0)
+        share_by_target(job, context, move_piece);
+    else
+        share_by_lines(job, context, move_piece);
     if (has_bad_index)
         job.report_bad_index(launch, context);
 }

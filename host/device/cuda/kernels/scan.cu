@@ -1,5 +1,5 @@
 /* cumsum, and the running sums and draws of multinomial and dropout. Compiled without FMA contraction, as
- * device/sampling.h requires. They share a file since CUB's scan is slow to compile.
+ * device/sampling.h requires.
  *
  * Floats are added in f64, in an order that depends on the shape alone, so results repeat. */
 #define WANTED_BLOCKS 2
