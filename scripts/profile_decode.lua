@@ -2,6 +2,8 @@
 local decoder = require("gpuhost.models.decoder")
 local floors = require("gpuhost.models.inference_floor")
 local gh = require("gpuhost")
+local gpt2 = require("gpuhost.models.gpt2")
+local hub_folder = require("gpuhost.models.hub_folder")
 local llama = require("gpuhost.models.llama")
 local models = require("gpuhost.models")
 local text = require("gpuhost.base.text")
@@ -17,7 +19,7 @@ end
 local opts = gh.options({
   weights = {
     type = "string",
-    help = "a Hugging Face folder of Llama, Mistral, Qwen2 or Qwen3, or a config.json for random weights "
+    help = "a Hugging Face folder of Llama, Mistral, Qwen2, Qwen3 or GPT-2, or a config.json for random weights "
       .. "(default: random weights in the sizes of SmolLM2-135M)",
   },
   phase = { default = "all", choices = { "all", "prefill", "decode" }, help = "what to capture" },
@@ -52,7 +54,9 @@ local SMALL = {
   max_position_embeddings = 8192,
   tie_word_embeddings = true,
 }
-local config = llama.config(opts.weights or SMALL, { dtype = opts.dtype })
+local is_gpt2 = opts.weights and (hub_folder.read_json(opts.weights .. "/config.json") or {}).model_type == "gpt2"
+local model = is_gpt2 and gpt2.load(opts.weights, { dtype = opts.dtype }):to(opts.dtype)
+local config = model and model.config or llama.config(opts.weights or SMALL, { dtype = opts.dtype })
 local tokenizer = opts.prompt and gh.data.tokenizer(opts.weights)
 local prompt_ids = tokenizer and tokenizer:encode(opts.prompt)
 local prompt_len = prompt_ids and #prompt_ids or opts.prompt_len or math.min(512, math.ceil(config.n_positions / 2))
@@ -66,13 +70,13 @@ elseif capacity > config.n_positions then
   gh.usage_error(message:format(prompt_len, steps, capacity, config.n_positions))
 end
 
-local costs = llama.inference_costs(config)
+local costs = (is_gpt2 and gpt2 or llama).inference_costs(config)
 local _, least_bytes = floors.work(costs, config, { batch_size = batch_size, cached = capacity - 1, count = 1 })
 if least_bytes > gh.memory().capacity_bytes and not is_dry then
   local message = "out of memory: the weights and the cache need %s, and there are %s; --dry-run needs none"
   error(message:format(text.bytes(least_bytes), text.bytes(gh.memory().capacity_bytes)), 0)
 end
-local model = opts.weights and llama.load(opts.weights, { dtype = opts.dtype }) or llama.Model(config):eval()
+model = model or opts.weights and llama.load(opts.weights, { dtype = opts.dtype }) or llama.Model(config):eval()
 local prompts = prompt_ids and gh.tensor({ prompt_ids }, { dtype = "i64" }):expand(batch_size, prompt_len)
   or gh.randint(config.vocab_size, { batch_size, prompt_len })
 local sampling = { temperature = opts.temperature, top_k = opts.top_k, top_p = opts.top_p }
@@ -107,7 +111,7 @@ local kind = opts.weights and not model.has_random_weights and "parameters" or "
 gh.metric("parameters", parameters)
 say(
   "%s: %d layers, width %d, %d %s in %s",
-  config.model_type,
+  config.model_type or "gpt2",
   config.n_layer,
   config.n_embd,
   parameters,

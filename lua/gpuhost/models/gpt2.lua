@@ -78,6 +78,15 @@ function gpt2.flops_per_token(config)
   return 6 * (12 * L * C * C + config.vocab_size * C) + 12 * L * C * config.sequence_len
 end
 
+---The sizes that decide the floor of inference.
+---@param config gpuhost.Gpt2Config
+---@return gpuhost.InferenceCosts
+function gpt2.inference_costs(config)
+  local C = config.n_embd --[[@as integer]]
+  local layers, head = 12 * config.n_layer * C * C, config.vocab_size * C
+  return { layer_weights = layers, head_weights = head, query_width = C, key_width = C, windows = {} }
+end
+
 -- A linear layer whose weight is [in, out].
 local Conv1D = nn.module("Conv1D")
 
