@@ -55,7 +55,7 @@ endforeach()
 # The narrower kernels, with oneDNN held to match: this is also how bf16 runs where there is no bf16 hardware.
 set(kernel_specs tests/tensor/ops_spec.lua,tests/tensor/kernels_spec.lua,tests/tensor/random_spec.lua)
 string(APPEND kernel_specs ,tests/models/optim_spec.lua,tests/tensor/mixed_spec.lua)
-string(APPEND kernel_specs ,tests/tensor/ordering_spec.lua,tests/tensor/sampling_spec.lua,tests/tensor/attention_spec.lua)
+string(APPEND kernel_specs ,tests/tensor/ordering_spec.lua,tests/tensor/sampling_spec.lua,tests/tensor/vision_spec.lua,tests/tensor/attention_spec.lua)
 add_specs(tensor/baseline ${kernel_specs} GPUHOST_CPU_ISA=baseline DNNL_MAX_CPU_ISA=SSE41)
 add_specs(tensor/avx2 ${kernel_specs} GPUHOST_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
 

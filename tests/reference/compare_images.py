@@ -20,7 +20,7 @@ from torch.nn import functional
 
 # Of the largest difference, over the largest value or 1.
 LIMITS = {torch.float32: 2e-5, torch.bfloat16: 2**-7, torch.float16: 2**-10}
-CHANNELS = (1, 2, 3, 4, 8, 15, 16, 17, 32, 48, 64, 80)
+CHANNELS = (1, 2, 3, 4, 8, 15, 16, 17, 32, 48, 64, 64, 80, 192)
 
 
 def pair(*choices: int) -> list[int]:

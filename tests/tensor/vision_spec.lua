@@ -42,6 +42,26 @@ describe("channels-last images", function()
   end)
 end)
 
+describe("conv2d", function()
+  -- On the CPU, whole tiles of outputs take our own kernel, and other numbers oneDNN's. Small integers add up exactly.
+  it("gives a weight's gradient that does not depend on how many filters there are", function()
+    for _, case in ipairs({
+      { inputs = 3, size = 5, options = { stride = 2, padding = { 2, 7 } } },
+      { inputs = 151, size = 3, options = { padding = 1, dilation = { 1, 2 } } },
+    }) do
+      local x, gradients, grad = gh.randint(-3, 4, { 2, case.inputs, 9, 8 }):to("f32"), {}, nil
+      for i, outputs in ipairs({ 65, 64 }) do
+        local weight = gh.zeros({ outputs, case.inputs, case.size, case.size }, { requires_grad = true })
+        local result = x:conv2d(weight, case.options)
+        grad = grad or gh.randint(-3, 4, result:shape()):to("f32")
+        result:backward({ grad = grad:slice(1, 0, outputs) })
+        gradients[i] = weight.grad:slice(0, 0, 64)
+      end
+      assert.same({ 0, true }, { gradients[1]:ne(gradients[2]):sum():item(), gradients[1]:max():item() > 9 })
+    end
+  end)
+end)
+
 describe("max_pool2d", function()
   local function pooled(rows, ...)
     local x = image(rows):requires_grad_()

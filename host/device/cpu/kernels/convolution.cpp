@@ -1,5 +1,5 @@
 /* Convolution and its gradients: brings the operands into the form that oneDNN is given. */
-#include "device/cpu/kernels/kernel.hpp"
+#include "device/cpu/kernels/weight_gradient.hpp"
 
 extern "C" {
 #include "device/cpu/convolution.h"
@@ -60,11 +60,12 @@ gh_status run_conv2d(const gh_launch &launch, const Context &context)
     float *shifts = bias.data ? take_scratch<float>(context, bias.shape[0]) : nullptr;
     if (bias.data && !shifts)
         return GH_ERR_DEVICE_MEMORY;
-    if (context.is_dry)
-        return GH_OK;
-    if (shifts)
+    if (shifts && !context.is_dry)
         row_of(bias, 0).load(bias.shape[0], shifts);
-    GH_TRY(gh_convolve(&context, &dense, shifts));
+    if (suits_weight_gradient(dense))
+        GH_TRY(find_weight_gradient(dense, context));
+    else if (!context.is_dry)
+        GH_TRY(gh_convolve(&context, &dense, shifts));
     if (dense.arrays[given.written].data != output.data)
         copy_images(output, dense.arrays[given.written], context);
     return GH_OK;
