@@ -68,10 +68,12 @@ static gh_status count_positions(const sliding *window, const int64_t extent[2],
 static gh_status convolved_shape(const gh_convolution_attrs *attrs, const int64_t *input,
                                  const int64_t *weight, int64_t *result)
 {
-    if (attrs->groups < 1 || weight[0] < 1 || weight[0] % attrs->groups != 0)
-        return gh_fail(GH_ERR_ARGUMENT, "a weight of shape %s cannot be divided into %" PRId64 " group%s",
-                       gh_sizes_text(GH_IMAGE_RANK, weight).text, attrs->groups,
-                       attrs->groups == 1 ? "" : "s");
+    if (weight[0] * weight[HEIGHT] * weight[HEIGHT + 1] == 0)
+        return gh_fail(GH_ERR_ARGUMENT, "the weight is empty, with shape %s",
+                       gh_sizes_text(GH_IMAGE_RANK, weight).text);
+    if (attrs->groups < 1 || weight[0] % attrs->groups != 0)
+        return gh_fail(GH_ERR_ARGUMENT, "a weight of shape %s cannot be divided into %" PRId64 " groups",
+                       gh_sizes_text(GH_IMAGE_RANK, weight).text, attrs->groups);
     if (input[CHANNEL] != weight[CHANNEL] * attrs->groups)
         return gh_fail(GH_ERR_ARGUMENT,
                        "with groups = %" PRId64 ", a weight of shape %s takes %" PRId64

@@ -57,7 +57,9 @@ local function model_in(path)
   local config_path = not folder and path:match("%.json$") and path
     or (folder or files.folder_of(path)) .. "/config.json"
   local settings = hub_folder.read_json(config_path)
-    or errors.usage("'%s' has no config.json to tell which model it holds; give --model", path)
+  if not settings then
+    return errors.usage("'%s' has no config.json to tell which model it holds; give --model", path)
+  end
   local stated = settings.model_type or settings.architecture
   if stated == "gpt2" or tables.contains(resnet.NAMES, stated) then
     return stated
@@ -75,8 +77,10 @@ end
 ---@return gpuhost.Module
 local function build_language_model(opts, on_cpu)
   local family = models.family(opts.model)
-  if not opts.weights then
-    for key, default in pairs(SHAPES[opts.model] or errors.usage("--model llama needs --weights FOLDER or CONFIG.json")) do
+  if not opts.weights and opts.model == "llama" then
+    errors.usage("--model llama needs --weights, with a Hugging Face folder or a config.json")
+  elseif not opts.weights then
+    for key, default in pairs(SHAPES[opts.model]) do
       opts[key] = opts[key] or default
     end
     opts.seq_len = opts.seq_len or 1024

@@ -60,7 +60,7 @@ template <class At>
     Winner best{splat(-infinity), Positions{}};
     window.each_pixel(x, [&](const float *pixel, int32_t number) {
         Vec value = at.get(pixel);
-        auto wins = (value > best.value) | (value != value);
+        auto wins = (value > best.value) | (value != value); // NOLINT(misc-redundant-expression)
         best = {wins ? value : best.value, wins ? Positions{} + number : best.number};
     });
     return best;

@@ -43,8 +43,13 @@ function layout.of(x)
   key = key * 2 + (is_channels_last and 1 or 0)
   local found = known[key]
   if not found or found.device ~= x.device or shape == 0 then
-    found = { sizes = x:shape(), dtype = x.dtype, device = x.device, requires_grad = x.requires_grad }
-    found.is_channels_last = is_channels_last
+    found = {
+      sizes = x:shape(),
+      dtype = x.dtype,
+      device = x.device,
+      requires_grad = x.requires_grad,
+      is_channels_last = is_channels_last,
+    }
     known[key] = setmetatable(found, Layout)
   end
   return found

@@ -16,29 +16,31 @@ local launch, wants = dispatch.launch, arguments.wants_grad
 
 ---@alias gpuhost.Pair integer|integer[] one number for both, or { height, width }
 
-local LARGEST_SIZE = 2 ^ 30
+-- oneDNN's time to plan grows with the padding and the dilation.
+local LARGEST_SIZE, LARGEST_GAP = 2 ^ 30, 2 ^ 14
 
 ---A checker that gives { height, width }.
 ---@param least integer
+---@param most integer
 ---@return fun(value: any, role: string): integer[]
-local function pair_from(least)
+local function pair_from(least, most)
   return function(value, role)
     local is_list = check.is_plain_table(value) and (#value == 1 or #value == 2)
     check.that(is_list or type(value) == "number", value, role, "an integer or a list of two")
     local pair = is_list and { value[1], value[#value] } or { value, value }
     for _, size in ipairs(pair) do
-      check.that(check.integer(size, role, least) <= LARGEST_SIZE, size, role, "at most 2^30")
+      check.that(check.integer(size, role, least) <= most, size, role, "at most " .. most)
     end
     return pair
   end
 end
 
 ---Checks the size of a window.
-vision.check_size = pair_from(1)
+vision.check_size = pair_from(1, LARGEST_SIZE)
 
-vision.POOL_OPTIONS = { stride = vision.check_size, padding = pair_from(0) }
+vision.POOL_OPTIONS = { stride = vision.check_size, padding = pair_from(0, LARGEST_GAP) }
 vision.CONVOLUTION_OPTIONS = tables.merge(vision.POOL_OPTIONS, {
-  dilation = vision.check_size,
+  dilation = pair_from(1, LARGEST_GAP),
   groups = function(value, role)
     return check.integer(value, role, 1)
   end,
@@ -54,10 +56,10 @@ end
 
 ---The attributes of a kernel that computes the gradient of `target`.
 ---@param options table
----@param target gpuhost.Tensor|gpuhost.Layout
+---@param target any a tensor, or the layout that the tape kept of it
 ---@return table
 local function for_gradient_of(options, target)
-  local form = tensor.is_tensor(target) and layout.of(target --[[@as gpuhost.Tensor]]) or target --[[@as gpuhost.Layout]]
+  local form = tensor.is_tensor(target) and layout.of(target) or target
   local extent = { form.sizes[#form.sizes - 1], form.sizes[#form.sizes] }
   return tables.merge(options, { gradient = { extent = extent, channels_last = form.is_channels_last } })
 end
@@ -88,7 +90,7 @@ end, {
 
 ---Slides the filters of a weight [outputs, inputs / groups, height, width] over images that are padded with zeros.
 ---The options may come in the place of the bias.
----@type fun(x: gpuhost.Tensor, weight: gpuhost.Tensor, bias?: gpuhost.Tensor|table, options?: gpuhost.ConvolutionOptions): gpuhost.Tensor
+---@type fun(x: gpuhost.Tensor, weight: gpuhost.Tensor, bias?: table, options?: gpuhost.ConvolutionOptions): gpuhost.Tensor
 Tensor.conv2d = operator.define("conv2d", {
   prepare = function(x, weight, bias, options)
     if options == nil and check.is_plain_table(bias) then
@@ -169,9 +171,12 @@ local function prepare_batch_norm(x, ...)
   return tensor.check(x), mean, variance, given[3], given[4], options
 end
 
+---@alias gpuhost.BatchNormOptions { training?: boolean, momentum?: number, eps?: number }
+
+---x:batch_norm(running_mean, running_var, weight, bias, options).
 ---Centres and scales each channel (axis 1), then applies a weight and a bias if given. In training it uses the batch's
 ---own mean and variance, and moves the running ones towards them in place; otherwise it uses the running ones.
----@type fun(x: gpuhost.Tensor, running_mean?: gpuhost.Tensor|table, running_var?: gpuhost.Tensor, weight?: gpuhost.Tensor|table, bias?: gpuhost.Tensor|table, options?: { training?: boolean, momentum?: number, eps?: number }): gpuhost.Tensor
+---@type fun(x: gpuhost.Tensor, ...: gpuhost.Tensor|gpuhost.BatchNormOptions|nil): gpuhost.Tensor
 Tensor.batch_norm = operator.define("batch_norm", {
   arity = 6,
   is_fixed = true,
