@@ -10,14 +10,35 @@ namespace {
 
 constexpr int64_t part_keys = 64, most_rows = 16;
 
+/* Rows to prefetch while other rows are multiplied, so that memory and arithmetic overlap. */
+struct Ahead {
+    const char *first = nullptr;
+    int64_t pitch_bytes = 0, size_bytes = 0;
+
+    Ahead() = default;
+    Ahead(const Head &head, int64_t position)
+        : first(head.row(position).data), pitch_bytes(head.array.stride[POSITION] * size_of(head.array.dtype)),
+          size_bytes(head.channels() * size_of(head.array.dtype))
+    {
+    }
+
+    void fetch(int64_t row) const
+    {
+        for (int64_t at = 0; at < size_bytes; at += 64)
+            __builtin_prefetch(first + row * pitch_bytes + at);
+    }
+};
+
 /* scores[i] = q . keys[i], where q is followed by zeros up to a whole vector. */
 template <class Type>
-void score(const float *q, Line keys, int64_t pitch_bytes, int64_t count, int64_t depth, float *scores)
+void score(const float *q, Line keys, int64_t pitch_bytes, int64_t count, int64_t depth, float *scores, Ahead ahead)
 {
     for (int64_t first = 0; first < count; first += 4) {
         const char *rows[4];
-        for (int64_t i = 0; i < 4; i++)
+        for (int64_t i = 0; i < 4; i++) {
             rows[i] = keys.data + smaller(first + i, count - 1) * pitch_bytes;
+            ahead.fetch(first + i);
+        }
         Vec sums[4] = {};
         int64_t at = 0;
         for (; at + lanes <= depth; at += lanes)
@@ -51,14 +72,6 @@ void mix(const float *weights, Line values, int64_t pitch_bytes, int64_t count, 
         }
         WholeVector{at}.put(sum, part);
     }
-}
-
-void prefetch(const Head &head, Span keys)
-{
-    int64_t size_bytes = head.channels() * size_of(head.array.dtype);
-    for (int64_t key = keys.first; key < keys.end; key++)
-        for (int64_t at = 0; at < size_bytes; at += 64)
-            __builtin_prefetch(head.row(key).data + at);
 }
 
 struct Pass {
@@ -95,15 +108,16 @@ struct Pass {
         Head k{p.k, batch, key_head}, v{p.v, batch, key_head};
         Span tile{part * part_keys, smaller((part + 1) * part_keys, p.given_length(batch))};
         float scores[part_keys + 4], spare[part_keys];
-        prefetch(k, tile);
-        prefetch(v, tile);
+        int64_t turn = 0;
         for (int64_t head = key_head * p.group; head < (key_head + 1) * p.group; head++) {
             for (int64_t query = 0; query < p.queries; query++) {
                 int64_t row = p.row_number(batch, head, query);
                 Span places = p.places_seen_by(batch, query, tile),
                      keys{tile.first + places.first, tile.first + places.end};
+                Ahead ahead = turn == 0 ? Ahead{v, tile.first} : turn == 1 ? Ahead{k, tile.end} : Ahead{};
+                turn++;
                 score<Type>(scaled_q + row * q_pitch, k.row(keys.first), p.k.stride[POSITION] * Type::size,
-                            keys.count(), p.depth, scores);
+                            keys.count(), p.depth, scores, ahead);
                 p.apply_mask(batch, head, query, keys, scores, spare);
                 float *sum = partial(row, part), highest = max_of(scores, keys.count());
                 sum[sum_floats] = highest;

@@ -7,9 +7,13 @@
 namespace GH_ISA {
 namespace {
 
-constexpr int64_t most_rows = 16, block_rows = lanes == 16 ? 4 : 2, block_columns = 4;
-/* Measured. The processor's own prefetcher stops at each page, and starts too late for rows this short. */
-constexpr int64_t prefetch_bytes = 8192;
+constexpr int64_t most_rows = 16, block_rows = lanes == 16 ? 4 : 2;
+/* A thread reads its columns as four long streams, and prefetches this far ahead in each. Measured: that is a
+ * tenth faster than reading four neighbouring columns at a time. */
+constexpr int64_t streams = 4, prefetch_bytes = 1024;
+constexpr int64_t run_columns = 128; /* of a stream, between writes of the result */
+
+using Sums = float[most_rows][streams][run_columns];
 
 struct FewRows {
     const gh_launch &launch;
@@ -18,16 +22,16 @@ struct FewRows {
     int64_t m = c.shape[0], n = c.shape[1], k = a.shape[1], pitch = divide_up(k, 16) * 16;
     float *wide = nullptr; /* a's rows as floats, followed by zeros up to the pitch */
 
-    /* Puts `rows` x 4 results at `sums`, whose rows lie part_columns apart. */
+    /* Multiplies some rows by one column of each stream. */
     template <class Type, int64_t rows>
-    void multiply_block(int64_t first_row, const char *const *columns, float *sums) const
+    void multiply_block(int64_t first_row, const char *const *columns, Sums &sums, int64_t place) const
     {
         constexpr int64_t step = 64 / Type::size;
         const float *x = wide + first_row * pitch;
-        Vec totals[rows][block_columns] = {};
+        Vec totals[rows][streams] = {};
         auto add = [&](int64_t at, auto load) {
 #pragma GCC unroll 4
-            for (int64_t j = 0; j < block_columns; j++) {
+            for (int64_t j = 0; j < streams; j++) {
                 Vec weights = load(columns[j] + at * Type::size);
 #pragma GCC unroll 4
                 for (int64_t i = 0; i < rows; i++)
@@ -37,7 +41,7 @@ struct FewRows {
         int64_t at = 0;
         for (; at + step <= k; at += step) {
 #pragma GCC unroll 4
-            for (int64_t j = 0; j < block_columns; j++)
+            for (int64_t j = 0; j < streams; j++)
                 __builtin_prefetch(columns[j] + at * Type::size + prefetch_bytes);
 #pragma GCC unroll 8
             for (int64_t within = 0; within < step; within += lanes)
@@ -46,17 +50,17 @@ struct FewRows {
         for (; at < k; at += lanes)
             add(at, [&](const char *from) { return Type::load(from, smaller(lanes, k - at)); });
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < rows; i++)
-            _mm_storeu_ps(sums + i * part_columns,
-                          lane_sums(totals[i][0], totals[i][1], totals[i][2], totals[i][3]));
+        for (int64_t i = 0; i < rows; i++) {
+            __m128 four = lane_sums(totals[i][0], totals[i][1], totals[i][2], totals[i][3]);
+            for (int64_t j = 0; j < streams; j++)
+                sums[first_row + i][j][place] = four[j];
+        }
     }
-
-    static constexpr int64_t part_columns = 256;
 
     void write(int64_t row, int64_t column, int64_t count, float *sums) const
     {
         auto alpha = float(launch.attrs.matmul.alpha), beta = float(launch.attrs.matmul.beta);
-        float buffer[part_columns];
+        float buffer[run_columns];
         const float *added =
             addend.data && beta != 0 ? row_of(addend, row).from(column).read(count, buffer) : nullptr;
         if (added || alpha != 1)
@@ -67,24 +71,29 @@ struct FewRows {
     }
 
     template <class Type>
-    void run_columns(int64_t begin, int64_t end) const
+    void run(int64_t begin, int64_t end) const
     {
-        float sums[most_rows * part_columns];
-        for (int64_t first = begin; first < end; first += part_columns) {
-            int64_t count = smaller(part_columns, end - first);
-            for (int64_t at = 0; at < count; at += block_columns) {
-                const char *columns[block_columns];
-                for (int64_t j = 0; j < block_columns; j++)
+        alignas(64) Sums sums;
+        int64_t length = divide_up(end - begin, streams);
+        /* Another core has just written `wide`. Asking for all of it at once hides most of the latency. */
+        for (int64_t at = 0; at < pitch; at += 16)
+            __builtin_prefetch(wide + at);
+        for (int64_t first = 0; first < length; first += run_columns) {
+            int64_t count = smaller(run_columns, length - first);
+            for (int64_t place = 0; place < count; place++) {
+                const char *columns[streams];
+                for (int64_t j = 0; j < streams; j++)
                     columns[j] = static_cast<const char *>(b.data) +
-                                 smaller(first + at + j, n - 1) * b.stride[1] * Type::size;
+                                 smaller(begin + j * length + first + place, end - 1) * b.stride[1] * Type::size;
                 int64_t row = 0;
                 for (; row + block_rows <= m; row += block_rows)
-                    multiply_block<Type, block_rows>(row, columns, sums + row * part_columns + at);
+                    multiply_block<Type, block_rows>(row, columns, sums, place);
                 for (; row < m; row++)
-                    multiply_block<Type, 1>(row, columns, sums + row * part_columns + at);
+                    multiply_block<Type, 1>(row, columns, sums, place);
             }
-            for (int64_t row = 0; row < m; row++)
-                write(row, first, count, sums + row * part_columns);
+            for (int64_t j = 0, column = begin + first; j < streams && column < end; j++, column += length)
+                for (int64_t row = 0; row < m; row++)
+                    write(row, column, smaller(count, end - column), sums[row][j]);
         }
     }
 };
@@ -113,7 +122,7 @@ gh_status multiply_few_rows(const gh_launch &launch, const Context &context)
     share_out(threads_for(context, grains, grain * product.k), grains,
               [&](int64_t begin, int64_t end, int32_t) {
                   with_stored(product.b.dtype, [&](auto type) {
-                      product.run_columns<decltype(type)>(begin * grain, smaller(end * grain, product.n));
+                      product.run<decltype(type)>(begin * grain, smaller(end * grain, product.n));
                   });
               });
     return GH_OK;
