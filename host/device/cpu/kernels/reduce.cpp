@@ -81,7 +81,11 @@ struct Extreme {
     }
     void add_run(const T *values, int64_t count, int64_t first)
     {
+        /* Most runs of a long row, such as logits, have nothing better, and this loop has vectors. */
+        int32_t is_news = position < 0;
         for (int64_t i = 0; i < count; i++)
+            is_news |= !(seeks_largest ? values[i] <= best : values[i] >= best);
+        for (int64_t i = 0; i < count && is_news; i++)
             add(values[i], first + i);
     }
     void merge(const Extreme &later) { add(later.best, later.position); }
