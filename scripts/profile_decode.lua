@@ -154,6 +154,8 @@ local function report(phase, times_ms, passes, length, unit)
   end
   if limits then
     floor_ms, bound = floors.time_ms(flops, bytes, limits)
+  end
+  if limits and is_dry then
     gh.metric(phase .. "_floor_ms", floor_ms)
   end
   local tokens = 1000 * batch_size * length
@@ -169,7 +171,7 @@ local function report(phase, times_ms, passes, length, unit)
   gh.metric(phase == "decode" and "token_ms" or "first_token_ms", ms)
   gh.metric(phase .. "_tokens_per_s", tokens / ms)
   if limits then
-    gh.metric(phase .. "_floor_share", floor_ms / ms)
+    gh.metric(phase .. "_efficiency", floor_ms / ms)
     share = ("; its floor is %.0f%% of that, bound by %s"):format(100 * floor_ms / ms, bound)
   end
   say("%-8s %s %s, %.1f tokens/s%s", phase .. ":", text.duration(1e6 * ms), unit, tokens / ms, share)
@@ -196,6 +198,7 @@ local function run_phase(name, work, ...)
     gh.trace.stop()
   end
 end
+gh.reset_peak_memory()
 capture(true)
 run_phase("prefill", prefill)
 run_phase("decode", decode, steps)

@@ -116,7 +116,7 @@ def compare(args: argparse.Namespace, folder: str, dtype: str, scratch: str) -> 
             if name.startswith("gpuhost"):
                 for peer in ("transformers", "llama.cpp"):
                     line += f"  {statistics.median(r[name][key] / r[peer][key] for r in rounds):.2f} x {peer}"
-                line += f"  {statistics.median(r[name][f'{phase}_floor_share'] for r in rounds):.0%} of the limit"
+                line += f"  {statistics.median(r[name][f'{phase}_efficiency'] for r in rounds):.0%} of the limit"
             print(line)
 
 

@@ -41,6 +41,12 @@ describe("profile_decode.lua", function()
     t.contains(folder:shell("gpuhost run profile_decode.lua --weights . --batch-size 1000").err, "--dry-run needs none")
   end)
 
+  it("shows its steps by phase", function()
+    local rows = folder:json(TINY .. "--prompt-len 9 --tokens 5 --batch-size 2 --graph --by phase --format json").rows
+    assert.same({ "prefill", 1, 18 }, { rows[1].name, rows[1].calls, rows[1].tokens })
+    assert.same({ "decode", 5, 10 }, { rows[2].name, rows[2].calls, rows[2].tokens })
+  end)
+
   it("refuses more positions than the model has", function()
     local result = folder:shell(TINY .. "--prompt-len 64")
     assert.equal(2, result.code)

@@ -6,7 +6,7 @@ local sampling = require("gpuhost.models.sampling")
 
 local decoder = {}
 
----Only `read` waits for the device.
+---Only `read` waits for the device. Steps are ranges with names like SGLang's, which `--by phase` reads.
 ---@class gpuhost.Decoder
 ---@field cache gpuhost.KvCache
 ---@field package model gpuhost.Module
@@ -44,22 +44,26 @@ end
 ---@param tokens gpuhost.Tensor
 ---@param cache gpuhost.KvCache?
 local function continue(self, tokens, cache)
-  gh.range("sample", sample, self, self.model(tokens, cache))
+  gh.no_grad(gh.scope, function()
+    gh.range("sample", sample, self, self.model(tokens, cache))
+  end)
 end
 
 ---Forgets all, reads prompts of shape [batch, positions], and draws the first token.
 ---@param tokens gpuhost.Tensor
 function Decoder:prefill(tokens)
   self.cache.length = 0
-  gh.no_grad(gh.scope, continue, self, tokens, self.model.takes_cache and self.cache or nil)
+  local name = ("step[PREFILL bs=%d toks=%d]"):format(tokens:size(0), tokens:numel())
+  gh.range(name, continue, self, tokens, self.model.takes_cache and self.cache or nil)
 end
 
 ---Reads the latest token, and draws the next.
 function Decoder:step()
+  local name = ("step[DECODE bs=%d]"):format(self.ids:size(0))
   if self.graph then
-    self.graph:replay()
+    gh.range(name, self.graph.replay, self.graph)
   else
-    gh.no_grad(gh.scope, continue, self, self.ids, self.cache)
+    gh.range(name, continue, self, self.ids, self.cache)
   end
 end
 
@@ -69,9 +73,8 @@ function Decoder:capture(options)
   if self.graph then
     self.graph:free()
   end
-  self.graph = nil
   self.graph = gh.graph(function()
-    self:step()
+    continue(self, self.ids, self.cache)
   end, options)
 end
 

@@ -1,4 +1,4 @@
--- The steps of vLLM and SGLang, whose names say whether they read prompts (prefill) or generate tokens (decode).
+-- The steps of vLLM, SGLang and `generate`, whose names say whether they read prompts (prefill) or generate tokens (decode).
 local serving = { PHASES = { "prefill", "decode", "mixed" } }
 
 ---@class gpuhost.ServingStep
@@ -21,7 +21,7 @@ local function sums_in(counts)
     tonumber(products or "")
 end
 
-local SGLANG_PHASES = { DECODE = "decode", EXTEND = "prefill", MIXED = "mixed" }
+local SGLANG_PHASES = { DECODE = "decode", EXTEND = "prefill", PREFILL = "prefill", MIXED = "mixed" }
 
 ---@param name string a range's
 ---@return gpuhost.ServingStep?

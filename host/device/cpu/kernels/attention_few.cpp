@@ -17,7 +17,8 @@ struct Ahead {
 
     Ahead() = default;
     Ahead(const Head &head, int64_t position)
-        : first(head.row(position).data), pitch_bytes(head.array.stride[POSITION] * size_of(head.array.dtype)),
+        : first(head.row(position).data),
+          pitch_bytes(head.array.stride[POSITION] * size_of(head.array.dtype)),
           size_bytes(head.channels() * size_of(head.array.dtype))
     {
     }
@@ -31,7 +32,8 @@ struct Ahead {
 
 /* scores[i] = q . keys[i], where q is followed by zeros up to a whole vector. */
 template <class Type>
-void score(const float *q, Line keys, int64_t pitch_bytes, int64_t count, int64_t depth, float *scores, Ahead ahead)
+void score(const float *q, Line keys, int64_t pitch_bytes, int64_t count, int64_t depth, float *scores,
+           Ahead ahead)
 {
     for (int64_t first = 0; first < count; first += 4) {
         const char *rows[4];

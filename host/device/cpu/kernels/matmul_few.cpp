@@ -83,8 +83,9 @@ struct FewRows {
             for (int64_t place = 0; place < count; place++) {
                 const char *columns[streams];
                 for (int64_t j = 0; j < streams; j++)
-                    columns[j] = static_cast<const char *>(b.data) +
-                                 smaller(begin + j * length + first + place, end - 1) * b.stride[1] * Type::size;
+                    columns[j] =
+                        static_cast<const char *>(b.data) +
+                        smaller(begin + j * length + first + place, end - 1) * b.stride[1] * Type::size;
                 int64_t row = 0;
                 for (; row + block_rows <= m; row += block_rows)
                     multiply_block<Type, block_rows>(row, columns, sums, place);

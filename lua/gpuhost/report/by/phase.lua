@@ -1,4 +1,4 @@
--- --by phase: the steps of vLLM or SGLang, by whether they read prompts or generate tokens.
+-- --by phase: the steps of vLLM, SGLang or `generate`, by whether they read prompts or generate tokens.
 local measures = require("gpuhost.report.measures")
 local phases = require("gpuhost.report.phases")
 local tables = require("gpuhost.base.tables")
@@ -21,7 +21,7 @@ return {
   },
   needs = "names WHERE text GLOB 'execute_*context_*' OR text GLOB 'step[[]*'",
   sums = {},
-  none = "No step of vLLM or SGLang was traced.",
+  none = "No step of vLLM, SGLang or generate was traced.",
   rows = function(built, _, tree)
     return measures.derive(built, phases.rows(tree))
   end,
