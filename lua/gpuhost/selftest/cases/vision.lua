@@ -21,6 +21,7 @@ case("f", "conv2d", T({ 1, 8, 5, 4 }), T({ 8, 1, 3, 3 }), { groups = 8, stride =
 case("f", "conv2d", T({ 1, 2, 2, 2 }), T({ 2, 2, 1, 1 }), T({ 2 }), { padding = 2 })
 case("f", "conv2d", T({ 2, 3, 3, 2 }), T({ 2, 3, 3, 3 }), { stride = { 2, 3 }, padding = 1 })
 case("f", "conv2d", T({ 1, 1, 5, 33 }), T({ 2, 1, 3, 3 }), { dilation = 2 })
+case("f", "conv2d", T({ 3, 2, 6, 6 }), T({ 5, 2, 1, 1 }), { stride = 2 })
 case("f", "conv2d", T({ 1, 3, 3 }), T({ 1, 1, 3, 3 }), T({ 1 }))
 case("f", "conv2d", T({ 0, 2, 3, 3 }), T({ 3, 2, 2, 2 }), T({ 3 }))
 

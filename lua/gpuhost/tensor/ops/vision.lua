@@ -110,7 +110,8 @@ Tensor.conv2d = operator.define("conv2d", {
   end,
 })
 
----@alias gpuhost.Pool fun(x: gpuhost.Tensor, size: gpuhost.Pair, options?: { stride?: gpuhost.Pair, padding?: gpuhost.Pair }): gpuhost.Tensor
+---@alias gpuhost.PoolOptions { stride?: gpuhost.Pair, padding?: gpuhost.Pair }
+---@alias gpuhost.Pool fun(x: gpuhost.Tensor, size: gpuhost.Pair, options?: gpuhost.PoolOptions): gpuhost.Tensor
 
 ---@param name string
 ---@param needs_input boolean whether the gradient reads the input
