@@ -19,20 +19,25 @@ end
 local opts = gh.options({
   weights = {
     type = "string",
-    help = "a Hugging Face folder of Llama, Mistral, Qwen2, Qwen3 or GPT-2, or a config.json for random weights "
+    help = "a Hugging Face folder of GPT-2, Llama, Mistral, Qwen2 or Qwen3; or, for random weights, the config.json "
+      .. "of any but GPT-2 "
       .. "(default: random weights in the sizes of SmolLM2-135M)",
   },
   phase = { default = "all", choices = { "all", "prefill", "decode" }, help = "what to capture" },
   prompt = { type = "string", help = "a text to continue, with the folder's tokenizer (default: random tokens)" },
   prompt_len = count(nil, "tokens in each random prompt (default: 512, or half of a shorter model's positions)"),
-  tokens = count(nil, "steps of decoding, after the first token (default: 32)"),
+  tokens = count(nil, "steps of decoding, after the first token (default: 32, or as many as the model has room for)"),
   batch_size = count(1, "sequences"),
   dtype = {
     choices = { "f32", "bf16", "f16" },
     help = "of weights and activations (default: f32 on the CPU, bf16 on a GPU)",
   },
   graph = { default = false, help = "decode by replaying one graph, which serves every length" },
-  temperature = { default = 0, min = 0, help = "of the sampling; 0 takes the likeliest token" },
+  temperature = {
+    type = "number",
+    min = 0,
+    help = "of the sampling; 0 takes the likeliest token (default: 0; 1 with --top-k or --top-p)",
+  },
   top_k = count(0, "sample among this many of the likeliest tokens; 0 is all", 0),
   top_p = { default = 1, min = 1e-6, max = 1, help = "sample among the likeliest tokens that have this probability" },
   repeats = count(3, "untraced runs after the warm-up, whose medians are reported"),
@@ -40,6 +45,7 @@ local opts = gh.options({
 if opts.prompt and (opts.prompt_len or not opts.weights) then
   gh.usage_error("--prompt needs --weights for a tokenizer, and takes the place of --prompt-len")
 end
+opts.temperature = opts.temperature or (opts.top_k > 0 or opts.top_p < 1) and 1 or 0
 local is_dry = gh.device().dry_run
 opts.dtype = opts.dtype or (gh.device().kind == "cpu" and "f32" or "bf16")
 
@@ -66,8 +72,10 @@ local batch_size, steps, capacity = opts.batch_size, opts.tokens, prompt_len + o
 if prompt_len == 0 then
   gh.usage_error("the prompt is empty; a model needs at least one token to continue")
 elseif capacity > config.n_positions then
-  local message = "a prompt of %d tokens and %d steps need a cache of %d positions, but the model has %d"
-  gh.usage_error(message:format(prompt_len, steps, capacity, config.n_positions))
+  local message = "a prompt of %s and %s need a cache of %d positions, but the model has %d"
+  gh.usage_error(
+    message:format(text.counted(prompt_len, "token"), text.counted(steps, "step"), capacity, config.n_positions)
+  )
 end
 
 local costs = (is_gpt2 and gpt2 or llama).inference_costs(config)
@@ -120,10 +128,10 @@ say(
 )
 local cache_size, mode = text.bytes(writer.cache:size_bytes()), opts.graph and "as a graph" or "eager"
 say(
-  "batch: %d x %d tokens of prompt, then %d steps, %s; the KV cache has %s",
+  "batch: %d x %d tokens of prompt, then %s, %s; the KV cache has %s",
   batch_size,
   prompt_len,
-  steps,
+  text.counted(steps, "step"),
   mode,
   cache_size
 )
@@ -172,7 +180,7 @@ local function report(phase, times_ms, passes, length, unit)
   gh.metric(phase .. "_tokens_per_s", tokens / ms)
   if limits then
     gh.metric(phase .. "_efficiency", floor_ms / ms)
-    share = ("; its floor is %.0f%% of that, bound by %s"):format(100 * floor_ms / ms, bound)
+    share = ("; its floor is %s of that, bound by %s"):format(text.percent(floor_ms / ms), bound)
   end
   say("%-8s %s %s, %.1f tokens/s%s", phase .. ":", text.duration(1e6 * ms), unit, tokens / ms, share)
 end
@@ -180,12 +188,14 @@ report("prefill", prefill_ms, 1, prompt_len, "to the first token")
 report("decode", decode_ms, steps, 1, "a step")
 if limits then
   say(
-    "floors:  at %s %s in %s and %s",
+    "floors:  at %s %s in %s, and reading %s",
     limits.source,
     text.rate(1000 * limits.tflops, "FLOP/s"),
     opts.dtype,
     text.rate(limits.gb_per_s, "B/s")
   )
+else
+  say("floors:  unknown, as is this device's peak in %s", opts.dtype)
 end
 
 local function run_phase(name, work, ...)

@@ -68,6 +68,15 @@ typedef struct gh_fault {
     gh_origin origin;
 } gh_fault;
 
+/* What else than a bad index can be in the error slot. It stands in place of the limit. For weights, the
+ * index is their row. */
+enum {
+    GH_FAULT_ZERO_DIVISOR = -1,
+    GH_FAULT_BAD_WEIGHT = -2,
+    GH_FAULT_NO_WEIGHT = -3,
+    GH_FAULT_KEY_LENGTH = -4
+};
+
 typedef struct gh_launch {
     gh_kernel kernel;
     bool on_integers; /* compute in int64_t rather than float */

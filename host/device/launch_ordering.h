@@ -18,7 +18,3 @@
     X(multinomial, multinomial, sample) X(dropout, dropout, sample) \
     X(var, reduce, reduce)
 /* clang-format on */
-
-/* What else than a bad index can be in the error slot. It stands in place of the limit. For weights, the
- * index is their row. */
-enum { GH_FAULT_ZERO_DIVISOR = -1, GH_FAULT_BAD_WEIGHT = -2, GH_FAULT_NO_WEIGHT = -3 };

@@ -203,6 +203,8 @@ gh_status gh_device_report_fault(gh_device *device)
         gh_set_error("integer division by zero");
     else if (fault.limit == GH_FAULT_BAD_WEIGHT)
         gh_set_error("row %" PRId64 " of the weights has one that is negative, infinite or NaN", fault.index);
+    else if (fault.limit == GH_FAULT_KEY_LENGTH)
+        gh_set_error("key_lengths has %" PRId64 ", which is not from 0 to the number of keys", fault.index);
     else if (fault.limit == GH_FAULT_NO_WEIGHT)
         gh_set_error("the weights in row %" PRId64 " are all zero", fault.index);
     else

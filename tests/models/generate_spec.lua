@@ -48,7 +48,7 @@ describe("a KV cache", function()
     end)
   end
 
-  it("refuses a prompt that is longer than it, another batch, and gradients", function()
+  it("refuses a prompt that is longer than it, another batch or model, and gradients", function()
     local cache = kv_cache.new(4)
     t.raises("5 tokens after 0 would need 5 positions, but the cache has 4", function()
       gh.no_grad(qwen, gh.randint(40, { 1, 5 }), cache)
@@ -61,6 +61,13 @@ describe("a KV cache", function()
       gh.no_grad(qwen, gh.randint(40, { 2, 1 }), cache)
     end)
     assert.equal(2, cache.length)
+    t.raises("the keys of another model", function()
+      gh.no_grad(llama.load("tests/fixtures/llama/qwen2"), gh.randint(40, { 1, 1 }), cache)
+    end)
+    cache.length = 3
+    t.raises("the cache's length was set to 3, but it holds only 2 positions", function()
+      gh.no_grad(qwen, gh.randint(40, { 1, 1 }), cache)
+    end)
   end)
 end)
 
@@ -69,10 +76,7 @@ describe("generate", function()
     for message, prompt in pairs({
       ["the prompt is empty"] = {},
       ["token 2 of the prompt is 40, beyond the model's vocabulary of 40"] = { 1, 40 },
-      ["a prompt of 63 tokens and 3 new ones need a cache of 65 positions, but the model has 64"] = gh.randint(
-        40,
-        { 63 }
-      )
+      ["a prompt of 63 tokens and 3 more need a cache of 65 positions, but the model has 64"] = gh.randint(40, { 63 })
         :tolist(),
     }) do
       t.raises(message, function()

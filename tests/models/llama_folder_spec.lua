@@ -68,7 +68,7 @@ describe("a Llama's folder", function()
       ["truncate -s -9 model-00001*"] = "model-00001-of-00002.safetensors': it is cut off in tensor",
       ["rm *.index.json"] = "it has 'model-00001-of-00002.safetensors', but no model.safetensors",
       ["rm model* && touch pytorch_model.bin"] = "it has 'pytorch_model.bin'",
-      ["rm model* && ln -s nowhere model.safetensors"] = "it has 'model.safetensors'",
+      ["rm model* && ln -s nowhere model.safetensors"] = "'model.safetensors' is a link to a file that is not there",
       ["truncate -s 100 *.index.json"] = "model.safetensors.index.json:",
       ["truncate -s 100 config.json"] = "config.json:1:",
       ["rm config.json"] = "config.json': there is no such file",

@@ -22,7 +22,7 @@ local function reference(q, k, v, options, mask, lengths, factors)
     seen = seen:logical_and(mask.dtype == "bool" and mask or mask:detach():gt(-math.huge))
     scores = mask.dtype == "bool" and scores or scores + mask
   end
-  local weights = gh.where(seen, scores, -1e30):softmax(-1) * seen
+  local weights = gh.where(seen, scores, -3.4e38):softmax(-1) * seen
   return (factors and weights * factors or weights):matmul(v:index_select(1, heads))
 end
 
@@ -75,6 +75,12 @@ local MASKS = {
     local bias = gh.randn({ heads, queries, keys })
     bias:select(0, 1):select(0, 0):fill_(-math.huge)
     return bias:masked_fill(bias:lt(-1), -math.huge)
+  end,
+  ["of -1e9 or lower on all of a row"] = function(batch, _, queries, keys, dtype)
+    local lowest = dtype == "bf16" and -3.38e38 or -1e9
+    local bias = gh.where(gh.rand({ batch, 1, queries, keys }):lt(0.5), 0, lowest)
+    bias:select(0, 0):select(1, 0):fill_(lowest)
+    return bias:to(dtype == "bf16" and dtype or "f32")
   end,
   ["that is learned"] = function(_, heads, queries, keys, dtype)
     return gh.randn({ 1, heads, queries, keys }, { dtype = dtype, requires_grad = true })
@@ -175,7 +181,9 @@ describe("attention with key lengths", function()
   it("names what is wrong with them or a mask", function()
     local x = gh.zeros({ 2, 1, 5, 8 })
     for message, options in pairs({
-      ["index 6 is out of range [0, 6)"] = { key_lengths = gh.tensor({ 2, 6 }, { dtype = "i32" }) },
+      ["key_lengths has 6, which is not from 0 to the number of keys"] = {
+        key_lengths = gh.tensor({ 2, 6 }, { dtype = "i32" }),
+      },
       ["key_lengths must be i32 or i64, got f32"] = { key_lengths = gh.ones({ 2 }) },
       ["one for each of 2 sequences; got shape [3]"] = { key_lengths = gh.arange(3) },
       ["a mask of shape [5, 4] does not broadcast to [2, 1, 5, 5]"] = { mask = gh.zeros({ 5, 4 }) },

@@ -223,8 +223,8 @@ static gh_status try_fused(const gh_queue *queue, const gh_launch *launch, gh_la
     }
     for (int i = 0; i < output_count(launch); i++)
         GH_TRY(stand_in(queue, &launch->outputs[i], false, false, &padded->outputs[i]));
-    gh_array is_empty;
-    GH_TRY(gh_queue_attention_extras(queue, launch, padded, &is_empty));
+    gh_array shares;
+    GH_TRY(gh_queue_attention_extras(queue, launch, padded, &shares));
     const verdict *found;
     GH_TRY(find_verdict(queue, padded, &found));
     if (!found->plan) {
@@ -242,7 +242,7 @@ static gh_status try_fused(const gh_queue *queue, const gh_launch *launch, gh_la
         if (part.data != launch->outputs[i].data)
             GH_TRY(gh_queue_copy(queue, &launch->outputs[i], &part));
     }
-    return gh_queue_attention_gaps(queue, launch, &is_empty);
+    return gh_queue_attention_gaps(queue, launch, &shares);
 }
 
 gh_status gh_queue_attention(const gh_queue *queue, const gh_launch *launch)

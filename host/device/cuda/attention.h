@@ -21,11 +21,12 @@ gh_status gh_queue_clear_keys(const gh_queue *queue, const gh_launch *launch, co
 
 /* Gives `fused` the shapes of the launch's mask and lengths as cuDNN takes them (cudnn_attention.h). */
 void gh_attention_shape_extras(const gh_launch *launch, gh_launch *fused);
-/* Puts them in scratch memory. With a mask, *is_empty marks the queries that see no key. */
+/* Puts them in scratch memory. With a mask, *shares has a number for each query, which is 0 if it sees no
+ * key. */
 gh_status gh_queue_attention_extras(const gh_queue *queue, const gh_launch *launch, gh_launch *fused,
-                                    gh_array *is_empty);
+                                    gh_array *shares);
 /* After cuDNN: writes the outputs that belong to such queries, and to keys past a length. */
-gh_status gh_queue_attention_gaps(const gh_queue *queue, const gh_launch *launch, const gh_array *is_empty);
+gh_status gh_queue_attention_gaps(const gh_queue *queue, const gh_launch *launch, const gh_array *shares);
 
 /* Whether gh_queue_few_queries takes the launch. */
 bool gh_attention_has_few_queries(const gh_launch *launch);

@@ -80,6 +80,8 @@ static int64_t extras_bytes(const gh_launch *launch, const gh_array *q)
     int64_t total = has_lengths ? bytes_of(q + 1) + bytes_of(q + 2) : 0;
     if (!mask->data)
         return total;
+    if (launch->kernel == GH_KERNEL_attention_backward && mask->dtype != GH_BOOL)
+        total += bytes_of(&launch->inputs[0]);
     int64_t rows = (mask->stride[BATCH] || has_lengths ? mask->shape[BATCH] : 1) *
                    (mask->stride[HEAD] ? mask->shape[HEAD] : 1) * mask->shape[POSITION];
     return total + rows * mask->shape[CHANNEL] * (mask->dtype == GH_BOOL || mask->dtype == q->dtype ? 2 : 4);

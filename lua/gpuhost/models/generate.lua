@@ -4,6 +4,7 @@ local decoder = require("gpuhost.models.decoder")
 local gh = require("gpuhost")
 local sampling = require("gpuhost.models.sampling")
 local tables = require("gpuhost.base.tables")
+local text = require("gpuhost.base.text")
 
 ---@class gpuhost.GenerateOptions: gpuhost.SamplingOptions
 ---@field stop? integer[] ids that end the text; the one that does is the last that is returned
@@ -25,8 +26,8 @@ local function check_prompt(model, prompt, count)
     end
   end
   if model.needs_whole_text and #prompt + count - 1 > config.sequence_len then
-    local message = "a prompt of %d tokens and %d new ones need a cache of %d positions, but the model has %d"
-    check.fail(message, #prompt, count, #prompt + count - 1, config.sequence_len)
+    local message = "a prompt of %s and %d more need a cache of %d positions, but the model has %d"
+    check.fail(message, text.counted(#prompt, "token"), count, #prompt + count - 1, config.sequence_len)
   end
 end
 

@@ -178,7 +178,7 @@ function Model:forward(tokens, second, observe)
   local T = common.positions("gpt2", tokens, 1, config.n_positions)
   observe = observe or function() end
 
-  local positions = cache and cache:begin(T, config.n_positions) or self._positions:slice(0, 0, T)
+  local positions = cache and cache:begin(self, T, config.n_positions) or self._positions:slice(0, 0, T)
   local x = (self.wte(tokens) + self.wpe(positions)):to(config.dtype)
   for i = 0, config.n_layer - 1 do
     observe("block_in." .. i, x)

@@ -16,6 +16,8 @@ local kv_cache = {}
 ---@field package key_lengths gpuhost.Tensor
 ---@field package start gpuhost.Tensor where a graph's next replay starts
 ---@field package start_value integer? what `start` will hold once the device has caught up
+---@field package most_length integer the greatest that `length` may be set to
+---@field package model gpuhost.Module? the one that has used it
 ---@field package stores table<any, gpuhost.Tensor[]>
 local Cache = { __name = "a cache" }
 Cache.__index = Cache
@@ -27,6 +29,7 @@ function kv_cache.new(capacity)
   return setmetatable({
     capacity = check.integer(capacity, "the capacity", 1),
     length = 0,
+    most_length = 0,
     stores = {},
     start = gh.zeros({}, { dtype = "i64" }):persist(),
   }, Cache)
@@ -47,7 +50,9 @@ end
 ---@param count integer
 ---@param most integer the model's positions
 local function check_room(self, count, most)
-  if check.count(self.length, "the cache's length") + count > math.min(self.capacity, most) then
+  if check.count(self.length, "the cache's length") > self.most_length then
+    check.fail("the cache's length was set to %d, but it holds only %d positions", self.length, self.most_length)
+  elseif self.length + count > math.min(self.capacity, most) then
     local limit = most < self.capacity and ("the model has %d"):format(most)
       or ("the cache has %d"):format(self.capacity)
     check.fail(
@@ -61,10 +66,15 @@ local function check_room(self, count, most)
 end
 
 ---A model calls this before it reads `count` tokens, and `finish` after.
+---@param model gpuhost.Module
 ---@param count integer
 ---@param most integer the model's positions
 ---@return gpuhost.Tensor positions
-function Cache:begin(count, most)
+function Cache:begin(model, count, most)
+  if (self.model or model) ~= model then
+    check.fail("the cache holds the keys of another model; give each model its own")
+  end
+  self.model = model
   check_room(self, count, most)
   self.count = count
   if not context.graph then
@@ -82,7 +92,7 @@ function Cache:begin(count, most)
       self.start:fill_(self.length)
     end
     self.length = self.length + count
-    self.start_value = self.length
+    self.start_value, self.most_length = self.length, math.max(self.most_length, self.length)
   end)
   return self.positions
 end
@@ -94,6 +104,7 @@ function Cache:finish(x)
     self.start:add_(self.count)
   else
     self.length = self.length + self.count
+    self.most_length = math.max(self.most_length, self.length)
   end
   return (x:slice(1, -1))
 end

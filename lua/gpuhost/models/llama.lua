@@ -198,7 +198,7 @@ end
 function Model:forward(tokens, second)
   local config, parts, targets, cache = self.config, self.model, kv_cache.or_targets(second)
   local T = common.positions("llama", tokens, 1, config.n_positions)
-  local positions = cache and cache:begin(T, config.n_positions) or gh.arange(T, { device = tokens.device })
+  local positions = cache and cache:begin(self, T, config.n_positions) or gh.arange(T, { device = tokens.device })
   local angles = positions:view(-1, 1, 1) * self._frequencies
   local cos, sin = angles:cos(), angles:sin()
 

@@ -151,7 +151,9 @@ local function read_windows(settings, layers)
     if types ~= nil then
       local kind = type(types) == "table" and types[i + 1]
       slides = kind == "sliding_attention"
-      if kind ~= "full_attention" and not (slides and is_on) then
+      if not kind then
+        settings:refuse("layer_types", ("it must list all %d layers"):format(layers))
+      elseif kind ~= "full_attention" and not (slides and is_on) then
         settings:refuse("layer_types", "each layer must have full_attention, or sliding_attention with a window in use")
       end
     end

@@ -1,4 +1,5 @@
 -- Finds a Llama's weights in its folder, and checks them against the model before any is read.
+local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
 local gh = require("gpuhost")
@@ -22,6 +23,9 @@ local OTHER_WEIGHTS = { "%.safetensors", "^pytorch_model", "%.pth?$", "%.gguf$" 
 ---@param folder string
 local function refuse_other_weights(folder)
   for _, name in ipairs(files.list(folder)) do
+    if name:match("^model%.safetensors") and C.gh_path_kind(folder .. "/" .. name) == C.GH_PATH_MISSING then
+      errors.raise("cannot load '%s': '%s' is a link to a file that is not there; copy with cp -rL", folder, name)
+    end
     for _, pattern in ipairs(OTHER_WEIGHTS) do
       if name:match(pattern) then
         local message = "cannot load '%s': it has '%s', but no model.safetensors or model.safetensors.index.json. "

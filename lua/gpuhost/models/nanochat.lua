@@ -217,7 +217,7 @@ end
 function Model:forward(tokens, second, observe)
   local config, targets, cache = self.config, kv_cache.or_targets(second)
   local T = common.positions("nanochat", tokens, cache and 1 or 2, config.sequence_len)
-  local positions = cache and cache:begin(T, config.sequence_len)
+  local positions = cache and cache:begin(self, T, config.sequence_len)
   local cos = positions and self._cos:index_select(0, positions) or self._cos:slice(0, 0, T)
   local sin = positions and self._sin:index_select(0, positions) or self._sin:slice(0, 0, T)
   observe = observe or function() end

@@ -8,6 +8,7 @@ namespace {
 using namespace attention;
 
 constexpr int64_t query_tile = 64, key_tile = 256;
+constexpr float coarse_log_sum = 128; /* From here on, its rounding alone is over 1e-5. */
 
 gh_matrix transposed(gh_matrix matrix)
 {
@@ -53,7 +54,8 @@ void multiply_by(float *values, const float *factors, int64_t count)
 void check_lengths(const Problem &p, const Context &context)
 {
     for (int64_t batch = 0; p.lengths.data && !context.is_dry && batch < p.q.shape[BATCH]; batch++)
-        check_index(p.given_length(batch), p.keys + 1, p.launch, context);
+        if (p.given_length(batch) < 0 || p.given_length(batch) > p.keys)
+            check_index(p.given_length(batch), GH_FAULT_KEY_LENGTH, p.launch, context);
 }
 
 struct Forward {
@@ -121,13 +123,45 @@ struct Backward {
     float *result_row = arena.take(p.value_depth), *expected = arena.take(query_tile);
     float *q_grad = arena.take(query_tile * p.depth), *k_grad = arena.take(p.keys * p.depth);
     float *v_grad = arena.take(p.keys * p.value_depth);
-    float *spare = arena.take(key_tile + 8);
+    float *spare = arena.take(key_tile + 8), *shares = arena.take(query_tile);
+
+    /* A mask such as -1e9 on all of a row's keys leaves a logsumexp that has lost the logarithm of the sum to
+     * rounding. Such rows' weights are added up again, and `shares` scales them to a sum of 1. */
+    gh_status find_shares(int64_t batch, int64_t head, Span rows, gh_matrix q) const
+    {
+        const float *log_sums =
+            static_cast<const float *>(p.launch.inputs[5].data) + p.row_number(batch, head, rows.first);
+        bool is_coarse = false;
+        for (int64_t row = 0; row < rows.count() && p.mask.data; row++)
+            is_coarse |= log_sums[row] < -coarse_log_sum;
+        fill(shares, query_tile, is_coarse ? 0.0f : 1.0f);
+        if (!is_coarse)
+            return GH_OK;
+        Span seen = p.keys_seen_by(batch, rows);
+        for (int64_t first = seen.first; first < seen.end; first += key_tile) {
+            Span tile{first, smaller(first + key_tile, seen.end)};
+            gh_matrix k = Head{p.k, batch, head / p.group}.read(tile, k_rows);
+            GH_TRY(multiply(rows.count(), tile.count(), p.depth, p.scale, q, transposed(k), 0,
+                            {scores, key_tile, 1}));
+            for (int64_t row = 0; row < rows.count(); row++) {
+                Span visible = p.places_seen_by(batch, rows.first + row, tile);
+                float *own = scores + row * key_tile + visible.first;
+                p.apply_mask(batch, head, rows.first + row, {first + visible.first, first + visible.end}, own,
+                             spare);
+                shares[row] += exp_into(own, own, visible.count(), log_sums[row]);
+            }
+        }
+        for (int64_t row = 0; row < rows.count(); row++)
+            shares[row] = shares[row] == 0 ? 0 : 1 / shares[row];
+        return GH_OK;
+    }
 
     /* Turns a row of scores into the weights that met the values, and their gradients into the scores'. */
     void differentiate(int64_t batch, int64_t head, int64_t query, int64_t row, Span tile) const
     {
         int64_t number = p.row_number(batch, head, query);
-        float log_sum = static_cast<const float *>(p.launch.inputs[5].data)[number], mean = expected[row];
+        float log_sum = static_cast<const float *>(p.launch.inputs[5].data)[number], mean = expected[row],
+              share = shares[row];
         Span visible = p.places_seen_by(batch, query, tile),
              keys{tile.first + visible.first, tile.first + visible.end};
         clear_around(visible, tile.count(), scores + row * key_tile);
@@ -139,7 +173,7 @@ struct Backward {
         if (factors)
             multiply_by(grads, factors, keys.count());
         each_vector(keys.count(), [=](auto at) {
-            Vec weight = exp_weight(at.get(weights) - log_sum);
+            Vec weight = share * exp_weight(at.get(weights) - log_sum);
             at.put(weights, weight);
             at.put(grads, weight * (at.get(grads) - mean));
         });
@@ -165,6 +199,7 @@ struct Backward {
             expected[row] = float(sum_over(p.value_depth, [=](auto at) { return at.get(g) * at.get(y); }));
         }
 
+        GH_TRY(find_shares(batch, head, rows, q));
         Span seen = p.keys_seen_by(batch, rows);
         for (int64_t first = seen.first; first < seen.end; first += key_tile) {
             Span tile{first, smaller(first + key_tile, seen.end)};

@@ -41,7 +41,8 @@ typedef struct gh_cuda_fused_support {
     gh_cuda_sight sight;
     gh_cuda_operand target;
     int64_t shape[4];
-    gh_cuda_operand is_empty; /* a byte for each row of the bias, expanded to [batch, heads, queries] */
+    gh_cuda_operand shares; /* an f32 for each row of the bias, 0 if it hides every key; expanded to [batch,
+                               heads, queries] */
     float *log_sums;
     int32_t *key_lengths, *query_lengths;
 } gh_cuda_fused_support;

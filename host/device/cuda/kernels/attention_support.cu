@@ -8,6 +8,11 @@ DEVICE int64_t target_rows(const gh_cuda_fused_support &p)
     return p.shape[0] * p.shape[1] * p.shape[2];
 }
 
+DEVICE float &share_at(const gh_cuda_fused_support &p, const RowPlace &at)
+{
+    return *reinterpret_cast<float *>(row_at(p.shares, at.batch, at.head, at.position));
+}
+
 DEVICE void clear_row(const gh_cuda_fused_support &p, const RowPlace &at)
 {
     char *row = row_at(p.target, at.batch, at.head, at.position);
@@ -36,11 +41,12 @@ KERNEL(attention_clear_keys, gh_cuda_fused_support)
         clear_row(p, at);
 }
 
-/* Writes what to add to each score, for all that hides keys. cuDNN multiplies by log2(e), so a finite value
- * must leave room for that. */
+/* Writes what to add to each score, for all that hides keys, and each row's share. A bias as low as
+ * `absorbing` swallows the scores, and then the logsumexp's logarithm of the sum. So cuDNN's backward pass
+ * finds a weight of 1 for each of the n highest, and the share that mends it is 1 / n. */
 KERNEL(attention_bias, gh_cuda_fused_support)
 {
-    constexpr float lowest = -0x1p126f;
+    constexpr float absorbing = -0x1p28f;
     bool has_row = team_number() < target_rows(p);
     RowPlace at = row_place(has_row ? team_number() : 0, p.shape[1], p.shape[2]);
     int64_t first, last;
@@ -48,16 +54,20 @@ KERNEL(attention_bias, gh_cuda_fused_support)
                       &last);
     const char *mask_row = row_at(p.sight.mask, at.batch, at.head, at.position);
     char *row = row_at(p.target, at.batch, at.head, at.position);
-    int seen = 0;
+    float highest = -INFINITY;
+    int count = 0;
     for (int64_t key = threadIdx.x; has_row && key < p.shape[3]; key += blockDim.x) {
         float bias = key < first || key > last ? -INFINITY : under_mask(p.sight, mask_row, key, 0);
-        seen |= bias != -INFINITY;
-        store_element(row + key * p.target.step_bytes, p.target.dtype,
-                      bias < lowest && bias != -INFINITY ? lowest : bias);
+        store_element(row + key * p.target.step_bytes, p.target.dtype, bias);
+        bias = bias == bias ? bias : 0; /* A NaN must reach the result. */
+        count = bias > highest ? 1 : count + (bias == highest);
+        highest = fmaxf(highest, bias);
     }
-    seen = team_sum(seen);
+    float own = highest;
+    highest = team_max(own);
+    count = team_sum(own == highest ? count : 0);
     if (has_row && threadIdx.x == 0)
-        *row_at(p.is_empty, at.batch, at.head, at.position) = seen == 0;
+        share_at(p, at) = highest == -INFINITY ? 0 : highest <= absorbing ? 1.0f / float(count) : 1;
 }
 
 /* Overwrites what cuDNN, which leaves that open, gave the queries that see no key. */
@@ -69,7 +79,7 @@ KERNEL(attention_empty_rows, gh_cuda_fused_support)
     int64_t first, last;
     gh_attention_span(&p.sight.attrs, at.position, p.sight.queries, length_of(p.sight, at.batch), &first,
                       &last);
-    if (last >= first && !(p.is_empty.data && *row_at(p.is_empty, at.batch, at.head, at.position)))
+    if (last >= first && !(p.shares.data && share_at(p, at) == 0))
         return;
     clear_row(p, at);
     if (p.log_sums && threadIdx.x == 0)

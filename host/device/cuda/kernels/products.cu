@@ -106,7 +106,7 @@ DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
         SideBits<T> scores, grads;
     };
     ScoreRow<T> row(p);
-    float log_sum = p.log_sums[row.row], expected = 0;
+    float log_sum = p.log_sums[row.row], expected = 0, total = 0;
     auto over_weights = [&](auto use) {
         each_team_pack<T, 1>(
             row.length,
@@ -122,9 +122,14 @@ DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
     };
     over_weights([&](int64_t, int, const Values<T> &weights, const Values<T> &grads) {
         EACH_ELEMENT(i) expected += weights.at[i] * grads.at[i];
+        EACH_ELEMENT(i) total += weights.at[i];
     });
-    expected = team_sum(expected);
-    over_weights([&](int64_t column, int count, const Values<T> &weights, Values<T> grads) {
+    /* The total is 1, unless a mask such as -1e9 on all keys has rounded the logsumexp. */
+    total = team_sum(total);
+    float share = total == 0 ? 0 : 1 / total;
+    expected = share * team_sum(expected);
+    over_weights([&](int64_t column, int count, Values<T> weights, Values<T> grads) {
+        EACH_ELEMENT(i) weights.at[i] *= share;
         EACH_ELEMENT(i) grads.at[i] = weights.at[i] * (grads.at[i] - expected);
         store<T>(p.weights, row.in(p.weights), column, count, row.dropped(weights, column));
         store<T>(p.weighted_grads, row.in(p.weighted_grads), column, count, grads);

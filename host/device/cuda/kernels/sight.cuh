@@ -17,13 +17,19 @@ DEVICE int64_t length_of(const gh_cuda_sight &sight, int64_t batch)
         return sight.keys;
     int64_t length =
         load_element<int64_t>(sight.lengths.data + batch * sight.lengths.step_bytes, sight.lengths.dtype);
-    return check_index(length, sight.keys + 1, sight.blame) ? length : 0;
+    if (length >= 0 && length <= sight.keys)
+        return length;
+    check_index(length, GH_FAULT_KEY_LENGTH, sight.blame);
+    return 0;
 }
 
-/* A score with the mask applied. `mask_row` is the query's. */
+/* A score with the mask applied. `mask_row` is the query's. cuDNN multiplies scores by log2(e), so finite
+ * values must leave room for that, and every kernel must see the same ones. */
 DEVICE float under_mask(const gh_cuda_sight &sight, const char *mask_row, int64_t key, float score)
 {
     float value = load_element<float>(mask_row + key * sight.mask.step_bytes, sight.mask.dtype);
+    constexpr float lowest = -0x1p126f;
+    value = value < lowest && value != -INFINITY ? lowest : value;
     return sight.mask.dtype != GH_BOOL ? score + value : value != 0 ? score : -INFINITY;
 }
 

@@ -183,6 +183,14 @@ local function fit_windows(call, window, channels)
     local length = call.args.x.shape[2 + i]
     stride[i], padding[i] = fit_window(length, window[i], result[2 + i] or length)
   end
+  -- A backward operator of ours has no result to go by, but its recorded FLOPs choose among the usual strides.
+  local usual = call.operator.is_own and call.choose({ false, 2, 1, 3, 4 })
+  if usual then
+    local is_padded = call.choose({ true, false })
+    for i = 1, 2 do
+      stride[i], padding[i] = usual, is_padded and math.floor((window[i] - 1) / 2) or 0
+    end
+  end
   if stride[1] and stride[2] then
     call.args.stride, call.args.padding = stride, padding
   end

@@ -15,6 +15,7 @@ local OPTIONS = {
   window = check.count,
   mask = tensor.check,
   key_lengths = tensor.check,
+  seed = tensor.check,
   mean_key_length = check.not_negative,
   dropout = function(value, role)
     return check.that(type(value) == "number" and value >= 0 and value <= 1, value, role, "a number from 0 to 1")
@@ -53,6 +54,7 @@ local NEEDS_ALL = { 1, 2, 3, 5, 6, 7, 8, 9 }
 ---@field key_lengths? gpuhost.Tensor how many keys each sequence has; the others are never read
 ---@field mean_key_length? number the length that FLOPs and bytes are counted for where the host cannot read key_lengths
 ---@field dropout? number the share of the weights to drop
+---@field seed? gpuhost.Tensor one i64 that decides which; by default, a new draw
 
 ---softmax(q k' * scale + mask) v for tensors of shape [batch, heads, positions, channels]. k and v may have fewer
 ---heads, each shared by consecutive query heads. A causal query sees the keys up to its own position, the
@@ -71,11 +73,13 @@ Tensor.attention = operator.define("attention", {
     options.scale = options.scale or (1 / math.sqrt(tensor.check(q, "q"):size(-1)))
     q, k, v = tensor.check(q, "q"), tensor.check(k, "k"), tensor.check(v, "v")
     local mask, key_lengths, drops = options.mask, options.key_lengths, (options.dropout or 0) > 0
-    if not (mask or key_lengths or drops) then
+    local seed = drops
+        and (options.seed or random.fill("randint", dispatch.allocate({ 1 }, "i64", q.device), 2 ^ 53, 0))
+      or nil
+    options.mask, options.key_lengths, options.seed = nil, nil, nil
+    if not (mask or key_lengths or seed) then
       return q, k, v, options
     end
-    options.mask, options.key_lengths = nil, nil
-    local seed = drops and random.fill("randint", dispatch.allocate({ 1 }, "i64", q.device), 2 ^ 53, 0) or nil
     return q, k, v, options, mask, key_lengths, seed
   end,
   forward = forward,
