@@ -31,7 +31,7 @@ lint_packages=(clang-format clang-tidy libomp-dev lua-check shellcheck git)
 installing_packages=(debootstrap git man-db zsh fish)
 compiler_packages=(nvidia-{cuda-nvrtc,cuda-nvcc,nvvm,cuda-crt,cuda-runtime,cuda-cccl}'==13.0.*')
 disassembler_package='nvidia-cuda-nvdisasm==13.*'
-python_packages=(torch==2.13.0 numpy safetensors transformers gguf)
+python_packages=(torch==2.13.0 torchvision==0.28.0 numpy safetensors transformers timm gguf)
 
 say() { echo "setup: $*" >&2; }
 die() {
@@ -160,7 +160,7 @@ run_tests() {
 
 install_pytorch() {
   python=$cache/pytorch/bin/python
-  if ! "$python" -c 'import gguf, numpy, safetensors, torch, transformers' 2>/dev/null; then
+  if ! "$python" -c 'import gguf, numpy, safetensors, timm, torch, transformers' 2>/dev/null; then
     install_packages python3-venv
     say "installing with pip into $cache/pytorch: ${python_packages[*]}"
     python3 -m venv "$cache/pytorch"
@@ -214,7 +214,7 @@ case $command in
     find_nsight fetch
     run_tests build
     install_pytorch
-    for check in compare gpt2 llama chrome_trace html_page ranks; do
+    for check in compare gpt2 llama vision chrome_trace html_page ranks; do
       "$root/tests/reference/$check.sh" "$python"
     done
     "$python" "$root/tests/reference/flops.py" "$root/build/gpuhost"

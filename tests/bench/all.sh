@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads growth record record-torch table kineto predict step decode tokenizer step-costs predictions busy-core kernels ordering timer gate trace-gate)
+known=(start overheads growth record record-torch table kineto predict step decode resnet tokenizer step-costs predictions busy-core kernels ordering timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -29,6 +29,7 @@ for part in "${parts[@]}"; do
     predict) PYTHONDONTWRITEBYTECODE=1 "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_predict.py ;;
     step) "$python" tests/bench/step.py ;;
     decode) "$python" tests/bench/decode.py --llama-bench "${GPUHOST_LLAMA_BENCH:-llama-bench}" ;;
+    resnet) "$python" tests/bench/resnet_step.py ;;
     tokenizer) PYTHONDONTWRITEBYTECODE=1 "$python" tests/bench/tokenizer.py ;;
     step-costs) build/gpuhost run tests/bench/step_costs.lua --device cpu --no-report ;;
     predictions) "$python" tests/bench/predictions.py ;;

@@ -6,9 +6,8 @@ describe("decoding on a GPU", function()
   teardown(function()
     folder:remove()
   end)
-  local DECODE = ("gpuhost run profile_decode.lua --weights '%s' --prompt-len 6 --tokens 12 --repeats 1 --phase decode "):format(
-    t.absolute("tests/fixtures/llama/qwen3")
-  )
+  local DECODE = "gpuhost run profile_decode.lua --prompt-len 6 --tokens 12 --repeats 1 --phase decode "
+    .. ("--weights '%s' "):format(t.absolute("tests/fixtures/llama/qwen3"))
 
   local function calls_besides_launches(options)
     folder:ok(DECODE .. options .. " -o run.sqlite --force")

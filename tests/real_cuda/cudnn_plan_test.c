@@ -8,15 +8,10 @@
 
 #include "device/cuda/cudnn_attention.h"
 #include "device/cuda/cudnn_graph.h"
+#include "tests/real_cuda/described_gpu.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
-
-typedef struct gpu {
-    const char *name;
-    int version, multiprocessors, shared_bytes;
-} gpu;
 
 typedef struct problem {
     gh_dtype dtype;
@@ -25,8 +20,6 @@ typedef struct problem {
     int64_t window; /* 0 for none */
 } problem;
 
-static const gpu h100 = {"NVIDIA H100 80GB HBM3", 900, 132, 232448};
-static const gpu a100 = {"NVIDIA A100-SXM4-80GB", 800, 108, 166912};
 static const problem nanochat = {GH_BF16, 16, 5, 5, 1024, 1024, 64, 64, true, 256};
 
 /* Stands in for device memory: each operand has an address of its own, which nothing reads. */
@@ -108,26 +101,12 @@ static int check_nothing_is_left(void **state)
     return live_descriptors == 0 ? 0 : -1;
 }
 
-static gh_cudnn_target describe(gpu device)
+static gh_cudnn_target describe(described_gpu device)
 {
-    char json[1024];
-    int length = snprintf(
-        json, sizeof json,
-        "{\"deviceName\":\"%s\",\"deviceVer\":%d,\"multiProcessorCount\":%d,"
-        "\"maxSharedMemoryPerBlockOptin\":%d,\"maxSharedMemoryPerBlock\":49152,"
-        "\"reservedSharedMemoryPerBlock\":1024,\"driverVer\":13000,\"cudaDeviceId\":0,\"pciDeviceId\":0,"
-        "\"totalGlobalMem\":85000000000,\"l2CacheSize\":41943040,\"warpSize\":32,"
-        "\"maxGridSize\":[2147483647,65535,65535],\"maxBlockSize\":[1024,1024,64],\"regsPerBlock\":65536,"
-        "\"maxRegistersPerSM\":65536,\"maxCtasPerSM\":32,\"maxThreadsPerBlock\":1024,"
-        "\"maxThreadsPerSM\":2048,\"smClockRateKHz\":1410000,\"memClockRateKHz\":1593000,"
-        "\"isTccDriver\":0,\"supportCoopLaunch\":1}",
-        device.name, device.version, device.multiprocessors, device.shared_bytes);
-    cudnnBackendDescriptor_t properties =
-        GH_CUDNN_MAKE(&descriptions, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR,
-                      {CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, length, json});
-    if (!properties)
+    gh_cudnn_target target = describe_gpu(&descriptions, device);
+    if (!target.device_properties)
         fail_msg("%s", gh_last_error());
-    return (gh_cudnn_target){.cudnn = &cudnn, .device_properties = properties};
+    return target;
 }
 
 /* Stored as batch, position, head, channel. */
@@ -167,7 +146,7 @@ static void check_bound_once(const void *address)
     assert_int_equal(uses, address ? 1 : 0);
 }
 
-static void check_launch(gpu device, const gh_launch *launch)
+static void check_launch(described_gpu device, const gh_launch *launch)
 {
     gh_cudnn_target target = describe(device);
     gh_cudnn_attention *plan;
@@ -189,7 +168,7 @@ static void check_launch(gpu device, const gh_launch *launch)
         check_bound_once(launch->outputs[i].data);
 }
 
-static void check_both_ways(gpu device, problem p)
+static void check_both_ways(described_gpu device, problem p)
 {
     gh_launch forward = launch_of(p, GH_KERNEL_attention),
               backward = launch_of(p, GH_KERNEL_attention_backward);
@@ -199,27 +178,27 @@ static void check_both_ways(gpu device, problem p)
 
 static void plans_nanochat_with_a_window(void **state)
 {
-    check_both_ways(h100, nanochat);
+    check_both_ways(described_h100, nanochat);
 }
 
 static void plans_nanochat_without_a_window(void **state)
 {
     problem p = nanochat;
     p.window = 0;
-    check_both_ways(h100, p);
+    check_both_ways(described_h100, p);
 }
 
 static void plans_shared_key_heads_with_more_keys_than_queries(void **state)
 {
-    check_both_ways(h100, (problem){GH_BF16, 4, 12, 4, 1000, 2048, 128, 128, true, 300});
+    check_both_ways(described_h100, (problem){GH_BF16, 4, 12, 4, 1000, 2048, 128, 128, true, 300});
 }
 
 static void plans_f16_without_a_mask_and_with_narrower_values(void **state)
 {
-    check_both_ways(h100, (problem){GH_F16, 2, 4, 4, 33, 128, 64, 32, false, 0});
+    check_both_ways(described_h100, (problem){GH_F16, 2, 4, 4, 33, 128, 64, 32, false, 0});
 }
 
-static void check_with_extras(gpu device, problem p, gh_array bias, bool has_lengths)
+static void check_with_extras(described_gpu device, problem p, gh_array bias, bool has_lengths)
 {
     gh_launch launches[] = {launch_of(p, GH_KERNEL_attention), launch_of(p, GH_KERNEL_attention_backward)};
     for (int i = 0; i < 2; i++) {
@@ -232,25 +211,27 @@ static void check_with_extras(gpu device, problem p, gh_array bias, bool has_len
 
 static void plans_key_lengths(void **state)
 {
-    check_with_extras(h100, (problem){GH_BF16, 4, 8, 2, 100, 1000, 64, 64, true, 300}, (gh_array){0}, true);
-    check_with_extras(a100, (problem){GH_F16, 4, 4, 4, 77, 77, 64, 64, false, 0}, (gh_array){0}, true);
+    check_with_extras(described_h100, (problem){GH_BF16, 4, 8, 2, 100, 1000, 64, 64, true, 300},
+                      (gh_array){0}, true);
+    check_with_extras(described_a100, (problem){GH_F16, 4, 4, 4, 77, 77, 64, 64, false, 0}, (gh_array){0},
+                      true);
 }
 
 static void plans_a_bias(void **state)
 {
     const int64_t pitch = 80;
     gh_array bias = {memory[GH_ATTENTION_MASK], GH_BF16, 4, {4, 8, 77, 77}, {77 * pitch, 0, pitch, 1}};
-    check_with_extras(h100, (problem){GH_BF16, 4, 8, 2, 77, 77, 64, 64, true, 0}, bias, false);
+    check_with_extras(described_h100, (problem){GH_BF16, 4, 8, 2, 77, 77, 64, 64, true, 0}, bias, false);
     bias.dtype = GH_F32;
     bias.stride[0] = 0;
-    check_with_extras(h100, (problem){GH_BF16, 4, 8, 8, 77, 77, 64, 64, false, 0}, bias, false);
+    check_with_extras(described_h100, (problem){GH_BF16, 4, 8, 8, 77, 77, 64, 64, false, 0}, bias, false);
 }
 
 /* Gives the plan's scratch bytes, and leaves the number of its parts in `executions`. */
 static int64_t run_repeatable(problem p, int64_t most_bytes)
 {
     gh_launch launch = launch_of(p, GH_KERNEL_attention_backward);
-    gh_cudnn_target target = describe(h100);
+    gh_cudnn_target target = describe(described_h100);
     gh_cudnn_attention *plan;
     if (gh_cudnn_attention_plan_repeatable(&target, &launch, most_bytes, &plan) != GH_OK)
         fail_msg("%s", gh_last_error());
@@ -281,7 +262,7 @@ static void divides_the_batch_of_a_repeatable_gradient(void **state)
 
 static void plans_for_an_a100(void **state)
 {
-    check_both_ways(a100, nanochat);
+    check_both_ways(described_a100, nanochat);
 }
 
 static void ignores_the_strides_of_axes_of_size_one(void **state)
@@ -291,12 +272,12 @@ static void ignores_the_strides_of_axes_of_size_one(void **state)
     q->stride[0] = 0;
     q->stride[1] = q->stride[2] = 3;
     assert_true(gh_cudnn_attention_takes(q));
-    check_launch(h100, &launch);
+    check_launch(described_h100, &launch);
 }
 
 static void check_refused(const gh_launch *launch, const char *message_part)
 {
-    gh_cudnn_target target = describe(h100);
+    gh_cudnn_target target = describe(described_h100);
     gh_cudnn_attention *plan;
     assert_int_equal(gh_cudnn_attention_plan(&target, launch, &plan), GH_ERR_DEVICE);
     assert_null(plan);
@@ -316,7 +297,7 @@ static void tries_every_engine_before_giving_up(void **state)
 {
     gh_launch launch = launch_of(nanochat, GH_KERNEL_attention);
     plans_to_refuse = 1;
-    check_launch(h100, &launch);
+    check_launch(described_h100, &launch);
     assert_int_equal(plans_to_refuse, 0);
     plans_to_refuse = INT32_MAX;
     check_refused(&launch, "cudnnBackendFinalize(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) failed");

@@ -250,7 +250,8 @@ end
 ---@param options? gpuhost.LlamaOptions
 ---@return gpuhost.LlamaConfig
 function llama.config(path, options)
-  local given, config = check.options(options, OPTIONS, { dtype = "f32" }), nil
+  local given = check.options(options, OPTIONS, { dtype = "f32" })
+  local config
   if type(path) == "table" then
     config = llama_config.from_settings(path, tables.sorted_keys(path), "the configuration")
   else

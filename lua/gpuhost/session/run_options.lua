@@ -65,7 +65,7 @@ run_options.GENERAL = {
   declare("attention", {
     default = "auto",
     choices = { "auto", "fused", "matmul" },
-    help = "on a GPU: cuDNN's fused kernels, or products and a softmax",
+    help = "on a GPU: fused kernels, or products and a softmax",
   }, STORED, { compared_after = "tf32" }),
   declare("tf32", { default = false, help = "on a GPU: let f32 products round their inputs to TF32" }, STORED, {
     compared_after = "seed",
