@@ -105,6 +105,8 @@ def compare(args: argparse.Namespace, folder: str, dtype: str, scratch: str) -> 
         "transformers": lambda: printed_json([sys.executable, __file__, *shared], TUNED_MALLOC),
         "llama.cpp": lambda: time_llama_cpp(args.llama_bench, model, args.threads),
     }
+    if args.own_llama_bench:
+        sides["own llama.cpp"] = lambda: time_llama_cpp(args.own_llama_bench, model, args.threads)
     rounds = [{name: run() for name, run in sides.items()} for _ in range(args.rounds)]
 
     print(f"\n{dtype}, {args.threads} threads, tokens a second")
@@ -114,7 +116,7 @@ def compare(args: argparse.Namespace, folder: str, dtype: str, scratch: str) -> 
             rates = [results[name][key] for results in rounds]
             line = f"{phase:<8} {name:<16} {statistics.median(rates):7.1f} ({', '.join(f'{r:.1f}' for r in rates)})"
             if name.startswith("gpuhost"):
-                for peer in ("transformers", "llama.cpp"):
+                for peer in list(sides)[2:]:
                     line += f"  {statistics.median(r[name][key] / r[peer][key] for r in rounds):.2f} x {peer}"
                 line += f"  {statistics.median(r[name][f'{phase}_efficiency'] for r in rounds):.0%} of the limit"
             print(line)
@@ -124,6 +126,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpuhost", default=str(Path(__file__).parents[2] / "build" / "gpuhost"))
     parser.add_argument("--llama-bench", default="llama-bench")
+    parser.add_argument(
+        "--own-llama-bench", default=os.environ.get("OWN_LLAMA_BENCH"), help="one built for this processor"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--dtype", choices=["f32", "bf16"], help="by default both")
