@@ -37,7 +37,9 @@ describe("profile_decode.lua", function()
     assert.equal(weights + 128256 * 8192 + 161 * 8192, report.metrics.parameters)
     t.all_close({ report.metrics.decode_floor_ms }, { 2 * (weights + 80 * 2 * 1024 * 8192) / 4800e6 }, { rtol = 1e-9 })
     assert.same({ true }, { report.totals.fits, report.metrics.decode_tokens_per_s })
-    assert.is_false(folder:json(command .. 32768).totals.fits)
+    local longer = folder:ok(command .. "32768 --format table").out
+    t.contains(longer, "Fits:     no")
+    assert.is_nil(longer:find("0 ns of kernels"))
     t.contains(folder:shell("gpuhost run profile_decode.lua --weights . --batch-size 1000").err, "--dry-run needs none")
   end)
 

@@ -144,7 +144,8 @@ function headroom.notes(built)
   local lines = {}
   if built.headroom then
     local of_kinds, of_floor = built.options.by ~= "kind" and kind_phrases(built), floor_phrases(built)
-    local of_phases = built.options.by ~= "phase" and tables.map(built.headroom.phases, phase_phrase) or {}
+    local is_wanted = built.options.by ~= "phase" and not built.run.dry_run -- A dry run's kernels have no times.
+    local of_phases = is_wanted and tables.map(built.headroom.phases, phase_phrase) or {}
     lines[#lines + 1] = of_phases[1]
       and { "Serving", tables.join(of_phases, { "see --by phase or --in " .. built.headroom.phases[1].name }) }
     lines[#lines + 1] = of_kinds and { "Kinds", of_kinds } or nil
