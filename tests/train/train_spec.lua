@@ -162,7 +162,7 @@ describe("train.lua", function()
     local before = t.read(folder:path("kept"))
     fails(1, unforced .. "--checkpoint kept", "the checkpoint 'kept' exists")
     local again = unforced .. "--resume kept --checkpoint ./kept --steps 9 "
-    fails(1, "ulimit -f 700; " .. again, "cannot save './kept'")
+    fails(1, "ulimit -f 1100; " .. again, "cannot save './kept'") -- Room for the run file, but not the checkpoint.
     fails(
       1,
       again .. "--lr 1e39 --warmup-steps 0 --checkpoint-every 1 --eval-batches 0",

@@ -16,7 +16,11 @@ local SHAPES = {
   { 1, 1, 1, 128, 128, 64, { window = 2 } },
   { 2, 2, 1, 40, 128, 32, { causal = true, key_lengths = { 128, 33 } } },
   { 2, 1, 1, 40, 128, 32, { mask = { 2, 1, 40, 128 } } },
+}
+-- Decoding's kernel takes these. With 6 channels, rows are not aligned.
+local FEW_QUERIES = {
   { 2, 4, 2, 2, 256, 64, { window = 140, key_lengths = { 250, 9 } } },
+  { 1, 3, 1, 1, 200, 6, { mask = { 200 } } },
 }
 local RESULTS = { "result", "gradient of q", "gradient of k", "gradient of v" }
 local LIMITS = { f32 = 1e-5, f16 = 2e-3, bf16 = 1.5e-2 }
@@ -45,11 +49,12 @@ local function attend(shape, dtype, device)
 end
 
 ---@param dtypes gpuhost.Dtype[] the first is tried at every shape, and the others at the first shape
+---@param shapes table[]
 ---@return function[]
-local function attention_parts(dtypes)
+local function attention_parts(dtypes, shapes)
   local parts = {}
   for i, dtype in ipairs(dtypes) do
-    for _, shape in ipairs(i == 1 and SHAPES or { SHAPES[1] }) do
+    for _, shape in ipairs(i == 1 and shapes or { shapes[1] }) do
       parts[#parts + 1] = function()
         local got, expected = attend(shape, dtype, gh.device().name), attend(shape, dtype, "cpu")
         for j, name in ipairs(RESULTS) do
@@ -115,8 +120,9 @@ end
 
 ---@type gpuhost.SelfCheck[]
 return {
-  { name = "attention by matmul", attention = "matmul", parts = attention_parts({ "bf16", "f16", "f32" }) },
-  { name = "attention fused", attention = "fused", parts = attention_parts({ "bf16", "f16" }) },
+  { name = "attention by matmul", attention = "matmul", parts = attention_parts({ "bf16", "f16", "f32" }, SHAPES) },
+  { name = "attention fused", attention = "fused", parts = attention_parts({ "bf16", "f16" }, SHAPES) },
+  { name = "attention of a few queries", parts = attention_parts({ "bf16", "f16", "f32" }, FEW_QUERIES) },
   { name = "attention repeats", parts = { attention_repeats } },
   { name = "attention with very low scores", parts = LOW_SCORES },
   { name = "products in full f32", parts = { large_product(1e-5) } },
