@@ -86,7 +86,7 @@ if least_bytes > gh.memory().capacity_bytes and not is_dry then
 end
 model = model or opts.weights and llama.load(opts.weights, { dtype = opts.dtype }) or llama.Model(config):eval()
 local prompts = prompt_ids and gh.tensor({ prompt_ids }, { dtype = "i64" }):expand(batch_size, prompt_len)
-  or gh.randint(config.vocab_size, { batch_size, prompt_len })
+  or gh.randint(0, config.vocab_size, { batch_size, prompt_len })
 local sampling = { temperature = opts.temperature, top_k = opts.top_k, top_p = opts.top_p }
 sampling.vocab_size = tokenizer and math.min(tokenizer.vocab_size, config.vocab_size) or nil
 local writer = decoder.new(model, batch_size, capacity, sampling)

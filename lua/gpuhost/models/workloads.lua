@@ -58,7 +58,7 @@ local function model_in(path)
     or (folder or files.folder_of(path)) .. "/config.json"
   local settings = hub_folder.read_json(config_path)
   if not settings then
-    return errors.usage("'%s' has no config.json to tell which model it holds; give --model", path)
+    errors.usage("'%s' has no config.json to tell which model it holds; give --model", path)
   end
   local stated = settings.model_type or settings.architecture
   if stated == "gpt2" or tables.contains(resnet.NAMES, stated) then

@@ -56,7 +56,12 @@ local function samples()
   expect_same_draws({ "f32", "bf16", "f16" }, function(options)
     local weights = gh.rand({ 2, 2051 }, options)
     local unaligned = weights:select(0, 1)
-    return { weights:multinomial(9), weights:multinomial(9, true), weights:dropout(0.3), unaligned:dropout(0.3) }
+    return {
+      weights:multinomial(9),
+      weights:multinomial(9, { replacement = true }),
+      weights:dropout(0.3),
+      unaligned:dropout(0.3),
+    }
   end)
 end
 
