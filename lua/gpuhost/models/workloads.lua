@@ -60,6 +60,7 @@ local function model_in(path)
   if not settings then
     errors.usage("'%s' has no config.json to tell which model it holds; give --model", path)
   end
+  ---@cast settings -nil
   local stated = settings.model_type or settings.architecture
   if stated == "gpt2" or tables.contains(resnet.NAMES, stated) then
     return stated
