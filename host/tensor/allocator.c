@@ -292,6 +292,7 @@ gh_status gh_block_reserve(gh_device *device, int64_t size_bytes, gh_block **out
     block->is_free = false;
     block->other_streams = 0;
     block->requested_bytes = block->allocation_id = 0;
+    expose_to_sanitizer(device, block, size_bytes);
     *out = block;
     return GH_OK;
 }
@@ -302,7 +303,6 @@ gh_status gh_block_allocate(gh_device *device, int64_t size_bytes, gh_block **ou
     gh_block *block = *out;
     block->requested_bytes = size_bytes;
     block->allocation_id = next_allocation_id();
-    expose_to_sanitizer(device, block, size_bytes);
     if (device->poisons_memory) /* All ones is NaN in every floating type. */
         memset(block->memory, 0xff,
                (size_t)(size_bytes < MOST_POISONED_BYTES ? size_bytes : MOST_POISONED_BYTES));
