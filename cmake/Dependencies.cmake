@@ -17,6 +17,8 @@ gpuhost_find_library(yajl yajl/yajl_parse.h yajl libyajl-dev)
 gpuhost_find_library(libedit histedit.h edit libedit-dev)
 gpuhost_find_library(PCRE2 pcre2.h pcre2-8 libpcre2-dev)
 gpuhost_find_library(Oniguruma oniguruma.h onig libonig-dev)
+# Debian's Oniguruma has a regcomp of its own, which must not hide the C library's from libedit and others.
+set_property(TARGET Oniguruma PROPERTY INTERFACE_LINK_LIBRARIES -l:libc.so.6 "${Oniguruma_LIBRARY}")
 gpuhost_find_library(utf8proc utf8proc.h utf8proc libutf8proc-dev)
 gpuhost_find_library(xxHash xxhash.h xxhash libxxhash-dev)
 gpuhost_find_library(zlib zlib.h z zlib1g-dev)
