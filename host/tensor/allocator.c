@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -117,7 +118,12 @@ static gh_status reserve(gh_device *device, int64_t size_bytes, void **memory)
     if (size_bytes > device->info.capacity_bytes - device->memory.reserved_bytes &&
         !device->memory.would_run_out)
         return GH_ERR_DEVICE_MEMORY;
-    return device->backend->allocate(device->state, size_bytes, memory);
+    GH_TRY(device->backend->allocate(device->state, size_bytes, memory));
+    /* No warm-up touches a graph's own memory, so its page faults would fall in the first replay's kernels.
+     */
+    if (device->capturing && device->backend->runs_on_host && !device->backend->is_dry)
+        madvise(*memory, (size_t)size_bytes, MADV_POPULATE_WRITE);
+    return GH_OK;
 }
 
 /* Gives a new segment's only block, which is not yet in the tree. */
