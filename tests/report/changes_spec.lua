@@ -1,5 +1,6 @@
 -- The findings that name a change, with the gain of each and a near case in which it is silent.
 local f = require("tests.support.kineto_fixtures")
+local sqlite = require("tests.support.nsight_fixtures").sqlite
 local t = require("tests.support")
 local timeline = require("tests.support.timelines")
 
@@ -47,6 +48,22 @@ describe("a finding", function()
     assert.is_nil(findings_of(busy(mm(4095, 170))).unaligned_product)
     local aligned = findings_of(busy(mm(4096, 900)))
     assert.is_true(aligned.slow_operator ~= nil and aligned.unaligned_product == nil)
+  end)
+
+  it("calls an operator slow on the CPU for its usual time, and not for one stall", function()
+    folder:script("loop.lua", "for _ = 1, 30 do gh.arange(1000) end")
+    folder:ok("gpuhost run loop.lua -d cpu --trace -o loop.sqlite")
+    local function slow_with(first_ns, other_ns)
+      local retime = [[
+        UPDATE op_events SET start_ns = iif(id = 1, 0, FIRST + (id - 2) * OTHER), end_ns = FIRST + (id - 1) * OTHER;
+        UPDATE kernel_events SET (start_ns, end_ns) = (SELECT start_ns, end_ns FROM op_events WHERE id = op_id);
+        UPDATE capture_events SET start_ns = 0, end_ns = FIRST + 29 * OTHER;
+        DELETE FROM facts WHERE key = 'cpu_wait_share']]
+      sqlite(folder:path("loop.sqlite"), (retime:gsub("%u+", { FIRST = first_ns, OTHER = other_ns })))
+      return t.by_name(folder:json("gpuhost report loop.sqlite --format json").findings, "id").slow_operator
+    end
+    t.contains(slow_with(5e6, 5e6).text, "arange at loop.lua:2 runs at 0%")
+    assert.is_nil(slow_with(50e6, 1000))
   end)
 
   it("counts the SMs that a kernel fills", function()

@@ -55,6 +55,7 @@ local call_tree = { GRAPH_LAUNCH = "(graph launch)", BEFORE_CAPTURE = "(before t
 ---@field name string
 ---@field calls integer
 ---@field device_ns integer
+---@field max_ns integer? of one launch
 ---@field flops number?
 ---@field bytes number?
 ---@field grid string? like the rest, only on a GPU
@@ -156,7 +157,7 @@ local function read_work(file, tree, before_id)
     file,
     "kernel_events" .. timed,
     KERNEL_KEYS,
-    tables.merge(WORK_TOTALS, { device_ns = { sum = DURATION } }),
+    tables.merge(WORK_TOTALS, { device_ns = { sum = DURATION }, max_ns = { max = DURATION } }),
     function(sum)
       sum.bucket = ("%d %d %d %d %d %d %d"):format(unpack(tables.map(KERNEL_KEYS, function(key)
         return sum[key] or 0

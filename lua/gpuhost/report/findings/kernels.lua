@@ -104,14 +104,30 @@ local function unaligned_length(unit)
   return rows, rows and multiple
 end
 
+---The mean time of its launches but the longest, over that of all of them.
+---@param found gpuhost.KernelGroup of two launches or more
+---@return number
+local function usual_share(found)
+  local max_ns = 0
+  for member in pairs(found.members) do
+    max_ns = math.max(max_ns, member.max_ns or 0)
+  end
+  return (1 - max_ns / found.device_ns) * found.calls / (found.calls - 1)
+end
+
 ---@param found gpuhost.KernelGroup of one operator and shapes
 ---@param context gpuhost.FindingContext
 ---@return gpuhost.Candidate?
 local function slow_operator(found, context)
   local unit, floor_ns = assert(found.longest.unit), floor_of(found)
-  if not floor_ns or floor_ns == 0 or unit.total_device_ns < LEAST_CALL_NS * unit.cost.calls then
+  local is_cpu = context.built.run.device == "cpu"
+  if not floor_ns or floor_ns == 0 or found.device_ns == 0 then
     return nil
-  elseif context.built.run.device == "cpu" and found.calls < LEAST_CPU_CALLS * unit.kernel_count / unit.cost.calls then
+  elseif is_cpu and found.calls < LEAST_CPU_CALLS * math.max(1, unit.kernel_count / unit.cost.calls) then
+    return nil
+  end
+  local usual = is_cpu and usual_share(found) or 1
+  if unit.total_device_ns * usual < LEAST_CALL_NS * unit.cost.calls then
     return nil
   end
   local efficiency, where = floor_ns / found.device_ns, wording.where(unit, context.modules)
@@ -119,13 +135,13 @@ local function slow_operator(found, context)
   if unit.cost.is_product then
     length, multiple = unaligned_length(unit)
   end
-  if efficiency >= (length and SLOW_FOR_SHAPE or SLOW) then
+  if efficiency >= usual * (length and SLOW_FOR_SHAPE or SLOW) then
     return nil
   end
   local shapes = short((unit.shapes or ""):gsub(",%[%]", ""):gsub("^%[(.*)%]$", "%1"))
-  local said = ("%s on %s%s runs at %s of its floor's speed, %s against %s"):format(
+  local said = ("%s%s%s runs at %s of its floor's speed, %s against %s"):format(
     short(unit.name),
-    shapes,
+    shapes == "" and "" or " on " .. shapes,
     wording.place(where),
     percent(efficiency),
     text.duration(found.device_ns),
