@@ -119,8 +119,7 @@ static gh_status reserve(gh_device *device, int64_t size_bytes, void **memory)
         !device->memory.would_run_out)
         return GH_ERR_DEVICE_MEMORY;
     GH_TRY(device->backend->allocate(device->state, size_bytes, memory));
-    /* No warm-up touches a graph's own memory, so its page faults would fall in the first replay's kernels.
-     */
+    /* No warm-up touches a graph's own memory, so the first replay would pay for its page faults. */
     if (device->capturing && device->backend->runs_on_host && !device->backend->is_dry)
         madvise(*memory, (size_t)size_bytes, MADV_POPULATE_WRITE);
     return GH_OK;
