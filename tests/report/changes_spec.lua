@@ -58,6 +58,7 @@ describe("a finding", function()
         UPDATE op_events SET start_ns = iif(id = 1, 0, FIRST + (id - 2) * OTHER), end_ns = FIRST + (id - 1) * OTHER;
         UPDATE kernel_events SET (start_ns, end_ns) = (SELECT start_ns, end_ns FROM op_events WHERE id = op_id);
         UPDATE capture_events SET start_ns = 0, end_ns = FIRST + 29 * OTHER;
+        INSERT OR REPLACE INTO facts (key, value) VALUES ('limits', '{"gb_per_s": 10}');
         DELETE FROM facts WHERE key = 'cpu_wait_share']]
       sqlite(folder:path("loop.sqlite"), (retime:gsub("%u+", { FIRST = first_ns, OTHER = other_ns })))
       return t.by_name(folder:json("gpuhost report loop.sqlite --format json").findings, "id").slow_operator
