@@ -249,7 +249,9 @@ case $command in
     ;;
   sanitize)
     # A finding must not pass for the exit code 1 that some tests expect.
-    export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
+    # Before GCC 14, LeakSanitizer can misread a loaded library's thread-local block and crash. It still finds the
+    # block through the loader when it does not intercept the call.
+    export ASAN_OPTIONS=exitcode=99:intercept_tls_get_addr=0 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
     find_nsight "${GPUHOST_SKIPS_FAIL:-}"
     GPUHOST_CUDA_ARCHITECTURES=90 run_tests build-sanitize -DGPUHOST_SANITIZE=ON
     ;;
