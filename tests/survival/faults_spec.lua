@@ -49,6 +49,7 @@ local function sweep(plan, judge)
   cases.run(list, LANES, function(_, left)
     struck = struck + (t.exists(left.folder .. "/note") and 1 or 0)
     left.has_log = t.exists(left.path .. "-wal")
+    left.err = left.err:gsub("gpuhost: measuring the peak [^\n]*\n", "") -- Said until the cache has this CPU's limits.
     local run = cases.read(left.path)
     if not (run and run.script == "old.lua") then
       assert((run and run.steps or 0) >= cases.last_step(left), "a committed step is lost")
