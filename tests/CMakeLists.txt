@@ -84,6 +84,12 @@ if(GPUHOST_HAS_CUDA)
   endforeach()
 endif()
 
+# Limits measured on a busy machine are not cached, so tests that run side by side would measure them again and again.
+add_test(NAME limits/all_threads COMMAND gpuhost run "${CMAKE_CURRENT_SOURCE_DIR}/support/measure_limits.lua" -d cpu)
+add_test(NAME limits/one_thread COMMAND gpuhost run "${CMAKE_CURRENT_SOURCE_DIR}/support/measure_limits.lua" -d cpu --threads 1)
+set_tests_properties(limits/all_threads limits/one_thread PROPERTIES RUN_SERIAL ON COST 1000
+  ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache")
+
 # The longest start first, so that none is left to run alone at the end.
 if(GPUHOST_HAS_CUDA)
   set_tests_properties(gpu/doctor gpu/model gpu/gpu_check PROPERTIES COST 100)
