@@ -24,11 +24,12 @@ typedef struct gh_along_attrs {
     int32_t axis;
 } gh_along_attrs;
 
-/* alpha * a @ b + beta * c */
+/* alpha * a @ b + beta * c + bias */
 typedef struct gh_matmul_attrs {
     double alpha, beta;
     bool transposes_b; /* b is a linear layer's weight; the rule turns it, so that kernels need not */
     bool symmetric;    /* the caller promises a symmetric result, so half of it may be mirrored */
+    bool is_wide;      /* the result is f32, whatever the factors are */
 } gh_matmul_attrs;
 
 typedef struct gh_norm_attrs {
@@ -38,8 +39,14 @@ typedef struct gh_norm_attrs {
 } gh_norm_attrs;
 
 typedef struct gh_rotary_attrs {
-    bool inverse; /* turn the other way */
+    bool inverse;     /* turn the other way */
+    double eps, gain; /* of the norm, if there is one */
 } gh_rotary_attrs;
+
+typedef struct gh_weighted_sum_attrs {
+    double scalars[2]; /* stands in for weight i where that is NULL */
+    double eps;        /* of the norm, if there is one */
+} gh_weighted_sum_attrs;
 
 typedef struct gh_attention_attrs {
     double scale;

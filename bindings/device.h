@@ -17,7 +17,7 @@ typedef struct gh_device_info {
     bool ran_fused_attention, ran_matmul_attention;
     char attention_reason[512]; /* why attention first did not take the fused path that it could choose */
     bool attention_is_suspect;  /* that reason is a fault, not a known limit */
-    char product_reason[256];   /* why a large product first ran without tensor cores */
+    char product_reason[256];   /* why a product first ran without tensor cores */
     char nondeterministic[512]; /* the first kernel launched or captured whose results do not repeat */
     char untimed_reason[512];   /* why traces lack this device's kernels */
     bool is_left_to_tool;       /* that reason is another profiler */

@@ -15,6 +15,7 @@ typedef union gh_attrs {
     gh_matmul_attrs matmul;
     gh_norm_attrs norm;
     gh_rotary_attrs rotary;
+    gh_weighted_sum_attrs weighted_sum;
     gh_attention_attrs attention;
     gh_loss_attrs loss;
     gh_generate_attrs generate;
@@ -39,6 +40,18 @@ const char *gh_kernel_attrs_member(int32_t kernel);
  * bad index is blamed on, should the device find it later. */
 gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
                       gh_tensor **outputs);
+
+/* For a kernel that works on many tensors at once, some slots stand for a whole list each. The members of a
+ * list have one type, shape and strides. A list whose first member is NULL is not in use. */
+enum { GH_LIST_INPUT_0, GH_LIST_OUTPUT_0, GH_LIST_OUTPUT_1, GH_LISTS, GH_MAX_LISTED = 64 };
+typedef struct gh_tensor_lists {
+    int32_t count;
+    gh_tensor *members[GH_LISTS][GH_MAX_LISTED];
+} gh_tensor_lists;
+
+/* As gh_dispatch. A slot that stands for a list holds the list's first member. */
+gh_status gh_dispatch_lists(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
+                            gh_tensor **outputs, const gh_tensor_lists *lists);
 
 /* An operator, as reports show it, is a span that owns the kernels dispatched inside it. A kernel
  * dispatched outside any span gets one of its own. */

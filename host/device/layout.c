@@ -128,6 +128,15 @@ bool gh_array_expand(gh_array *array, int32_t rank, const int64_t *shape)
     return true;
 }
 
+gh_array gh_array_at(const gh_array *array, int64_t position)
+{
+    gh_array part = *array;
+    gh_array_move_axis(&part, 0, part.rank - 1);
+    part.rank--;
+    part.data = (char *)array->data + position * array->stride[0] * gh_dtype_size(array->dtype);
+    return part;
+}
+
 void gh_array_move_axis(gh_array *array, int32_t from, int32_t to)
 {
     int64_t size = array->shape[from], stride = array->stride[from];

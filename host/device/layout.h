@@ -25,6 +25,8 @@ bool gh_array_broadcast_shape(gh_array *result, const gh_array *operand);
 /* Gives the array that shape, by zero strides; false, with the array unchanged, if it cannot have it. */
 bool gh_array_expand(gh_array *array, int32_t rank, const int64_t *shape);
 
+/* One position of the first axis, without that axis. */
+gh_array gh_array_at(const gh_array *array, int64_t position);
 /* Moves one axis and keeps the order of the others. */
 void gh_array_move_axis(gh_array *array, int32_t from, int32_t to);
 /* The array must have fewer than GH_MAX_RANK axes. */

@@ -79,6 +79,28 @@ static gh_status begin_plan(gh_plan *plan, gh_tensor *const *inputs, gh_tensor *
     return plan->device ? GH_OK : gh_fail(GH_ERR_ARGUMENT, "at least one operand must be a tensor");
 }
 
+static gh_status add_lists(gh_plan *plan, gh_tensor *const *inputs, const gh_tensor_lists *lists)
+{
+    if (lists->count < 1 || lists->count > GH_MAX_LISTED)
+        return gh_fail(GH_ERR_ARGUMENT, "a list must have 1 to %d tensors, got %d", GH_MAX_LISTED,
+                       lists->count);
+    const gh_tensor *slots[GH_LISTS] = {inputs[0], plan->outputs[0], plan->outputs[1]};
+    plan->launch.listed = (gh_listed){.count = lists->count};
+    for (int list = 0; list < GH_LISTS; list++) {
+        for (int32_t i = 0; i < lists->count && lists->members[list][0]; i++) {
+            gh_array member;
+            GH_TRY(add_operand(plan, lists->members[list][i], &member));
+            const gh_array *first = slots[list] ? &slots[list]->array : NULL;
+            if (!first || !member.data || member.dtype != first->dtype ||
+                !gh_array_same_shape(&member, first) ||
+                memcmp(member.stride, first->stride, (size_t)member.rank * sizeof *member.stride) != 0)
+                return gh_fail(GH_ERR_ARGUMENT, "tensor %d of a list is not laid out as the first", i + 1);
+            plan->launch.listed.data[list][i] = member.data;
+        }
+    }
+    return GH_OK;
+}
+
 static int64_t total_bytes(const gh_array *arrays, int count)
 {
     int64_t size_bytes = 0;
@@ -116,7 +138,8 @@ static void note_uses(gh_device *device, gh_tensor *const *tensors, int count, b
     }
 }
 
-static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, bool is_observed)
+static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, const gh_tensor_lists *lists,
+                        bool is_observed)
 {
     gh_device *device = plan->device;
     if (gh_thread_listener && !device->capturing)
@@ -125,6 +148,9 @@ static gh_status launch(gh_plan *plan, gh_tensor *const *inputs, bool is_observe
     if (device->capturing || device->stream_count > 1) {
         note_uses(device, inputs, GH_MAX_INPUTS, false);
         note_uses(device, plan->outputs, GH_MAX_OUTPUTS, true);
+        for (int list = 0; lists && list < GH_LISTS; list++)
+            if (lists->members[list][0])
+                note_uses(device, lists->members[list], lists->count, list != GH_LIST_INPUT_0);
     }
     if (plan->has_unknown_cost)
         plan->cost = (gh_cost){GH_UNKNOWN, GH_UNKNOWN};
@@ -152,8 +178,16 @@ static void begin_own_span(int32_t kernel, gh_tensor *const *inputs, gh_name sou
     gh_op_begin(gh_name_intern(gh_kernel_table[kernel].name), gh_op_shapes(present, count), source, 0);
 }
 
-gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
-                      gh_tensor **outputs)
+/* The slots have counted the first members' writes. */
+static void count_listed_writes(const gh_tensor_lists *lists)
+{
+    for (int list = GH_LIST_OUTPUT_0; list < GH_LISTS; list++)
+        for (int32_t i = 1; i < lists->count && lists->members[list][0]; i++)
+            lists->members[list][i]->storage->version++;
+}
+
+gh_status gh_dispatch_lists(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
+                            gh_tensor **outputs, const gh_tensor_lists *lists)
 {
     GH_TRY(gh_interrupt_check());
     if (kernel < 0 || kernel >= GH_KERNEL_COUNT)
@@ -171,8 +205,11 @@ gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *
     plan.launch.kernel = kernel;
     plan.launch.on_integers = false;
     plan.launch.attrs = *attrs;
+    plan.launch.listed.count = 0;
 
     gh_status status = begin_plan(&plan, inputs, outputs);
+    if (status == GH_OK && lists)
+        status = add_lists(&plan, inputs, lists);
     if (status == GH_OK)
         status = gh_kernel_table[kernel].rule(&plan);
     if (status == GH_OK)
@@ -180,7 +217,7 @@ gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *
     if (status == GH_OK && writes_anything(&plan)) {
         plan.launch.origin =
             (gh_origin){gh_op_current() ? gh_op_current() : kernel_name(kernel, plan.dtype), source};
-        status = launch(&plan, inputs, is_observed);
+        status = launch(&plan, inputs, lists, is_observed);
     }
 
     for (int i = 0; i < GH_MAX_OUTPUTS; i++) {
@@ -191,7 +228,15 @@ gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *
         else
             gh_tensor_release(plan.outputs[i]);
     }
+    if (status == GH_OK && lists)
+        count_listed_writes(lists);
     if (has_own_span)
         gh_op_end(GH_UNKNOWN, GH_UNKNOWN, false);
     return status;
+}
+
+gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
+                      gh_tensor **outputs)
+{
+    return gh_dispatch_lists(kernel, inputs, attrs, source, outputs, NULL);
 }

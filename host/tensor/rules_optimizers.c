@@ -31,27 +31,44 @@ gh_status gh_rule_optimizer(gh_plan *plan)
     return GH_OK;
 }
 
+/* `matrix` stands for the list of first outputs, and `other_list` is in use too. */
+static gh_status check_stack(const gh_plan *plan, const gh_array *directions, const gh_array *matrix,
+                             int other_list)
+{
+    const gh_listed *listed = &plan->launch.listed;
+    if (listed->count == 0 || !listed->data[GH_LIST_OUTPUT_0][0] || !listed->data[other_list][0])
+        return gh_fail(GH_ERR_ARGUMENT, "Muon's kernels take lists of tensors");
+    GH_TRY(gh_require_rank(matrix, "the parameter", 2, 2));
+    GH_TRY(gh_require_float(matrix, "the parameter"));
+    return gh_require_float_of_shape(directions, "the directions", 3,
+                                     (int64_t[]){listed->count, matrix->shape[0], matrix->shape[1]});
+}
+
 gh_status gh_rule_muon_momentum(gh_plan *plan)
 {
-    const gh_array *grad = &plan->launch.inputs[0], *outputs = plan->launch.outputs;
-    GH_TRY(gh_require_float(grad, "the gradient"));
-    GH_TRY(gh_require_rank(grad, "the gradient", 2, 2));
-    GH_TRY(gh_require_float_of_shape(&outputs[0], "the momentum", 2, grad->shape));
-    GH_TRY(gh_require_float_of_shape(&outputs[1], "the direction", 2, grad->shape));
-    count_cost(plan, 9);
-    plan->cost.bytes -= gh_array_bytes(&outputs[1]);
+    const gh_launch *launch = &plan->launch;
+    const gh_array *grad = &launch->inputs[0], *momentum = &launch->outputs[0], *directions = momentum + 1;
+    GH_TRY(check_stack(plan, directions, momentum, GH_LIST_INPUT_0));
+    GH_TRY(gh_require_float_of_shape(grad, "the gradient", 2, momentum->shape));
+    plan->dtype = momentum->dtype;
+    plan->cost.flops = 9 * gh_array_numel(directions);
+    plan->cost.bytes = launch->listed.count * (gh_array_bytes(grad) + 2 * gh_array_bytes(momentum)) +
+                       gh_array_bytes(directions);
     return GH_OK;
 }
 
 gh_status gh_rule_muon_update(gh_plan *plan)
 {
-    const gh_array *inputs = plan->launch.inputs, *parameter = &plan->launch.outputs[0];
-    GH_TRY(gh_require_rank(parameter, "the parameter", 2, 2));
-    GH_TRY(gh_require_float(parameter, "the parameter"));
-    GH_TRY(gh_require_float_of_shape(&inputs[0], "the direction", 2, parameter->shape));
-    GH_TRY(gh_require_dense(&inputs[1], "the learning rate", GH_F32, 1));
+    const gh_launch *launch = &plan->launch;
+    const gh_array *directions = &launch->inputs[0], *parameter = &launch->outputs[0],
+                   *moment = parameter + 1;
+    GH_TRY(check_stack(plan, directions, parameter, GH_LIST_OUTPUT_1));
+    GH_TRY(gh_require_dense(&launch->inputs[1], "the learning rate", GH_F32, 1));
     int64_t lines = parameter->shape[parameter->shape[0] >= parameter->shape[1] ? 0 : 1];
-    GH_TRY(gh_require_dense(&plan->launch.outputs[1], "the second moment", GH_F32, lines));
-    count_cost(plan, 8);
+    GH_TRY(gh_require_dense(moment, "the second moment", GH_F32, lines));
+    plan->dtype = parameter->dtype;
+    plan->cost.flops = 8 * gh_array_numel(directions);
+    plan->cost.bytes = launch->listed.count * (2 * (gh_array_bytes(parameter) + gh_array_bytes(moment))) +
+                       gh_array_bytes(directions);
     return GH_OK;
 }

@@ -39,7 +39,7 @@ static void expand_batch(gh_array *matrices, const gh_array *result)
 gh_status gh_rule_matmul(gh_plan *plan)
 {
     gh_launch *launch = &plan->launch;
-    gh_array *a = &launch->inputs[0], *b = &launch->inputs[1], *c = &launch->inputs[2];
+    gh_array *a = &launch->inputs[0], *b = &launch->inputs[1], *c = &launch->inputs[2], *bias = c + 1;
     GH_TRY(gh_require_float(a, "the input"));
     GH_TRY(gh_require_same_dtype(b, "the second operand", a));
     GH_TRY(gh_require_rank(a, "the input", 2, GH_MAX_RANK));
@@ -56,8 +56,15 @@ gh_status gh_rule_matmul(gh_plan *plan)
                        gh_shape_text(b).text);
     result.shape[result.rank++] = rows;
     result.shape[result.rank++] = columns;
+    if (launch->attrs.matmul.is_wide)
+        result.dtype = GH_F32;
+    if (bias->data) {
+        GH_TRY(gh_require_float(c, "the addend"));
+        GH_TRY(gh_require_same_dtype(bias, "the bias", &result));
+        GH_TRY(gh_require_float_of_shape(bias, "the bias", 1, &columns));
+    }
     if (c->data) {
-        GH_TRY(gh_require_same_dtype(c, "the bias", a));
+        GH_TRY(gh_require_same_dtype(c, "the bias", &result));
         if (!gh_array_expand(c, result.rank, result.shape))
             return gh_fail(GH_ERR_ARGUMENT, "a bias of shape %s does not broadcast to %s",
                            gh_shape_text(c).text, gh_shape_text(&result).text);
@@ -65,8 +72,8 @@ gh_status gh_rule_matmul(gh_plan *plan)
     if (launch->attrs.matmul.symmetric && rows != columns)
         return gh_fail(GH_ERR_ARGUMENT, "a result of shape %s cannot be symmetric",
                        gh_shape_text(&result).text);
-    GH_TRY(gh_plan_output(plan, 0, a->dtype, result.rank, result.shape));
-    GH_TRY(gh_require_dense(&launch->outputs[0], "the result", a->dtype, plan->outputs[0]->numel));
+    GH_TRY(gh_plan_output(plan, 0, result.dtype, result.rank, result.shape));
+    GH_TRY(gh_require_dense(&launch->outputs[0], "the result", result.dtype, plan->outputs[0]->numel));
 
     int64_t sums = gh_array_count(&result, 0, result.rank - 2) *
                    (launch->attrs.matmul.symmetric ? rows * (rows + 1) / 2 : rows * columns);

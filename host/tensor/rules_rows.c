@@ -49,12 +49,14 @@ gh_status gh_rule_norm(gh_plan *plan)
 
 gh_status gh_rule_norm_backward(gh_plan *plan)
 {
-    const gh_array *grad = &plan->launch.inputs[0], *x = grad + 1, *weight = grad + 2;
+    const gh_array *grad = &plan->launch.inputs[0], *x = grad + 1, *weight = grad + 2, *addend = grad + 3;
     GH_TRY(require_rows(x, "the input"));
     GH_TRY(gh_require_float_of_shape(grad, "the gradient", x->rank, x->shape));
     GH_TRY(check_gain(weight, "the weight", x));
+    if (addend->data)
+        GH_TRY(gh_require_float_of_shape(addend, "the addend", x->rank, x->shape));
     int32_t flops = plan->launch.kernel == GH_KERNEL_layer_norm_backward ? 11 : 7;
-    return output_like(plan, x, flops + (weight->data != NULL));
+    return output_like(plan, x, flops + (weight->data != NULL) + (addend->data != NULL));
 }
 
 gh_status gh_rule_rotary(gh_plan *plan)
@@ -73,7 +75,10 @@ gh_status gh_rule_rotary(gh_plan *plan)
             return gh_fail(GH_ERR_ARGUMENT, "%s of shape %s does not broadcast to %s, half of the input",
                            role, gh_shape_text(&x[i]).text, gh_shape_text(&half).text);
     }
-    return output_like(plan, x, 3);
+    if (plan->launch.kernel != GH_KERNEL_rotary_rms_norm_backward)
+        return output_like(plan, x, plan->launch.kernel == GH_KERNEL_rotary ? 3 : 6);
+    GH_TRY(gh_require_float_of_shape(&x[3], "the gradient", x->rank, x->shape));
+    return output_like(plan, x, 13);
 }
 
 static gh_status check_cross_entropy(gh_plan *plan, const gh_array *logits, gh_array *rows)

@@ -26,6 +26,7 @@ require("gpuhost.tensor.ops.index")
 require("gpuhost.tensor.ops.products")
 require("gpuhost.tensor.ops.attention")
 require("gpuhost.tensor.ops.rows")
+require("gpuhost.tensor.ops.fused")
 require("gpuhost.tensor.ops.ordering")
 require("gpuhost.tensor.ops.scatter")
 require("gpuhost.tensor.ops.sampling")
@@ -71,6 +72,8 @@ local gh = {
   cat = ops.cat,
   stack = ops.stack,
   where = ops.where,
+  weighted_sum = ops.weighted_sum,
+  weighted_sum_rms_norm = ops.weighted_sum_rms_norm,
   define_op = custom.define_op,
   override_op = require("gpuhost.override").define,
   nn = require("gpuhost.nn"),

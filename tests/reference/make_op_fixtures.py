@@ -16,12 +16,12 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from op_references import basic, ordering, vision
+from op_references import basic, fused, ordering, vision
 from op_references.basic import DTYPES
 
 ROOT = Path(__file__).parents[2]
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
-SPECIAL = basic.SPECIAL | ordering.SPECIAL | vision.SPECIAL
+SPECIAL = basic.SPECIAL | fused.SPECIAL | ordering.SPECIAL | vision.SPECIAL
 
 
 def evaluate(case: dict, stored: Callable, dtype: torch.dtype, widen: bool) -> tuple[list, list]:

@@ -113,7 +113,8 @@ static dnnl_status_t build_plan(dnnl_engine_t engine, const gh_gemm *gemm, bluep
     dnnl_exec_arg_t *arguments = made->arguments;
     TRY_DNNL(wrap_matrix(engine, gemm->dtype, gemm->m, gemm->k, gemm->a, &arguments[SOURCE].memory));
     TRY_DNNL(wrap_matrix(engine, gemm->dtype, gemm->k, gemm->n, gemm->b, &arguments[WEIGHTS].memory));
-    TRY_DNNL(wrap_matrix(engine, gemm->dtype, gemm->m, gemm->n, gemm->c, &arguments[DESTINATION].memory));
+    TRY_DNNL(wrap_matrix(engine, gemm->is_wide ? GH_F32 : gemm->dtype, gemm->m, gemm->n, gemm->c,
+                         &arguments[DESTINATION].memory));
 
     TRY_DNNL(dnnl_primitive_attr_create(&parts->attributes));
     /* The library's own scratchpad would tie the primitive to the thread that made it. */
@@ -177,10 +178,11 @@ static dnnl_status_t run_cached(gh_gemm_cache *cache, const gh_gemm *gemm)
         forget_plans(cache);
 
     struct {
-        int64_t integers[10];
+        int64_t integers[11];
         float factors[2];
     } key = {{gemm->dtype, omp_get_max_threads(), gemm->m, gemm->n, gemm->k, gemm->a.row_stride,
-              gemm->a.column_stride, gemm->b.row_stride, gemm->b.column_stride, gemm->c.row_stride},
+              gemm->a.column_stride, gemm->b.row_stride, gemm->b.column_stride, gemm->c.row_stride,
+              gemm->is_wide},
              {gemm->alpha, gemm->beta}};
     uint32_t id = gh_intern(&cache->keys, &key, sizeof key);
     if (id == 0)

@@ -14,6 +14,7 @@ typedef struct gh_gemm {
     int64_t m, n, k;
     gh_matrix a, b, c;
     float alpha, beta;
+    bool is_wide; /* c is f32, though a and b are not */
 } gh_gemm;
 
 /* Runs a matmul primitive on as many threads as OpenMP now offers the caller. The primitive is kept in

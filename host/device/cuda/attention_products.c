@@ -166,7 +166,7 @@ static factor flipped(factor f)
 static gh_status multiply(const work *w, factor result, float alpha, factor a, factor b, float beta)
 {
     return gh_queue_gemm(w->queue, &(gh_cuda_product){a.at, b.at, result.at, result.at, w->heads, a.rows,
-                                                      b.columns, a.columns, alpha, beta});
+                                                      b.columns, a.columns, alpha, beta, NULL});
 }
 
 static gh_status find_scores(const work *w)

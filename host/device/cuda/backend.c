@@ -167,7 +167,7 @@ static gh_status download(gh_gpu *gpu, gh_backend_stream *stream, void *to, cons
 
 static void describe_operands(const gh_launch *record)
 {
-    gh_ptx_memory operands[GH_MAX_INPUTS + GH_MAX_OUTPUTS];
+    gh_ptx_memory operands[GH_MAX_INPUTS + GH_MAX_OUTPUTS + GH_LISTS * GH_MAX_LISTED];
     int32_t count = 0;
     for (int32_t i = 0; i < GH_MAX_OUTPUTS; i++)
         if (record->outputs[i].data)
@@ -175,6 +175,12 @@ static void describe_operands(const gh_launch *record)
     for (int32_t i = 0; i < GH_MAX_INPUTS; i++)
         if (record->inputs[i].data)
             operands[count++] = gh_array_extent(&record->inputs[i], -1, "input", i + 1);
+    for (int list = 0; list < GH_LISTS; list++) {
+        for (int32_t i = 1; i < record->listed.count && record->listed.data[list][0]; i++) {
+            gh_array member = gh_listed_array(record, list, i);
+            operands[count++] = gh_array_extent(&member, -1, "listed tensor", i + 1);
+        }
+    }
     gh_cu.checker->describe(operands, count, true, gh_interrupt_signal); /* It also has scratch memory. */
 }
 

@@ -2,11 +2,12 @@
 #include "device/cuda/gemm.h"
 
 #include "device/cuda/launches.h"
+#include "device/cuda/own_product.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { WORKSPACE_BYTES = 32 << 20, NOTABLE_MULTIPLICATIONS = 1 << 24 };
+enum { WORKSPACE_BYTES = 32 << 20 };
 enum { FIRST, SECOND, ADDEND, RESULT, OPERANDS };
 /* Some algorithms lay the batch along a grid axis that ends at 65535. This count keeps parts aligned. */
 enum { MOST_BATCHES = 255 * GH_ALIGNMENT_BYTES };
@@ -207,12 +208,10 @@ static gh_status find_plan(gh_gpu *gpu, const problem *key, const void *bias, pl
     return GH_OK;
 }
 
-/* With `has_bias`, c is one row to add to all. Otherwise it is absent or lies as the result does.
- * A refusal is no failure, and is left in *outcome. */
-static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, bool has_bias,
-                              cublasStatus_t *outcome)
+/* c is absent or lies as the result does. A refusal is no failure, and is left in *outcome. */
+static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, cublasStatus_t *outcome)
 {
-    bool has_addend = p->beta != 0 && !has_bias;
+    bool has_addend = p->beta != 0, has_bias = p->bias;
     const gh_cuda_matrices *addend = has_addend ? &p->c : &p->result;
     problem key = {{describe(&p->b, p->batches, p->k, p->n), describe(&p->a, p->batches, p->m, p->k),
                     describe(addend, p->batches, p->m, p->n), describe(&p->result, p->batches, p->m, p->n)},
@@ -221,7 +220,7 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
                                                              : CUBLAS_COMPUTE_32F,
                    has_bias};
     plan *found;
-    GH_TRY(find_plan(queue->gpu, &key, p->c.data, &found));
+    GH_TRY(find_plan(queue->gpu, &key, p->bias, &found));
     *outcome = found->refusal;
     if (!found->has_algorithm)
         return GH_OK;
@@ -231,13 +230,12 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
         workspace_bytes ? queue->scratch->take_for_library(queue->scratch, (int64_t)workspace_bytes) : NULL;
     if (workspace_bytes && !workspace)
         return queue->gpu->death[0] ? GH_ERR_DEVICE : GH_ERR_DEVICE_MEMORY;
-    float beta = has_addend ? p->beta : 0;
     CUstreamCaptureMode mode = gh_gpu_begin_setup(queue->gpu); /* A first call may load a kernel. */
-    cublasStatus_t status = has_bias ? set_bias(found, p->c.data) : CUBLAS_STATUS_SUCCESS;
+    cublasStatus_t status = has_bias ? set_bias(found, p->bias) : CUBLAS_STATUS_SUCCESS;
     if (status == CUBLAS_STATUS_SUCCESS)
         status = gh_lt.cublasLtMatmul(
             queue->gpu->cublaslt, found->operation, &p->alpha, p->b.data, found->layouts[FIRST], p->a.data,
-            found->layouts[SECOND], &beta, addend->data, found->layouts[ADDEND], p->result.data,
+            found->layouts[SECOND], &p->beta, addend->data, found->layouts[ADDEND], p->result.data,
             found->layouts[RESULT], &found->choice.algo, workspace, workspace_bytes, queue->stream);
     gh_gpu_end_setup(queue->gpu, mode);
     if (workspace)
@@ -247,9 +245,9 @@ static gh_status try_cublaslt(const gh_queue *queue, const gh_cuda_product *p, b
     return is_refusal(status) ? GH_OK : check(queue->gpu, status, "multiply");
 }
 
-static bool is_bias(const gh_cuda_product *p)
+static bool has_bias_as_c(const gh_cuda_product *p)
 {
-    return p->beta == 1 && p->c.row_stride == 0 && p->c.column_stride == 1 &&
+    return !p->bias && p->beta == 1 && p->c.row_stride == 0 && p->c.column_stride == 1 &&
            (p->batches == 1 || p->c.batch_stride == 0) && (uintptr_t)p->c.data % GH_ALIGNMENT_BYTES == 0;
 }
 
@@ -259,20 +257,21 @@ static bool lies_as_result(const gh_cuda_product *p)
            (p->c.batch_stride == p->result.batch_stride || p->batches == 1);
 }
 
-static gh_array array_of(const gh_cuda_product *p, const gh_cuda_matrices *matrices)
+/* Writes c, with the bias if there is one, into the result, which then serves as c. */
+static gh_status seed_result(const gh_queue *queue, gh_cuda_product *p)
 {
-    return (gh_array){matrices->data,
-                      matrices->dtype,
-                      3,
-                      {p->batches, p->m, p->n},
-                      {matrices->batch_stride, matrices->row_stride, matrices->column_stride}};
+    gh_cuda_matrices bias = {p->bias, 0, 0, 1, p->result.dtype};
+    gh_array result = gh_product_array(p, &p->result), c = gh_product_array(p, &p->c);
+    gh_launch sum = {.kernel = GH_KERNEL_add, .inputs = {c, gh_product_array(p, &bias)}, .outputs = {result}};
+    p->c = p->result;
+    p->bias = NULL;
+    return bias.data ? gh_queue_formula(queue, &sum) : gh_queue_copy(queue, &result, &c);
 }
 
-/* gh_product uses no tensor cores, so the user must hear of it where that shows in the times. */
+/* gh_product uses no tensor cores, so the user must hear of it. */
 static void note_refusal(gh_device_info *info, const gh_cuda_product *p, cublasStatus_t refusal)
 {
-    if (!info->product_reason[0] &&
-        (double)p->batches * (double)p->m * (double)p->n * (double)p->k >= NOTABLE_MULTIPLICATIONS)
+    if (!info->product_reason[0] && p->k > 0)
         snprintf(info->product_reason, sizeof info->product_reason,
                  "cuBLASLt answers %s for %s matrices of %" PRId64 " x %" PRId64 " by %" PRId64 " x %" PRId64,
                  gh_lt.cublasLtGetStatusName(refusal), gh_dtype_name(p->a.dtype), p->m, p->k, p->k, p->n);
@@ -282,22 +281,24 @@ static gh_status queue_part(const gh_queue *queue, gh_cuda_product p)
 {
     cublasStatus_t outcome = CUBLAS_STATUS_NOT_SUPPORTED;
     bool fits = p.k > 0 && (p.m | p.n | p.k) <= INT32_MAX;
-    if (fits && is_bias(&p))
-        GH_TRY(try_cublaslt(queue, &p, true, &outcome));
-    if (fits && outcome != CUBLAS_STATUS_SUCCESS) {
-        if (p.beta != 0 && !lies_as_result(&p)) {
-            gh_array to = array_of(&p, &p.result), from = array_of(&p, &p.c);
-            GH_TRY(gh_queue_copy(queue, &to, &from));
-            p.c = p.result;
-        }
-        GH_TRY(try_cublaslt(queue, &p, false, &outcome));
+    if (fits && has_bias_as_c(&p)) {
+        gh_cuda_product with_bias = p;
+        with_bias.bias = p.c.data;
+        with_bias.beta = 0;
+        GH_TRY(try_cublaslt(queue, &with_bias, &outcome));
+    } else if (fits && p.bias && lies_as_result(&p)) {
+        GH_TRY(try_cublaslt(queue, &p, &outcome));
     }
     if (outcome == CUBLAS_STATUS_SUCCESS)
         return GH_OK;
+    if (p.bias || (fits && p.beta != 0 && !lies_as_result(&p)))
+        GH_TRY(seed_result(queue, &p));
+    if (fits)
+        GH_TRY(try_cublaslt(queue, &p, &outcome));
+    if (outcome == CUBLAS_STATUS_SUCCESS)
+        return GH_OK;
     note_refusal(queue->gpu->info, &p, outcome);
-    gh_grid tiles = {p.batches * gh_divide_up(p.m, GH_CUDA_TILE) * gh_divide_up(p.n, GH_CUDA_TILE),
-                     GH_CUDA_TILE, GH_CUDA_TILE};
-    return GH_QUEUE_KERNEL(queue, products, "product", GH_VARIANT_NONE, tiles, p);
+    return gh_queue_own_product(queue, &p);
 }
 
 gh_status gh_queue_gemm(const gh_queue *queue, const gh_cuda_product *product)

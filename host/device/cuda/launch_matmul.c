@@ -39,5 +39,9 @@ gh_status gh_queue_matmul(const gh_queue *queue, const gh_launch *launch)
     GH_TRY(arrange(queue, &launch->inputs[1], true, &p.b));
     if (c->data)
         GH_TRY(arrange(queue, c, false, &p.c));
+    gh_array bias = launch->inputs[3];
+    if (bias.data && (bias.stride[0] != 1 || (uintptr_t)bias.data % GH_ALIGNMENT_BYTES != 0))
+        GH_TRY(gh_queue_pack(queue, &bias, bias.dtype, &bias));
+    p.bias = bias.data;
     return gh_queue_gemm(queue, &p);
 }

@@ -85,7 +85,10 @@ static gh_status reduce(const gh_queue *queue, gh_cuda_reduction p, const gh_arr
     }
     GH_TRY(GH_QUEUE_KERNEL(queue, reduce, is_across ? kernels->across : kernels->along, variant, grid, p));
     grid = gh_grid_for_teams(p.parts > 1 ? p.results : 0, p.parts);
-    return GH_QUEUE_KERNEL(queue, reduce, kernels->finish, single, grid, p);
+    GH_TRY(GH_QUEUE_KERNEL(queue, reduce, kernels->finish, single, grid, p));
+    if (p.partials)
+        queue->scratch->give_back(queue->scratch);
+    return GH_OK;
 }
 
 gh_status gh_queue_reduce(const gh_queue *queue, const gh_launch *launch)
@@ -105,8 +108,8 @@ gh_status gh_queue_reduce(const gh_queue *queue, const gh_launch *launch)
     return reduce(queue, p, x, launch->attrs.reduce.kept, &launch->outputs[0], kernels, launch->on_integers);
 }
 
-gh_status gh_queue_row_energies(const gh_queue *queue, const gh_array *matrix, const gh_array *energies)
+gh_status gh_queue_row_energies(const gh_queue *queue, const gh_array *matrices, const gh_array *energies)
 {
-    return reduce(queue, (gh_cuda_reduction){.divisor = 1, .squares = true}, matrix, 1, energies, &sums,
-                  false);
+    return reduce(queue, (gh_cuda_reduction){.divisor = 1, .squares = true}, matrices, matrices->rank - 1,
+                  energies, &sums, false);
 }

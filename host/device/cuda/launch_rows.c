@@ -1,4 +1,4 @@
-/* Softmax, the norms, rotary embedding and cross-entropy. */
+/* Softmax, the norms and cross-entropy. */
 #include "device/cuda/launches.h"
 
 static const gh_array absent = {0};
@@ -7,16 +7,18 @@ static gh_status queue_row_work(const gh_queue *queue, const gh_launch *launch, 
                                 const gh_array *x, const gh_array *other, const gh_array *weight,
                                 const gh_array *bias)
 {
-    gh_array arrays[] = {launch->outputs[0], *x, *other};
-    gh_coalesce_rows(arrays, 3);
-    gh_cuda_row_work p = {
-        .rows = gh_rows_of(&arrays[0]),
-        .operands = {gh_operand_of(&arrays[0]), gh_operand_of(&arrays[1]), gh_operand_of(&arrays[2])},
-        .weight = gh_operand_of(weight),
-        .bias = gh_operand_of(bias),
-        .eps = (float)launch->attrs.norm.eps};
-    gh_variant variant =
-        gh_variant_with(gh_variant_with(gh_packed_variant(x->dtype), &arrays[1]), &arrays[2]);
+    gh_array arrays[] = {launch->outputs[0], *x, *other, launch->inputs[3]};
+    gh_coalesce_rows(arrays, 4);
+    gh_cuda_row_work p = {.rows = gh_rows_of(&arrays[0]),
+                          .operands = {gh_operand_of(&arrays[0])},
+                          .weight = gh_operand_of(weight),
+                          .bias = gh_operand_of(bias),
+                          .eps = (float)launch->attrs.norm.eps};
+    gh_variant variant = gh_packed_variant(x->dtype);
+    for (int i = 1; i < 4; i++) {
+        p.operands[i] = gh_operand_of(&arrays[i]);
+        variant = gh_variant_with(variant, &arrays[i]);
+    }
     variant =
         gh_variant_with_side(gh_variant_with_side(gh_variant_with_side(variant, &arrays[0]), weight), bias);
     return GH_QUEUE_KERNEL(queue, rows, name, variant,
@@ -45,21 +47,6 @@ gh_status gh_queue_norm_backward(const gh_queue *queue, const gh_launch *launch)
         launch->kernel == GH_KERNEL_layer_norm_backward ? "layer_norm_backward" : "rms_norm_backward";
     return queue_row_work(queue, launch, name, &launch->inputs[1], &launch->inputs[0], &launch->inputs[2],
                           &absent);
-}
-
-gh_status gh_queue_rotary(const gh_queue *queue, const gh_launch *launch)
-{
-    gh_array arrays[] = {launch->outputs[0], launch->inputs[0], launch->inputs[1], launch->inputs[2]};
-    gh_coalesce_rows(arrays, 4);
-    gh_cuda_rotary p = {.rows = gh_rows_of(&arrays[2]), .direction = launch->attrs.rotary.inverse ? -1 : 1};
-    bool halves_align = p.rows.length * gh_dtype_size(arrays[1].dtype) % GH_CUDA_PACK_BYTES == 0;
-    gh_variant variant = halves_align ? gh_packed_variant(arrays[1].dtype) : GH_VARIANT_ANY;
-    for (int i = 0; i < 4; i++) {
-        p.operands[i] = gh_operand_of(&arrays[i]);
-        variant = i < 2 ? gh_variant_with(variant, &arrays[i]) : gh_variant_with_side(variant, &arrays[i]);
-    }
-    return GH_QUEUE_KERNEL(queue, rows, "rotary", variant,
-                           gh_grid_for_items(p.rows.count * gh_packs_in(variant, p.rows.length), 1), p);
 }
 
 /* The targets follow the logits among the launch's inputs. */

@@ -16,5 +16,5 @@ gh_status gh_queue_copy(const gh_queue *queue, const gh_array *to, const gh_arra
 /* A row-major copy in scratch memory, with elements of `dtype`. */
 gh_status gh_queue_pack(const gh_queue *queue, const gh_array *from, gh_dtype dtype, gh_array *out);
 
-/* The sum of the squares of each row of a matrix, into contiguous f32 values. */
-gh_status gh_queue_row_energies(const gh_queue *queue, const gh_array *matrix, const gh_array *energies);
+/* The sum of the squares of each row of some matrices, into contiguous f32 values. */
+gh_status gh_queue_row_energies(const gh_queue *queue, const gh_array *matrices, const gh_array *energies);

@@ -95,8 +95,8 @@ function Conv1D:init(inputs, outputs, deviation)
   self.bias = nn.parameter(gh.zeros({ outputs }))
 end
 
-function Conv1D:forward(x)
-  return (x:linear(self.weight:to(x.dtype):t(), self.bias:to(x.dtype)))
+function Conv1D:forward(x, options)
+  return (x:linear(self.weight:to(x.dtype):t(), self.bias:to(x.dtype), options))
 end
 
 local Attention = nn.module("Attention")
@@ -107,12 +107,12 @@ function Attention:init(config, output_deviation)
   self.c_proj = Conv1D(config.n_embd, config.n_embd, output_deviation)
 end
 
-function Attention:forward(x, cache)
+function Attention:forward(x, residual, cache)
   local H = self.n_head
   local q, k, v = self.c_attn(x):view(x:size(0), x:size(1), 3 * H, x:size(2) / H):split(H, 2)
   q, k, v = q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2)
   local y = cache and cache:attend(self, q, k, v) or gh.ops.attention(q, k, v, { causal = true })
-  return (self.c_proj(y:transpose(1, 2):flatten(2)))
+  return (self.c_proj(y:transpose(1, 2):flatten(2), { add = residual }))
 end
 
 local MLP = nn.module("MLP")
@@ -122,9 +122,9 @@ function MLP:init(config, output_deviation)
   self.c_proj = Conv1D(4 * config.n_embd, config.n_embd, output_deviation)
 end
 
-function MLP:forward(x)
+function MLP:forward(x, residual)
   local hidden = self.c_fc(x):gelu({ approximate = "tanh" })
-  return (self.c_proj(hidden))
+  return (self.c_proj(hidden, { add = residual }))
 end
 
 local Block = nn.module("Block")
@@ -137,9 +137,10 @@ function Block:init(config)
   self.mlp = MLP(config, output_deviation)
 end
 
+---Each half gets a norm of x, and adds its own result to x.
 function Block:forward(x, cache)
-  x = x + self.attn(self.ln_1(x), cache)
-  x = x + self.mlp(self.ln_2(x))
+  x = self.attn(self.ln_1(x), x, cache)
+  x = self.mlp(self.ln_2(x), x)
   return x
 end
 

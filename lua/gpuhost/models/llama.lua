@@ -108,7 +108,7 @@ function Attention:init(config, linear, window)
   end
 end
 
-function Attention:forward(x, cos, sin, cache)
+function Attention:forward(x, residual, cos, sin, cache)
   local heads = { x:size(0), x:size(1), -1, self.head_dim }
   local q = self.q_proj(x):view(heads)
   local k = self.k_proj(x):view(heads)
@@ -119,7 +119,7 @@ function Attention:forward(x, cos, sin, cache)
   q, k = q:rotary(cos, sin):transpose(1, 2), k:rotary(cos, sin):transpose(1, 2)
   local y = cache and cache:attend(self, q, k, v, self.window)
     or q:attention(k, v, { causal = true, window = self.window, dropout = self.training and self.dropout or nil })
-  return (self.o_proj(y:transpose(1, 2):flatten(2)))
+  return (self.o_proj(y:transpose(1, 2):flatten(2), { add = residual }))
 end
 
 local MLP = nn.module("MLP")
@@ -130,9 +130,9 @@ function MLP:init(config, linear)
   self.down_proj = linear(config.mlp_width, config.n_embd, config.has_mlp_bias)
 end
 
-function MLP:forward(x)
+function MLP:forward(x, residual)
   local hidden = self.gate_proj(x):silu() * self.up_proj(x)
-  return (self.down_proj(hidden))
+  return (self.down_proj(hidden, { add = residual }))
 end
 
 local Block = nn.module("Block")
@@ -144,9 +144,10 @@ function Block:init(config, linear, window)
   self.mlp = MLP(config, linear)
 end
 
+---Each half gets a norm of x, and adds its own result to x.
 function Block:forward(x, cos, sin, cache)
-  x = x + self.self_attn(self.input_layernorm(x), cos, sin, cache)
-  x = x + self.mlp(self.post_attention_layernorm(x))
+  x = self.self_attn(self.input_layernorm(x), x, cos, sin, cache)
+  x = self.mlp(self.post_attention_layernorm(x), x)
   return x
 end
 

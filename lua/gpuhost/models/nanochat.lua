@@ -10,7 +10,7 @@ local kv_cache = require("gpuhost.models.kv_cache")
 local nn, at_least, normal = gh.nn, common.at_least, common.normal
 local nanochat = {}
 
-local SOFTCAP, ROTARY_BASE, QK_GAIN = 15, 100000, 1.2
+local SOFTCAP, ROTARY_BASE, QK_NORM = 15, 100000, { inverse = true, gain = 1.2 }
 local SMEAR_CHANNELS, VE_GATE_CHANNELS = 24, 12
 
 ---@class gpuhost.NanochatOptions
@@ -130,20 +130,19 @@ function Attention:init(config, window, has_value_embedding)
   self.ve_gate = has_value_embedding and projection(VE_GATE_CHANNELS, config.n_kv_head, uniform(0, 0.02)) or nil
 end
 
-function Attention:forward(a, value_embedding, cos, sin, cache)
+function Attention:forward(a, residual, value_embedding, cos, sin, cache)
   local heads = { a:size(0), a:size(1), -1, self.head_dim }
-  local q = self.c_q(a):view(heads)
-  local k = self.c_k(a):view(heads)
+  -- The slice comes first, so that its gradient comes last and is added to the others' in place.
+  local gate = value_embedding and 3 * self.ve_gate(a:slice(-1, 0, VE_GATE_CHANNELS)):sigmoid()
+  local q = self.c_q(a):view(heads):rotary_rms_norm(cos, sin, QK_NORM)
+  local k = self.c_k(a):view(heads):rotary_rms_norm(cos, sin, QK_NORM)
   local v = self.c_v(a):view(heads)
   if value_embedding then
-    local gate = 3 * self.ve_gate(a:slice(-1, 0, VE_GATE_CHANNELS)):sigmoid()
-    v = v + gate:unsqueeze(-1) * value_embedding:view(heads)
+    v = gh.weighted_sum(1, v, gate:unsqueeze(-1), value_embedding:view(heads))
   end
-  q = QK_GAIN * q:rotary(cos, sin, { inverse = true }):rms_norm()
-  k = QK_GAIN * k:rotary(cos, sin, { inverse = true }):rms_norm()
   q, k, v = q:transpose(1, 2), k:transpose(1, 2), v:transpose(1, 2)
   local y = cache and cache:attend(self, q, k, v, self.window) or gh.ops.attention(q, k, v, { window = self.window })
-  return (self.c_proj(y:transpose(1, 2):flatten(2)))
+  return (self.c_proj(y:transpose(1, 2):flatten(2), { add = residual }))
 end
 
 local MLP = nn.module("MLP")
@@ -154,9 +153,9 @@ function MLP:init(config)
   self.c_proj = projection(4 * C, C, gh.ops.zero_)
 end
 
-function MLP:forward(x)
+function MLP:forward(x, residual)
   local hidden = self.c_fc(x):relu_squared()
-  return (self.c_proj(hidden))
+  return (self.c_proj(hidden, { add = residual }))
 end
 
 local Block = nn.module("Block")
@@ -166,9 +165,10 @@ function Block:init(config, window, has_value_embedding)
   self.mlp = MLP(config)
 end
 
-function Block:forward(x, value_embedding, cos, sin, cache)
-  x = x + self.attn(x:rms_norm(), value_embedding, cos, sin, cache)
-  x = x + self.mlp(x:rms_norm())
+---Each half gets the norm of x, and adds its own result to x.
+function Block:forward(x, x_norm, value_embedding, cos, sin, cache)
+  x = self.attn(x_norm, x, value_embedding, cos, sin, cache)
+  x = self.mlp(x:rms_norm(), x)
   return x
 end
 
@@ -209,9 +209,9 @@ end
 
 ---Adds to each position's embedding a gated share of the one before.
 function Model:smear(e, cache)
-  local later, earlier = cache and e or e:slice(1, 1), cache and cache:earlier(self, e) or e:slice(1, 0, -1)
-  local gate = self.smear_lambda:squeeze() * self.smear_gate(later:slice(-1, 0, SMEAR_CHANNELS)):sigmoid()
-  return cache and later + gate * earlier or gh.cat({ e:slice(1, 0, 1), later + gate * earlier }, 1)
+  local earlier = cache and cache:earlier(self, e) or e:slice(1, 0, -1):pad({ 0, 0, 1, 0 })
+  local gate = self.smear_lambda:squeeze() * self.smear_gate(e:slice(-1, 0, SMEAR_CHANNELS)):sigmoid()
+  return (gh.weighted_sum(1, e, gate, earlier))
 end
 
 function Model:forward(tokens, second, observe)
@@ -223,16 +223,16 @@ function Model:forward(tokens, second, observe)
   observe = observe or function() end
 
   local z = self:smear(self.transformer.wte(tokens):rms_norm(), cache)
-  local x, x_mid = z, nil
+  local x, x_norm, x_mid = z, nil, nil
   for i = 0, config.n_layer - 1 do
-    x = self.resid_lambdas:select(0, i) * x + self.x0_lambdas:select(0, i) * z
+    x, x_norm = gh.weighted_sum_rms_norm(self.resid_lambdas:select(0, i), x, self.x0_lambdas:select(0, i), z)
     observe("block_in." .. i, x)
-    x = self.transformer.h[i](x, self.value_embeds[i] and self.value_embeds[i](tokens), cos, sin, cache)
+    x = self.transformer.h[i](x, x_norm, self.value_embeds[i] and self.value_embeds[i](tokens), cos, sin, cache)
     observe("block_out." .. i, x)
     x_mid = i == math.floor(config.n_layer / 2) and x or x_mid
   end
 
-  local f = (x - self.backout_lambda:squeeze() * x_mid):rms_norm()
+  local f = gh.weighted_sum(1, x, -self.backout_lambda:squeeze(), x_mid):rms_norm()
   local r, V = self.lm_head(cache and cache:finish(f) or f), config.vocab_size
   if targets then
     return (r:cross_entropy(targets, { softcap = SOFTCAP, ignore_index = config.ignore_index, vocab_size = V }))

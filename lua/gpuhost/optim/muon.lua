@@ -1,10 +1,12 @@
 -- Muon as nanochat has it: Nesterov momentum, Polar Express orthogonalisation, NorMuon's evening out of rows
 -- or columns, and cautious weight decay.
+local C = require("gpuhost.base.capi")
 local check = require("gpuhost.base.check")
 local create = require("gpuhost.tensor.create")
 local dispatch = require("gpuhost.tensor.dispatch")
 local optimizer = require("gpuhost.optim.optimizer")
 local scope = require("gpuhost.tensor.scope")
+local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
 local POLAR_EXPRESS = {
@@ -15,9 +17,15 @@ local POLAR_EXPRESS = {
   { 2.3465413258596377, -1.7097828382687081, 0.42323551169305323 },
 }
 
-local add_momentum = optimizer.operator("muon_momentum", function(parameter, state, group, directions, slot)
-  local targets = { state.momentum_buffer, directions:select(0, slot) }
-  dispatch.update("muon_momentum", { beta1 = group.momentum }, targets, parameter.grad)
+---Matrices that are alike, with what belongs to each. They share their kernels, but no statistic.
+---@class gpuhost.MuonStack
+---@field parameters gpuhost.Tensor[]
+---@field grads gpuhost.Tensor[]
+---@field momenta gpuhost.Tensor[]
+---@field moments gpuhost.Tensor[]
+
+local add_momentum = optimizer.operator("muon_momentum", function(directions, stack, group)
+  dispatch.update_lists("muon_momentum", { beta1 = group.momentum }, { stack.momenta, directions }, stack.grads)
 end)
 
 ---alpha * a @ b + beta * c on stacks of matrices, for a result that is known to be symmetric.
@@ -70,26 +78,38 @@ local orthogonalize = optimizer.operator("muon_orthogonalize", function(x)
   return x
 end)
 
-local apply = optimizer.operator("muon_update", function(parameter, state, group, directions, slot, lr)
-  dispatch.update("muon_update", {
+local apply = optimizer.operator("muon_update", function(directions, stack, group, lr)
+  dispatch.update_lists("muon_update", {
     beta2 = group.beta2,
     weight_decay = group.weight_decay,
-    lr_scale = math.sqrt(math.max(1, parameter:size(0) / parameter:size(1))),
-  }, { parameter, state.second_moment }, directions:select(0, slot), lr)
+    lr_scale = math.sqrt(math.max(1, directions:size(1) / directions:size(2))),
+  }, { stack.parameters, stack.moments }, directions, lr)
 end)
 
----Matrices of one shape are stacked so that their products are batched; no statistic crosses matrices.
+---@param x gpuhost.Tensor
+---@return string
+local function layout_text(x)
+  local parts = { x.dtype }
+  for axis = 0, x:dim() - 1 do
+    parts[#parts + 1] = x:size(axis) .. ":" .. x:stride(axis)
+  end
+  return table.concat(parts, " ")
+end
+
 ---@param parameters gpuhost.Tensor[]
----@return gpuhost.Tensor[][]
-local function stacks_of(parameters)
-  local stacks, by_shape = {}, {}
+---@param state table
+---@return gpuhost.MuonStack[]
+local function stacks_of(parameters, state)
+  local stacks, open = {}, {}
   for _, parameter in ipairs(parameters) do
-    local key = tensor.shape_text(parameter:shape())
-    if not by_shape[key] then
-      by_shape[key] = {}
-      stacks[#stacks + 1] = by_shape[key]
+    local own = { parameter, parameter.grad, state[parameter].momentum_buffer, state[parameter].second_moment }
+    local key = table.concat(tables.map(own, layout_text), ", ")
+    if not open[key] or #open[key].parameters == C.GH_MAX_LISTED then
+      open[key] = { parameters = {}, grads = {}, momenta = {}, moments = {} }
+      stacks[#stacks + 1] = open[key]
     end
-    table.insert(by_shape[key], parameter)
+    local stack, last = open[key], #open[key].parameters + 1
+    stack.parameters[last], stack.grads[last], stack.momenta[last], stack.moments[last] = unpack(own)
   end
   return stacks
 end
@@ -113,15 +133,12 @@ return {
     }
   end,
   update = function(parameters, state, group, lr)
-    for _, stack in ipairs(stacks_of(parameters)) do
-      local directions = dispatch.allocate({ #stack, unpack(stack[1]:shape()) }, group.dtype, stack[1].device)
-      for i, parameter in ipairs(stack) do
-        add_momentum(parameter, state[parameter], group, directions, i - 1)
-      end
+    for _, stack in ipairs(stacks_of(parameters, state)) do
+      local first = stack.parameters[1]
+      local directions = dispatch.allocate({ #stack.parameters, unpack(first:shape()) }, group.dtype, first.device)
+      add_momentum(directions, stack, group)
       directions = orthogonalize(directions)
-      for i, parameter in ipairs(stack) do
-        apply(parameter, state[parameter], group, directions, i - 1, lr)
-      end
+      apply(directions, stack, group, lr)
       directions:free()
     end
   end,

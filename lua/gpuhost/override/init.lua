@@ -148,6 +148,8 @@ function override.define(name, definition)
   local op = operator.registry[check.text(name, "the operator's name")]
   if not op and not rawget(operator.functions, name) then
     errors.raise("there is no operator '%s' to override%s", name, operator.suggestion(name))
+  elseif op and op.has_second_gradient then
+    errors.raise("'%s' cannot be overridden; override its parts, which it then calls", name)
   elseif not op or op.is_fixed then
     errors.raise("'%s' cannot be overridden: only built-in operators that compute a new tensor can", name)
   end

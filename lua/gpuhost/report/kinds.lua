@@ -63,7 +63,7 @@ local kind_of_own_operator = by_pattern({
   { "attention", "^attention" },
   { "matmul", "^linear ^matmul" },
   { "convolution", "^conv2d" },
-  { "norm", "^rms_norm ^layer_norm ^batch_norm" },
+  { "norm", "rms_norm ^layer_norm ^batch_norm" },
   { "indexing", "^embedding ^index_ ^gather ^scatter ^sort_backward$ ^topk_backward$" },
   { "reduction", "^cross_entropy softmax ^sum ^mean ^var$ ^var_backward$ ^cumsum ^sort$ ^topk$ ^multinomial" },
 })

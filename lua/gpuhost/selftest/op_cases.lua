@@ -3,7 +3,7 @@
 ---@type gpuhost.OpCase[]
 local op_cases = {}
 
-for _, family in ipairs({ "basic", "ordering", "vision" }) do
+for _, family in ipairs({ "basic", "fused", "ordering", "vision" }) do
   for _, case in ipairs(require("gpuhost.selftest.cases." .. family)) do
     case.family = family
     table.insert(op_cases, case)

@@ -19,7 +19,7 @@ local function run(case, dtype, layout, device)
   local arrange, inputs, is_in_place = op_inputs.layouts_of(case)[layout], {}, case.op:match("_$")
   local results = {
     gh.ops[case.op](op_inputs.arguments(case, dtype, function(input)
-      local is_table = case.op == "rotary" and #inputs > 0
+      local is_table = case.op:find("^rotary") and #inputs > 0
         or case.op == "batch_norm" and #inputs > 0 and #inputs < 3 and case.args[2].input ~= nil
       inputs[#inputs + 1] =
         arrange(input):requires_grad_(tensor.is_float(input.dtype) and not is_in_place and not is_table)

@@ -172,16 +172,56 @@ end
 ---Runs a kernel that writes into the given tensors, and returns the first of them.
 ---@param name string
 ---@param attributes table|ffi.cdata*|nil
----@param targets gpuhost.Tensor[]
+---@param targets (gpuhost.Tensor?)[]
+---@param rest? table up to three operands after the sixth
 ---@return gpuhost.Tensor
-function dispatch.update(name, attributes, targets, a, b, c, d, e, f)
+function dispatch.update(name, attributes, targets, a, b, c, d, e, f, rest)
   local kernel = kernels[name]
-  set_arguments(kernel.attrs, attributes, a, b, c, d, e, f)
-  outputs[0] = tensor.handle(targets[1])
+  set_arguments(kernel.attrs, attributes, a, b, c, d, e, f, rest)
+  outputs[0] = targets[1] and tensor.handle(targets[1])
   outputs[1] = targets[2] and tensor.handle(targets[2])
   outputs[2] = targets[3] and tensor.handle(targets[3])
+  outputs[3] = targets[4] and tensor.handle(targets[4])
   with_memory(C.gh_dispatch, kernel.id, inputs, attrs, context.source, outputs)
-  return targets[1]
+  return targets[1] --[[@as gpuhost.Tensor]]
+end
+
+local lists = ffi.new("gh_tensor_lists") --[[@as any]]
+
+---Fills in one of the lists, and gives the tensor that stands for the operand.
+---@param list integer
+---@param operand any a tensor, or a list of them
+---@return gpuhost.Tensor
+local function set_list(list, operand)
+  lists.members[list][0] = nil
+  if not tensor.is_list(operand) then
+    return operand
+  end
+  assert(#operand <= C.GH_MAX_LISTED)
+  lists.count = #operand
+  for i, member in ipairs(operand) do
+    lists.members[list][i - 1] = tensor.handle(member)
+  end
+  return operand[1]
+end
+
+---@return integer status
+local function dispatch_with_lists(id)
+  return C.gh_dispatch_lists(id, inputs, attrs, context.source, outputs, lists)
+end
+
+---As dispatch.update, for a kernel whose two targets and first operand may be lists (see gh_tensor_lists).
+---@param name string
+---@param attributes table
+---@param targets any[]
+---@param a any
+---@param b? gpuhost.Tensor
+function dispatch.update_lists(name, attributes, targets, a, b)
+  local kernel = kernels[name]
+  set_arguments(kernel.attrs, attributes, set_list(C.GH_LIST_INPUT_0, a), b)
+  outputs[0] = tensor.handle(set_list(C.GH_LIST_OUTPUT_0, targets[1]))
+  outputs[1] = tensor.handle(set_list(C.GH_LIST_OUTPUT_1, targets[2]))
+  with_memory(dispatch_with_lists, kernel.id)
 end
 
 return dispatch

@@ -34,6 +34,13 @@ jit.opt.start("maxrecord=8000", "maxirconst=2000", "maxsnap=1000", "loopunroll=4
 ---@field has_temporaries? boolean makes other tensors than its results, so it always runs in a scope
 ---@field may_fault? boolean its kernel may write to the error slot, so it always notes its line
 ---@field is_fixed? boolean a view, a write in place or the like, which cannot be overridden
+---@field passes_gradient? boolean it has one input, whose gradient is the result's in another shape or type
+---@field has_second_gradient? boolean a gradient flows through the second result too, so backward takes a table with
+---`first`, `second` or both
+
+---@class gpuhost.FusedSpec: gpuhost.OperatorSpec
+---@field needs_parts fun(...: any): any whether the one kernel cannot serve a call, as when a part is overridden
+---@field by_parts function computes the same with other operators
 
 ---@class gpuhost.Operator: gpuhost.OperatorSpec
 ---@field name string
@@ -130,6 +137,9 @@ local function run_recorded(op, source, is_taped, count, a, b, c, d, e)
     local node = tape.new_node(op, shapes, source, id, count, a, b, c, d, e)
     node[count + 1], node[count + 2], node[count + 3], node.n = x, y, z, count + (z and 3 or y and 2 or 1)
     tape.record(node)
+    if op.has_second_gradient then
+      tape.record_second(node, y)
+    end
   end
   if op.result_count == 1 and y then
     scope.release(y, "not returned")
@@ -279,11 +289,35 @@ function operator.define_unless(name, is_identity, spec)
   return operator.functions[name]
 end
 
----Sums a gradient over the axes along which its input was broadcast, and gives it the input's type.
+---Whether neither half of an operator is overridden.
+---@param name string
+---@return boolean
+function operator.is_builtin(name)
+  local op = operator.registry[name]
+  return not (op.users_forward or op.users_backward)
+end
+
+---Defines an operator that does the work of several in one kernel where it can, and otherwise calls those.
+---@param name string
+---@param spec gpuhost.FusedSpec
+---@return function
+function operator.define_fused(name, spec)
+  local call, needs_parts, by_parts = operator.define(name, spec), spec.needs_parts, spec.by_parts
+  operator.functions[name] = function(...)
+    if select("#", ...) <= spec.arity and needs_parts(...) then
+      return scope.run(by_parts, ...)
+    end
+    return call(...)
+  end
+  return operator.functions[name]
+end
+
+---Sums a gradient over the axes along which its input was broadcast, and gives it the input's type or `widest`.
 ---@param grad gpuhost.Tensor
 ---@param edge gpuhost.Edge
+---@param widest gpuhost.Dtype
 ---@return gpuhost.Tensor
-local function fit(grad, edge)
+local function fit(grad, edge, widest)
   local wanted, shape, axes = edge.layout, layout.of(tensor.check(grad)).sizes, {}
   local added = #shape - #wanted.sizes
   for i, size in ipairs(shape) do
@@ -292,9 +326,9 @@ local function fit(grad, edge)
     end
   end
   if #axes == 0 then
-    return grad:to(wanted.dtype):detach()
+    return grad:to(grad.dtype == widest and widest or wanted.dtype):detach()
   end
-  return grad:sum(axes, { dtype = wanted.dtype }):view(wanted.sizes)
+  return grad:sum(axes, { dtype = widest }):view(wanted.sizes)
 end
 
 ---Picks from the gradients of all arguments that of each edge, as a new handle, or false for none.
@@ -308,7 +342,7 @@ function operator.fit_gradients(node, grads)
     if grad and edge.index then
       grad = grad[edge.index]
     end
-    fitted[#fitted + 1], edge = grad and fit(grad, edge) or false, edge.next_edge
+    fitted[#fitted + 1], edge = grad and fit(grad, edge, node:gradient_dtype(edge)) or false, edge.next_edge
   end
   return fitted
 end

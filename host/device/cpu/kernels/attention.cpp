@@ -19,7 +19,7 @@ gh_matrix transposed(gh_matrix matrix)
 gh_status multiply(int64_t m, int64_t n, int64_t k, float alpha, gh_matrix a, gh_matrix b, float beta,
                    gh_matrix c)
 {
-    gh_gemm gemm{GH_F32, m, n, k, a, b, c, alpha, beta};
+    gh_gemm gemm{GH_F32, m, n, k, a, b, c, alpha, beta, false};
     return gh_gemm_run_tile(&gemm);
 }
 

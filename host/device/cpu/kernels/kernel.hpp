@@ -224,13 +224,15 @@ gh_status each_row(const Context &context, int64_t rows, int64_t length, int64_t
     int32_t threads = threads_for(context, rows, length);
     int64_t padded = divide_up(length, 16) * 16;
     float *memory = take_scratch<float>(context, threads * buffer_count * padded);
-    if (!memory || context.is_dry)
-        return memory ? GH_OK : GH_ERR_DEVICE_MEMORY;
-    share_out(threads, rows, [&](int64_t begin, int64_t end, int32_t thread) {
-        Buffers buffers{memory + thread * buffer_count * padded, padded};
-        for (int64_t row = begin; row < end; row++)
-            body(row, buffers);
-    });
+    if (!memory)
+        return GH_ERR_DEVICE_MEMORY;
+    if (!context.is_dry)
+        share_out(threads, rows, [&](int64_t begin, int64_t end, int32_t thread) {
+            Buffers buffers{memory + thread * buffer_count * padded, padded};
+            for (int64_t row = begin; row < end; row++)
+                body(row, buffers);
+        });
+    context.scratch->give_back(context.scratch);
     return GH_OK;
 }
 

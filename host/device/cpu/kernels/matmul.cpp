@@ -72,8 +72,21 @@ bool make_readable(gh_array &operand, gh_dtype dtype, const Context &context)
     return settle_strides(operand);
 }
 
+void add_bias(const gh_array &to, const gh_array &from, const Line &bias, const Context &context)
+{
+    each_piece_of(to, context, [&](int64_t row, int64_t column, int64_t count) {
+        float buffers[2][chunk];
+        const float *x = row_of(from, row).from(column).read(count, buffers[0]);
+        const float *shift = bias.from(column).read(count, buffers[1]);
+        Line line = row_of(to, row).from(column);
+        float *sum = line.target(buffers[0]);
+        each_vector(count, [=](auto at) { at.put(sum, at.get(x) + at.get(shift)); });
+        line.write(count, sum);
+    });
+}
+
 struct Product {
-    gh_array a, b, addend, c;
+    gh_array a, b, addend, bias, c;
     float alpha, beta;
     int64_t m = c.shape[c.rank - 2], n = c.shape[c.rank - 1], k = a.shape[a.rank - 1];
 
@@ -96,7 +109,9 @@ struct Product {
         };
         Context context{};
         context.threads = threads;
-        if (addend.data)
+        if (bias.data)
+            add_bias(block(c), block(addend), row_of(bias, 0).from(column), context);
+        else if (addend.data && addend.data != c.data)
             copy_floats(block(c), block(addend), context);
     }
 
@@ -104,7 +119,7 @@ struct Product {
                         int64_t columns) const
     {
         seed(batch, row, rows, column, columns, omp_get_max_threads());
-        gh_gemm gemm{c.dtype,
+        gh_gemm gemm{a.dtype,
                      rows,
                      columns,
                      k,
@@ -112,7 +127,8 @@ struct Product {
                      part(b, batch, 0, column),
                      part(c, batch, row, column),
                      alpha,
-                     beta};
+                     beta,
+                     c.dtype != a.dtype};
         return gh_gemm_run(cache, &gemm);
     }
 
@@ -183,7 +199,8 @@ struct Product {
                              part(b, 0, first, 0),
                              part(c, 0, row, 0),
                              alpha,
-                             first == 0 ? beta : 1};
+                             first == 0 ? beta : 1,
+                             false};
                 GH_TRY(gh_gemm_run(&context.gemm_caches[thread], &gemm));
             }
             return gh_status{GH_OK};
@@ -193,7 +210,7 @@ struct Product {
     /* Threads that have a matrix or a strip each beat threads that share one. */
     gh_status run(bool is_symmetric, const Context &context) const
     {
-        if (c.dtype == GH_F32 && c.rank == 2 && larger(a.stride[0], a.stride[1]) >= wide_columns && n >= 64 &&
+        if (a.dtype == GH_F32 && c.rank == 2 && larger(a.stride[0], a.stride[1]) >= wide_columns && n >= 64 &&
             k >= 64 && m >= 128 * int64_t{context.threads})
             return run_gathered(context);
         if (context.is_dry)
@@ -223,24 +240,29 @@ gh_status run_matmul(const gh_launch &launch, const Context &context)
     if (has_few_rows(launch))
         return multiply_few_rows(launch, context);
     const gh_array &addend = launch.inputs[2], &result = launch.outputs[0];
-    gh_dtype dtype = result.dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
+    gh_dtype dtype = launch.inputs[0].dtype == GH_BF16 && context.has_bf16_gemm ? GH_BF16 : GH_F32;
+    bool needs_rounding = dtype == GH_F32 && result.dtype != GH_F32;
     Product product{launch.inputs[0],
                     launch.inputs[1],
                     addend,
+                    launch.inputs[3],
                     result,
                     float(launch.attrs.matmul.alpha),
                     addend.data ? float(launch.attrs.matmul.beta) : 0};
-    if (product.k == 0) { /* A sum of nothing. Only a bias, whose beta is 1, comes with such a product. */
-        copy_floats(result, addend, context);
+    if (product.k == 0) { /* A sum of nothing. Such a product's beta is 1. */
+        if (product.bias.data && !context.is_dry)
+            add_bias(result, addend, row_of(product.bias, 0), context);
+        else
+            copy_floats(result, addend, context);
         return GH_OK;
     }
     if (!make_readable(product.a, dtype, context) || !make_readable(product.b, dtype, context) ||
-        (dtype != result.dtype && !move_to_scratch(product.c, dtype, context)))
+        (needs_rounding && !move_to_scratch(product.c, dtype, context)))
         return GH_ERR_DEVICE_MEMORY;
     settle_strides(product.c);
 
     GH_TRY(product.run(launch.attrs.matmul.symmetric, context));
-    if (dtype != result.dtype)
+    if (needs_rounding)
         copy_floats(result, product.c, context);
     return GH_OK;
 }

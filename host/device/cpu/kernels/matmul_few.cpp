@@ -67,6 +67,10 @@ struct FewRows {
             each_vector(count, [=](auto at) {
                 at.put(sums, alpha * at.get(sums) + (added ? beta * at.get(added) : Vec{}));
             });
+        if (launch.inputs[3].data) {
+            const float *bias = row_of(launch.inputs[3], 0).from(column).read(count, buffer);
+            each_vector(count, [=](auto at) { at.put(sums, at.get(sums) + at.get(bias)); });
+        }
         row_of(c, row).from(column).store(count, sums);
     }
 

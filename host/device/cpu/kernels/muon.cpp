@@ -1,6 +1,10 @@
 /* The two ends of a Muon update. The orthogonalisation between them is matrix products. */
 #include "device/cpu/kernels/kernel.hpp"
 
+extern "C" {
+#include "device/layout.h"
+}
+
 namespace GH_ISA {
 namespace {
 
@@ -50,11 +54,11 @@ void even_out(float *energies, float *moments, int64_t lines, int64_t line_lengt
                float(__builtin_sqrt(energy_before) / larger(__builtin_sqrt(energy_after), 1e-10)));
 }
 
-} // namespace
-
-gh_status run_muon_momentum(const gh_launch &launch, const Context &context)
+gh_status add_momentum(const gh_launch &launch, int32_t matrix, const Context &context)
 {
-    const gh_array &direction = launch.outputs[1];
+    const gh_array direction = gh_array_at(&launch.outputs[1], matrix),
+                   grad = gh_listed_array(&launch, GH_LIST_INPUT_0, matrix),
+                   buffer = gh_listed_array(&launch, GH_LIST_OUTPUT_0, matrix);
     int64_t rows = direction.shape[0], columns = direction.shape[1];
     auto momentum = float(launch.attrs.optimizer.beta1), rate = float(1 - launch.attrs.optimizer.beta1);
     float *energies = take_scratch<float>(context, rows);
@@ -62,8 +66,8 @@ gh_status run_muon_momentum(const gh_launch &launch, const Context &context)
         return GH_ERR_DEVICE_MEMORY;
 
     GH_TRY(each_row(context, rows, columns, 2, [&](int64_t row, Buffers buffers) {
-        const float *grads = row_of(launch.inputs[0], row).read(columns, buffers[0]);
-        Line state = row_of(launch.outputs[0], row), line = row_of(direction, row);
+        const float *grads = row_of(grad, row).read(columns, buffers[0]);
+        Line state = row_of(buffer, row), line = row_of(direction, row);
         float *averages = state.read(columns, buffers[1]), *x = line.target(buffers[0]);
         each_vector(columns, [=](auto at) {
             Vec fresh = rate * at.get(grads), average = momentum * at.get(averages) + fresh;
@@ -79,17 +83,20 @@ gh_status run_muon_momentum(const gh_launch &launch, const Context &context)
     for (int64_t row = 0; row < rows; row++)
         energy += energies[row];
     auto factor = float(1 / (1.01 * __builtin_sqrt(energy) + 1e-6));
-    return each_row(context, rows, columns, 1, [&](int64_t row, Buffers buffers) {
+    GH_TRY(each_row(context, rows, columns, 1, [&](int64_t row, Buffers buffers) {
         Line line = row_of(direction, row);
         float *x = line.read(columns, buffers[0]);
         scale_into(x, x, columns, factor);
         line.write(columns, x);
-    });
+    }));
+    context.scratch->give_back(context.scratch);
+    return GH_OK;
 }
 
-gh_status run_muon_update(const gh_launch &launch, const Context &context)
+gh_status update(const gh_launch &launch, int32_t matrix, const Context &context)
 {
-    const gh_array &direction = launch.inputs[0];
+    const gh_array direction = gh_array_at(&launch.inputs[0], matrix),
+                   parameter = gh_listed_array(&launch, GH_LIST_OUTPUT_0, matrix);
     int64_t rows = direction.shape[0], columns = direction.shape[1];
     bool by_rows = rows >= columns;
     int64_t lines = by_rows ? rows : columns;
@@ -102,12 +109,12 @@ gh_status run_muon_update(const gh_launch &launch, const Context &context)
     if (!factors)
         return GH_ERR_DEVICE_MEMORY;
     GH_TRY(line_energies(direction, by_rows, factors, context));
-    even_out(factors, static_cast<float *>(launch.outputs[1].data), lines, by_rows ? columns : rows,
-             rounded(launch.attrs.optimizer.beta2));
+    even_out(factors, static_cast<float *>(launch.listed.data[GH_LIST_OUTPUT_1][matrix]), lines,
+             by_rows ? columns : rows, rounded(launch.attrs.optimizer.beta2));
 
-    return each_row(context, rows, columns, 2, [&](int64_t row, Buffers buffers) {
+    GH_TRY(each_row(context, rows, columns, 2, [&](int64_t row, Buffers buffers) {
         const float *x = row_of(direction, row).read(columns, buffers[0]);
-        Line line = row_of(launch.outputs[0], row);
+        Line line = row_of(parameter, row);
         float *weights = line.read(columns, buffers[1]);
         each_vector(columns, [=](auto at) {
             Vec weight = at.get(weights),
@@ -115,7 +122,25 @@ gh_status run_muon_update(const gh_launch &launch, const Context &context)
             at.put(weights, weight - lr * (step + (step * weight >= Vec{} ? decay * weight : Vec{})));
         });
         line.write(columns, weights);
-    });
+    }));
+    context.scratch->give_back(context.scratch);
+    return GH_OK;
+}
+
+} // namespace
+
+gh_status run_muon_momentum(const gh_launch &launch, const Context &context)
+{
+    for (int32_t matrix = 0; matrix < launch.listed.count; matrix++)
+        GH_TRY(add_momentum(launch, matrix, context));
+    return GH_OK;
+}
+
+gh_status run_muon_update(const gh_launch &launch, const Context &context)
+{
+    for (int32_t matrix = 0; matrix < launch.listed.count; matrix++)
+        GH_TRY(update(launch, matrix, context));
+    return GH_OK;
 }
 
 } // namespace GH_ISA

@@ -1,28 +1,9 @@
 /* Layer norm and RMS norm, which is the same without centring. */
 #include "device/cpu/kernels/kernel.hpp"
+#include "device/cpu/kernels/moments.hpp"
 
 namespace GH_ISA {
 namespace {
-
-struct Moments {
-    float mean, inverse_deviation;
-};
-
-template <class Term>
-float mean_over(int64_t length, Term term)
-{
-    return float(sum_over(length, term) / double(length));
-}
-
-Moments moments_of(const float *x, int64_t length, bool is_centred, double eps)
-{
-    float mean = is_centred ? mean_over(length, [=](auto at) { return at.get(x); }) : 0;
-    float variance = mean_over(length, [=](auto at) {
-        Vec centred = at.get(x) - mean;
-        return centred * centred;
-    });
-    return {mean, 1 / __builtin_sqrtf(variance + float(eps))};
-}
 
 /* Gives a weight or bias as floats, or NULL if it is absent. False when there is no room to convert it. */
 bool read_gain(const gh_array &gain, const Context &context, const float **values)
@@ -69,7 +50,7 @@ gh_status run_norm_backward(const gh_launch &launch, const Context &context)
     const float *weight;
     if (!read_gain(launch.inputs[2], context, &weight))
         return GH_ERR_DEVICE_MEMORY;
-    return each_row(context, row_count(input), length, 2, [&](int64_t row, Buffers buffers) {
+    return each_row(context, row_count(input), length, 3, [&](int64_t row, Buffers buffers) {
         const float *incoming = row_of(launch.inputs[0], row).read(length, buffers[0]);
         const float *x = row_of(input, row).read(length, buffers[1]);
         Moments moments = moments_of(x, length, is_centred, launch.attrs.norm.eps);
@@ -80,8 +61,11 @@ gh_status run_norm_backward(const gh_launch &launch, const Context &context)
 
         Line line = row_of(launch.outputs[0], row);
         float *result = line.target(buffers[0]);
+        const float *addend =
+            launch.inputs[3].data ? row_of(launch.inputs[3], row).read(length, buffers[2]) : nullptr;
         each_vector(length, [=](auto at) {
-            at.put(result, (grad(at) - shift - normalised(at) * slope) * moments.inverse_deviation);
+            Vec own = (grad(at) - shift - normalised(at) * slope) * moments.inverse_deviation;
+            at.put(result, addend ? own + at.get(addend) : own);
         });
         line.write(length, result);
     });

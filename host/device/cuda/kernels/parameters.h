@@ -78,20 +78,14 @@ typedef struct gh_cuda_slices {
     uint32_t *counts, *starts, *unsorted, *sorted;
 } gh_cuda_slices;
 
-/* Operands: result, x, then softmax's result or the incoming gradient; weight and bias are side operands. */
+/* Operands: result, x, then softmax's result or the incoming gradient, then a gradient's addend. Weight and
+ * bias are side operands. */
 typedef struct gh_cuda_row_work {
     gh_cuda_rows rows;
-    gh_cuda_operand operands[3];
+    gh_cuda_operand operands[4];
     gh_cuda_operand weight, bias;
     float eps;
 } gh_cuda_row_work;
-
-/* The rows are half rows. Operands: result, x, and the side operands cos and sin. */
-typedef struct gh_cuda_rotary {
-    gh_cuda_rows rows;
-    gh_cuda_operand operands[4];
-    float direction;
-} gh_cuda_rotary;
 
 /* Operands: logits, their gradient. */
 typedef struct gh_cuda_loss {
@@ -125,27 +119,16 @@ typedef struct gh_cuda_update {
     bool nesterov, decoupled;
 } gh_cuda_update;
 
-/* Operands: direction, and the side operands momentum and gradient, or parameter. */
-typedef struct gh_cuda_muon {
-    gh_cuda_rows rows;
-    gh_cuda_operand operands[3];
-    float *energies, *moments;
-    int64_t lines, line_length;
-    const float *lr;
-    double lr_scale;
-    float momentum, rate, weight_decay;
-    bool by_rows;
-} gh_cuda_muon;
-
 typedef struct gh_cuda_matrices {
     char *data;
     int64_t batch_stride, row_stride, column_stride; /* in elements */
     gh_dtype dtype;
 } gh_cuda_matrices;
 
-/* result = alpha * a @ b + beta * c, where a is m x k. With beta 0, c is not read. */
+/* result = alpha * a @ b + beta * c + bias, where a is m x k. With beta 0, c is not read. */
 typedef struct gh_cuda_product {
     gh_cuda_matrices a, b, c, result;
     int64_t batches, m, n, k;
     float alpha, beta;
+    void *bias; /* NULL, or n adjacent elements; gh_product takes none */
 } gh_cuda_product;

@@ -1,17 +1,18 @@
-/* Softmax, the norms and rotary embedding. */
+/* Softmax and the norms. */
 #include "device/cuda/kernels/teams.cuh"
 
 namespace {
 
-enum { RESULT, X, OTHER };
+enum { RESULT, X, OTHER, ADDEND, OPERANDS };
 
 /* Passes over the team's row. */
 template <class T>
 struct Passes {
     const gh_cuda_row_work &p;
-    TeamRow<3> row;
+    TeamRow<OPERANDS> row;
 
-    MEMBER explicit Passes(const gh_cuda_row_work &work) : p(work), row(team_row<3>(work.rows, work.operands))
+    MEMBER explicit Passes(const gh_cuda_row_work &work)
+        : p(work), row(team_row<OPERANDS>(work.rows, work.operands))
     {
     }
 
@@ -136,37 +137,13 @@ DEVICE void norm_backward(const gh_cuda_row_work &p)
     shift = is_centred ? passes.team_mean(shift) : 0;
     slope = passes.team_mean(slope) * scale;
     passes.over_both([&](int64_t column, int count, const Values<T> &x, Values<T> grad) {
+        Values<T> total{};
+        if (p.operands[ADDEND].data)
+            total = widen<T>(fetch<T>(p.operands[ADDEND], passes.row.rows[ADDEND], column));
         grad = passes.weighted(grad, column, count);
-        EACH_ELEMENT(i) grad.at[i] = (grad.at[i] - shift - (x.at[i] - mean) * scale * slope) * scale;
-        passes.write(column, count, grad);
+        EACH_ELEMENT(i) total.at[i] += (grad.at[i] - shift - (x.at[i] - mean) * scale * slope) * scale;
+        passes.write(column, count, total);
     });
-}
-
-/* A thread for each pack of a row's first half. */
-template <class T>
-DEVICE void rotary(const gh_cuda_rotary &p)
-{
-    enum { COS = 2, SIN };
-    Place<4> place = place_of<T, 4>(p.rows, p.operands, thread_number());
-    if (!place.count)
-        return;
-    int64_t column = place.column, partner = column + p.rows.length;
-    auto low_bits = fetch<T>(p.operands[X], place.rows[X], column);
-    auto high_bits = fetch<T>(p.operands[X], place.rows[X], partner);
-    auto cos_bits = fetch_side<T>(p.operands[COS], place.rows[COS], column, place.count);
-    auto sin_bits = fetch_side<T>(p.operands[SIN], place.rows[SIN], column, place.count);
-
-    Values<T> low = widen<T>(low_bits), high = widen<T>(high_bits);
-    Values<T> cosines = widen_side<T>(p.operands[COS], cos_bits),
-              sines = widen_side<T>(p.operands[SIN], sin_bits);
-    EACH_ELEMENT(i)
-    {
-        float sine = p.direction * sines.at[i], turned = low.at[i] * cosines.at[i] - high.at[i] * sine;
-        high.at[i] = high.at[i] * cosines.at[i] + low.at[i] * sine;
-        low.at[i] = turned;
-    }
-    store<T>(p.operands[RESULT], place.rows[RESULT], column, place.count, low);
-    store<T>(p.operands[RESULT], place.rows[RESULT], partner, place.count, high);
 }
 
 } // namespace
@@ -178,4 +155,3 @@ FLOAT_VARIANTS(layer_norm, gh_cuda_row_work, norm<T, true>(p))
 FLOAT_VARIANTS(rms_norm, gh_cuda_row_work, norm<T, false>(p))
 FLOAT_VARIANTS(layer_norm_backward, gh_cuda_row_work, norm_backward<T, true>(p))
 FLOAT_VARIANTS(rms_norm_backward, gh_cuda_row_work, norm_backward<T, false>(p))
-FLOAT_VARIANTS(rotary, gh_cuda_rotary, rotary<T>(p))

@@ -11,6 +11,7 @@ local ranges = require("gpuhost.session.ranges")
 local scope = require("gpuhost.tensor.scope")
 local span = require("gpuhost.tensor.span")
 local stream_order = require("gpuhost.tensor.autograd.stream_order")
+local sums = require("gpuhost.tensor.autograd.sums")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
@@ -75,99 +76,72 @@ local function reopen(from, to)
   end
 end
 
----@param sum gpuhost.Tensor?
----@param grad gpuhost.Tensor
----@param is_leaf boolean
----@return gpuhost.Tensor
-local function add_up(sum, grad, is_leaf)
-  if not sum then
-    return grad:clone()
-  elseif is_leaf or C.gh_tensor_is_exclusive(sum.handle) then
-    return sum:add_(grad)
+---Runs one node's backward, and adds what it returns to the sums. It frees the node's gradients.
+---@param node gpuhost.Node
+---@param grad gpuhost.Tensor?
+---@param second gpuhost.Tensor? the gradient of the second result
+---@param totals gpuhost.Sums
+---@param order gpuhost.StreamOrder?
+local function pass_back(node, grad, second, totals, order)
+  if order then
+    order:enter(node)
   end
-  return C.gh_tensor_is_exclusive(grad.handle) and grad:add_(sum) or sum + grad
-end
-
----Adds a gradient, which it takes over, to a sum that may be nil. Whatever nothing else uses is reused.
----@param sum gpuhost.Tensor?
----@param grad gpuhost.Tensor
----@param is_leaf boolean a leaf's sum is contiguous and never shared, and stays the same tensor
----@param source integer
----@return gpuhost.Tensor
-local function accumulate(sum, grad, is_leaf, source)
-  if not sum and (not is_leaf or C.gh_tensor_is_exclusive(grad.handle)) then
-    return grad
-  end
-  local about = { name = "accumulate_grad", shapes = span.shapes(grad), source = source }
-  local total = span.run(about, add_up, sum, grad, is_leaf)
-  if grad ~= total then
+  -- A sum from another stream is not ready, and a user's backward expects to give its own gradient alone.
+  totals:offer(not order and not node.saved_all and node or nil)
+  local given = node.operator.has_second_gradient and { first = grad, second = second } or grad
+  local grads = scope.run(operator.differentiate, node, given)
+  totals:offer(nil)
+  if grad then
     grad:free()
   end
-  if sum and sum ~= total then
-    sum:free()
+  if second then
+    second:free()
   end
-  return total
-end
-
----@param leaf gpuhost.Tensor
----@param grad gpuhost.Tensor
----@param source integer
-local function accumulate_leaf(leaf, grad, source)
-  if leaf.handle then
-    leaf.grad = accumulate(leaf.grad and leaf.grad.handle and leaf.grad or nil, grad, true, source)
-  else
-    grad:free()
+  if context.may_consume_saved then
+    node:release_saved()
+  end
+  local edge = node.next_edge ---@cast edge -nil
+  for _, passed in ipairs(grads) do
+    if passed and order then
+      order:pass_along(node, edge.target)
+    end
+    if passed then
+      totals:add_returned(edge, passed, node.source)
+    end
+    edge = edge.next_edge
   end
 end
 
 ---@param root gpuhost.Tensor
----@param seed gpuhost.Tensor?
----@param retain_graph boolean
+---@param checked { grad?: gpuhost.Tensor, retain_graph?: boolean }
+---@param totals gpuhost.Sums
 ---@param order gpuhost.StreamOrder? unless all work is on one stream
-local function run(root, seed, retain_graph, order)
+local function run(root, checked, totals, order)
   local nodes = schedule(root.node)
   local origin = { name = "seed_grad", shapes = span.shapes(root), source = native.source_line(true) }
-  seed = span.run(origin, function()
+  local seed = span.run(origin, function()
     local first = dispatch.allocate(root:shape(), root.dtype, root.device)
-    return dispatch.update("copy", nil, { first }, seed or 1)
+    return dispatch.update("copy", nil, { first }, checked.grad or 1)
   end)
-  if not root.node then
-    return accumulate_leaf(root, seed, origin.source)
-  end
-
-  if order then
+  totals:add(root.node or root, seed, origin.source)
+  if order and root.node then
     order:hand_over(root.node)
   end
-  local pending, open_path = { [root.node] = seed }, nil
+
+  local open_path
   for _, node in ipairs(nodes) do
-    local grad = pending[node]
-    if grad and context.observed then
-      reopen(open_path, node.module_path)
-      open_path = node.module_path
-    end
-    if grad and order then
-      order:enter(node)
-    end
-    context.may_consume_saved = not retain_graph
-    local grads = grad and scope.run(operator.differentiate, node, grad) or {}
-    if grad then
-      grad:free()
-    end
-    if not retain_graph then
-      node:release_saved()
-    end
-    local edge = node.next_edge ---@cast edge -nil
-    for _, passed in ipairs(grads) do
-      local target = edge.target
-      if passed and order then
-        order:pass_along(node, target)
+    if not node.is_second then
+      local grad, second = totals:remove(node), node.second and totals:remove(node.second)
+      if (grad or second) and context.observed then
+        reopen(open_path, node.module_path)
+        open_path = node.module_path
       end
-      if passed and tensor.is_tensor(target) then
-        accumulate_leaf(target, passed, node.source)
-      elseif passed then
-        pending[target] = accumulate(pending[target], passed, false, node.source)
+      context.may_consume_saved = not checked.retain_graph
+      if grad or second then
+        pass_back(node, grad, second, totals, order)
+      elseif not checked.retain_graph then
+        node:release_saved()
       end
-      edge = edge.next_edge
     end
   end
 end
@@ -188,7 +162,9 @@ function Tensor:backward(options)
   end
   local floor = ranges.enter()
   local order = context.has_side_streams and not context.graph and stream_order.new() or nil -- A capture has one.
-  local outcome = tables.pack(xpcall(scope.run, errors.locate, run, self, checked.grad, checked.retain_graph, order))
+  local totals = sums.new()
+  local outcome = tables.pack(xpcall(scope.run, errors.locate, run, self, checked, totals, order))
+  totals:offer(nil)
   ranges.leave(floor, false)
   context.may_consume_saved = false
   if order then

@@ -38,6 +38,8 @@ local is_tensor, is_list = tensor.is_tensor, tensor.is_list
 ---@field needed integer bit i is set if a gradient reads the elements of item i
 ---@field saved_all boolean as a user's backward needs
 ---@field saved gpuhost.Saved|false|nil false once the saved tensors have been released
+---@field second gpuhost.Node? stands for the second result, if a gradient flows through that too
+---@field is_second boolean? it has no work of its own, and its one edge leads to the operator's node
 local Node = {}
 Node.__index = Node
 
@@ -50,6 +52,33 @@ function Node:release_saved()
     scope.release(saved.tensor, "saved for a backward pass that has ended")
     saved = saved.next_saved
   end
+end
+
+---The edge of an argument that is a single tensor, if that needs a gradient.
+---@param position integer
+---@return gpuhost.Edge?
+function Node:edge_at(position)
+  local edge = self.next_edge
+  while edge and edge.position ~= position do
+    edge = edge.next_edge
+  end
+  return edge
+end
+
+---The widest type that an edge's gradient is of use in. That is f32 if the input is a 16-bit copy of f32 elements,
+---as a weight is in mixed precision: the gradient would be rounded only to be widened again.
+---@param edge gpuhost.Edge
+---@return gpuhost.Dtype
+function Node:gradient_dtype(edge)
+  local node, source = self, edge
+  while source.layout.dtype ~= "f32" and not node.saved_all do
+    node = source.target
+    if is_tensor(node) or not node.operator.passes_gradient then
+      break
+    end
+    source = node.next_edge
+  end
+  return source.layout.dtype == "f32" and not node.saved_all and "f32" or edge.layout.dtype
 end
 
 -- The nodes that have lost their last reference. A long chain would overflow the stack if release recursed.
@@ -194,6 +223,18 @@ function tape.record(node)
   tape.each_tensor(node, add_edge)
   tape.each_tensor(node, replace_tensor)
   rawset(result, "node", node)
+  result.requires_grad = true
+end
+
+---Lets a gradient flow through the second result of a recorded call too.
+---@param node gpuhost.Node
+---@param result gpuhost.Tensor new
+function tape.record_second(node, result)
+  local second = tape.new_node(node.operator, node.shapes, node.source, node.id, 0)
+  second.device, second.stream, second.is_second = node.device, node.stream, true
+  second.next_edge = { position = 0, target = node, layout = layout.of(result) }
+  node.second, node.references = second, node.references + 1
+  rawset(result, "node", second)
   result.requires_grad = true
 end
 

@@ -44,4 +44,20 @@ function arguments.wants_grad(value)
   return type(value) == "table" and value.requires_grad
 end
 
+---Whether both are tensors, of one type and shape.
+---@param x any
+---@param y any
+---@return boolean
+function arguments.are_alike(x, y)
+  if not (tensor.is_tensor(x) and tensor.is_tensor(y)) or x.dtype ~= y.dtype or x:dim() ~= y:dim() then
+    return false
+  end
+  for axis = 0, x:dim() - 1 do
+    if x:size(axis) ~= y:size(axis) then
+      return false
+    end
+  end
+  return true
+end
+
 return arguments

@@ -5,6 +5,7 @@ local check = require("gpuhost.base.check")
 local context = require("gpuhost.base.context")
 local dispatch = require("gpuhost.tensor.dispatch")
 local operator = require("gpuhost.tensor.operator")
+local sums = require("gpuhost.tensor.autograd.sums")
 local tensor = require("gpuhost.tensor")
 
 ---@class gpuhost.Tensor
@@ -68,7 +69,9 @@ local function norm(name, gain_count, default_eps)
     needs = { { 1, 2 }, { 1 } },
     backward = function(grad, x, weight, ...)
       local options = select(gain_count, ...)
-      return x.requires_grad and launch(name .. "_backward", options, grad, x, weight),
+      local sum, is_writable = sums.take(1, x.dtype)
+      return is_writable and dispatch.update(name .. "_backward", options, { sum }, grad, x, weight, sum)
+        or x.requires_grad and launch(name .. "_backward", options, grad, x, weight, sum),
         wants(weight) and launch(name, { eps = options.eps, dtype = "f32" }, x):mul_(grad),
         gain_count == 2 and grad
     end,

@@ -74,6 +74,7 @@ Tensor.to = operator.define_unless("to", function(x, target)
   return (wanted.dtype or x.dtype) == x.dtype and (wanted.device or x.device) == x.device
 end, {
   has_temporaries = true,
+  passes_gradient = true,
   prepare = function(x, target)
     return x, transfer.destination(target)
   end,

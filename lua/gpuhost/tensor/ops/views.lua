@@ -5,6 +5,7 @@ local check = require("gpuhost.base.check")
 local dispatch = require("gpuhost.tensor.dispatch")
 local errors = require("gpuhost.base.errors")
 local operator = require("gpuhost.tensor.operator")
+local sums = require("gpuhost.tensor.autograd.sums")
 local tables = require("gpuhost.base.tables")
 local tensor = require("gpuhost.tensor")
 
@@ -44,6 +45,7 @@ end
 local function reshaping(name, forward, shape_of)
   return operator.define(name, {
     is_fixed = true,
+    passes_gradient = true,
     arity = operator.arity(shape_of),
     prepare = function(x, ...)
       return tensor.check(x), shape_of(x, ...)
@@ -129,6 +131,7 @@ Tensor.expand = operator.define("expand", {
 local function permuting(name, axes_of)
   return operator.define(name, {
     is_fixed = true,
+    passes_gradient = true,
     arity = operator.arity(axes_of),
     prepare = function(x, ...)
       return tensor.check(x), axes_of(x, ...)
@@ -158,6 +161,7 @@ end)
 ---@type fun(x: gpuhost.Tensor, a: integer, b: integer): gpuhost.Tensor
 Tensor.transpose = operator.define("transpose", {
   is_fixed = true,
+  passes_gradient = true,
   prepare = function(x, a, b)
     return x, tensor.axis(x, a), tensor.axis(x, b)
   end,
@@ -195,6 +199,11 @@ local function partial_view(name, prepare, forward)
       end
       if grad:numel() == count then
         return grad:reshape(x:shape())
+      end
+      local sum = sums.take_to_write(1, grad.dtype)
+      if sum then
+        forward(sum, ...):add_(grad)
+        return sum
       end
       local whole = dispatch.allocate(x:shape(), grad.dtype, grad.device):zero_()
       forward(whole, ...):copy_(grad)
