@@ -13,8 +13,12 @@ gh_ptx_memory gh_array_extent(const gh_array *array, int32_t parameter, const ch
         length += snprintf(shape + length, sizeof shape - (size_t)length, "%s%" PRId64, axis ? ", " : "",
                            array->shape[axis]);
     }
-    gh_ptx_memory extent = {(uintptr_t)array->data, count ? (uint64_t)(span * element_bytes) : 0, parameter,
-                            (int32_t)element_bytes, ""};
+    gh_ptx_memory extent = {(uintptr_t)array->data,
+                            count ? (uint64_t)(span * element_bytes) : 0,
+                            parameter,
+                            (int32_t)element_bytes,
+                            "",
+                            array->dtype == GH_I32 || array->dtype == GH_I64};
     snprintf(extent.name, sizeof extent.name, "%.16s %d (%.8s [%.56s])", role, number,
              gh_dtype_name(array->dtype), shape);
     return extent;

@@ -24,7 +24,7 @@ static bool find_mapping(uint64_t address, gh_ptx_memory *out)
         continue;
     if (maps)
         fclose(maps);
-    *out = (gh_ptx_memory){start, end - start, -1, 0, "memory that was passed by FFI"};
+    *out = (gh_ptx_memory){start, end - start, -1, 0, "memory that was passed by FFI", false};
     return start <= address && address < end && strncmp(rights, "rw", 2) == 0;
 }
 
@@ -47,7 +47,7 @@ bool gh_find_lent_memory(const void *context, uint64_t address, gh_ptx_memory *o
     const gh_block *block = gh_block_around(call->function->device, address);
     if (!block)
         return passes_foreign_memory(call) && find_mapping(address, out);
-    *out = (gh_ptx_memory){(uintptr_t)block->memory, (uint64_t)block->requested_bytes, -1, 0, ""};
+    *out = (gh_ptx_memory){(uintptr_t)block->memory, (uint64_t)block->requested_bytes, -1, 0, "", false};
     snprintf(out->name, sizeof out->name, "a tensor of %" PRId64 " bytes that was passed by its address",
              block->requested_bytes);
     return block->is_lent;

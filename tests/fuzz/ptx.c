@@ -34,7 +34,7 @@ static void run(const gh_ptx_kernel *kernel, size_t variety)
         data[at] = aligned_alloc(256, TENSOR_BYTES);
         for (int byte = 0; byte < TENSOR_BYTES; byte++)
             data[at][byte] = (uint8_t)(at % 2 ? byte * 37 : byte % 8 ? 0 : byte / 8);
-        tensors[at] = (gh_ptx_memory){(uintptr_t)data[at], TENSOR_BYTES, -1, 4, "a tensor"};
+        tensors[at] = (gh_ptx_memory){(uintptr_t)data[at], TENSOR_BYTES, -1, 4, "a tensor", false};
     }
     char *bytes = calloc(1, kernel->parameter_bytes + 1);
     void **arguments = calloc(kernel->parameters.count + 1, sizeof(void *));

@@ -207,7 +207,9 @@ gh_status gh_attention_compare_paths(const gh_queue *queue, const gh_cudnn_atten
     gh_gpu *gpu = queue->gpu;
     own_scratch scratch = {
         {.take = take, .take_for_library = take, .give_back = give_back}, gpu, queue->scratch};
-    *agrees = false;
+    *agrees = gh_cu.checker && gh_cu.checker->samples_blocks(); /* There would be nothing to compare. */
+    if (*agrees)
+        return GH_OK;
     /* cuDNN's handle and plans must not be in use on two streams at once. A capture has begun idle. */
     if (!gpu->is_capturing)
         GH_TRY(gh_gpu_check(gpu, gh_cu.stream_synchronize(queue->stream), "wait"));

@@ -14,4 +14,6 @@ typedef struct gh_checker {
                      int32_t (*interrupt_signal)(void));
     /* The first bug found in such a launch since the last call, or NULL. The context lives on. */
     const char *(*take_finding)(void);
+    /* Whether it runs only some blocks of each kernel, to count them. Results then mean nothing. */
+    bool (*samples_blocks)(void);
 } gh_checker;

@@ -137,6 +137,19 @@ static uint64_t host_base(const ptx_warp *warp, const ptx_region *region)
                : memory + warp->kernel->static_shared_bytes - DYNAMIC_SHARED_START;
 }
 
+static void count(const ptx_warp *warp, const ptx_access *access, uint32_t mask, ptx_space space)
+{
+    gh_ptx_counts *counts = &warp->counts[access->instruction->line];
+    if (space == SPACE_SHARED) {
+        gh_ptx_count_wavefronts(counts, access, mask);
+        return;
+    }
+    gh_ptx_count_sectors(counts, access, mask);
+    const gh_ptx_launch *launch = warp->block->worker->grid->launch;
+    if (launch->observe)
+        launch->observe(launch->observer, access->addresses, mask, access->action != ACTION_READ);
+}
+
 VECTORISED static void access_regions(ptx_warp *warp, const ptx_access *access, uint32_t mask,
                                       ptx_space space)
 {
@@ -163,8 +176,7 @@ VECTORISED static void access_regions(ptx_warp *warp, const ptx_access *access, 
         costly |= region->space == SPACE_CONST || region->space == SPACE_PARAM ? 0 : lanes;
     }
     if (warp->counts && costly && !access->is_free)
-        (space == SPACE_SHARED ? gh_ptx_count_wavefronts : gh_ptx_count_sectors)(
-            &warp->counts[access->instruction->line], access, costly);
+        count(warp, access, costly, space);
 }
 
 static void note_store(ptx_warp *warp, const ptx_access *access, uint32_t mask)

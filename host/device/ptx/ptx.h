@@ -61,6 +61,7 @@ typedef struct gh_ptx_memory {
     int32_t parameter;     /* the one that points to it, from 0; -1 for any that holds an address inside it */
     int32_t element_bytes; /* 0 if it has no elements */
     char name[104];        /* for messages */
+    bool has_integers;
 } gh_ptx_memory;
 
 /* All the global memory that a launch may use, besides its module's variables. */
@@ -85,6 +86,10 @@ typedef struct gh_ptx_launch {
     int32_t threads;
     int64_t sample_blocks; /* if not 0, only so many blocks run, and the counts are scaled to the grid */
     gh_ptx_counts *counts; /* NULL, or one for each of the kernel's lines, to fill */
+    /* With counts, it is told the addresses of the lanes of each access to global memory, by the thread that
+     * runs the block. Optional. */
+    void (*observe)(void *observer, const uint64_t *addresses, uint32_t lanes, bool writes);
+    void *observer;
 } gh_ptx_launch;
 
 /* What a GPU would make of a kernel's bug. */

@@ -1,5 +1,7 @@
 #include "address_space.hpp"
 
+#include "counting.hpp"
+
 #include <algorithm>
 #include <cstring>
 #include <sys/mman.h>
@@ -43,11 +45,25 @@ size_t round_up(size_t value, size_t multiple)
     return (value + multiple - 1) / multiple * multiple;
 }
 
-// Private mappings of this file read as NaN, and take memory only where they are written.
+// As bf16, f16 or f32, these are of either sign and about as large as activations.
+void fill_with_ordinary_numbers(std::vector<char> &bytes)
+{
+    uint32_t state = 1;
+    for (size_t at = 0; at < bytes.size(); at += sizeof(uint16_t)) {
+        state = state * 1664525 + 1013904223;
+        const uint16_t bits = 0x3f00 | (state >> 16 & 0x80ff);
+        memcpy(&bytes[at], &bits, sizeof bits);
+    }
+}
+
+// Private mappings of this file read as NaN, and take memory only where they are written. Sampled blocks read
+// what others never wrote, and a NaN would send them down paths that real values do not take.
 int make_poison_file()
 {
     int file = memfd_create("fake cuda poison", MFD_CLOEXEC);
-    const std::vector<char> bytes(1 << 16, poison);
+    std::vector<char> bytes(1 << 16, poison);
+    if (samples_blocks())
+        fill_with_ordinary_numbers(bytes);
     for (size_t done = 0; done < poison_file_bytes; done += bytes.size())
         if (write(file, bytes.data(), bytes.size()) != ssize_t(bytes.size()))
             return -1;

@@ -1,4 +1,5 @@
 #include "address_space.hpp"
+#include "counting.hpp"
 #include "function.hpp"
 
 #include <algorithm>
@@ -31,7 +32,7 @@ bool open_allocation(const void *, uint64_t address, gh_ptx_memory *out)
     if (!allocation)
         return false;
     open_device_range(*allocation, allocation->start, allocation->size_bytes);
-    *out = {uintptr_t(allocation->start), allocation->size_bytes, -1, 0, ""};
+    *out = {uintptr_t(allocation->start), allocation->size_bytes, -1, 0, "", false};
     snprintf(out->name, sizeof out->name, "an allocation of %zu bytes", allocation->size_bytes);
     return true;
 }
@@ -133,11 +134,16 @@ void execute(const gh_ptx_kernel *kernel, const char *name, gh_ptx_launch launch
                     description.reaches_further ? open_allocation : nullptr, nullptr};
     launch.interrupt_signal = description.interrupt_signal;
     launch.threads = usable_cores();
+    launch.sample_blocks = blocks_to_sample(launch);
+    Tally tally(kernel, launch);
     gh_ptx_fault fault;
-    if (gh_ptx_run(kernel, &launch, &fault) != GH_OK)
+    if (gh_ptx_run(kernel, &launch, &fault) == GH_OK)
+        tally.report(name);
+    else
         report_bug(description, error_of(fault), std::string("kernel ") + name + ": " + gh_last_error());
 }
 
 } // namespace fake
 
-extern "C" const gh_checker fake_checker = {fake::attach_ptx, fake::describe, fake::take_finding};
+extern "C" const gh_checker fake_checker = {fake::attach_ptx, fake::describe, fake::take_finding,
+                                            fake::samples_blocks};

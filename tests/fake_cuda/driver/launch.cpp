@@ -1,6 +1,7 @@
 // Launching kernels: a module's, whose PTX is executed, and the fake libraries'.
 #include "address_space.hpp"
 #include "capture.hpp"
+#include "counting.hpp"
 #include "function.hpp"
 
 #include <cstring>
@@ -209,6 +210,8 @@ void launch_library_kernel(CUstream stream, const std::shared_ptr<LibraryKernel>
     work->dynamic_shared_bytes = kernel->shared_bytes;
     work->run = [kernel] {
         fail_if_chosen(kernel->name);
+        if (samples_blocks())
+            return;
         open_ranges_that_are_checked(true);
         CUresult result = kernel->run(kernel->payload);
         open_ranges_that_are_checked(false);

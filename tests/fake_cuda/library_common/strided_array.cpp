@@ -30,6 +30,23 @@ Runs runs_of(const StridedArray &array)
     return runs;
 }
 
+// Whether each axis steps over all that those with smaller strides reach.
+bool axes_nest(const StridedArray &array)
+{
+    std::vector<std::pair<int64_t, int64_t>> axes;
+    for (size_t axis = 0; axis < array.dims.size(); axis++)
+        if (array.dims[axis] > 1)
+            axes.emplace_back(array.strides[axis], array.dims[axis]);
+    std::sort(axes.begin(), axes.end());
+    int64_t span = 1;
+    for (auto [stride, size] : axes) {
+        if (stride < span)
+            return false;
+        span += (size - 1) * stride;
+    }
+    return true;
+}
+
 char *row_start(const StridedArray &array, int64_t row)
 {
     return array.start +
@@ -107,6 +124,8 @@ bool StridedArray::overlaps(const StridedArray &other) const
 
 bool StridedArray::overlaps_itself() const
 {
+    if (axes_nest(*this))
+        return false;
     const Runs runs = runs_of(*this);
     for (size_t i = 1; i < runs.starts.size(); i++)
         if (runs.starts[i - 1] + runs.length_bytes > runs.starts[i])
