@@ -73,7 +73,7 @@ if(GPUHOST_HAS_CUDA)
   # On the fake GPU: the library's specs again, and those of what only a GPU has.
   set(fake_gpu "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake_cuda")
   foreach(name data/data models/generate models/llama models/nn models/optim tensor/attention tensor/autograd
-          tensor/graph tensor/kernels tensor/memory tensor/mixed tensor/ops tensor/ordering tensor/random
+          tensor/fused tensor/graph tensor/kernels tensor/memory tensor/mixed tensor/ops tensor/ordering tensor/random
           tensor/sampling tensor/experts tensor/safetensors tensor/streams tensor/vision)
     add_specs_on(cuda gpu/${name} tests/${name}_spec.lua "${fake_gpu}")
   endforeach()

@@ -56,7 +56,7 @@ gh_status gh_rule_norm_backward(gh_plan *plan)
     if (addend->data)
         GH_TRY(gh_require_float_of_shape(addend, "the addend", x->rank, x->shape));
     int32_t flops = plan->launch.kernel == GH_KERNEL_layer_norm_backward ? 11 : 7;
-    return output_like(plan, x, flops + (weight->data != NULL) + (addend->data != NULL));
+    return output_like(plan, x, flops + (weight->data != NULL));
 }
 
 gh_status gh_rule_rotary(gh_plan *plan)

@@ -68,14 +68,14 @@ gh_status gh_rule_weighted_sum_backward(gh_plan *plan)
     const gh_array grad = inputs[has_norm ? GH_NORM_GRAD : GH_SUM_GRAD];
     GH_TRY(arrange_inputs(plan, &grad));
     gh_array rows = one_for_each_row(&grad);
-    int32_t flops = has_norm ? 10 + (inputs[GH_SUM_GRAD].data != NULL) : 0;
+    int32_t flops = has_norm ? 10 : 0; /* Addends are not counted, as in a product. */
     for (int i = 0; i < 2; i++) {
         const gh_array *term_grad = &outputs[GH_TERM_GRADS + i], *weight_grad = &outputs[GH_WEIGHT_GRADS + i];
         if (has_norm || weight_grad->data)
             GH_TRY(require_like(&inputs[GH_TERMS + i], "each term", &grad));
         if (term_grad->data) {
             GH_TRY(require_like(term_grad, "a term's gradient", &grad));
-            flops += 1 + (inputs[GH_TERM_ADDENDS + i].data != NULL);
+            flops += 1;
         }
         if (weight_grad->data) {
             GH_TRY(gh_require_float_of_shape(weight_grad, "a weight's gradient", rows.rank, rows.shape));

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 python=$1
 shift
-known=(start overheads growth record record-torch table kineto predict step decode resnet tokenizer step-costs predictions busy-core kernels ordering timer gate trace-gate)
+known=(start overheads growth record record-torch table kineto predict step traffic kernel-counts decode resnet tokenizer step-costs predictions busy-core kernels ordering timer gate trace-gate)
 parts=("${known[@]}")
 (($# == 0)) || parts=("$@")
 GPUHOST_RUNS=$(mktemp -d)
@@ -18,6 +18,10 @@ for part in "${parts[@]}"; do
     echo "Skipped, for want of the CUDA toolkit's NVTX headers"
     continue
   fi
+  if [[ $part == traffic || $part == kernel-counts ]] && [[ ! -e build/fake_cuda/libcuda.so.1 ]]; then
+    echo "Skipped, for want of the fake GPU, which needs the CUDA toolkit"
+    continue
+  fi
   case $part in
     start) "$python" tests/bench/start.py ;;
     overheads) "$python" tests/bench/overheads.py ;;
@@ -28,6 +32,8 @@ for part in "${parts[@]}"; do
     kineto) "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_report.py ;;
     predict) PYTHONDONTWRITEBYTECODE=1 "$(tests/reference/install_hta.sh "$python")" tests/bench/kineto_predict.py ;;
     step) "$python" tests/bench/step.py ;;
+    traffic) build/gpuhost run tests/bench/step_traffic.lua --device cpu --no-report ;;
+    kernel-counts) build/gpuhost run tests/bench/kernel_counts.lua --device cpu --no-report ;;
     decode) "$python" tests/bench/decode.py --llama-bench "${GPUHOST_LLAMA_BENCH:-llama-bench}" ;;
     resnet) "$python" tests/bench/resnet_step.py ;;
     tokenizer) PYTHONDONTWRITEBYTECODE=1 "$python" tests/bench/tokenizer.py ;;

@@ -176,6 +176,21 @@ gh.metric("nans", q.grad:ne(q.grad):sum():item() + k.grad:ne(k.grad):sum():item(
     t.contains(t.read(folder:path(".err")), "warning: a product ran in the slow kernel gh_product: cuBLASLt answers")
   end)
 
+  it("says so when a small product is refused, and spreads its long sums over many blocks", function()
+    local file = folder:record(
+      [[
+local function whole(...) return gh.randint(-3, 4, { ... }):to("f32") end
+local a, b, bias, added = whole(2, 4099), whole(24, 4099), whole(24), whole(2, 24)
+local product = gh.profile(gh.ops.linear, a, b, bias, { add = added })
+local expected = a:to("cpu"):linear(b:to("cpu")) + bias:to("cpu") + added:to("cpu")
+assert(product:to("cpu"):eq(expected):min():item())]],
+      "",
+      "FAKE_CUDA=lt_refuses"
+    )
+    t.contains(t.read(folder:path(".err")), "f32 matrices of 2 x 4099 by 4099 x 24")
+    assert.same({ 64 }, t.column(file, "SELECT max(grid_x) FROM kernels WHERE name = 'gh_product'"))
+  end)
+
   it("gives cuBLASLt a batch that no grid axis holds in parts", function()
     local file = folder:record([[
 local a, b = gh.randint(-9, 9, { 65537, 1, 2 }):to("f32"), gh.randint(-9, 9, { 65537, 2, 2 }):to("f32")

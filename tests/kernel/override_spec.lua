@@ -30,6 +30,24 @@ describe("override_op with --with", function()
     t.contains(folder:ok("gpuhost report").out, "Replaced: rms_norm")
   end)
 
+  it("reaches an operator that the model has fused with others, with its own arguments", function()
+    for name, definition in pairs({
+      rotary = "forward = function(x, cos, sin, options) return x:rotary(cos, sin, options) end",
+      add = "forward = function(a, b) return gh.ops.add(a, b) end",
+      linear = [[backward = function(grad, x, weight, bias, result)
+        assert(bias == nil and result:size(-1) == weight:size(0))
+        return grad:matmul(weight), grad:flatten(0, -2):t():matmul(x:flatten(0, -2))
+      end]],
+    }) do
+      folder:script("w.lua", ('gh.override_op("%s", { %s })'):format(name, definition))
+      local report = folder:json(STEP .. "--with w.lua --format json --top 0")
+      local calls, plain_calls = t.values(report, "calls"), t.values(plain, "calls")
+      assert.near(plain.metrics.loss, report.metrics.loss, 1e-4)
+      local part = name == "rotary" and "rotary" or "add"
+      assert(calls[part] >= (plain_calls[part] or 0) + plain_calls.rotary_rms_norm, name)
+    end
+  end)
+
   it("lets a replacement call the built-in, whose backward still works", function()
     for _, name in ipairs({ "attention", "cross_entropy" }) do
       folder:script(

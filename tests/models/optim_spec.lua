@@ -94,6 +94,27 @@ describe("optimizers", function()
     end
   end)
 
+  it("Muon updates more matrices than a kernel takes, of any type and layout, as it would each alone", function()
+    gh.manual_seed(3)
+    local together, alone = {}, {}
+    for i = 1, 69 do
+      local start, grad = gh.randn({ 8, 4 }, { dtype = i == 2 and "bf16" or "f32" }), gh.randn({ 4, 8 }):t()
+      for _, list in ipairs({ together, alone }) do
+        list[i] = (i == 3 and start:t():clone():t() or start:clone()):requires_grad_()
+        list[i].grad = i == 4 and grad or grad:clone()
+      end
+    end
+    local saved = together[60]:square():sum()
+    gh.optim.Muon(together):step()
+    for _, i in ipairs({ 1, 2, 3, 4, 5, 67, 68, 69 }) do
+      gh.optim.Muon({ alone[i] }):step()
+      t.all_close(together[i], alone[i], { atol = 1e-5 }, "matrix " .. i)
+    end
+    t.raises("changed in place", function()
+      saved:backward()
+    end)
+  end)
+
   it("take groups, and refuse what they cannot update", function()
     local a, b = gh.ones({ 1 }, { requires_grad = true }), gh.ones({ 1 }, { requires_grad = true })
     a.grad, b.grad = gh.ones({ 1 }), gh.ones({ 1 })

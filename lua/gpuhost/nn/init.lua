@@ -70,7 +70,7 @@ end
 ---A table of options goes to `linear`. Any other second argument is ignored, as it may be a call's second result.
 function nn.Linear:forward(x, options)
   local weight, bias = weights_for(self, x)
-  return x:linear(weight, bias, check.is_plain_table(options) and options.add and options or nil)
+  return x:linear(weight, bias, check.is_plain_table(options) and options or nil)
 end
 
 ---nn.Embedding(rows, width, { vocab_size, init, dtype, device }). Rows from vocab_size on are padding.

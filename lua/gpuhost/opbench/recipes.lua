@@ -152,7 +152,12 @@ define("rms_norm", {
     return { of(x), of(weight or { x[#x] }) }
   end,
 })
-define("rotary", {
+define("weighted_sum weighted_sum_rms_norm", {
+  tensors = function(x, y)
+    return { of({}), of(x), of({}), of(y or x) }
+  end,
+})
+define("rotary rotary_rms_norm", {
   shape = "4x8x1024x128",
   rank = 2,
   tensors = function(x, cos, sin)

@@ -47,10 +47,37 @@ local function gelu(call)
   call.args.tanh = call.args.tanh and "tanh" or nil
 end
 
+---A third tensor with the result's axes was the option `add`.
+---@param call gpuhost.TracedCall
+local function linear(call)
+  if call.args.bias and #call.args.bias.shape > 1 and not call.args.added then
+    call.args.added, call.args.bias = call.args.bias, nil
+    call.code = "x:linear(weight, { add = added })"
+  end
+end
+
+---The file leaves out a weight that is a number. A weight that is a tensor has rows of at most one element.
+---@param call gpuhost.TracedCall
+local function weighted_sum(call)
+  local given, position = call.arguments_of(call.operator), 1
+  for _, names in ipairs({ { "a", "x" }, { "b", "y" } }) do
+    local shape, dtype = given[position].shape, call.args.first.dtype
+    if (shape[#shape] or 1) == 1 and position < #given then
+      call:set(names[1], { shape = shape, dtype = shape[1] and dtype or "f32" })
+      position = position + 1
+    else
+      call:guess("the number " .. names[1])
+      call:set(names[1], call.choose({ 1, 2 }))
+    end
+    call:set(names[2], { shape = given[position].shape, dtype = dtype })
+    position = position + 1
+  end
+end
+
 ---@type gpuhost.CaseRow[]
 return {
   { "matmul", "a b", "a:matmul(b)" },
-  { "linear", "x weight bias?", "x:linear(weight, $bias)" },
+  { "linear", "x weight bias? added?", "x:linear(weight, $bias, { add = $added })", linear },
   {
     "attention",
     "q k v causal=True|False " .. WINDOWS,
@@ -73,7 +100,9 @@ return {
     "x mean? variance?+ weight? bias? training=True|False",
     "x:batch_norm($mean, $variance, $weight, $bias, { training = $training })",
   },
-  { "rotary", "x cos sin", "x:rotary(cos, sin)" },
+  { "rotary rotary_rms_norm", "x cos sin", "x:NAME(cos, sin)" },
+  { "weighted_sum", "first", "gh.weighted_sum($a, x, $b, y)", weighted_sum },
+  { "weighted_sum_rms_norm", "first", "({ gh.weighted_sum_rms_norm($a, x, $b, y) })[2]", weighted_sum },
   { "softmax log_softmax cumsum sort", "x axis=-1", "x:NAME($axis)" },
   {
     "cross_entropy",

@@ -1,0 +1,10 @@
+local step_traffic = require("tests.support.step_traffic")
+
+describe("a depth-12 step of nanochat", function()
+  it("keeps to its launches, and to its bytes in elementwise kernels and norms", function()
+    local step = step_traffic.count()
+    assert.equal("fused", step.attention)
+    assert(step.launches <= step_traffic.MOST_LAUNCHES, step.launches .. " launches")
+    assert(step.elementwise_bytes <= step_traffic.MOST_BYTES, step.elementwise_bytes .. " bytes")
+  end)
+end)
