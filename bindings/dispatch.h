@@ -34,13 +34,6 @@ int32_t gh_kernel_find(const char *name);
 /* The name of the kernel's member of gh_attrs. */
 const char *gh_kernel_attrs_member(int32_t kernel);
 
-/* Checks, allocates, records and launches. `inputs` has GH_MAX_INPUTS slots and `outputs` GH_MAX_OUTPUTS.
- * An output slot that holds a tensor is written in place; a NULL one that the kernel fills receives a
- * handle that the caller owns. On failure the slots are as they were. `source` is the script line that a
- * bad index is blamed on, should the device find it later. */
-gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
-                      gh_tensor **outputs);
-
 /* For a kernel that works on many tensors at once, some slots stand for a whole list each. The members of a
  * list have one type, shape and strides. A list whose first member is NULL is not in use. */
 enum { GH_LIST_INPUT_0, GH_LIST_OUTPUT_0, GH_LIST_OUTPUT_1, GH_LISTS, GH_MAX_LISTED = 64 };
@@ -49,9 +42,13 @@ typedef struct gh_tensor_lists {
     gh_tensor *members[GH_LISTS][GH_MAX_LISTED];
 } gh_tensor_lists;
 
-/* As gh_dispatch. A slot that stands for a list holds the list's first member. */
-gh_status gh_dispatch_lists(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
-                            gh_tensor **outputs, const gh_tensor_lists *lists);
+/* Checks, allocates, records and launches. `inputs` has GH_MAX_INPUTS slots and `outputs` GH_MAX_OUTPUTS.
+ * An output slot that holds a tensor is written in place; a NULL one that the kernel fills receives a
+ * handle that the caller owns. On failure the slots are as they were. `source` is the script line that a
+ * bad index is blamed on, should the device find it later. `lists` may be NULL; a slot that stands for
+ * a list holds its first member. */
+gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
+                      gh_tensor **outputs, const gh_tensor_lists *lists);
 
 /* An operator, as reports show it, is a span that owns the kernels dispatched inside it. A kernel
  * dispatched outside any span gets one of its own. */

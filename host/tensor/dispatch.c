@@ -186,8 +186,8 @@ static void count_listed_writes(const gh_tensor_lists *lists)
             lists->members[list][i]->storage->version++;
 }
 
-gh_status gh_dispatch_lists(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
-                            gh_tensor **outputs, const gh_tensor_lists *lists)
+gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
+                      gh_tensor **outputs, const gh_tensor_lists *lists)
 {
     GH_TRY(gh_interrupt_check());
     if (kernel < 0 || kernel >= GH_KERNEL_COUNT)
@@ -233,10 +233,4 @@ gh_status gh_dispatch_lists(int32_t kernel, gh_tensor *const *inputs, const gh_a
     if (has_own_span)
         gh_op_end(GH_UNKNOWN, GH_UNKNOWN, false);
     return status;
-}
-
-gh_status gh_dispatch(int32_t kernel, gh_tensor *const *inputs, const gh_attrs *attrs, gh_name source,
-                      gh_tensor **outputs)
-{
-    return gh_dispatch_lists(kernel, inputs, attrs, source, outputs, NULL);
 }

@@ -17,13 +17,13 @@ static bool time_products(gh_device *device, int64_t *times_ns)
     if (gh_tensor_create(device, GH_F32, 2, (int64_t[]){SIDE, SIDE}, &outputs[0]) != GH_OK)
         return false;
     bool is_well = gh_dispatch(gh_kernel_find("arange"), inputs, &(gh_attrs){.generate.alpha = 1e-6}, 0,
-                               outputs) == GH_OK;
+                               outputs, NULL) == GH_OK;
     inputs[0] = inputs[1] = outputs[0];
     for (int call = -WARMUP; call < CALLS && is_well; call++) {
         outputs[0] = NULL;
         int64_t start_ns = gh_clock_ns();
-        is_well = gh_dispatch(gh_kernel_find("matmul"), inputs, &(gh_attrs){.matmul.alpha = 1}, 0, outputs) ==
-                  GH_OK;
+        is_well = gh_dispatch(gh_kernel_find("matmul"), inputs, &(gh_attrs){.matmul.alpha = 1}, 0, outputs,
+                              NULL) == GH_OK;
         times_ns[call < 0 ? 0 : call] = gh_clock_ns() - start_ns;
         gh_tensor_release(outputs[0]);
     }

@@ -14,7 +14,11 @@ end
 local step, total = step_traffic.count(), 0
 print("Counts and a floor, not times.")
 row("launches on the fake GPU", step.launches, step_traffic.MOST_LAUNCHES)
-row("elementwise kernels, norms, copies and sums", gigabytes(step.elementwise_bytes), gigabytes(step_traffic.MOST_BYTES))
+row(
+  "elementwise kernels, norms, copies and sums",
+  gigabytes(step.elementwise_bytes),
+  gigabytes(step_traffic.MOST_BYTES)
+)
 for _, kind in ipairs(tables.sorted_keys(step.bytes)) do
   row("  kind " .. kind, gigabytes(step.bytes[kind]))
   total = total + step.bytes[kind]

@@ -64,8 +64,8 @@ static gh_tensor *pair_on(gh_device *where, gh_dtype dtype, const void *values)
 static gh_tensor *run(const char *kernel, gh_tensor *a, gh_tensor *b)
 {
     gh_tensor *inputs[GH_MAX_INPUTS] = {a, b}, *outputs[GH_MAX_OUTPUTS] = {0};
-    assert_ok(
-        gh_dispatch(gh_kernel_find(kernel), inputs, &(gh_attrs){0}, gh_name_intern("model.lua:7"), outputs));
+    assert_ok(gh_dispatch(gh_kernel_find(kernel), inputs, &(gh_attrs){0}, gh_name_intern("model.lua:7"),
+                          outputs, NULL));
     return outputs[0];
 }
 
@@ -111,7 +111,8 @@ static void operands_must_share_a_device(void **state)
                                         pair_on(cpu, GH_F32, (float[]){2, 3})};
     gh_tensor *outputs[GH_MAX_OUTPUTS] = {0};
     gh_device_release(cpu); /* Its tensor keeps it open. */
-    assert_int_equal(gh_dispatch(gh_kernel_find("add"), inputs, &(gh_attrs){0}, 0, outputs), GH_ERR_ARGUMENT);
+    assert_int_equal(gh_dispatch(gh_kernel_find("add"), inputs, &(gh_attrs){0}, 0, outputs, NULL),
+                     GH_ERR_ARGUMENT);
     assert_string_equal(gh_last_error(), "the tensors are on different devices, deferred:0 and cpu");
     assert_null(outputs[0]);
     gh_tensor_release(inputs[0]);

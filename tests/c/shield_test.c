@@ -34,7 +34,8 @@ static gh_tensor *ones(gh_device *device, int64_t rows, int64_t columns)
 {
     gh_tensor *inputs[GH_MAX_INPUTS] = {0}, *outputs[GH_MAX_OUTPUTS] = {0};
     assert_ok(gh_tensor_create(device, GH_F32, 2, (int64_t[]){rows, columns}, outputs));
-    assert_ok(gh_dispatch(gh_kernel_find("copy"), inputs, &(gh_attrs){.formula.scalars = {1}}, 0, outputs));
+    assert_ok(
+        gh_dispatch(gh_kernel_find("copy"), inputs, &(gh_attrs){.formula.scalars = {1}}, 0, outputs, NULL));
     return outputs[0];
 }
 
@@ -45,8 +46,8 @@ static void multiply_many_shapes(gh_device *device)
         for (int64_t columns = 16; columns <= 256; columns *= 4) {
             gh_tensor *inputs[GH_MAX_INPUTS] = {ones(device, rows, 2048), ones(device, 2048, columns)};
             gh_tensor *outputs[GH_MAX_OUTPUTS] = {0};
-            assert_ok(
-                gh_dispatch(gh_kernel_find("matmul"), inputs, &(gh_attrs){.matmul.alpha = 1}, 0, outputs));
+            assert_ok(gh_dispatch(gh_kernel_find("matmul"), inputs, &(gh_attrs){.matmul.alpha = 1}, 0,
+                                  outputs, NULL));
             assert_true(*(const float *)outputs[0]->array.data == 2048);
             gh_tensor_release(inputs[0]);
             gh_tensor_release(inputs[1]);

@@ -168,7 +168,7 @@ gh.metric("nans", q.grad:ne(q.grad):sum():item() + k.grad:ne(k.grad):sum():item(
       )
     end
     local file = folder:record(
-      "gh.profile(gh.ops.matmul, gh.ones({ 256, 256 }), gh.ones({ 256, 256 }))",
+      "gh.profile(gh.ops.matmul, gh.ones({ 256, 128 }), gh.ones({ 128, 256 }))",
       "",
       "FAKE_CUDA=lt_refuses"
     )
@@ -188,7 +188,10 @@ assert(product:to("cpu"):eq(expected):min():item())]],
       "FAKE_CUDA=lt_refuses"
     )
     t.contains(t.read(folder:path(".err")), "f32 matrices of 2 x 4099 by 4099 x 24")
-    assert.same({ 64 }, t.column(file, "SELECT max(grid_x) FROM kernels WHERE name = 'gh_product'"))
+    assert.same(
+      { "[64,1,1]", "[2,1,1]" },
+      t.column(file, "SELECT grid FROM kernels WHERE name = 'gh_product' ORDER BY start_ns")
+    )
   end)
 
   it("gives cuBLASLt a batch that no grid axis holds in parts", function()

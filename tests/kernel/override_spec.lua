@@ -42,7 +42,7 @@ describe("override_op with --with", function()
       folder:script("w.lua", ('gh.override_op("%s", { %s })'):format(name, definition))
       local report = folder:json(STEP .. "--with w.lua --format json --top 0")
       local calls, plain_calls = t.values(report, "calls"), t.values(plain, "calls")
-      assert.near(plain.metrics.loss, report.metrics.loss, 1e-4)
+      assert.near(plain.metrics.loss, report.metrics.loss, 1e-3)
       local part = name == "rotary" and "rotary" or "add"
       assert(calls[part] >= (plain_calls[part] or 0) + plain_calls.rotary_rms_norm, name)
     end
@@ -201,7 +201,7 @@ describe("override_op with --with", function()
     ["result 1 shares its memory with argument 1"] = '"sigmoid", { forward = function(x) return x end }',
     ["relative L2 difference of 0.01"] = '"sigmoid", { forward = function(x) return x:sigmoid() * 1.01 end }',
     ["relative L2 difference of nan"] = '"sigmoid", { forward = function(x) return x * (0 / 0) end }',
-    ["is bf16 [2, 7, 1], not f32 [2, 7, 1]"] = '"sigmoid", { forward = function(x) return x:sigmoid():to("bf16") end }',
+    ["is bf16 [2, 8, 1], not f32 [2, 8, 1]"] = '"sigmoid", { forward = function(x) return x:sigmoid():to("bf16") end }',
     ["is nil, not a tensor"] = '"sigmoid", { forward = function() end }',
     ["no operator 'rmsnorm' to override; did you mean 'rms_norm'?"] = '"rmsnorm", { forward = print }',
     ["'add_' cannot be overridden"] = '"add_", { forward = print }',

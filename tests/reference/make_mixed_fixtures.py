@@ -21,7 +21,8 @@ from make_op_fixtures import DTYPES, NAMES, ROOT, SPECIAL
 
 REFUSALS = (RuntimeError, TypeError, IndexError, AttributeError, ValueError, AssertionError)
 VISION = ("conv2d", "max_pool2d", "avg_pool2d", "batch_norm")
-FLOATS_ONLY = ("matmul", "linear", "layer_norm", "rms_norm", "rotary", "attention", "cross_entropy", *VISION)
+NORMS = ("layer_norm", "rms_norm", "rotary_rms_norm")
+FLOATS_ONLY = ("matmul", "linear", *NORMS, "rotary", "attention", "cross_entropy", *VISION)
 LOGICAL = ("logical_and", "logical_or")
 TAKE_NO_NUMBER = ("maximum", "minimum", *LOGICAL)
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")

@@ -29,21 +29,22 @@ local kernels = setmetatable({}, {
 })
 
 ---Calls a C function that allocates; if the device is full, collects dead tensors and tries once more.
----@param allocate function
----@param a any
----@param b any
----@param c any
----@param d any
----@param e any
-local function with_memory(allocate, a, b, c, d, e)
-  local status = allocate(a, b, c, d, e)
+---@param allocate function takes the arguments that follow
+local function with_memory(allocate, a, b, c, d, e, f)
+  local status = allocate(a, b, c, d, e, f)
   if status == C.GH_ERR_DEVICE_MEMORY then
     scope.collect()
-    status = allocate(a, b, c, d, e)
+    status = allocate(a, b, c, d, e, f)
   end
   if status ~= C.GH_OK then
     check.fail("%s", errors.from_host())
   end
+end
+
+---An FFI function refuses a surplus argument, even nil.
+---@return integer status
+local function create(device, dtype, rank, shape, out)
+  return C.gh_tensor_create(device, dtype, rank, shape, out)
 end
 
 ---A list of integers as C takes it: a count, and an array that is valid until the next call.
@@ -68,7 +69,7 @@ end
 function dispatch.allocate(shape, dtype, device_name)
   local device = devices.get(device_name)
   local rank, array = dispatch.sizes(shape)
-  with_memory(C.gh_tensor_create, device.handle, tensor.DTYPE_CODES[dtype], rank, array, outputs)
+  with_memory(create, device.handle, tensor.DTYPE_CODES[dtype], rank, array, outputs)
   return tensor.wrap(outputs[0], device.name)
 end
 
@@ -205,11 +206,6 @@ local function set_list(list, operand)
   return operand[1]
 end
 
----@return integer status
-local function dispatch_with_lists(id)
-  return C.gh_dispatch_lists(id, inputs, attrs, context.source, outputs, lists)
-end
-
 ---As dispatch.update, for a kernel whose two targets and first operand may be lists (see gh_tensor_lists).
 ---@param name string
 ---@param attributes table
@@ -221,7 +217,7 @@ function dispatch.update_lists(name, attributes, targets, a, b)
   set_arguments(kernel.attrs, attributes, set_list(C.GH_LIST_INPUT_0, a), b)
   outputs[0] = tensor.handle(set_list(C.GH_LIST_OUTPUT_0, targets[1]))
   outputs[1] = tensor.handle(set_list(C.GH_LIST_OUTPUT_1, targets[2]))
-  with_memory(dispatch_with_lists, kernel.id)
+  with_memory(C.gh_dispatch, kernel.id, inputs, attrs, context.source, outputs, lists)
 end
 
 return dispatch

@@ -10,7 +10,7 @@ def rms_norm(x, eps):
 
 
 def rotary_rms_norm(x, cos, sin, inverse=False, eps=2**-23, gain=1):
-    return gain * rms_norm(rotary(x, cos.detach(), sin.detach(), inverse), eps)
+    return gain * rms_norm(rotary(x, cos, sin, inverse), eps)
 
 
 def weighted_sum_rms_norm(a, x, b, y, eps=2**-23):

@@ -86,8 +86,7 @@ local function pass_back(node, grad, second, totals, order)
   if order then
     order:enter(node)
   end
-  -- A sum from another stream is not ready, and a user's backward expects to give its own gradient alone.
-  totals:offer(not order and not node.saved_all and node or nil)
+  totals:offer(not node.saved_all and node or nil) -- A user's backward gives its own gradient alone.
   local given = node.operator.has_second_gradient and { first = grad, second = second } or grad
   local grads = scope.run(operator.differentiate, node, given)
   totals:offer(nil)
@@ -162,7 +161,7 @@ function Tensor:backward(options)
   end
   local floor = ranges.enter()
   local order = context.has_side_streams and not context.graph and stream_order.new() or nil -- A capture has one.
-  local totals = sums.new()
+  local totals = sums.new(order)
   local outcome = tables.pack(xpcall(scope.run, errors.locate, run, self, checked, totals, order))
   totals:offer(nil)
   ranges.leave(floor, false)

@@ -59,6 +59,18 @@ function Order:pass_along(node, target)
   self.writers[target] = stream
 end
 
+---Whether the running node's stream may add to the sum of a node or a leaf without waiting.
+---@param node gpuhost.Node
+---@param target any
+---@return boolean
+function Order:has_sum_ready(node, target)
+  local stream = streams.current(node.device)
+  if tensor.is_tensor(target) then
+    return (self.writers[target] or stream) == stream
+  end
+  return (target.stream or streams.default(target.device)) == stream
+end
+
 ---Goes back to the caller's streams, for which the gradients are then ready.
 function Order:finish()
   for _, caller in pairs(self.callers) do

@@ -10,6 +10,7 @@ local sums = {}
 
 ---@class gpuhost.Sums
 ---@field private pending table<gpuhost.Node, gpuhost.Tensor> the gradient of each node's result
+---@field private order gpuhost.StreamOrder?
 ---@field private node gpuhost.Node? whose backward is running, if it may take sums
 ---@field private taken table<gpuhost.Edge, gpuhost.Tensor> by that node
 local Sums = {}
@@ -17,9 +18,10 @@ Sums.__index = Sums
 
 local offering ---@type gpuhost.Sums?
 
+---@param order gpuhost.StreamOrder? unless all work is on one stream
 ---@return gpuhost.Sums
-function sums.new()
-  return setmetatable({ pending = {}, taken = {} }, Sums)
+function sums.new(order)
+  return setmetatable({ pending = {}, taken = {}, order = order }, Sums)
 end
 
 ---@param leaf gpuhost.Tensor
@@ -116,8 +118,9 @@ end
 ---@return gpuhost.Tensor?
 ---@return boolean? is_writable
 function Sums:take(position, dtype, may_be_leafs)
-  local edge = assert(self.node):edge_at(position)
-  if not edge then
+  local node = assert(self.node)
+  local edge = node:edge_at(position)
+  if not edge or self.order and not self.order:has_sum_ready(node, edge.target) then
     return nil
   end
   local is_leaf = tensor.is_tensor(edge.target)
@@ -132,7 +135,7 @@ function Sums:take(position, dtype, may_be_leafs)
 end
 
 ---The gradient so far of an argument of the running backward, which must then return the total. It is nil unless
----there is a contiguous one of that type. A leaf's is never given, so results do not depend on earlier passes.
+---there is a contiguous one of that type on this stream. A leaf's is never given.
 ---@param position integer
 ---@param dtype gpuhost.Dtype
 ---@return gpuhost.Tensor?
