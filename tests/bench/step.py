@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import earlier_build
+
 SLOW_MS = 20_000  # A side that is slower gets one round: PyTorch's bf16, on a processor without it.
 # Without these, glibc returns every large tensor to the system, and PyTorch spends its time on page faults.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
@@ -32,6 +34,7 @@ def measure(command: list[str], environment: dict[str, str]) -> tuple[dict, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpuhost", default=str(Path(__file__).parents[2] / "build" / "gpuhost"))
+    parser.add_argument("--before", metavar="COMMIT", help="also time that commit's step, in f32 and bf16")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
@@ -50,6 +53,11 @@ def main() -> None:
         if "bf16" in Path("/proc/cpuinfo").read_text():  # Without such instructions, nobody trains in bf16.
             sides["gpuhost, bf16"] = ([*ours, "--dtype", "bf16"], {"GPUHOST_RUNS": runs})
             sides["torch.compile, bf16"] = ([*theirs, "--compile", "--dtype", "bf16", "--warmup", "2"], TUNED_MALLOC)
+        if args.before:
+            sides["gpuhost, bf16"] = ([*ours, "--dtype", "bf16"], {"GPUHOST_RUNS": runs})
+            earlier = str(earlier_build.build(args.before))
+            for name in ("gpuhost", "gpuhost, bf16"):
+                sides[name.replace("gpuhost", "before")] = ([earlier, *sides[name][0][1:]], sides[name][1])
         times_ms = {name: [] for name in sides}
         peaks_mib = {name: [] for name in sides}
         printed = {}
@@ -71,8 +79,9 @@ def main() -> None:
         print(f"{name:<22} {step_ms[name]:6.0f} ms ({rounds})  {peak_mib[name]:5.0f} MiB")
     eager, fused = (step_ms[name] / step_ms["gpuhost"] for name in ("PyTorch, tuned malloc", "the same, fused AdamW"))
     print(f"\nspeed:  {eager:.2f} times tuned PyTorch's (aim: 2); {fused:.2f} times if its AdamW is fused")
-    for name in filter(lambda name: name.startswith("torch.compile"), sides):
-        print(f"        {step_ms[name] / step_ms[name.replace('torch.compile', 'gpuhost')]:.2f} times {name} (aim: 1)")
+    for name in filter(lambda name: name.startswith(("torch.compile", "before")), sides):
+        own = "gpuhost, bf16" if name.endswith("bf16") else "gpuhost"
+        print(f"        {step_ms[name] / step_ms[own]:.2f} times {name} (aim: 1)")
     print(f"memory: {peak_mib['gpuhost'] / peak_mib['PyTorch, default']:.0%} of default PyTorch's (aim: 75%)")
 
 

@@ -7,19 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import earlier_build
+
 ROOT = Path(__file__).parents[2]
 RELEASE, ROUNDS = "74fb9df", 5
-
-
-def build_release() -> Path:
-    folder = ROOT / "build" / "release"
-    if not (folder / "build" / "gpuhost").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
-        subprocess.run(["tar", "x"], cwd=folder, input=archive, check=True)
-        for command in (["-B", "build", "-DGPUHOST_CUDA=OFF"], ["--build", "build", "-j", str(os.cpu_count())]):
-            subprocess.run(["cmake", *command], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return folder / "build" / "gpuhost"
 
 
 def measure(command: list, kernel: str) -> list[float]:
@@ -36,7 +27,7 @@ def measure(command: list, kernel: str) -> list[float]:
 
 def main() -> None:
     ours = sys.argv[1] if len(sys.argv) > 1 else ROOT / "build" / "gpuhost"
-    sides = [[build_release()], [ours], [ours, "--threads", "1"]]
+    sides = [[earlier_build.build(RELEASE)], [ours], [ours, "--threads", "1"]]
     for kernel in ("matmul", "transpose", "softmax", "histogram"):
         rounds = [[measure(side, kernel) for side in sides] for _ in range(ROUNDS)]
         old, new, alone = ([statistics.median(r[side][at] for r in rounds) for at in (0, 1)] for side in range(3))
