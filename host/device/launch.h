@@ -21,19 +21,22 @@
  *                 c has the result's type, and may be the result. A bias is a vector, and comes with c.
  * softmax ...     x -> result; backward: grad, result -> x's gradient. By rows.
  * layer_norm ...  x, weight?, bias? -> result. By rows.
- *                 backward: grad, x, weight?, addend? -> x's gradient plus the addend, which it may
- * overwrite. rotary          x, cos, sin -> result. By rows; the tables' rows are half as long. attention q,
- * k, v -> result, logsumexp (f32, contiguous). Axes: batch, head, position, channel. backward: grad, q, k, v,
- * result, logsumexp -> the gradients of q, k, v and, if wanted, the scores (f32, contiguous). Both take the
- * further inputs of launch_attention.h. cross_entropy   logits, targets (contiguous) -> loss, logsumexp of
- * each row, divisor of the sum; all f32. backward: grad (contiguous), logits, targets, logsumexp, divisor ->
- * logits' gradient, which may be written over the logits. arange          -> result (contiguous). uniform ...
- * start? -> result (contiguous): draw number attrs.draw from attrs.seed. In a graph, `start` holds two i64
- * that are added to the seed and to that number. sgd, adam       grad, lr, step? -> parameter, state... in
- * place. Laid out as formulas; lr and step are single f32 and i64 values. muon_momentum   grads -> momenta in
- * place, a stack of normalised Nesterov directions. muon_update     a stack of directions, lr -> parameters
- * and their lines' second moments (contiguous f32), in place. In both, all but the stack and lr are lists
- * with a member for each matrix. */
+ *                 backward: grad, x, weight?, addend? -> x's gradient plus the addend, perhaps over it.
+ * rotary          x, cos, sin -> result. By rows; the tables' rows are half as long.
+ * attention       q, k, v -> result, logsumexp (f32, contiguous). Axes: batch, head, position, channel.
+ *                 backward: grad, q, k, v, result, logsumexp -> the gradients of q, k, v and, if wanted,
+ *                 the scores (f32, contiguous). Both take the further inputs of launch_attention.h.
+ * cross_entropy   logits, targets (contiguous) -> loss, logsumexp of each row, divisor of the sum; all f32.
+ *                 backward: grad (contiguous), logits, targets, logsumexp, divisor -> logits' gradient,
+ *                 which may be written over the logits.
+ * arange          -> result (contiguous).
+ * uniform ...     start? -> result (contiguous): draw number attrs.draw from attrs.seed. In a graph, `start`
+ *                 holds two i64 that are added to the seed and to that number.
+ * sgd, adam       grad, lr, step? -> parameter, state... in place. Laid out as formulas; lr and step are
+ *                 single f32 and i64 values.
+ * muon_momentum   grads -> momenta in place, a stack of normalised Nesterov directions.
+ * muon_update     a stack of directions, lr -> parameters and their lines' second moments (contiguous f32),
+ *                 in place. In both, all but the stack and lr are lists with a member for each matrix. */
 /* clang-format off */
 #define GH_KERNELS(X) \
     X(sum, reduce, reduce) X(mean, reduce, reduce) X(max, reduce, reduce) X(min, reduce, reduce) \

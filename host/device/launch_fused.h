@@ -6,9 +6,9 @@
  *                        stands in for an absent one. x and y have one type.
  * weighted_sum_rms_norm  the same -> the sum, and its RMS norm.
  * ..._backward           a?, b?, x?, y?, the sum's gradient?, the norm's gradient?, an addend? for x's
- * gradient and one? for y's -> the gradients of x?, y?, a? and b?, the last two for each row. The caller
- * supplies the outputs, and an output may be its own addend. x is there if a's gradient or the norm needs it,
- * and likewise y. */
+ *                        gradient and one? for y's -> the gradients of x?, y?, a? and b?, the last two for
+ *                        each row. The caller supplies the outputs, and one may be its own addend. x is
+ *                        there if a's gradient or the norm needs it, and likewise y. */
 #pragma once
 
 /* clang-format off */

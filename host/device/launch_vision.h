@@ -13,10 +13,10 @@
  *
  * batch_norm_moments      x -> the mean and the biased variance (f32, contiguous, [2, channels]); and the
  *                         running mean? and variance? in place. The rule also checks the weight? and the
- * bias?, so that a call that will fail changes nothing. batch_norm              x, mean, variance, weight?,
- * bias? -> result, and `scaling`: the mean and the inverse deviation (f32, contiguous, [2, channels]).
- * batch_norm_backward     grad, x, scaling, weight? -> the gradients of x, of weight and of bias (both f32).
- */
+ *                         bias?, so that a call that will fail changes nothing.
+ * batch_norm              x, mean, variance, weight?, bias? -> result, and `scaling`: the mean and the
+ *                         inverse deviation (f32, contiguous, [2, channels]).
+ * batch_norm_backward     grad, x, scaling, weight? -> the gradients of x, and of weight and bias (f32). */
 #pragma once
 #include "bindings/tensor.h"
 

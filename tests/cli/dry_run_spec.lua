@@ -74,6 +74,7 @@ describe("a dry run", function()
     end
     for words, said in pairs({
       ["graph_update.lua"] = "a dry run has no times",
+      ["graph_update.lua --by phase"] = "--by takes op, shape",
       ["train.lua --repeat 2"] = "does not go with --repeat",
       ["train.lua -d cpu --gpu h100"] = "not both",
     }) do

@@ -184,8 +184,8 @@ inspect.import = define(
 inspect.sql = define(
   "gpuhost sql FILE QUERY [options]",
   "Run one read-only SQL statement on a run file or another tool's trace. The views are run, sources, captures, "
-    .. "ranges, ops, kernels, transfers, api_calls, syncs, overheads, allocations, marks, metrics, benchmarks, "
-    .. "samples, counters, source_counts and advice.",
+    .. "ranges, ops, kernels, transfers, api_calls, syncs, overheads, stacks, allocations, marks, threads, metrics, "
+    .. "benchmarks, samples, counters, source_counts and advice.",
   { host_options.format, host_options.capture },
   function(values, positional)
     if #positional ~= 2 then

@@ -1,4 +1,5 @@
 -- The report of a dry run, which has work and memory, and no times but floors.
+local errors = require("gpuhost.base.errors")
 local groupings = require("gpuhost.report.by")
 local peaks = require("gpuhost.device.peaks")
 local tables = require("gpuhost.base.tables")
@@ -11,7 +12,15 @@ local KEPT_TIMES = { floor_ns = true, compute_floor_ns = true, product_ns = true
 local OLDER = "before the trace, such as weights"
 local LIVE_SHOWN, PHASES_SHOWN = 4, 6
 
-dry_run.GROUPINGS = tables.words("op shape kind kernel range module line memory metric")
+local GROUPINGS = tables.words("op shape kind kernel range module line memory metric")
+
+---Refuses a grouping that needs times.
+---@param by string
+function dry_run.check_grouping(by)
+  if not tables.contains(GROUPINGS, by) then
+    errors.usage("a dry run has no times, so --by takes %s", table.concat(GROUPINGS, ", "))
+  end
+end
 
 ---@param key string
 ---@return boolean

@@ -79,8 +79,8 @@ function report.build_parts(file, options, wanted)
     options = report.check_options(tables.merge(options, { by = default_grouping(file, options) }))
   end
   local grouping = groupings.get(options.by)
-  if file:facts().dry_run and not tables.contains(dry_run.GROUPINGS, options.by) then
-    errors.usage("a dry run has no times, so --by takes %s", table.concat(dry_run.GROUPINGS, ", "))
+  if file:facts().dry_run then
+    dry_run.check_grouping(options.by)
   end
   local built, part, tree = overview.read(file, options, grouping)
   local rows = wanted.rows ~= false and grouping.rows(built, part, tree) or {}

@@ -15,6 +15,8 @@ function dry_run.check(values)
     errors.usage("--dry-run measures nothing, so it does not go with --%s", measuring)
   elseif values.dry_run and values.gpu and values.device == "cpu" then
     errors.usage("a dry run is of the cpu or of --gpu %s, not both", values.gpu)
+  elseif values.dry_run and values.by then
+    require("gpuhost.report.dry_run").check_grouping(values.by) -- Here, so that other runs start without it.
   end
 end
 
