@@ -26,6 +26,23 @@ static const char *const layouts[] = {
     "nvidia/*/lib",
 };
 
+static char prefix[PATH_MAX];
+
+const char *gh_library_prefix(void)
+{
+    if (!prefix[0] && realpath("/proc/self/exe", prefix)) {
+        *strrchr(prefix, '/') = '\0';
+        char *folder = strrchr(prefix, '/');
+        *(folder ? folder : prefix) = '\0';
+    }
+    return prefix;
+}
+
+void gh_library_set_prefix(const char *folder)
+{
+    snprintf(prefix, sizeof prefix, "%s", folder);
+}
+
 static bool open_file(const char *path, int flags, gh_library *out)
 {
     struct link_map *map;
@@ -84,9 +101,23 @@ static bool open_below_each(search *s, const char *list, const char *step, bool 
     return false;
 }
 
+static bool open_in_each(search *s, const char *list)
+{
+    for (const char *folder = list; folder && *folder; folder += *folder == ':') {
+        size_t length = strcspn(folder, ":");
+        if (length > 0 && open_match(s, folder, length, "."))
+            return true;
+        folder += length;
+    }
+    return false;
+}
+
 static bool open_anywhere(search *s)
 {
-    if (open_file(s->name, 0, s->found))
+    /* What was installed with gpuhost comes before the system's copy, which may be too old. */
+    const char *own = gh_library_prefix();
+    if (open_in_each(s, getenv("LD_LIBRARY_PATH")) || (own[0] && open_below(s, own, strlen(own), "")) ||
+        open_file(s->name, 0, s->found))
         return true;
     const char *refusal = dlerror();
     if (refusal && strncmp(refusal, s->name, strlen(s->name)) != 0) /* It is there, but something is amiss. */

@@ -19,9 +19,15 @@ typedef struct gh_symbol {
 } gh_symbol;
 
 /* Opens libSTEM.so.N for the highest N from `newest` down to `oldest` that can be found: a copy that the
- * process already has, else one under GPUHOST_CUDA_PATH if that is set, else the system loader's, else one
- * in the usual folders. The message of a failure says what was tried, but not the remedy. */
+ * process already has, else one under GPUHOST_CUDA_PATH if that is set, else one on LD_LIBRARY_PATH, under
+ * gh_library_prefix, of the system loader, or in the usual folders. The message of a failure says what was
+ * tried, but not the remedy. */
 gh_status gh_library_find(const char *stem, int32_t newest, int32_t oldest, gh_library *out);
+
+/* The folder above the one that holds gpuhost, such as a virtual environment; empty if it is unknown. */
+const char *gh_library_prefix(void);
+/* For the injected library, whose process is not gpuhost. */
+void gh_library_set_prefix(const char *folder);
 
 /* Opens a library through the system loader alone, as the driver's must be. */
 gh_status gh_library_open(const char *name, gh_library *out);

@@ -8,6 +8,8 @@
 #include "base/ring.h"
 #include "bindings/record.h"
 
+#include <limits.h>
+
 /* Beside the library and the spool files, whose names sort by age. */
 #define GH_SPOOL_SETTINGS "settings"
 #define GH_SPOOL_ENDING ".spool"
@@ -22,6 +24,7 @@ typedef struct gh_spool_settings {
     int32_t recorder;       /* its process */
     atomic_uint switches;   /* for GH_WINDOW_SWITCHED: odd while the window is to be open */
     atomic_uint settled;    /* the last count of switches that has taken effect, in the run file too */
+    char prefix[PATH_MAX];  /* the recorder's gh_library_prefix */
 } gh_spool_settings;
 
 typedef struct gh_spool_header {

@@ -1,6 +1,7 @@
 /* A program's use of CUDA: the collector, which calls lie in a window, and the ranges around the nodes of
  * captured graphs. */
 #include "base/list.h"
+#include "base/nvidia_library.h"
 #include "inject/injection.h"
 #include "inject/spool_writer.h"
 #include "trace/cupti/collector.h"
@@ -177,6 +178,7 @@ GH_ENTRY_POINT int InitializeInjection(void)
     if (visible)
         gh_spool_note(GH_SPOOL_VISIBLE_GPUS, 0, visible);
     pthread_mutex_lock(&cuda.switching);
+    gh_library_set_prefix(gh_injection_settings->prefix);
     gh_call_watcher watcher = {on_call, ranges_of_node};
     cuda.is_attached = gh_collector_attach_injected(gh_injection_settings->driver_version, watcher) == GH_OK;
     if (!cuda.is_attached)

@@ -59,6 +59,7 @@ static gh_status fill_folder(const char *folder, const gh_record_options *option
                                   .recorder = getpid(),
                                   .switches =
                                       options->window == GH_WINDOW_SWITCHED && options->delay_ns == 0};
+    snprintf(settings.prefix, sizeof settings.prefix, "%s", gh_library_prefix());
     GH_TRY(gh_file_write(gh_path_in(folder, GH_SPOOL_SETTINGS).text, (const char *)&settings, sizeof settings,
                          false));
     GH_TRY(unpack(folder, library));

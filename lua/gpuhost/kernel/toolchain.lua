@@ -1,4 +1,5 @@
 -- The outside things that compiling needs: programs, their input files and the toolkit's headers.
+local ffi = require("ffi")
 local C = require("gpuhost.base.capi")
 local errors = require("gpuhost.base.errors")
 local files = require("gpuhost.files")
@@ -15,7 +16,17 @@ end
 
 local LAYOUTS = { "include", "../include", "targets/x86_64-linux/include", "../../cuda_runtime/include" }
 
-toolchain.REMEDY = "scripts/setup.sh compiler installs NVIDIA's wheels, or CUDA_HOME can name a CUDA toolkit"
+toolchain.REMEDY = "scripts/setup.sh compiler installs NVIDIA's wheels, as does pip install "
+  .. "nvidia-cuda-{nvrtc,nvcc,cccl,nvdisasm} where pip installed gpuhost; or CUDA_HOME can name a CUDA toolkit"
+
+---The environment that gpuhost is installed in, and NVIDIA's wheels there.
+---@return string[]
+local function own_roots()
+  local prefix = files.folder_of(files.folder_of(ffi.string(C.gh_program_path())))
+  local literal = prefix:gsub("[*?[\\]", "\\%0")
+  local in_packages = files.glob(literal .. "/lib*/python3*/*-packages/nvidia/cu13")
+  return tables.join(in_packages, { prefix .. "/nvidia/cu13", prefix }) -- The second is from pip's --target.
+end
 
 ---Where a toolkit may be. GPUHOST_CUDA_PATH, if set, is all that is searched.
 ---@return string[]
@@ -24,7 +35,7 @@ local function roots()
   if #chosen > 0 then
     return chosen
   end
-  local usual = tables.join(folders_in("CUDA_HOME"), folders_in("CUDA_PATH"), folders_in("CONDA_PREFIX"))
+  local usual = tables.join(own_roots(), folders_in("CUDA_HOME"), folders_in("CUDA_PATH"), folders_in("CONDA_PREFIX"))
   usual = tables.join(usual, folders_in("PATH"), { "/usr/local/cuda", "/opt/cuda" })
   for _, cache in ipairs({ files.cache_folder() or "", (os.getenv("HOME") or "") .. "/.cache/gpuhost" }) do
     usual[#usual + 1] = cache .. "/compiler/nvidia/cu13" -- setup.sh's wheels
