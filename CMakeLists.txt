@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(gpuhost VERSION 0.1.0 LANGUAGES C CXX)
 
+option(BUILD_TESTING "Define the tests" ON)
 option(GPUHOST_WERROR "Treat warnings as errors" OFF)
 option(GPUHOST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -26,8 +27,8 @@ if(GPUHOST_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# What the binary carries: the FFI declarations, the Lua library, the ready scripts, the SQL, and what
-# users' kernels are compiled with.
+# What the binary carries: the FFI declarations, the Lua library, the ready scripts, the SQL, what
+# users' kernels are compiled with, and the source that the lines of our own GPU kernels refer to.
 file(GLOB binding_headers CONFIGURE_DEPENDS bindings/*.h)
 set(declarations "${PROJECT_BINARY_DIR}/declarations.h")
 add_custom_command(OUTPUT "${declarations}"
@@ -37,6 +38,8 @@ add_custom_command(OUTPUT "${declarations}"
 
 file(GLOB_RECURSE embedded_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
   lua/*.lua lua/*.html lua/*.css lua/*.js lua/*.sql lua/*.cuh scripts/*.lua host/store/sql/*.sql host/inject/python/*.py)
+file(GLOB cuda_kernel_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" host/device/cuda/kernels/* host/device/*.h)
+list(APPEND embedded_sources ${cuda_kernel_sources})
 set(manifest "declarations.h|${declarations}\nlua/argparse.lua|${ARGPARSE_FILE}\n")
 foreach(source IN LISTS embedded_sources)
   string(REGEX REPLACE "^host/(store|inject)/" "" path "${source}")
@@ -48,17 +51,15 @@ add_custom_command(OUTPUT embedded_files.c
   COMMAND "${CMAKE_COMMAND}" -DMANIFEST=embedded.txt -DOUTPUT=embedded_files.c
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
   DEPENDS ${embedded_sources} ${injection_target} "${declarations}" "${ARGPARSE_FILE}" "${PROJECT_BINARY_DIR}/embedded.txt"
-          cmake/Embed.cmake VERBATIM)
+          cmake/Embed.cmake cmake/IncludeBytes.cmake VERBATIM)
 
 # Object libraries, because the linker would drop from an archive whatever only the FFI calls.
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS host/*.c)
 list(FILTER host_sources EXCLUDE REGEX "/host/(vm/main\\.c$|inject/|device/ptx/)")
-if(GPUHOST_HAS_CUDA)
-  include(cmake/CudaKernels.cmake)
-else()
+if(NOT GPUHOST_HAS_CUDA)
   list(FILTER host_sources EXCLUDE REGEX "/host/(device/cuda|trace/cupti)/")
 endif()
-add_library(host OBJECT ${host_sources} embedded_files.c ${kernel_images_source})
+add_library(host OBJECT ${host_sources} embedded_files.c)
 target_compile_definitions(host PRIVATE GH_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(host/os/system.c PROPERTIES
   COMPILE_DEFINITIONS "GH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
@@ -68,23 +69,10 @@ target_compile_options(host PRIVATE -fno-plt) # An operator makes a dozen calls 
 if(GPUHOST_HAS_CUDA)
   target_compile_definitions(host PRIVATE GH_CUDA_TOOLKIT="${GPUHOST_CUDA_VERSION}")
   target_link_libraries(host PUBLIC CudaHeaders)
+  include(cmake/CudaKernels.cmake)
 endif()
 
-# The CPU kernels, once for each instruction set. Integer tensors wrap on overflow.
-file(GLOB kernel_sources CONFIGURE_DEPENDS host/device/cpu/kernels/*.cpp)
-set_source_files_properties(host/device/cpu/kernels/generate.cpp host/device/cpu/kernels/sampling.cpp
-  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
-set(baseline_flags "")
-set(avx2_flags -mavx2 -mfma -mf16c)
-set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-foreach(isa baseline avx2 avx512)
-  add_library(kernels_${isa} OBJECT ${kernel_sources})
-  target_compile_definitions(kernels_${isa} PRIVATE GH_ISA=gh_${isa} GH_ISA_ENTRY=gh_cpu_run_${isa})
-  target_compile_options(kernels_${isa} PRIVATE
-    ${${isa}_flags} -fno-exceptions -fno-rtti -fno-math-errno -fno-trapping-math -fwrapv)
-  target_link_libraries(kernels_${isa} PRIVATE OpenMP::OpenMP_CXX)
-  target_sources(host INTERFACE $<TARGET_OBJECTS:kernels_${isa}>)
-endforeach()
+include(cmake/CpuKernels.cmake)
 
 # The PTX executor, which the fake GPU shares. Its results must not depend on which operations the compiler fuses.
 file(GLOB ptx_sources CONFIGURE_DEPENDS host/device/ptx/*.c)
@@ -104,5 +92,7 @@ set_target_properties(gpuhost PROPERTIES ENABLE_EXPORTS ON)
 include(cmake/Install.cmake)
 include(cmake/Stacks.cmake)
 
-enable_testing()
-add_subdirectory(tests)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

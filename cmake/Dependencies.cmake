@@ -12,6 +12,12 @@ endfunction()
 
 gpuhost_find_library(LuaJIT luajit.h luajit-5.1 libluajit-5.1-dev)
 gpuhost_find_library(SQLite sqlite3.h sqlite3 libsqlite3-dev)
+set(GPUHOST_ONEDNN "" CACHE PATH "The prefix of a oneDNN to use in place of the system's")
+if(GPUHOST_ONEDNN)
+  set(oneDNN_INCLUDE_DIR "${GPUHOST_ONEDNN}/include")
+  set(oneDNN_LIBRARY "${GPUHOST_ONEDNN}/lib/libdnnl.so")
+  link_directories("${GPUHOST_ONEDNN}/lib") # It may need the libstdc++ beside it.
+endif()
 gpuhost_find_library(oneDNN dnnl.h dnnl libdnnl-dev)
 gpuhost_find_library(yajl yajl/yajl_parse.h yajl libyajl-dev)
 gpuhost_find_library(libedit histedit.h edit libedit-dev)

@@ -1,4 +1,4 @@
-# What `cmake --install` and the tarball hold. The binary needs none of the rest to run.
+# What `cmake --install`, the tarball and the wheel hold. The binary needs none of the rest to run.
 include(GNUInstallDirs)
 set_target_properties(gpuhost PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS gpuhost)
@@ -6,6 +6,14 @@ install(FILES packaging/gpuhost.bash RENAME gpuhost DESTINATION "${CMAKE_INSTALL
 install(FILES packaging/_gpuhost DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
 install(FILES packaging/gpuhost.fish DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
 install(DIRECTORY lua scripts DESTINATION "${CMAKE_INSTALL_DATADIR}/gpuhost" FILES_MATCHING PATTERN "*.lua")
+install(PROGRAMS scripts/gpu_check.sh DESTINATION "${CMAKE_INSTALL_DATADIR}/gpuhost/scripts")
+file(GLOB gpu_check_sources CONFIGURE_DEPENDS tests/bench/*.lua tests/bench/torch_*.py)
+install(FILES ${gpu_check_sources} DESTINATION "${CMAKE_INSTALL_DATADIR}/gpuhost/tests/bench")
+install(FILES tests/reference/nanochat.py DESTINATION "${CMAKE_INSTALL_DATADIR}/gpuhost/tests/reference")
+foreach(source IN LISTS cuda_kernel_sources) # For Nsight Compute's source page.
+  cmake_path(GET source PARENT_PATH source_folder)
+  install(FILES "${source}" DESTINATION "${CMAKE_INSTALL_DATADIR}/gpuhost/${source_folder}")
+endforeach()
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(FILES README.md CHANGELOG.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks gpuhost on a GPU and times it beside PyTorch, from a checkout or from the unpacked tarball.
+# Checks gpuhost on a GPU and times it beside PyTorch, from a checkout or an installed copy.
 # The parts run one at a time: even compiling would disturb a timing, and a busy GPU misleads PyTorch's autotuner.
 set -uo pipefail
 
@@ -30,8 +30,8 @@ bench=$root/tests/bench
 output=${GPUHOST_RUNS:-gpuhost-runs}/$(date +%Y%m%d-%H%M%S)-gpu_check
 device=cuda depths=6,12 python='' archive='' most_archive_bytes=$((16 << 20)) seconds=450 is_tiny=false timed=30
 child='' running='' started=0
-gpuhost=$root/bin/gpuhost
-[[ -e $gpuhost ]] || gpuhost=$root/build/gpuhost
+gpuhost=$root/build/gpuhost
+[[ $root != */share/gpuhost ]] || gpuhost=${root%/share/gpuhost}/bin/gpuhost
 
 say() { echo "gpu_check: $*" >&2; }
 refuse() {

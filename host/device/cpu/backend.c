@@ -36,7 +36,23 @@ typedef struct instruction_set {
     bool is_supported;
 } instruction_set;
 
-/* The widest that the processor has, up to GPUHOST_CPU_ISA. */
+/* NULL where the build has left an instruction set out (cmake/CpuKernels.cmake). */
+#pragma weak gh_cpu_run_baseline
+#pragma weak gh_cpu_run_avx2
+#pragma weak gh_cpu_run_avx512
+
+static gh_status require_kernels(const instruction_set *chosen, const char *allowed)
+{
+    if (chosen->run)
+        return GH_OK;
+    return gh_fail(
+        GH_ERR_DEVICE,
+        "this build's CPU kernels are only for %s, and this processor or GPUHOST_CPU_ISA allows only "
+        "%s; scripts/setup.sh build makes them for every processor",
+        gh_cpu_run_avx512 ? "avx512" : "avx2", allowed);
+}
+
+/* The widest that both the processor and the build have, up to GPUHOST_CPU_ISA. */
 static gh_status choose_instruction_set(instruction_set *chosen)
 {
     bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -49,11 +65,14 @@ static gh_status choose_instruction_set(instruction_set *chosen)
     if (!limit || !limit[0])
         limit = "avx512";
     *chosen = sets[0];
+    const char *allowed = sets[0].name;
     for (size_t i = 0; i < sizeof sets / sizeof *sets; i++) {
         if (sets[i].is_supported)
+            allowed = sets[i].name;
+        if (sets[i].is_supported && sets[i].run)
             *chosen = sets[i];
         if (strcmp(limit, sets[i].name) == 0)
-            return GH_OK;
+            return require_kernels(chosen, allowed);
     }
     return gh_fail(GH_ERR_ARGUMENT, "GPUHOST_CPU_ISA must be baseline, avx2 or avx512, got '%s'", limit);
 }

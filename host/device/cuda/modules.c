@@ -2,6 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+enum { GZIP_WINDOW_BITS = 16 + MAX_WBITS };
 
 const gh_kernel_images *gh_kernel_images_for(int32_t architecture)
 {
@@ -12,16 +17,47 @@ const gh_kernel_images *gh_kernel_images_for(int32_t architecture)
     return best ? best : images->architecture <= architecture ? images : NULL;
 }
 
+/* On success the caller frees *out. */
+static gh_status decompress(const char *start, const char *end, char **out)
+{
+    uint32_t size_bytes; /* gzip ends with it */
+    memcpy(&size_bytes, end - sizeof size_bytes, sizeof size_bytes);
+    *out = malloc(size_bytes);
+    z_stream stream = {.next_in = (Bytef *)start,
+                       .avail_in = (uInt)(end - start),
+                       .next_out = (Bytef *)*out,
+                       .avail_out = size_bytes};
+    bool is_done =
+        *out && inflateInit2(&stream, GZIP_WINDOW_BITS) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
+    inflateEnd(&stream);
+    if (is_done)
+        return GH_OK;
+    free(*out);
+    *out = NULL;
+    return gh_fail(GH_ERR_HOST_MEMORY, "cannot unpack the kernels: %s",
+                   stream.msg ? stream.msg : "no host memory");
+}
+
+static gh_status load_module(gh_gpu *gpu, const gh_kernel_images *images, int index)
+{
+    gh_kernel_image image = images->modules[index];
+    char *unpacked = NULL;
+    if (images->is_compressed)
+        GH_TRY(decompress(image.start, image.end, &unpacked));
+    CUresult result = gh_cu.module_load(&gpu->modules[index], unpacked ? unpacked : image.start);
+    free(unpacked); /* The driver keeps a copy. */
+    return gh_gpu_check(gpu, result, "load the kernels");
+}
+
 gh_status gh_modules_load(gh_gpu *gpu, const gh_kernel_images *images)
 {
     const gh_kernel_images *texts = images;
     while (!texts->is_ptx)
         texts++;
     for (int i = 0; i < GH_MODULE_COUNT; i++) {
-        GH_TRY(
-            gh_gpu_check(gpu, gh_cu.module_load(&gpu->modules[i], images->modules[i]), "load the kernels"));
+        GH_TRY(load_module(gpu, images, i));
         if (gh_cu.checker)
-            gh_cu.checker->attach_ptx(gpu->modules[i], texts->modules[i], "(built-in PTX)", true);
+            gh_cu.checker->attach_ptx(gpu->modules[i], texts->modules[i].start, "(built-in PTX)", true);
     }
     return GH_OK;
 }

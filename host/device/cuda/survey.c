@@ -33,7 +33,9 @@ static void survey_build(gh_finding *finding)
     const gh_kernel_images *images = gh_embedded_kernels;
     for (; !images->is_ptx && end - text > 64; images++)
         text += snprintf(text, (size_t)(end - text), " sm_%d,", images->architecture);
-    snprintf(text, (size_t)(end - text), " and PTX for others from sm_%d", GH_OLDEST_ARCHITECTURE);
+    snprintf(text, (size_t)(end - text),
+             images == gh_embedded_kernels ? " sm_%d and later as PTX" : " and PTX for others from sm_%d",
+             GH_OLDEST_ARCHITECTURE);
 }
 
 static void survey_gpu(gh_finding *finding, int32_t index)

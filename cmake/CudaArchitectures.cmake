@@ -1,0 +1,38 @@
+# Sets `architectures` to the GPUs that get machine code, from the oldest to the newest. Any other runs the PTX.
+set(GPUHOST_CUDA_ARCHITECTURES native CACHE STRING "A list of numbers such as 90, native, all or ptx")
+
+execute_process(COMMAND "${GPUHOST_NVCC}" --list-gpu-code OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "[0-9]+" supported "${listing}")
+list(FILTER supported INCLUDE REGEX "^([89].|...)$") # From 80 on.
+
+set(architectures "")
+set(choices ${GPUHOST_CUDA_ARCHITECTURES})
+if(NOT choices)
+  set(choices native)
+endif()
+foreach(choice IN LISTS choices)
+  set(wanted ${choice})
+  if(choice STREQUAL "all")
+    set(wanted 80 90 100 120)
+  elseif(choice STREQUAL "native")
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+      OUTPUT_VARIABLE listing ERROR_QUIET TIMEOUT 30)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" wanted "${listing}")
+    list(TRANSFORM wanted REPLACE "\\." "")
+  elseif(NOT choice STREQUAL "ptx" AND NOT choice IN_LIST supported)
+    list(JOIN supported ", " listed)
+    message(FATAL_ERROR "GPUHOST_CUDA_ARCHITECTURES has '${choice}'; it takes native, all, ptx, or any of ${listed}")
+  endif()
+  foreach(architecture IN LISTS wanted)
+    if(architecture IN_LIST supported)
+      list(APPEND architectures ${architecture})
+    endif()
+  endforeach()
+endforeach()
+list(REMOVE_DUPLICATES architectures)
+list(SORT architectures COMPARE NATURAL)
+
+list(TRANSFORM architectures PREPEND sm_ OUTPUT_VARIABLE listed)
+list(APPEND listed PTX)
+list(JOIN listed ", " listed)
+message(STATUS "GPU kernels: ${listed}")
