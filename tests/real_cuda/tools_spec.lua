@@ -176,4 +176,32 @@ describe("run --nsys and --ncu with the real tools", function()
     assert.is_true(#found.rows > 0 and t.exists(folder:path("it's.ncu-rep")))
     assert.same({ "s.lua", 3 }, { found.run.script, found.metrics.m })
   end)
+
+  it("ncu's lines of our own kernels get their text with no checkout at hand", function()
+    local ncu, report = need("ncu", pending), t.reference_data("traces/ncu", pending) .. "/nvtx.ncu-rep"
+    local path = "host/device/cuda/kernels/formula.cu"
+    -- As above, with a real report whose source file is renamed to one of ours.
+    folder:write(
+      "renaming",
+      ([[#!/bin/sh
+      case "$*" in *--export=*) ;; *) %s "$@" | sed 's|^"File Path".*|"File Path","%s"|'; exit ;; esac
+      while [ "${1#-}" != "$1" ]; do
+        case $1 in --export=*) cp %s "${1#--export=}" ;; esac
+        shift
+      done
+      exec "$@"
+      ]]):format(shell_word(ncu), path, shell_word(report))
+    )
+    folder:script("s.lua", "")
+    local command = "chmod +x renaming; gpuhost run s.lua --ncu --ncu-bin ./renaming --by source --format json"
+    local lines, with_text = {}, 0
+    for line in t.read(path):gmatch(" *(.-)\n") do
+      lines[#lines + 1] = line
+    end
+    for _, row in ipairs(folder:json(command).rows) do
+      assert.equal(lines[row.line], row.text)
+      with_text = with_text + (row.text and 1 or 0)
+    end
+    assert.is_true(with_text > 3)
+  end)
 end)

@@ -17,6 +17,7 @@ local import = {}
 ---@field force? boolean replace the run file if it exists
 ---@field nsys? string the tool for a binary report; found by nsight.find without this
 ---@field ncu? string
+---@field is_of_this_build? boolean the profiled program was this gpuhost, so its kernels' source is at hand
 ---@field capture? string[] traces, or folders of them, with the captures of the graphs that this one replays
 ---@field facts? table<string, string|number> keys of the `run` view, which replace the reader's own
 

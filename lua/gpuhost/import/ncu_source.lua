@@ -1,4 +1,5 @@
 -- From Nsight Compute's source page to the stage's counts by line. It is also the format of a page that a user saved.
+local files = require("gpuhost.files")
 local ncu_launches = require("gpuhost.import.ncu_launches")
 local ncu_lines = require("gpuhost.import.ncu_lines")
 local ncu_source_page = require("gpuhost.import.ncu_source_page")
@@ -73,6 +74,22 @@ local function measured_zeros(stage)
   return zeros
 end
 
+---Gives lines of gpuhost's own kernels their text, which ncu cannot find without the checkout.
+---@param lines gpuhost.NcuPlace[]
+---@param lines_of table<string, string[]> by path, the embedded files that have been split so far
+local function add_own_text(lines, lines_of)
+  for _, place in ipairs(lines) do
+    local path = place.file and place.file:match("%f[^/%z]host/device/.*")
+    if path and not lines_of[path] then
+      lines_of[path] = {}
+      for code in (files.embedded(path) or ""):gmatch(" *(.-)\n") do
+        table.insert(lines_of[path], code)
+      end
+    end
+    place.text = path and lines_of[path][place.line] or place.text
+  end
+end
+
 ---Where each instruction is from: the first line that lists it.
 ---@param job gpuhost.ImportJob
 ---@return table<string, table<string, gpuhost.NcuPlace>> places by function and address
@@ -116,11 +133,14 @@ function ncu_source.add(sass, correlated)
     counted[#counted + 1] = launch
   end)
   local kernels, zeros = sass.stage:query("SELECT name FROM kernels ORDER BY rowid"), measured_zeros(sass.stage)
-  local last, unmatched = 0, 0
+  local last, unmatched, own_lines = 0, 0, {}
   for _, launch in ipairs(counted) do
     local id = last + 1
     while #kernels ~= #counted and kernels[id] and bare_name(kernels[id].name or "") ~= bare_name(launch.kernel) do
       id = id + 1
+    end
+    if sass.options.is_of_this_build then
+      add_own_text(launch.lines, own_lines)
     end
     if kernels[id] then
       add_lines(sass.stage, id, launch, zeros[id] or {})

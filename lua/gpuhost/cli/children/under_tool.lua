@@ -208,6 +208,7 @@ local function profile(line, values, tool, paths)
     import.convert(paths.export, paths.run, options)
     edit(paths.run, "nsys_adopt_captures", paths.export)
   else
+    options.is_of_this_build = not values.batch_cmd
     import.convert(paths.report, paths.run, options)
   end
   edit(paths.run, "adopt_script", paths.child)
