@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <omp.h>
 #include <stdio.h>
+#include <string.h>
 
 /* A cache that grows past this starts again. */
 enum { MAX_PLANS = 512 };
@@ -39,6 +40,14 @@ static dnnl_status_t wrap(dnnl_engine_t engine, dnnl_data_type_t type, int rank,
     return result;
 }
 
+/* With AVX2, version 3 first proposes a product that is up to a fifth slower than its next one. */
+static dnnl_status_t skip_slow_implementation(dnnl_primitive_desc_t descriptor)
+{
+    const char *name;
+    TRY_DNNL(dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, (void *)&name));
+    return strcmp(name, "brg_matmul:avx2") == 0 ? dnnl_primitive_desc_next_impl(descriptor) : dnnl_success;
+}
+
 static dnnl_status_t describe(dnnl_engine_t engine, plan *made, float alpha, dnnl_primitive_attr_t attributes,
                               dnnl_primitive_desc_t *out)
 {
@@ -55,8 +64,9 @@ static dnnl_status_t describe(dnnl_engine_t engine, plan *made, float alpha, dnn
     const_dnnl_memory_desc_t layouts[3];
     for (int i = SOURCE; i <= DESTINATION; i++)
         TRY_DNNL(dnnl_memory_get_memory_desc(made->arguments[i].memory, &layouts[i]));
-    return dnnl_matmul_primitive_desc_create(out, engine, layouts[SOURCE], layouts[WEIGHTS], NULL,
-                                             layouts[DESTINATION], attributes);
+    TRY_DNNL(dnnl_matmul_primitive_desc_create(out, engine, layouts[SOURCE], layouts[WEIGHTS], NULL,
+                                               layouts[DESTINATION], attributes));
+    return skip_slow_implementation(*out);
 }
 
 static dnnl_status_t append_sum(dnnl_post_ops_t steps, float beta)

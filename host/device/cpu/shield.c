@@ -1,5 +1,6 @@
 #include "device/cpu/shield.h"
 
+#include <dnnl.h>
 #include <omp.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -20,8 +21,17 @@ static void shield_this_thread(void)
     is_shielded = true;
 }
 
+/* Asks the library that is loaded, which need not be the one whose headers the build had. */
+static bool has_fixed_library(void)
+{
+    const dnnl_version_t *version = dnnl_version();
+    return version->major * 1000000 + version->minor * 1000 + version->patch >= 3011002;
+}
+
 void gh_shield_raise(void)
 {
+    if (has_fixed_library())
+        return;
     shield_this_thread();
     /* Any region, even one of a library that a script loaded, may have added threads to the pool. */
     if (omp_get_max_threads() > 1) {

@@ -3,7 +3,8 @@
  * to another thread, or wait. Those of faults stay open, since they cannot wait. */
 #pragma once
 
-/* Blocks signals on the calling thread, and on the OpenMP threads that it would now start a region with. */
+/* Blocks signals on the calling thread, and on the OpenMP threads that it would now start a region with. With
+ * oneDNN 3.11.2 or later it does nothing. */
 void gh_shield_raise(void);
 
 /* Gives the calling thread its mask back. OpenMP's own threads have no use for signals, and stay shielded. */
