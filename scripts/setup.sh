@@ -6,31 +6,32 @@ usage() {
   cat <<'TEXT'
 Usage: scripts/setup.sh COMMAND
 
-  build              build build/gpuhost
-  run ARGS...        build, then gpuhost run ARGS...
+  build              build build/gpuhost, for every x86-64 processor
+  run ARGS...        build, at first only for this processor, then gpuhost run ARGS...
   compiler           install NVIDIA's wheels of NVRTC, nvcc and nvdisasm, for those that are missing
   fake-gpu ARGS...   build, then gpuhost ARGS... on an emulated GPU, whose timings mean nothing
-  package            make a tarball for a GPU machine
+  package            make a wheel and a tarball, for every GPU and processor
   test               build, then run the tests
   test-full          also the slow checks, and comparisons with PyTorch and Nsight (downloads of several GB)
   bench [PART...]    time gpuhost beside nsys, PyTorch and others (the same downloads); tests/bench/all.sh names the parts
   sanitize           run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
   lint               run the linters and the type checkers
 
-GPUHOST_CUDA_ARCHITECTURES, such as 90 or "80;90", shortens a build by leaving out other GPUs' machine code.
+A build has machine code for this machine's GPUs, and PTX for any other. GPUHOST_CUDA_ARCHITECTURES chooses otherwise:
+numbers such as "80;90", all, ptx or native.
 TEXT
 }
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpuhost
-build_packages=(g++ make cmake libluajit-5.1-dev lua-argparse libsqlite3-dev libdnnl-dev libyajl-dev
-  libedit-dev libpcre2-dev libonig-dev libutf8proc-dev libxxhash-dev zlib1g-dev libdw-dev)
+mapfile -t build_packages <"$root/packaging/debian-packages.txt"
 test_packages=(libcmocka-dev libmpfr-dev lua-busted lua-dkjson sqlite3 locales)
 package_packages=(binutils patchelf)
 lint_packages=(clang-format clang-tidy libomp-dev lua-check shellcheck git)
 installing_packages=(debootstrap git man-db zsh fish)
 compiler_packages=(nvidia-{cuda-nvrtc,cuda-nvcc,nvvm,cuda-crt,cuda-runtime,cuda-cccl}'==13.0.*')
 disassembler_package='nvidia-cuda-nvdisasm==13.*'
+onednn_version=3.13 # For the packages. From 3.11.2 on, a signal cannot harm its products.
 python_packages=(torch==2.13.0 torchvision==0.28.0 numpy safetensors transformers timm gguf)
 
 say() { echo "setup: $*" >&2; }
@@ -59,19 +60,42 @@ install_packages() {
     >/dev/null || die "apt-get could not install: ${missing[*]}"
 }
 
-# build FOLDER TARGET [CMAKE OPTION...]: quiet unless it fails.
+need_pip() { python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip; }
+
+# Reads a build's output. On a terminal it rewrites one line; elsewhere it prints a line for each tenth.
+show_progress() {
+  local line percent shown=-1 step='^\[ *([0-9]+)%\] (Building|Generating|Linking)'
+  while IFS= read -r line; do
+    [[ $line =~ $step ]] || continue
+    percent=${BASH_REMATCH[1]}
+    if [[ -t 2 ]]; then
+      line=${line##*[ /]}
+      printf '\r\033[Ksetup: built %d%%, %d s, %s' "$percent" "$SECONDS" "${line%.o}" >&2
+    elif ((percent / 10 > shown / 10)); then
+      say "built $percent%, $SECONDS s"
+    fi
+    shown=$percent
+  done
+  [[ ! -t 2 ]] || ((shown < 0)) || printf '\r\033[K' >&2
+}
+
+# build FOLDER TARGET [CMAKE OPTION...]: a folder keeps the options that it was last given.
 build() {
   local folder=$root/$1 target=$2
+  local log=$folder/setup.log
   shift 2
   mkdir -p "$folder"
-  [[ -x $folder/gpuhost ]] || say "building $folder/gpuhost"
-  {
-    cmake -S "$root" -B "$folder" "-DGPUHOST_CUDA_ARCHITECTURES=${GPUHOST_CUDA_ARCHITECTURES:-}" "$@" &&
-      cmake --build "$folder" --parallel "$(nproc)" --target "$target"
-  } >"$folder/setup.log" 2>&1 || {
-    tail -n 40 "$folder/setup.log" >&2
-    die "the build failed; the whole log is $folder/setup.log"
-  }
+  cmake -S "$root" -B "$folder" ${GPUHOST_CUDA_ARCHITECTURES:+"-DGPUHOST_CUDA_ARCHITECTURES=$GPUHOST_CUDA_ARCHITECTURES"} \
+    "$@" >"$log" 2>&1 || build_failed "$log"
+  [[ -x $folder/gpuhost ]] ||
+    say "building $folder/gpuhost$(sed -n 's/^-- \(.PU kernels: .*\)/; \1/p' "$log" | tr -d '\n')"
+  NINJA_STATUS='[%p] ' cmake --build "$folder" --parallel "$(nproc)" --target "$target" 2>&1 | tee -a "$log" |
+    show_progress || build_failed "$log"
+}
+
+build_failed() {
+  tail -n 40 "$1" >&2
+  die "the build failed; the whole log is $1"
 }
 
 has_cuda() { [[ $("$root/${1:-build}/gpuhost" --version) == *"built with CUDA"* ]]; }
@@ -90,7 +114,7 @@ install_compiler() {
   finds "$1" "$is_enough" || wheels=("${compiler_packages[@]}")
   [[ -z ${2:-} ]] || finds "$1" 'toolchain.find("nvdisasm")' || wheels+=("$disassembler_package")
   ((${#wheels[@]})) || return 0
-  python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
+  need_pip
   say "installing with pip into $cache/compiler: ${wheels[*]}"
   # pip replaces a target's folders whole, and all these wheels share one.
   local staged
@@ -102,10 +126,10 @@ install_compiler() {
   return $status
 }
 
-# The build succeeds without the toolkit, which on a GPU machine is rarely what was meant.
+# build_gpuhost [CMAKE OPTION...]. The build succeeds without the toolkit, which on a GPU machine is rarely what was meant.
 build_gpuhost() {
   install_packages "${build_packages[@]}"
-  build build gpuhost
+  build build gpuhost "$@"
   (install_compiler build) || say "NVRTC could not be installed; only kernels of your own need it"
   if ! has_cuda && { [[ -e /proc/driver/nvidia/version ]] || command -v nvidia-smi >/dev/null; }; then
     say "this machine has an NVIDIA driver, but $("$root/build/gpuhost" doctor | sed -n 's/^ *PROBLEM: //p')"
@@ -133,22 +157,26 @@ find_nsight() {
   [[ -z $GPUHOST_NCU ]] || export GPUHOST_NCU
 }
 
-# Prints the tarball's path.
+# Prints the paths of the tarball and the wheel.
 make_package() {
   install_packages "${build_packages[@]}" "${package_packages[@]}"
-  GPUHOST_CUDA_ARCHITECTURES='' build build-package gpuhost
-  local runtime=()
+  need_pip
+  local runtime=''
   if command -v micromamba >/dev/null; then
-    runtime=("$cache/runtime")
-    [[ -e $cache/runtime/lib/libstdc++.so.6 ]] || conda_install runtime libstdcxx=14
+    runtime=$cache/onednn-$onednn_version
+    [[ -e $runtime/lib/libdnnl.so ]] || conda_install "${runtime##*/}" "onednn=$onednn_version=omp*"
+  else
+    say "there is no micromamba, so the packages get this system's oneDNN and libstdc++, and may need a newer glibc"
   fi
-  "$root/scripts/package.sh" "$root/build-package" "${runtime[@]}"
+  GPUHOST_CUDA_ARCHITECTURES=all build build-package gpuhost "-DGPUHOST_ONEDNN=$runtime"
+  "$root/scripts/package.sh" "$root/build-package"
 }
 
 # run_tests FOLDER [CMAKE OPTION...]
 run_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
-  build "$1" tests "${@:2}"
+  # The tests run the kernels of each instruction set, and the fake GPU is an sm_90.
+  GPUHOST_CUDA_ARCHITECTURES=${GPUHOST_CUDA_ARCHITECTURES:-native;90} build "$1" tests -DGPUHOST_CPU_ISA=all "${@:2}"
   install_compiler "$1" all || die "the tests need NVRTC, nvcc and nvdisasm"
   ctest --test-dir "$root/$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
   if ! has_cuda "$1"; then
@@ -184,10 +212,15 @@ install_conda_linters() {
 command=${1:-}
 (($#)) && shift
 case $command in
-  build | run)
-    build_gpuhost
-    [[ $command == build ]] || exec "$root/build/gpuhost" run "$@"
+  build)
+    build_gpuhost -DGPUHOST_CPU_ISA=all
     say "$root/build/gpuhost is ready"
+    ;;
+  run)
+    options=()
+    [[ -e $root/build/CMakeCache.txt ]] || options=(-DGPUHOST_CPU_ISA=native)
+    build_gpuhost "${options[@]}"
+    exec "$root/build/gpuhost" run "$@"
     ;;
   compiler)
     install_packages "${build_packages[@]}"
@@ -230,8 +263,9 @@ case $command in
       install_pytorch_cpu
       "$python" "$root/tests/reference/record_torch.py"
       "$cpu_python" "$root/tests/reference/record_torch.py"
-      tarball=$(make_package)
-      "$root/tests/package/check.sh" "$tarball"
+      packages=$(make_package)
+      "$root/tests/package/check.sh" "$(grep '\.tar\.gz$' <<<"$packages")"
+      "$root/tests/package/wheel.sh" "$(grep '\.whl$' <<<"$packages")"
       "$root/tests/gpu/slow_checks.sh"
     fi
     ;;
@@ -258,7 +292,7 @@ case $command in
   lint)
     install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
     install_conda_linters
-    GPUHOST_CUDA_ARCHITECTURES='' build build-lint tests -DGPUHOST_WERROR=ON
+    GPUHOST_CUDA_ARCHITECTURES=all build build-lint tests -DGPUHOST_WERROR=ON
     "$root/.ci/lint" "$root/build-lint"
     ;;
   -h | --help)

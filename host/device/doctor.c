@@ -17,7 +17,7 @@ int32_t gh_doctor_survey(gh_finding *findings)
         .problem =
             "this gpuhost was built without the CUDA toolkit, so it has no cuda device and emits no NVTX; "
             "install the toolkit (12.4 or later) with cuDNN 9's headers and run scripts/setup.sh build, or "
-            "bring the tarball that scripts/setup.sh package makes on a machine that has them"};
+            "bring the wheel that scripts/setup.sh package makes on a machine that has them"};
     return 1;
 }
 

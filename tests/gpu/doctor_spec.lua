@@ -42,6 +42,20 @@ describe("gpuhost doctor", function()
     end)
   end
 
+  it("takes the libraries of the environment that it is in, as does a program under record", function()
+    local wheels, build = "an [env]/lib/python3.12/site-packages/nvidia/cu13/lib", t.GPUHOST:match("(.*)/")
+    folder:ok(([[
+      mkdir -p 'an [env]/bin' '%s' driver && cp '%s' 'an [env]/bin/' && cp '%s'/libcupti.so.* '%s' &&
+      cp '%s/libcuda.so.1' driver]]):format(wheels, t.GPUHOST, FAKES, wheels, FAKES))
+    local installed = "LD_LIBRARY_PATH=$PWD/driver 'an [env]/bin/gpuhost' "
+    local findings = t.by_name(folder:json(installed .. "doctor --format json || true").findings, "subject")
+    t.contains(findings.CUPTI.path, t.absolute(folder:path(wheels)))
+    local report = folder:json(("%s record --format json -- '%s/tests/fake_cuda/cuda_program'"):format(installed, build))
+    assert.equal(15, report.totals.kernel_count)
+    findings = t.by_name(folder:json("'an [env]/bin/gpuhost' doctor --format json").findings, "subject")
+    t.contains(findings.CUPTI.path, t.absolute(FAKES)) -- LD_LIBRARY_PATH comes first.
+  end)
+
   it("gives the remedy for a library of the wrong version", function()
     local result = folder:shell("FAKE_CUDA=cudnn_version=90500 gpuhost doctor")
     assert.equal(1, result.code)

@@ -22,23 +22,27 @@ trap 'rm -rf --one-file-system "$scratch"' EXIT
 jail=$scratch/root
 place="a folder/with spaces"
 tree=$jail/$place
+libraries=$tree/libexec/gpuhost licenses=$tree/share/doc/gpuhost/licenses
 mkdir -p "$tree" "$jail"/{bin,fake,lib64,links,proc,tmp,lib/x86_64-linux-gnu}
 tar -xzf "$tarball" -C "$tree" --strip-components=1
 cp "$fakes"/*.so.* "$jail/fake/"
 ln -s "../$place/bin/gpuhost" "$jail/links/gpuhost"
 
 echo "== contents"
-(($(stat -c %s "$tarball") < 30000000)) || die "the tarball is not under 30 MB"
-for library in "$tree"/lib/*; do
+(($(stat -c %s "$tarball") < 64 << 20)) || die "the tarball is not under 64 MiB"
+for library in "$libraries"/*; do
   name=${library##*/}
   [[ " ${glibc_names[*]} " != *" $name "* && ! $name =~ ^lib(cu|nv) ]] || die "$name may not be bundled"
-  terms=$(grep -F "lib/$name: " "$tree/licenses/INDEX.txt" | sed 's/.*: \(.*\); .*/\1/') || die "$name has no licence"
-  [[ -s $tree/licenses/$terms ]] || die "licenses/$terms is missing"
+  terms=$(grep -F "$name: " "$licenses/INDEX.txt" | sed 's/.*: \(.*\); .*/\1/') || die "$name has no licence"
+  [[ -s $licenses/$terms ]] || die "licenses/$terms is missing"
 done
-newest=$(objdump -T "$tree/bin/gpuhost" "$tree"/lib/* | sed -n 's/.*GLIBC_\([0-9][0-9.]*\).*/\1/p' | sort -V | tail -1)
+newest=$(objdump -T "$tree/bin/gpuhost" "$libraries"/* | sed -n 's/.*GLIBC_\([0-9][0-9.]*\).*/\1/p' | sort -V | tail -1)
 stated=$(sed -n 's/.*glibc \([0-9.]*\) or later.*/\1/p' "$tree/README.txt")
 printf '%s\n' "$newest" "$stated" | sort -V -C || die "the README says glibc $stated, but $newest is needed"
-[[ $(readelf -d "$tree/bin/gpuhost" "$tree"/lib/*) != *'(RPATH)'* ]] || die "an RPATH would override LD_LIBRARY_PATH"
+[[ $(readelf -d "$tree/bin/gpuhost" "$libraries"/*) != *'(RPATH)'* ]] || die "an RPATH would override LD_LIBRARY_PATH"
+for folder in "$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")" "$HOME/." /usr/local/cuda-1 /targets/x86_64-linux/include/; do
+  ! grep -qF "$folder" "$tree/bin/gpuhost" || die "the binary names $folder of the machine that built it"
+done
 
 # The self-test starts its workers through /bin/sh.
 glibc_folder=$(dirname "$(ldd /bin/sh | awk '$1 == "libc.so.6" { print $3 }')")
@@ -106,6 +110,6 @@ LD_LIBRARY_PATH=$jail/fake timeout 300 "$tree/scripts/gpu_check.sh" --depths 2 -
   >"$scratch/out" 2>&1 || die "gpu_check.sh failed:"$'\n'"$(<"$scratch/out")"
 expect '^Parts: 7 passed, 0 failed'
 for file in bench/torch_step.py bench/torch_compiled.py reference/nanochat.py; do
-  [[ -f $tree/tests/$file ]] || die "tests/$file is missing"
+  [[ -f $tree/share/gpuhost/tests/$file ]] || die "tests/$file is missing"
 done
 echo "The tarball needs glibc $stated or later, and runs."
