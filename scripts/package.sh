@@ -80,6 +80,8 @@ add_libraries() {
 set_run_paths() {
   local library
   patchelf --set-rpath '$ORIGIN/../libexec/gpuhost' "$tree/bin/gpuhost"
+  # That oneDNN needs a newer libstdc++ than a system's folder on LD_LIBRARY_PATH would give it.
+  [[ -z $conda ]] || patchelf --add-needed '$ORIGIN/../libexec/gpuhost/libstdc++.so.6' "$tree/bin/gpuhost"
   for library in "$libraries"/*; do
     if [[ $(patchelf --print-needed "$library" | grep -cvE "$glibc_names") != 0 ]]; then
       patchelf --set-rpath '$ORIGIN' "$library"

@@ -50,8 +50,8 @@ describe("gpuhost doctor", function()
     local installed = "LD_LIBRARY_PATH=$PWD/driver 'an [env]/bin/gpuhost' "
     local findings = t.by_name(folder:json(installed .. "doctor --format json || true").findings, "subject")
     t.contains(findings.CUPTI.path, t.absolute(folder:path(wheels)))
-    local report = folder:json(("%s record --format json -- '%s/tests/fake_cuda/cuda_program'"):format(installed, build))
-    assert.equal(15, report.totals.kernel_count)
+    folder:ok(("%s record -o recorded.sqlite -- '%s/tests/fake_cuda/cuda_program'"):format(installed, build))
+    assert.equal(15, folder:json("gpuhost report recorded.sqlite --format json").totals.kernel_count)
     findings = t.by_name(folder:json("'an [env]/bin/gpuhost' doctor --format json").findings, "subject")
     t.contains(findings.CUPTI.path, t.absolute(FAKES)) -- LD_LIBRARY_PATH comes first.
   end)

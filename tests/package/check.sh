@@ -105,6 +105,11 @@ echo "a step as a graph, on the fake GPU"
 inside "$top/fake" "$gpuhost" run profile_step.lua --device cuda --graph "${tiny[@]}"
 expect '^loss: [0-9]'
 
+echo "== with the system's libraries on LD_LIBRARY_PATH, as in many containers"
+LD_LIBRARY_PATH=$glibc_folder "$tree/bin/gpuhost" run profile_step.lua --device cpu -o "$scratch/system.sqlite" \
+  "${tiny[@]}" >"$scratch/out" 2>&1 || die "a step failed:"$'\n'"$(<"$scratch/out")"
+expect '^loss: [0-9]'
+
 echo "== gpu_check.sh, on the fake GPU"
 LD_LIBRARY_PATH=$jail/fake timeout 300 "$tree/scripts/gpu_check.sh" --depths 2 --python none --output "$scratch/run" \
   >"$scratch/out" 2>&1 || die "gpu_check.sh failed:"$'\n'"$(<"$scratch/out")"

@@ -2,7 +2,7 @@
 # wheel_user.sh wheel|git-refused|git: what the user does inside the root of wheel.sh. No environment is activated.
 set -euo pipefail
 wheel=$(echo /srv/gpuhost-*.whl)
-url='gpuhost[cuda] @ git+file:///srv/gpuhost'
+url='gpuhost[cuda] @ git+file://localhost/srv/gpuhost' # Debian 12's pip wants a host here.
 
 die() {
   echo "wheel check: $*" >&2
