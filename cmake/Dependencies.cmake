@@ -16,7 +16,11 @@ set(GPUHOST_ONEDNN "" CACHE PATH "The prefix of a oneDNN to use in place of the 
 if(GPUHOST_ONEDNN)
   set(oneDNN_INCLUDE_DIR "${GPUHOST_ONEDNN}/include")
   set(oneDNN_LIBRARY "${GPUHOST_ONEDNN}/lib/libdnnl.so")
-  link_directories("${GPUHOST_ONEDNN}/lib") # It may need the libstdc++ beside it.
+  # It may need the libstdc++ and the libgomp beside it.
+  link_directories("${GPUHOST_ONEDNN}/lib")
+  if(EXISTS "${GPUHOST_ONEDNN}/lib/libgomp.so")
+    set(OpenMP_gomp_LIBRARY "${GPUHOST_ONEDNN}/lib/libgomp.so")
+  endif()
 endif()
 gpuhost_find_library(oneDNN dnnl.h dnnl libdnnl-dev)
 gpuhost_find_library(yajl yajl/yajl_parse.h yajl libyajl-dev)

@@ -59,12 +59,12 @@ add_conda_licence() {
 
 add_libraries() {
   local listing name path
-  listing=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "$tree/bin/gpuhost")
+  listing=$(env -u LD_LIBRARY_PATH -u LD_PRELOAD ldd "$build/gpuhost")
   while read -r name path; do
     [[ $name =~ $glibc_names ]] && continue
     [[ $name =~ $nvidia_names ]] && die "gpuhost is linked to NVIDIA's $name, which may not be bundled"
     [[ -f $path ]] || die "$name was not found"
-    if [[ -n $conda && $path == "$conda"/* ]]; then
+    if [[ -n $conda && $(realpath "$path") == "$(realpath "$conda")"/* ]]; then
       strip --strip-unneeded -o "$libraries/$name" "$path"
       add_conda_licence "$name" "$path"
     else
@@ -142,13 +142,13 @@ libraries=$tree/libexec/gpuhost licenses=$tree/share/doc/gpuhost/licenses
 mkdir -p "$libraries" "$licenses/common"
 
 cmake --install "$build" --prefix "$tree" >/dev/null # With debug information, for --stacks native.
+add_libraries
+set_run_paths
 # NVIDIA's libraries need these and cannot see our run path, so gpuhost has them loaded already.
 for library in libstdc++.so.6 libgcc_s.so.1 libz.so.1; do
   [[ $(patchelf --print-needed "$tree/bin/gpuhost") == *"$library"* ]] ||
     patchelf --add-needed "$library" "$tree/bin/gpuhost"
 done
-add_libraries
-set_run_paths
 add_licence "argparse.lua, in bin/gpuhost" "$(cached ARGPARSE_FILE)"
 sed '/\*\//q' "$(cached nvtx3_nvToolsExt_h_DIR)/nvtx3/nvToolsExt.h" >"$licenses/nvtx.txt"
 cp /usr/share/common-licenses/Apache-2.0 "$licenses/common/"

@@ -163,12 +163,16 @@ make_package() {
   need_pip
   local runtime=''
   if command -v micromamba >/dev/null; then
-    runtime=$cache/onednn-$onednn_version
-    [[ -e $runtime/lib/libdnnl.so ]] || conda_install "${runtime##*/}" "onednn=$onednn_version=omp*"
+    local name=onednn-$onednn_version
+    [[ -e $cache/$name/lib/libdnnl.so ]] || conda_install "$name" "onednn=$onednn_version=omp*"
+    # Through a link in the build folder, the binary's run path names no folder of this machine.
+    runtime=$root/build-package/$name
+    mkdir -p "$root/build-package"
+    ln -sfn "$cache/$name" "$runtime"
   else
     say "there is no micromamba, so the packages get this system's oneDNN and libstdc++, and may need a newer glibc"
   fi
-  GPUHOST_CUDA_ARCHITECTURES=all build build-package gpuhost "-DGPUHOST_ONEDNN=$runtime"
+  GPUHOST_CUDA_ARCHITECTURES=all build build-package gpuhost "-DGPUHOST_ONEDNN=$runtime" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON
   "$root/scripts/package.sh" "$root/build-package"
 }
 
