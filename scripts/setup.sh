@@ -282,7 +282,10 @@ case $command in
       [[ -x $GPUHOST_LLAMA_BENCH ]] || conda_install llama-cpp 'llama.cpp=*=cpu*'
     fi
     build build matmul_loop
-    ! has_cuda || build build nvtx_program
+    if has_cuda; then
+      build build nvtx_program
+      build build fake_cuda
+    fi
     "$root/tests/bench/all.sh" "$python" "$@"
     ;;
   sanitize)

@@ -223,11 +223,11 @@ function Model:forward(tokens, second, observe)
   observe = observe or function() end
 
   local z = self:smear(self.transformer.wte(tokens):rms_norm(), cache)
-  local x, x_norm, x_mid = z, nil, nil
+  local x, x_mid = z, nil
   for i = 0, config.n_layer - 1 do
-    x, x_norm = gh.weighted_sum_rms_norm(self.resid_lambdas:select(0, i), x, self.x0_lambdas:select(0, i), z)
-    observe("block_in." .. i, x)
-    x = self.transformer.h[i](x, x_norm, self.value_embeds[i] and self.value_embeds[i](tokens), cos, sin, cache)
+    local mix, norm = gh.weighted_sum_rms_norm(self.resid_lambdas:select(0, i), x, self.x0_lambdas:select(0, i), z)
+    observe("block_in." .. i, mix)
+    x = self.transformer.h[i](mix, norm, self.value_embeds[i] and self.value_embeds[i](tokens), cos, sin, cache)
     observe("block_out." .. i, x)
     x_mid = i == math.floor(config.n_layer / 2) and x or x_mid
   end

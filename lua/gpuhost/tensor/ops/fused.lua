@@ -24,12 +24,14 @@ end
 ---@return gpuhost.Tensor
 local function rotary_then_norm(x, cos, sin, options)
   x, cos, sin, options = prepare_rotary(x, cos, sin, options)
-  local norm = x:rotary(cos, sin, { inverse = options.inverse }):rms_norm({ eps = options.eps })
+  local norm = x:rotary(cos, sin, { inverse = options.inverse }):rms_norm(nil, { eps = options.eps })
   return options.gain == 1 and norm or options.gain * norm
 end
 
+---@alias gpuhost.RotaryNormOptions { inverse?: boolean, eps?: number, gain?: number }
+
 ---gain * x:rotary(cos, sin, { inverse }):rms_norm({ eps }), as one kernel. The gain is 1 by default.
----@type fun(x: gpuhost.Tensor, cos: gpuhost.Tensor, sin: gpuhost.Tensor, options?: { inverse?: boolean, eps?: number, gain?: number }): gpuhost.Tensor
+---@type fun(x: gpuhost.Tensor, cos: gpuhost.Tensor, sin: gpuhost.Tensor, options?: gpuhost.RotaryNormOptions): gpuhost.Tensor
 Tensor.rotary_rms_norm = operator.define_fused("rotary_rms_norm", {
   needs_parts = function(_, cos, sin)
     return wants(cos) or wants(sin) or not (is_builtin("rotary") and is_builtin("rms_norm") and is_builtin("mul"))
@@ -159,8 +161,9 @@ Tensor.weighted_sum = operator.define_fused("weighted_sum", {
 
 local NORM_OPTIONS, NORM_DEFAULTS, EVERY_OPERAND = { eps = check.not_negative }, { eps = RMS_EPS }, { 1, 2, 3, 4 }
 
----The weighted sum a * x + b * y and, from the same kernel, its rms_norm. Gradients flow through both.
----@type fun(a: gpuhost.Operand, x: gpuhost.Tensor, b: gpuhost.Operand, y: gpuhost.Tensor, options?: { eps?: number }): gpuhost.Tensor, gpuhost.Tensor
+---The weighted sum a * x + b * y and, from the same kernel, its rms_norm. Gradients flow through both. The one
+---option is eps.
+---@type fun(a: gpuhost.Operand, x: gpuhost.Tensor, b: gpuhost.Operand, y: gpuhost.Tensor, options?: table): gpuhost.Tensor, gpuhost.Tensor
 Tensor.weighted_sum_rms_norm = operator.define_fused("weighted_sum_rms_norm", {
   needs_parts = function(a, x, b, y)
     return sum_needs_parts(a, x, b, y) or not (is_builtin("weighted_sum") and is_builtin("rms_norm"))
