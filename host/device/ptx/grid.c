@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
+#include <time.h>
 
 enum {
     LONE_NS = 300 * 1000,   /* a shorter launch would gain less from threads than they cost */
@@ -43,13 +44,23 @@ void gh_ptx_check_stop(ptx_worker *worker)
         gh_ptx_stop(worker, GH_ERR_INTERRUPTED, GH_PTX_OTHER_FAULT, "interrupted");
 }
 
+/* On a busy machine the other worker may have no core, and yielding for ever would only keep this one. */
+void gh_ptx_let_others_run(int64_t tries)
+{
+    enum { MOST_YIELDS = 200, SLEEP_NS = 50 * 1000 };
+    if (tries < MOST_YIELDS)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
+}
+
 void gh_ptx_wait_for_turn(ptx_block *block)
 {
     const ptx_grid *grid = block->worker->grid;
     for (int32_t other = 0; !block->has_turn && other < grid->worker_count; other++)
-        while (grid->workers[other].ordinal < block->ordinal) {
+        for (int64_t tries = 0; grid->workers[other].ordinal < block->ordinal; tries++) {
             gh_ptx_check_stop(block->worker);
-            sched_yield();
+            gh_ptx_let_others_run(tries);
         }
     block->has_turn = true;
 }

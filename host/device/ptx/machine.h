@@ -314,6 +314,8 @@ void gh_ptx_block_index(const ptx_grid *grid, uint64_t ordinal, uint32_t index[3
 /* Before what another block could see the order of: waits until all earlier blocks have ended or are parked.
  */
 void gh_ptx_wait_for_turn(ptx_block *block);
+/* For a worker that has looked so many times for what another must do first. */
+void gh_ptx_let_others_run(int64_t tries);
 /* Leaves by the worker's escape if the launch has failed elsewhere or is interrupted. */
 void gh_ptx_check_stop(ptx_worker *worker);
 

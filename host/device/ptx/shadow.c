@@ -1,7 +1,5 @@
 #include "device/ptx/shadow.h"
 
-#include <sched.h>
-
 enum { TABLE_BITS = 9, TABLE_SLOTS = 1 << TABLE_BITS, TABLE_LEVELS = 5, WIDEST_SHIFT = 4 };
 
 ptx_page *gh_ptx_page_create(ptx_worker *worker)
@@ -58,7 +56,7 @@ ptx_page *gh_ptx_lock_page(ptx_worker *worker, uint64_t address)
         return page;
     for (int tries = 0; page->is_locked || atomic_exchange(&page->is_locked, true); tries++) {
         if (tries > 100)
-            sched_yield();
+            gh_ptx_let_others_run(tries);
         __builtin_ia32_pause();
     }
     return worker->locked = page;
