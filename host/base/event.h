@@ -100,6 +100,7 @@ typedef enum gh_activity_kind {
     GH_ACTIVITY_CLOCK_STEP, /* the source's clock jumped by `amount` nanoseconds */
     GH_ACTIVITY_UNFINISHED, /* a kernel or a transfer that was still to run when its program exited */
     GH_ACTIVITY_FAILURE,    /* the source has stopped for good, and `name` says why */
+    GH_ACTIVITY_LINE,       /* what the KERNEL just before did on one line of the file `name` */
 } gh_activity_kind;
 
 #define GH_RANGE_SEPARATOR "\x1f"
@@ -119,13 +120,23 @@ static inline const char *gh_module_label(const char *name)
 typedef struct gh_activity {
     gh_activity_kind kind;
     gh_name name;
-    int64_t start_ns, end_ns; /* on the clock of events */
-    int64_t amount;           /* a transfer's bytes, or a kernel's shared memory */
-    int64_t graph_node;       /* the driver's id; 0 outside graphs */
+    union {
+        struct {
+            int64_t start_ns, end_ns; /* on the clock of events */
+            int64_t amount;           /* a transfer's bytes, or a kernel's shared memory */
+            int64_t graph_node;       /* the driver's id; 0 outside graphs */
+            int32_t thread, device, stream;
+            int32_t grid[3], block[3], registers;
+            int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
+        };
+        struct {
+            int32_t number;
+            gh_name text; /* 0 if the run's sources have it */
+            int64_t instructions, divergent_branches;
+            gh_access_counts accesses;
+        } line;
+    };
     uint32_t correlation;
-    int32_t thread, device, stream;
-    int32_t grid[3], block[3], registers;
-    int32_t node_order; /* among the GRAPH_NODE events of its launch, or GH_UNKNOWN */
     /* For a graph whose nodes were not listed: the ranges pushed during its capture that were open around the
      * node, outermost first, each followed by GH_RANGE_SEPARATOR. Operators among them have GH_OPERATOR_MARK.
      */

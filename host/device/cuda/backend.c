@@ -7,6 +7,7 @@
 #include "device/cuda/gemm.h"
 #include "device/cuda/graphs.h"
 #include "device/cuda/launches.h"
+#include "device/cuda/line_counts.h"
 #include "device/cuda/transfers.h"
 #include "device/extent.h"
 #include "trace/cupti/collector.h"
@@ -279,8 +280,11 @@ static void trace_begin(gh_gpu *gpu)
     gh_device_info *info = gpu->info;
     if (gh_gpu_enter(gpu) == GH_OK) {
         gh_cu.profiler_start();
+        gh_line_counts_begin();
         gpu->is_collecting =
             gh_collector_attach(gh_cu.cuda_version) == GH_OK && gh_collector_start() == GH_OK;
+        if (!gpu->is_collecting)
+            gh_line_counts_end();
     }
     if (!gpu->is_collecting && !gpu->death[0]) {
         snprintf(info->untimed_reason, sizeof info->untimed_reason, "%s", gh_last_error());
@@ -291,8 +295,10 @@ static void trace_begin(gh_gpu *gpu)
 static void trace_end(gh_gpu *gpu)
 {
     bool is_alive = gh_gpu_enter(gpu) == GH_OK;
-    if (gpu->is_collecting)
+    if (gpu->is_collecting) {
         gh_collector_stop();
+        gh_line_counts_end();
+    }
     gpu->is_collecting = false;
     if (is_alive)
         gh_cu.profiler_stop();

@@ -5,6 +5,11 @@
 
 #include <cuda.h>
 
+typedef struct gh_counted_line {
+    gh_ptx_line line;
+    gh_ptx_counts counts;
+} gh_counted_line;
+
 typedef struct gh_checker {
     /* Gives a cubin the PTX that it was made from, which is copied unless it lasts as long as the process. */
     void (*attach_ptx)(CUmodule module, const char *ptx, const char *path, bool is_lasting);
@@ -16,4 +21,8 @@ typedef struct gh_checker {
     const char *(*take_finding)(void);
     /* Whether it runs only some blocks of each kernel, to count them. Results then mean nothing. */
     bool (*samples_blocks)(void);
+    /* While it keeps lines, each kernel's counts wait to be taken, by the ids of its CUPTI record. What is
+     * taken lasts until the thread's next call. */
+    void (*keep_lines)(bool keeps);
+    const gh_counted_line *(*take_lines)(uint32_t correlation, uint64_t graph_node, int32_t *count);
 } gh_checker;

@@ -12,10 +12,13 @@ static const char *const toolkit_headers[] = {
 
 static bool is_library_file(const char *path)
 {
+    static const char built_in[] = "host/device/";
     for (const char *at = path; (at = strstr(at, "include/")); at++)
         for (size_t i = 0; i < sizeof toolkit_headers / sizeof *toolkit_headers; i++)
             if (strncmp(at + strlen("include/"), toolkit_headers[i], strlen(toolkit_headers[i])) == 0)
                 return true;
+    if (strncmp(path, built_in, strlen(built_in)) == 0) /* The built-in kernels' headers are their library. */
+        return strcmp(path + strlen(path) - strlen(".cu"), ".cu") != 0;
     return strstr(path, "/triton/language/") || strstr(path, "__nv_nvrtc_builtin");
 }
 

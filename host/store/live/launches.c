@@ -163,6 +163,7 @@ static void add_gpu_work(gh_launches *launches, gh_launch_call *call, const gh_a
                          .end_ns = activity->end_ns - launches->origin_ns};
     gh_device_work_write(launches->writer, &origin.owner, row, is_kernel,
                          activity->is_pageable ? gh_name_intern("memory pageable") : 0);
+    launches->last_kernel.id = is_kernel ? launches->writer->kernel_count : 0;
 }
 
 /* A driver call inside a runtime call may have a record of its own, and would count that time twice. */
@@ -184,8 +185,31 @@ static void add_host_work(gh_launches *launches, gh_launch_call *call, const gh_
     gh_host_work_write(launches->writer->file, call ? &call->origin.owner : &gh_no_owner, row);
 }
 
+static void add_line(gh_launches *launches, const gh_activity *activity)
+{
+    const gh_access_counts *accesses = &activity->line.accesses;
+    gh_line_count_row row = {.kernel_id = launches->last_kernel.id,
+                             .position = launches->last_kernel.line_count++,
+                             .file_id = activity->name,
+                             .line = activity->line.number > 0 ? activity->line.number : GH_NULL,
+                             .text_id = activity->line.text,
+                             .instructions = activity->line.instructions,
+                             .sectors = accesses->sectors,
+                             .ideal_sectors = accesses->ideal_sectors,
+                             .wavefronts = accesses->wavefronts,
+                             .ideal_wavefronts = accesses->ideal_wavefronts,
+                             .divergent_branches = activity->line.divergent_branches};
+    gh_run_file_add_line_count(launches->writer->file, &row);
+}
+
 void gh_launches_add_activity(gh_launches *launches, const gh_activity *activity, int64_t capture_start_ns)
 {
+    if (activity->kind == GH_ACTIVITY_LINE) {
+        if (launches->last_kernel.id)
+            add_line(launches, activity);
+        return;
+    }
+    launches->last_kernel.id = launches->last_kernel.line_count = 0;
     gh_launch_call *call = find_call(launches, activity->correlation);
     if (activity->kind == GH_ACTIVITY_DROPPED)
         launches->counts.dropped += activity->amount;

@@ -32,6 +32,9 @@ typedef struct gh_launches {
     gh_launch_call *calls, *overdue;
     gh_launch_node *nodes;
     int64_t call_count, node_count, unfinished_count;
+    struct {
+        int64_t id, line_count; /* the id is 0 unless the last activity but for lines made a kernel's row */
+    } last_kernel;
 } gh_launches;
 
 /* Takes API_CALL, LAUNCHED, COST and GRAPH_NODE. False when host memory runs out. */

@@ -239,6 +239,8 @@ static void take_packed_events(gh_spool_reader *reader, int32_t thread, const ui
 /* A program without the C++ library leaves its kernels' names mangled. */
 static void take_activity(gh_spool_reader *reader, gh_activity activity)
 {
+    if (activity.kind == GH_ACTIVITY_LINE) /* No recorded program makes these. */
+        return;
     activity.name = our_name(reader, activity.name);
     activity.node_ranges = our_name(reader, activity.node_ranges);
     const char *name = gh_name_text(activity.name);

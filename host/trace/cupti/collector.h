@@ -29,6 +29,10 @@ bool gh_collector_is_left_to_tool(void);
 gh_status gh_collector_start(void);
 void gh_collector_stop(void);
 
+/* From now on `follow` is called after each kernel's activity has been recorded, and before any other is.
+ * Call it while the collector is stopped. */
+void gh_collector_follow_kernels(void (*follow)(const gh_activity *kernel));
+
 /* Between a start and its stop, with the GPUs in any state. A pause ends the callbacks at once and the making
  * of records a little later, while the records of earlier work still come. */
 void gh_collector_pause(bool is_paused);

@@ -233,6 +233,13 @@ static bool read_record(const CUpti_Activity *record, gh_activity *out)
     }
 }
 
+static void (*follow_kernel)(const gh_activity *kernel);
+
+void gh_collector_follow_kernels(void (*follow)(const gh_activity *kernel))
+{
+    follow_kernel = follow;
+}
+
 static void read_buffer(buffer *full, bool is_cut_off)
 {
     gh_activity batch[BATCH];
@@ -247,10 +254,13 @@ static void read_buffer(buffer *full, bool is_cut_off)
         if (is_cut_off && !read->is_timed && read->kind <= GH_ACTIVITY_TRANSFER)
             read->kind = GH_ACTIVITY_UNFINISHED;
         count++;
-        if (count == BATCH) {
+        bool is_followed = follow_kernel && read->kind == GH_ACTIVITY_KERNEL;
+        if (count == BATCH || is_followed) {
             gh_record_activities(batch, count);
             count = 0;
         }
+        if (is_followed)
+            follow_kernel(read);
     }
     if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) /* An unfinished record hides an unknown number behind it. */
         batch[count++] = (gh_activity){.kind = GH_ACTIVITY_DROPPED, .amount = 1};

@@ -145,5 +145,5 @@ void execute(const gh_ptx_kernel *kernel, const char *name, gh_ptx_launch launch
 
 } // namespace fake
 
-extern "C" const gh_checker fake_checker = {fake::attach_ptx, fake::describe, fake::take_finding,
-                                            fake::samples_blocks};
+extern "C" const gh_checker fake_checker = {fake::attach_ptx,     fake::describe,   fake::take_finding,
+                                            fake::samples_blocks, fake::keep_lines, fake::take_lines};

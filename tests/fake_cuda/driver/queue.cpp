@@ -10,12 +10,15 @@ namespace {
 // As on a GPU, a full queue makes the host wait.
 constexpr size_t max_pending_tasks = 1 << 14;
 
+WorkOrigin running;
+
 void run_task(Context &context, const Task &task)
 {
     if (!task.work || context.sticky_error != CUDA_SUCCESS)
         return;
     pass_through_l2(context, *task.work);
     uint64_t start_ns = realtime_ns();
+    running = task.origin;
     try {
         task.work->run();
     } catch (const Refusal &refusal) {
@@ -56,6 +59,11 @@ bool Mark::is_reached() const
     return !stream || stream->finished_count >= count;
 }
 
+const WorkOrigin &running_origin()
+{
+    return running;
+}
+
 uint32_t next_stream_id()
 {
     static uint32_t last = 6; // Real ids start above zero too.
@@ -66,13 +74,12 @@ void enqueue(Stream &stream, WorkPointer work, std::vector<Mark> after, uint64_t
 {
     static uint64_t serial;
     add_legacy_order(stream, after);
-    std::shared_ptr<void> ticket;
-    if (work && attached_tool()) {
-        const Context &context = *stream.context;
-        ticket = attached_tool()->work_queued(
-            *work, {uint32_t(context.device), context.id(), stream.id, current_correlation_id(), node_id});
-    }
-    stream.pending.push_back({std::move(work), std::move(after), std::move(ticket), ++serial});
+    const Context &context = *stream.context;
+    const WorkOrigin origin = {uint32_t(context.device), context.id(), stream.id, current_correlation_id(),
+                               node_id};
+    std::shared_ptr<void> ticket =
+        work && attached_tool() ? attached_tool()->work_queued(*work, origin) : nullptr;
+    stream.pending.push_back({std::move(work), std::move(after), std::move(ticket), ++serial, origin});
     stream.was_polled = false;
     if (stream.pending.size() > max_pending_tasks)
         run_until({stream.shared_from_this(), stream.finished_count + max_pending_tasks / 2});

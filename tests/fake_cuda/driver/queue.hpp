@@ -27,7 +27,11 @@ struct Task {
     std::vector<Mark> after;
     std::shared_ptr<void> tool_ticket;
     uint64_t serial; // over all streams
+    WorkOrigin origin;
 };
+
+// Of the work that is running.
+const WorkOrigin &running_origin();
 
 struct Capture;
 uint32_t next_stream_id();

@@ -110,7 +110,7 @@ return {
       return "This report has no counts by source line; ncu collects them with --section SourceCounters or --set full."
     end
     return "This run has no counts by source line. They come from a gh.kernel that is traced on the cpu device, "
-      .. "and from run --ncu."
+      .. "from any kernel that is traced on the fake GPU, and from run --ncu."
   end,
   rows = function(built, file, tree)
     built.has_counters = run_file.has(file, "counters")
