@@ -122,15 +122,15 @@ local FAULTS = {
   {
     "a 16-byte load from a misaligned row",
     CUDA .. "operands.c",
-    "offsets % GH_CUDA_PACK_BYTES == 0",
+    "offsets % (uint64_t)pack_bytes == 0",
     "offsets % 8 == 0",
     selftest("operator softmax"),
   },
   {
     "a missing barrier",
     CUDA .. "kernels/teams.cuh",
-    "__syncthreads();\n    value = of_warp[first];",
-    "value = of_warp[first];",
+    "__syncthreads();\n    value = of_warp[",
+    "value = of_warp[",
     selftest("operator softmax"),
   },
 }

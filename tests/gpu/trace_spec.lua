@@ -32,7 +32,7 @@ x:exp()]])
       )
     end
     assert.same(
-      { '["softmax","s.lua:7","work","cuLaunchKernel","gh_softmax_f32","[2,1,1]","[32,8,1]",1,1,65536]' },
+      { '["softmax","s.lua:7","work","cuLaunchKernel","gh_softmax_vec4","[2,1,1]","[32,8,1]",1,1,65536]' },
       owned(
         "kernels",
         "e.name, grid || '', block || '', registers > 0, shared_bytes > 0, e.bytes",
@@ -45,7 +45,7 @@ x:exp()]])
     )
     assert.same({
       '["tensor","s.lua:6","work","cuMemcpyHtoDAsync","Memcpy HtoD",8]',
-      '["index_add","s.lua:9","work","cuMemsetD8Async","Memset",68]',
+      '["index_add","s.lua:9","work","cuMemsetD8Async","Memset",136]',
       '["tolist","s.lua:9","work","cuMemcpyDtoHAsync","Memcpy DtoH",2048]',
     }, owned("transfers", "e.name, e.bytes", "1"))
 
@@ -69,7 +69,7 @@ x:exp()]])
     assert.is_true(t.column(file, "SELECT count(*) FROM overheads")[1] > 0)
     local calls = file:report({ by = "api" }).rows
     assert.same({ 6, totals.api_ns }, { t.by_name(calls).cuLaunchKernel.calls, t.sum(calls, "self_host_ns") })
-    assert.equal("[32,8,1]", t.by_name(file:report({ by = "kernel" }).rows).gh_softmax_f32.block)
+    assert.equal("[32,8,1]", t.by_name(file:report({ by = "kernel" }).rows).gh_softmax_vec4.block)
   end)
 
   it("stays whole over many captures, buffers and streams", function()

@@ -1,7 +1,7 @@
 /* Launches kernels/attention_few.cu. */
 #include "device/cuda/attention.h"
 
-enum { MOST_QUERIES = 4, MOST_PACKS = 32, LEAST_TEAM = 2 };
+enum { MOST_QUERIES = 4, MOST_PACKS = 32, LEAST_TEAM = GH_CUDA_FEW_ROWS };
 
 static gh_variant variant_of(const gh_launch *launch)
 {

@@ -177,9 +177,8 @@ static gh_status find_scores(const work *w)
 
 static gh_status run_softmax(const work *w, const char *name)
 {
-    gh_variant variant = gh_packed_variant(w->dtype);
-    gh_grid grid = gh_grid_for_teams(w->block.rows, gh_packs_in(variant, w->block.length));
-    return GH_QUEUE_KERNEL(w->queue, products, name, variant, grid, w->block);
+    gh_grid grid = gh_grid_for_teams(w->block.rows, gh_packs_in(GH_VARIANT_VEC4, w->block.length));
+    return GH_QUEUE_KERNEL(w->queue, products, name, GH_VARIANT_VEC4, grid, w->block);
 }
 
 static gh_status forward(const gh_queue *queue, const gh_launch *launch)

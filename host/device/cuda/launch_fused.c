@@ -12,13 +12,13 @@ gh_status gh_queue_rotary(const gh_queue *queue, const gh_launch *launch)
                         .direction = attrs->inverse ? -1 : 1,
                         .eps = (float)attrs->eps,
                         .gain = (float)attrs->gain};
-    gh_dtype dtype = arrays[GH_ROTARY_X].dtype;
-    bool halves_align = p.rows.length * gh_dtype_size(dtype) % GH_CUDA_PACK_BYTES == 0;
-    gh_variant variant = halves_align ? gh_packed_variant(dtype) : GH_VARIANT_ANY;
-    for (int i = 0; i < GH_ROTARY_OPERANDS; i++) {
+    for (int i = 0; i < GH_ROTARY_OPERANDS; i++)
         p.operands[i] = gh_operand_of(&arrays[i]);
-        variant = (i < GH_ROTARY_COS ? gh_variant_with : gh_variant_with_side)(variant, &arrays[i]);
-    }
+    gh_variant variant = gh_mixed_variant(arrays, GH_ROTARY_OPERANDS);
+    if (variant == GH_VARIANT_BF16 && p.rows.length % 8) /* The second half must start on a pack too. */
+        variant = GH_VARIANT_VEC4;
+    if (variant == GH_VARIANT_VEC4 && p.rows.length % 4)
+        variant = GH_VARIANT_ANY;
     int64_t packs = gh_packs_in(variant, p.rows.length);
     if (launch->kernel == GH_KERNEL_rotary)
         return GH_QUEUE_KERNEL(queue, rotary, "rotary", variant, gh_grid_for_items(p.rows.count * packs, 1),

@@ -55,8 +55,10 @@ gh_status gh_queue_pool2d_backward(const gh_queue *queue, const gh_launch *launc
     gh_cuda_pool p = pool_of(&launch->attrs.pool, &arrays[0], &arrays[1], &arrays[0]);
     gh_variant variant = variant_for(arrays, 3);
     if (is_max) {
+        if ((int64_t)p.size[0] * p.size[1] > UINT16_MAX) /* Beside 16-bit values, a winner has 16 bits. */
+            variant = GH_VARIANT_ANY;
         int64_t packs = packs_of(&arrays[1], variant);
-        int64_t width = variant == GH_VARIANT_ANY ? 1 : GH_CUDA_PACK_BYTES / gh_dtype_size(arrays[0].dtype);
+        int64_t width = variant == GH_VARIANT_ANY ? 1 : GH_CUDA_PACK_BYTES / sizeof(int32_t);
         gh_array winners;
         GH_TRY(gh_scratch_array(queue, GH_I32, 2, (int64_t[]){packs, width}, &winners));
         p.winners = winners.data;
@@ -78,22 +80,19 @@ typedef struct norm_work {
 /* The arrays are x, the incoming gradient and what is written, as far as they are present. */
 static norm_work norm_work_of(const gh_launch *launch, const gh_array arrays[3])
 {
-    enum { MOST_CHANNEL_THREADS = 32, LEAST_THREAD_PIXELS = 8, WANTED_BLOCKS = 1024 };
-    norm_work work = {{.rows = gh_rows_of(arrays), .channel_threads = 1, .attrs = launch->attrs.batch_norm},
-                      variant_for(arrays, 3),
-                      {0, GH_CUDA_BLOCK, 1}};
+    enum { LEAST_THREAD_PIXELS = 8, WANTED_BLOCKS = 1024 };
+    norm_work work = {.p = {.rows = gh_rows_of(arrays), .attrs = launch->attrs.batch_norm},
+                      .variant = variant_for(arrays, 3)};
     gh_cuda_batch_norm *p = &work.p;
     for (int i = 0; i < 3; i++)
         p->operands[i] = gh_operand_of(&arrays[i]);
     int64_t packs = gh_packs_in(work.variant, p->rows.length);
     bool by_channels = arrays->stride[arrays->rank - 1] <= arrays->stride[arrays->rank - 2];
-    while (by_channels && p->channel_threads < packs && p->channel_threads < MOST_CHANNEL_THREADS)
-        p->channel_threads *= 2;
-    int64_t groups = gh_divide_up(packs, p->channel_threads);
-    int64_t most_parts = gh_divide_up(WANTED_BLOCKS, groups > 0 ? groups : 1);
-    p->parts = p->rows.count * p->channel_threads / ((int64_t)GH_CUDA_BLOCK * LEAST_THREAD_PIXELS) + 1;
+    work.grid = gh_grid_for_columns(p->rows.count, packs, by_channels ? GH_CUDA_CHANNEL_THREADS : 1, 0);
+    int64_t most_parts = gh_divide_up(WANTED_BLOCKS, work.grid.blocks > 0 ? work.grid.blocks : 1);
+    p->parts = p->rows.count / work.grid.threads_y / LEAST_THREAD_PIXELS + 1;
     p->parts = p->parts < most_parts ? p->parts : most_parts;
-    work.grid.blocks = groups * p->parts;
+    work.grid.blocks *= p->parts;
     return work;
 }
 
@@ -104,7 +103,8 @@ static gh_status queue_sums(const gh_queue *queue, norm_work *work, const char *
     GH_TRY(gh_scratch_array(queue, GH_I64, 3, (int64_t[]){work->p.parts, work->p.rows.length, 2}, &partials));
     work->p.partials = partials.data;
     GH_TRY(GH_QUEUE_KERNEL(queue, batch_norm, name, work->variant, work->grid, work->p));
-    gh_grid grid = {gh_divide_up(work->p.rows.length, GH_CUDA_FINISHED_CHANNELS), GH_CUDA_BLOCK, 1};
+    enum { FINISHED_CHANNELS = 8 }; /* by one block */
+    gh_grid grid = gh_grid_for_columns(work->p.parts, work->p.rows.length, FINISHED_CHANNELS, 1);
     return GH_QUEUE_KERNEL(queue, batch_norm, finisher, GH_VARIANT_NONE, grid, work->p);
 }
 

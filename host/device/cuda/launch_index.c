@@ -36,6 +36,26 @@ gh_status gh_queue_index_select(const gh_queue *queue, const gh_launch *launch)
     return GH_QUEUE_KERNEL(queue, index, "index_select", variant, gh_grid_for_items(packs, GH_CUDA_PACKS), p);
 }
 
+/* Takes the lists' memory, and clears the counters at its start. */
+static gh_status make_lists(const gh_queue *queue, int64_t most_crowded, gh_cuda_slices *p)
+{
+    int64_t counter_bytes = (int64_t)(sizeof *p->totals + 2 * (size_t)p->limit * sizeof *p->counts);
+    int64_t size_bytes = counter_bytes + most_crowded * (int64_t)sizeof *p->crowded +
+                         (p->limit + 2 * p->index_count) * (int64_t)sizeof *p->sorted;
+    gh_array lists;
+    GH_TRY(gh_scratch_array(queue, GH_BOOL, 1, &size_bytes, &lists));
+    p->totals = lists.data;
+    p->counts = (uint32_t *)(p->totals + 1);
+    p->group_counts = p->counts + p->limit;
+    p->crowded = (int64_t *)(p->group_counts + p->limit);
+    p->starts = (uint32_t *)(p->crowded + most_crowded);
+    p->groups = p->starts + p->limit;
+    p->sorted = p->groups + p->index_count;
+    return gh_gpu_check(queue->gpu,
+                        gh_cu.set_bytes(gh_address_of(lists.data), 0, (size_t)counter_bytes, queue->stream),
+                        "set memory");
+}
+
 gh_status gh_queue_index_add(const gh_queue *queue, const gh_launch *launch)
 {
     gh_variant variant;
@@ -47,21 +67,19 @@ gh_status gh_queue_index_add(const gh_queue *queue, const gh_launch *launch)
         return gh_fail(GH_ERR_ARGUMENT, "a GPU adds fewer than 2^31 slices at once, got %" PRId64,
                        p.index_count);
 
-    gh_array lists;
-    GH_TRY(gh_scratch_array(queue, GH_I32, 1, (int64_t[]){2 * (p.limit + p.index_count) + 1}, &lists));
-    p.counts = lists.data;
-    p.starts = p.counts + p.limit + 1;
-    p.unsorted = p.starts + p.limit;
-    p.sorted = p.unsorted + p.index_count;
-    GH_TRY(gh_gpu_check(
-        queue->gpu,
-        gh_cu.set_bytes(gh_address_of(p.counts), 0, (size_t)(p.limit + 1) * sizeof *p.counts, queue->stream),
-        "set memory"));
-
+    int64_t most_crowded = p.index_count / (GH_CUDA_MOST_UNCROWDED + 1);
+    GH_TRY(make_lists(queue, most_crowded, &p));
     static const char *const steps[] = {"index_count", "index_reserve", "index_list", "index_sort"};
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
         GH_TRY(
             GH_QUEUE_KERNEL(queue, index, steps[i], GH_VARIANT_NONE, gh_grid_for_items(p.index_count, 1), p));
-    int64_t packs = p.limit * p.rows.count * gh_packs_in(variant, p.rows.length);
-    return GH_QUEUE_KERNEL(queue, index, "index_add", variant, gh_grid_for_items(packs, 1), p);
+
+    /* A strip is narrow, to give one crowded slice many blocks, but has whole sectors. */
+    enum { STRIP_PACKS = 4, STRIP_ELEMENTS = 16, MOST_CROWD_BLOCKS = 512 };
+    int64_t packs = p.rows.count * gh_packs_in(variant, p.rows.length);
+    gh_grid grid = gh_grid_for_columns(0, packs, variant < GH_VARIANT_ANY ? STRIP_PACKS : STRIP_ELEMENTS, 0);
+    int64_t strips = grid.blocks * most_crowded;
+    p.crowd_blocks = (uint32_t)(strips < MOST_CROWD_BLOCKS ? strips : MOST_CROWD_BLOCKS);
+    grid.blocks = p.crowd_blocks + gh_grid_for_items(p.limit * packs, 1).blocks;
+    return GH_QUEUE_KERNEL(queue, index, "index_add", variant, grid, p);
 }

@@ -30,7 +30,7 @@ gh_status gh_queue_cross_entropy(const gh_queue *queue, const gh_launch *launch)
     p.divisor = launch->outputs[2].data;
     gh_grid grid = gh_grid_for_teams(p.rows.count, gh_packs_in(variant, p.rows.length));
     GH_TRY(GH_QUEUE_KERNEL(queue, loss, "cross_entropy", variant, grid, p));
-    grid = (gh_grid){1, GH_CUDA_LONE_BLOCK, 1};
+    grid = gh_grid_for_lone_team(p.rows.count);
     return GH_QUEUE_KERNEL(queue, loss, "cross_entropy_finish", GH_VARIANT_NONE, grid, p);
 }
 

@@ -6,9 +6,8 @@
 gh_status gh_queue_optimizer(const gh_queue *queue, const gh_launch *launch)
 {
     const gh_optimizer_attrs *attrs = &launch->attrs.optimizer;
-    const gh_array *arrays[] = {&launch->outputs[0], &launch->inputs[0], &launch->outputs[1],
-                                &launch->outputs[2]};
-    gh_cuda_update p = {.rows = gh_rows_of(arrays[0]),
+    const gh_array arrays[] = {launch->outputs[0], launch->inputs[0], launch->outputs[1], launch->outputs[2]};
+    gh_cuda_update p = {.rows = gh_rows_of(arrays),
                         .lr = launch->inputs[1].data,
                         .step = launch->inputs[2].data,
                         .beta1 = (float)attrs->beta1,
@@ -20,11 +19,9 @@ gh_status gh_queue_optimizer(const gh_queue *queue, const gh_launch *launch)
                         .weight_decay = (float)attrs->weight_decay,
                         .nesterov = attrs->nesterov,
                         .decoupled = attrs->decoupled};
-    gh_variant variant = gh_packed_variant(arrays[0]->dtype);
-    for (int i = 0; i < 4; i++) {
-        p.operands[i] = gh_operand_of(arrays[i]);
-        variant = i < 2 ? gh_variant_with(variant, arrays[i]) : gh_variant_with_side(variant, arrays[i]);
-    }
+    for (int i = 0; i < 4; i++)
+        p.operands[i] = gh_operand_of(&arrays[i]);
+    gh_variant variant = gh_mixed_variant(arrays, 4);
     gh_grid grid = gh_grid_for_items(p.rows.count * gh_packs_in(variant, p.rows.length), 1);
     return GH_QUEUE_KERNEL(queue, optimizer, launch->kernel == GH_KERNEL_adam ? "adam" : "sgd", variant, grid,
                            p);

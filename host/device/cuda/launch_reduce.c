@@ -4,8 +4,10 @@
 enum {
     WANTED_BLOCKS = 1024, /* enough to fill the largest GPU */
     LEAST_PART_PACKS = 8 * GH_CUDA_BLOCK,
-    LEAST_PART_LENGTH = 16,
-    LONGEST_RUN = 1024, /* of additions by one thread, which bounds the rounding error */
+    LEAST_RUN = 8,
+    WARP_THREADS = 32,
+    FINISHED_RESULTS = 8, /* by one block; their partial results fill a sector */
+    LONGEST_RUN = 1024,   /* of additions by one thread, which bounds the rounding error */
 };
 
 typedef struct reducer {
@@ -51,11 +53,14 @@ static gh_grid cut_along(gh_cuda_reduction *p, gh_variant variant)
 static gh_grid cut_across(gh_cuda_reduction *p, gh_variant variant)
 {
     int64_t packs = p->kept.count * gh_packs_in(variant, p->kept.length), length = p->reduced.count;
-    int64_t parts = clamp(length / LEAST_PART_LENGTH, 1 + length / LONGEST_RUN,
-                          (int64_t)WANTED_BLOCKS * GH_CUDA_BLOCK / 2 / packs);
+    gh_grid grid = gh_grid_for_columns(length, packs, WARP_THREADS, GH_CUDA_ROW_BATCH);
+    int64_t run = length / grid.threads_y;
+    int64_t parts = clamp(run / LEAST_RUN, 1 + run / LONGEST_RUN, WANTED_BLOCKS / grid.blocks);
     p->part_length = length ? gh_divide_up(length, parts) : 1;
     p->parts = length ? gh_divide_up(length, p->part_length) : 1;
-    return gh_grid_for_items(packs * p->parts, 1);
+    p->part_blocks = grid.blocks;
+    grid.blocks *= p->parts;
+    return grid;
 }
 
 /* x's first `kept` axes are kept. `p` has what is not about layout. */
@@ -84,7 +89,7 @@ static gh_status reduce(const gh_queue *queue, gh_cuda_reduction p, const gh_arr
         p.partials = partials.data;
     }
     GH_TRY(GH_QUEUE_KERNEL(queue, reduce, is_across ? kernels->across : kernels->along, variant, grid, p));
-    grid = gh_grid_for_teams(p.parts > 1 ? p.results : 0, p.parts);
+    grid = gh_grid_for_columns(p.parts, p.parts > 1 ? p.results : 0, FINISHED_RESULTS, GH_CUDA_ROW_BATCH);
     GH_TRY(GH_QUEUE_KERNEL(queue, reduce, kernels->finish, single, grid, p));
     if (p.partials)
         queue->scratch->give_back(queue->scratch);

@@ -2,7 +2,7 @@
 #include "device/cuda/sort.h"
 #include "device/gpu_ordering.h"
 
-enum { WARP_THREADS = 32 };
+enum { WARP_THREADS = 32, MOST_SLICES_ALWAYS_SEARCHED = 1024 };
 
 /* `arrays` are the operands of gh_cuda_indexing, or NULL. */
 static gh_cuda_indexing describe(const gh_queue *queue, const gh_launch *launch,
@@ -54,9 +54,17 @@ static gh_status copy_slices(const gh_queue *queue, const gh_launch *launch)
     }
     variant = launch->on_integers ? GH_VARIANT_INTEGERS : variant;
 
+    if (p.length > MOST_SLICES_ALWAYS_SEARCHED) {
+        gh_array rises;
+        GH_TRY(gh_scratch_array(queue, GH_BOOL, 1, (int64_t[]){1}, &rises));
+        p.rises = rises.data;
+        GH_TRY(GH_QUEUE_KERNEL(queue, scatter, "index_rises", GH_VARIANT_NONE,
+                               gh_grid_for_lone_team(p.length), p));
+    }
     int64_t packs = p.rows.count * gh_packs_in(variant, p.rows.length);
     uint32_t threads = WARP_THREADS;
-    while (threads < GH_CUDA_BLOCK && (threads < packs || (int64_t)threads * GH_CUDA_TILE_ITEMS < p.length))
+    int64_t searched = p.rises ? 0 : p.length;
+    while (threads < GH_CUDA_BLOCK && (threads < packs || (int64_t)threads * GH_CUDA_TILE_ITEMS < searched))
         threads *= 2;
     p.parts = gh_divide_up(packs, threads);
     return GH_QUEUE_KERNEL(queue, scatter, "index_copy", variant, ((gh_grid){p.length * p.parts, threads, 1}),

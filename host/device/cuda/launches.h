@@ -11,6 +11,10 @@ gh_launcher gh_queue_formula;
 GH_KERNELS(GH_DECLARE_LAUNCHER)
 #undef GH_DECLARE_LAUNCHER
 
+/* Whether a copy suits gh_queue_transpose: `to` has its last axis adjacent, and `from` another. */
+bool gh_copy_transposes(const gh_array *to, const gh_array *from);
+gh_status gh_queue_transpose(const gh_queue *queue, const gh_array *to, const gh_array *from);
+
 /* Copies between float arrays of one shape, converting the type. A NULL `from` writes zeros. */
 gh_status gh_queue_copy(const gh_queue *queue, const gh_array *to, const gh_array *from);
 /* A row-major copy in scratch memory, with elements of `dtype`. */

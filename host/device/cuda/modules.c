@@ -72,7 +72,7 @@ void gh_modules_unload(gh_gpu *gpu)
 
 static gh_short_text full_name(gh_kernel_name kernel)
 {
-    static const char *const endings[] = {"_f32", "_bf16", "_f16", "_any", "_integers", ""};
+    static const char *const endings[] = {"_f32", "_bf16", "_f16", "_vec4", "_any", "_integers", ""};
     gh_short_text made;
     snprintf(made.text, sizeof made.text, "gh_%s%s", kernel.name, endings[kernel.variant]);
     return made;

@@ -7,6 +7,7 @@ typedef enum gh_variant {
     GH_VARIANT_F32,
     GH_VARIANT_BF16,
     GH_VARIANT_F16,
+    GH_VARIANT_VEC4,
     GH_VARIANT_ANY,
     GH_VARIANT_INTEGERS,
     GH_VARIANT_NONE

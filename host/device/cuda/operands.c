@@ -49,30 +49,43 @@ gh_variant gh_packed_variant(gh_dtype dtype)
                               : GH_VARIANT_ANY;
 }
 
-static bool lies_in_packs(const gh_array *array)
+static bool lies_in_packs(const gh_array *array, int64_t pack_bytes)
 {
     uint64_t offsets = (uintptr_t)array->data;
     for (int32_t axis = 0; axis < array->rank - 1; axis++)
         if (array->shape[axis] > 1)
             offsets |= (uint64_t)(array->stride[axis] * gh_dtype_size(array->dtype));
-    return offsets % GH_CUDA_PACK_BYTES == 0 && array->stride[array->rank - 1] == 1;
+    return offsets % (uint64_t)pack_bytes == 0 && array->stride[array->rank - 1] == 1;
 }
 
 gh_variant gh_variant_with(gh_variant variant, const gh_array *array)
 {
-    bool suits = !array->data || (gh_packed_variant(array->dtype) == variant && lies_in_packs(array));
+    bool suits = !array->data ||
+                 (gh_packed_variant(array->dtype) == variant && lies_in_packs(array, GH_CUDA_PACK_BYTES));
     return suits ? variant : GH_VARIANT_ANY;
 }
 
-gh_variant gh_variant_with_side(gh_variant variant, const gh_array *array)
+gh_variant gh_vec4_with(gh_variant variant, const gh_array *array)
 {
-    bool is_wide = array->data && array->dtype == GH_F32 && lies_in_packs(array);
-    return is_wide ? variant : gh_variant_with(variant, array);
+    bool has_type = gh_dtype_is_float(array->dtype) || array->dtype == GH_BOOL;
+    bool suits = !array->data || (has_type && lies_in_packs(array, 4 * gh_dtype_size(array->dtype)));
+    return suits ? variant : GH_VARIANT_ANY;
+}
+
+gh_variant gh_mixed_variant(const gh_array *arrays, int32_t count)
+{
+    gh_variant typed = GH_VARIANT_BF16, vec4 = GH_VARIANT_VEC4;
+    for (int32_t i = 0; i < count; i++) {
+        typed = gh_variant_with(typed, &arrays[i]);
+        vec4 = gh_vec4_with(vec4, &arrays[i]);
+    }
+    return typed == GH_VARIANT_ANY ? vec4 : typed;
 }
 
 int64_t gh_packs_in(gh_variant variant, int64_t length)
 {
-    return gh_divide_up(length, variant == GH_VARIANT_F32 ? 4 : variant < GH_VARIANT_ANY ? 8 : 1);
+    bool has_halves = variant == GH_VARIANT_BF16 || variant == GH_VARIANT_F16;
+    return gh_divide_up(length, has_halves ? 8 : variant < GH_VARIANT_ANY ? 4 : 1);
 }
 
 gh_grid gh_grid_for_items(int64_t items, int64_t per_thread)
@@ -91,6 +104,23 @@ gh_grid gh_grid_for_teams(int64_t rows, int64_t packs)
         threads *= 2;
     uint32_t teams = threads > team ? threads / team : 1;
     return (gh_grid){gh_divide_up(rows, teams), team, teams};
+}
+
+gh_grid gh_grid_for_lone_team(int64_t items)
+{
+    uint32_t threads = WARP_THREADS;
+    while (threads < GH_CUDA_LONE_BLOCK && (int64_t)threads * GH_CUDA_ROW_BATCH < items)
+        threads *= 2;
+    return (gh_grid){1, threads, 1};
+}
+
+gh_grid gh_grid_for_columns(int64_t rows, int64_t columns, uint32_t wanted, int64_t thread_rows)
+{
+    uint32_t width = 1;
+    while (width < GH_CUDA_BLOCK && width < columns &&
+           (width < wanted || GH_CUDA_BLOCK / width * thread_rows > rows))
+        width *= 2;
+    return (gh_grid){gh_divide_up(columns, width), width, GH_CUDA_BLOCK / width};
 }
 
 gh_status gh_scratch_array(const gh_queue *queue, gh_dtype dtype, int32_t rank, const int64_t *shape,

@@ -129,7 +129,7 @@ int64_t gh_dry_gpu_scratch_bytes(const gh_device_info *gpu, const gh_launch *lau
     case GH_KERNEL_cross_entropy:
         return launch->attrs.loss.reduction == GH_REDUCE_NONE ? 0 : 4 * gh_array_numel(&inputs[1]);
     case GH_KERNEL_index_add:
-        return 4 * (2 * (launch->outputs[0].shape[0] + gh_array_numel(&inputs[1])) + 1);
+        return 4 * (3 * launch->outputs[0].shape[0] + 2 * gh_array_numel(&inputs[1]));
     default:
         return 0;
     }

@@ -11,6 +11,13 @@ static int64_t staged_bytes(const gh_launch *launch)
     return total;
 }
 
+/* Where 16-bit channels lie in packs, a maximum's place in its window has 16 bits too. */
+static int64_t winners_bytes(const gh_array *grad)
+{
+    bool has_packs = grad->stride[GH_IMAGE_CHANNEL] == 1 && grad->shape[GH_IMAGE_CHANNEL] % 8 == 0;
+    return gh_array_numel(grad) * (has_packs ? gh_dtype_size(grad->dtype) : 4);
+}
+
 int64_t gh_dry_gpu_image_scratch_bytes(const gh_launch *launch)
 {
     switch (launch->kernel) {
@@ -19,7 +26,7 @@ int64_t gh_dry_gpu_image_scratch_bytes(const gh_launch *launch)
     case GH_KERNEL_conv2d_backward_weight:
         return staged_bytes(launch);
     case GH_KERNEL_max_pool2d_backward:
-        return 4 * gh_array_numel(&launch->inputs[0]);
+        return winners_bytes(&launch->inputs[0]);
     default:
         return 0;
     }

@@ -8,6 +8,18 @@ local tensor = require("gpuhost.tensor")
 local tolerances = require("gpuhost.selftest.tolerances")
 
 local LARGE_LAYOUTS = { contiguous = true, reversed_axes = true, channels_last = true }
+local MOST_KEYS_IN_ALL_LAYOUTS = 512
+
+---Attention by matmul copies its operands into one layout first, so only its short cases try the others.
+---@param case gpuhost.OpCase
+---@param layout string
+---@return boolean
+local function is_tried(case, layout)
+  if case.op == "attention" and case.args[2].shape[3] > MOST_KEYS_IN_ALL_LAYOUTS then
+    return layout == "contiguous"
+  end
+  return not case.is_large or LARGE_LAYOUTS[layout] == true
+end
 
 ---@param case gpuhost.OpCase
 ---@param dtype gpuhost.Dtype
@@ -26,8 +38,9 @@ local function run(case, dtype, layout, device)
       return inputs[#inputs]
     end, device)),
   }
-  if results[1].requires_grad then
-    results[1]:backward({ grad = arrange(op_inputs.upstream(case, results[1])) })
+  local last = results[#results].requires_grad and results[#results] or results[1] -- A later one comes from the first.
+  if last.requires_grad then
+    last:backward({ grad = arrange(op_inputs.upstream(case, last)) })
   end
   return results, inputs
 end
@@ -50,7 +63,7 @@ local function check_case(case, dtype)
   local expected, expected_inputs = run(case, dtype, "contiguous", "cpu")
   for _, layout in ipairs(tables.sorted_keys(op_inputs.layouts_of(case))) do
     gh.scope(function()
-      if case.is_large and not LARGE_LAYOUTS[layout] then
+      if not is_tried(case, layout) then
         return
       end
       local results, inputs = run(case, dtype, layout, gh.device().name)

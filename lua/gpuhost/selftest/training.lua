@@ -16,12 +16,15 @@ local STEPS = 3
 local function optimize(method, options, dtype, shape, device)
   gh.manual_seed(5)
   local start = gh.randn(shape, { dtype = dtype, device = device }) / 64
-  -- A square parameter is a transposed view, which no kernel can move in packs.
-  local parameter = (shape[1] == shape[2] and start:t():clone():t() or start:clone()):requires_grad_()
+  -- A square parameter and its gradient are transposed views, which no kernel can move in packs.
+  local function arranged(x)
+    return shape[1] == shape[2] and x:t():clone():t() or x:clone()
+  end
+  local parameter = arranged(start):requires_grad_()
   local constructors = gh.optim --[[@as table<string, function>]]
   local optimizer = constructors[method]({ parameter }, options)
   for _ = 1, STEPS do
-    parameter.grad = gh.randn_like(start)
+    parameter.grad = arranged(gh.randn_like(start))
     optimizer:step()
   end
   return parameter:detach():to("f32") - start:to("f32")

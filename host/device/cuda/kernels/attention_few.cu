@@ -4,29 +4,42 @@
  * once for several queries that share a key head. Each of its teams takes a key at a time, a pack a thread.
  */
 #define WANTED_BLOCKS 2
+#include "device/cuda/kernels/columns.cuh"
 #include "device/cuda/kernels/sight.cuh"
 
 namespace {
 
 constexpr int rows = GH_CUDA_FEW_ROWS;
 
-template <class T>
-DEVICE Values<T> zero_padded(typename T::Bits bits, int count)
+/* Adds up each row's shares over the team, and gives thread x the total of row x % rows. The first two steps
+ * each hand half of a thread's rows to its partner, so that one shuffle serves two rows. */
+DEVICE float own_rows_total(const float (&shares)[rows])
 {
-    return padded<T>(widen<T>(bits), count, 0);
+    static_assert(rows == 4);
+    auto halve = [](float low, float high, int distance) {
+        const bool is_high = threadIdx.x & distance;
+        return (is_high ? high : low) + exchanged(is_high ? low : high, distance);
+    };
+    float total = halve(halve(shares[0], shares[1], 1), halve(shares[2], shares[3], 1), 2);
+    UNROLL for (int distance = rows; distance < warp_threads; distance *= 2)
+    {
+        if (distance < int(blockDim.x))
+            total += exchanged(total, distance);
+    }
+    return total;
 }
 
-DEVICE float team_total(float value)
+/* The highest score of a query's part, and the total of its weights. They follow all the weighted sums. */
+DEVICE float *statistics_of(const gh_cuda_few_queries &p, int64_t part_number)
 {
-    for (int distance = 1; distance < int(blockDim.x); distance *= 2)
-        value += exchanged(value, distance);
-    return value;
+    return p.partials + p.rows * p.parts * p.value_depth + 2 * part_number;
 }
 
 template <class T>
 DEVICE void attention_few(const gh_cuda_few_queries &p)
 {
-    __shared__ float scores[rows][GH_CUDA_FEW_KEYS], sums[GH_CUDA_BLOCK * T::width];
+    constexpr int pitch = GH_CUDA_FEW_KEYS + warp_threads / rows; /* A warp writes to all rows at once. */
+    __shared__ float scores[rows][pitch];
     const gh_cuda_sight &sight = p.sight;
     int members = int(p.group * sight.queries), bundles = (members + rows - 1) / rows;
     int64_t bundle_number = quotient(blockIdx.x, p.parts), part = blockIdx.x - bundle_number * p.parts;
@@ -38,18 +51,22 @@ DEVICE void attention_few(const gh_cuda_few_queries &p)
 
     int count = int(length - base < GH_CUDA_FEW_KEYS ? length - base : GH_CUDA_FEW_KEYS);
     int first_member = int(own.position) * rows, own_rows = min(rows, members - first_member);
-    int column = int(threadIdx.x) * T::width, teams = int(blockDim.y),
-        thread = threadIdx.y * blockDim.x + threadIdx.x;
-    auto place_of_row = [&](int row) { return row_place(first_member + row, p.group, sight.queries); };
-    auto partial_of = [&](int row) {
-        int64_t number = (own.batch * sight.heads + own.head * p.group) * sight.queries + first_member + row;
-        return p.partials + (number * p.parts + part) * (p.value_depth + 2);
+    int column = int(threadIdx.x) * T::width, teams = int(blockDim.y), thread = int(thread_in_block());
+    auto place_of_row = [&](int row) {
+        const unsigned member = first_member + row, head = member / unsigned(sight.queries);
+        return RowPlace{0, head, member - head * unsigned(sight.queries)};
     };
-    /* Calls use(key, its pack) for the team's keys. Every thread makes as many calls, some with zeros. */
+    auto part_number = [&](int row) {
+        int64_t number = (own.batch * sight.heads + own.head * p.group) * sight.queries + first_member + row;
+        return number * p.parts + part;
+    };
+    /* Calls use(key, its pack, its elements) for the team's keys. A warp's threads all make as many calls,
+     * some with zeros. */
     auto over_keys = [&](const gh_cuda_operand &operand, int64_t depth, auto use) {
         constexpr int batch = GH_CUDA_ROW_BATCH;
+        const int warps_first_team = int(thread / warp_threads * warp_threads / blockDim.x);
         int elements = column < depth ? elements_at<T>(column, depth) : 0;
-        NO_UNROLL for (int start = 0; start < count; start += batch * teams)
+        NO_UNROLL for (int start = 0; warps_first_team + start < count; start += batch * teams)
         {
             typename T::Bits bits[batch] = {};
             UNROLL for (int k = 0; k < batch; k++)
@@ -59,31 +76,28 @@ DEVICE void attention_few(const gh_cuda_few_queries &p)
                     bits[k] = fetch<T>(operand, row_at(operand, own.batch, own.head, base + key), column);
             }
             UNROLL for (int k = 0; k < batch; k++)
-            {
-                if (start + k * teams < count)
-                    use(start + k * teams + int(threadIdx.y), zero_padded<T>(bits[k], elements));
-            }
+                use(start + k * teams + int(threadIdx.y), widen<T>(bits[k]), elements);
         }
     };
 
-    Values<T> held[rows] = {}; /* first the queries, and then the weighted sums */
+    Values<T> queries[rows] = {};
     UNROLL for (int row = 0; row < rows; row++)
     {
         RowPlace at = place_of_row(row);
         if (row < own_rows && column < p.depth)
-            held[row] = zero_padded<T>(
-                fetch<T>(p.q, row_at(p.q, own.batch, own.head * p.group + at.head, at.position), column),
-                elements_at<T>(column, p.depth));
+            queries[row] = padded<T>(
+                load<T>(p.q, row_at(p.q, own.batch, own.head * p.group + at.head, at.position), column),
+                elements_at<T>(column, p.depth), 0);
     }
-    over_keys(p.k, p.depth, [&](int key, const Values<T> &k) {
-        UNROLL for (int row = 0; row < rows; row++)
-        {
-            float score = 0;
-            EACH_ELEMENT(i) score += held[row].at[i] * k.at[i];
-            score = team_total(score);
-            if (threadIdx.x == 0 && key < count)
-                scores[row][key] = score * float(sight.attrs.scale);
-        }
+    over_keys(p.k, p.depth, [&](int key, Values<T> k, int elements) {
+        if (p.depth % T::width)
+            k = padded<T>(k, elements, 0);
+        float shares[rows] = {};
+        UNROLL for (int row = 0; row < rows; row++) EACH_ELEMENT(i) shares[row] +=
+            queries[row].at[i] * k.at[i];
+        const float score = own_rows_total(shares);
+        if (threadIdx.x < rows && key < count)
+            scores[threadIdx.x][key] = score * float(sight.attrs.scale);
     });
     __syncthreads();
 
@@ -108,33 +122,24 @@ DEVICE void attention_few(const gh_cuda_few_queries &p)
         for (int distance = 1; distance < warp_threads; distance *= 2)
             total += exchanged(total, distance);
         if (lane < 2)
-            partial_of(row)[p.value_depth + lane] = lane == 0 ? highest : total;
+            statistics_of(p, part_number(row))[lane] = lane == 0 ? highest : total;
     }
     __syncthreads();
 
-    UNROLL for (int r = 0; r < rows; r++) held[r] = repeated<T>(0);
-    over_keys(p.v, p.value_depth, [&](int key, const Values<T> &v) {
+    float sums[rows * T::width] = {};
+    over_keys(p.v, p.value_depth, [&](int key, const Values<T> &v, int) {
         UNROLL for (int r = 0; r < rows; r++)
         {
-            float weight = key < count ? scores[r][key] : 0;
-            EACH_ELEMENT(i) held[r].at[i] += weight * v.at[i];
+            const float weight = key < count ? scores[r][key] : 0;
+            EACH_ELEMENT(i) sums[r * T::width + i] += weight * v.at[i];
         }
     });
-    int pitch = int(blockDim.x) * T::width;
-    UNROLL for (int r = 0; r < rows; r++)
-    {
-        if (r >= own_rows)
-            break;
-        EACH_ELEMENT(i) sums[thread * T::width + i] = held[r].at[i];
-        __syncthreads();
-        if (thread < p.value_depth) {
-            float sum = 0;
-            for (int team = 0; team < teams; team++)
-                sum += sums[team * pitch + thread];
-            partial_of(r)[thread] = sum;
-        }
-        __syncthreads();
-    }
+    sum_columns(sums, [&](int element, float sum) {
+        const int r = element / T::width % rows,
+                  channel = element / (rows * T::width) * T::width + element % T::width;
+        if (r < own_rows && channel < p.value_depth)
+            p.partials[part_number(r) * p.value_depth + channel] = sum;
+    });
 }
 
 } // namespace
@@ -154,11 +159,12 @@ KERNEL(attention_few_join, gh_cuda_few_queries)
 
     float highest = -FLT_MAX, total = 0, sum = 0;
     for (int64_t part = first / GH_CUDA_FEW_KEYS; part * GH_CUDA_FEW_KEYS < length; part++) {
-        const float *partial = p.partials + (row * p.parts + part) * (p.value_depth + 2);
-        float raised = fmaxf(highest, partial[p.value_depth]);
-        float kept = __expf(highest - raised), added = __expf(partial[p.value_depth] - raised);
-        total = kept * total + added * partial[p.value_depth + 1];
-        sum = kept * sum + added * partial[channel];
+        const int64_t number = row * p.parts + part;
+        const float *statistics = statistics_of(p, number);
+        float raised = fmaxf(highest, statistics[0]);
+        float kept = __expf(highest - raised), added = __expf(statistics[0] - raised);
+        total = kept * total + added * statistics[1];
+        sum = kept * sum + added * p.partials[number * p.value_depth + channel];
         highest = raised;
     }
     store_element(row_at(p.result, own.batch, own.head, own.position) + channel * p.result.step_bytes,

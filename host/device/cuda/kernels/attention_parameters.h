@@ -27,8 +27,8 @@ typedef struct gh_cuda_scores {
     const uint64_t *seed; /* of dropout */
 } gh_cuda_scores;
 
-/* `partials` is [batch, heads, queries, parts, value_depth + 2]: a weighted sum of values, then the highest
- * score and the total of the weights. */
+/* `partials` is [batch, heads, queries, parts, value_depth], with weighted sums of values, and then [batch,
+ * heads, queries, parts, 2], with the highest scores and the totals of the weights. */
 typedef struct gh_cuda_few_queries {
     gh_cuda_sight sight;
     gh_cuda_operand q, k, v, result;

@@ -1,8 +1,8 @@
 /* Batch norm. A thread keeps to one pack of channels. It adds in f32, around a value of its own so that a
  * variance survives a large mean; the threads' sums are then added in f64, in a fixed order. */
 #define WANTED_BLOCKS 2
+#include "device/cuda/kernels/columns.cuh"
 #include "device/cuda/kernels/image_parameters.h"
-#include "device/cuda/kernels/places.cuh"
 
 namespace {
 
@@ -10,20 +10,40 @@ using Parameters = gh_cuda_batch_norm;
 enum { X, GRAD, WRITTEN };
 
 struct Share {
-    int64_t part, first_pixel, pixel_step, channel;
-    int count; /* of channels; 0 past the last */
+    int64_t part, first_pixel, pixel_step;
+    int64_t first_channel, channel; /* the block's, and the thread's */
+    int count;                      /* of channels; 0 past the last */
 };
 
 template <class T>
 DEVICE Share own_share(const Parameters &p)
 {
-    const int64_t group = quotient(blockIdx.x, p.parts), pixel_threads = GH_CUDA_BLOCK / p.channel_threads;
+    const int64_t group = quotient(blockIdx.x, p.parts);
     Share share{blockIdx.x - group * p.parts};
-    share.first_pixel = share.part * pixel_threads + threadIdx.x / p.channel_threads;
-    share.pixel_step = p.parts * pixel_threads;
-    share.channel = (group * p.channel_threads + threadIdx.x % p.channel_threads) * T::width;
+    share.first_pixel = share.part * blockDim.y + threadIdx.y;
+    share.pixel_step = p.parts * blockDim.y;
+    share.first_channel = group * blockDim.x * T::width;
+    share.channel = share.first_channel + threadIdx.x * T::width;
     share.count = share.channel < p.rows.length ? elements_at<T>(share.channel, p.rows.length) : 0;
     return share;
+}
+
+/* Gives each thread N numbers for each of its channels. One thread for each of the block's channels calls
+ * find(channel, numbers), so that neighbours read neighbours and nothing is worked out twice. */
+template <class T, int N, class Find>
+DEVICE void share_out(const Parameters &p, const Share &share, Values<T> (&numbers)[N], Find find)
+{
+    static_assert(GH_CUDA_CHANNEL_THREADS * T::width <= GH_CUDA_BLOCK);
+    __shared__ float table[N][T::width][GH_CUDA_CHANNEL_THREADS + warp_threads / T::width];
+    const unsigned element = thread_in_block();
+    if (element < blockDim.x * T::width) {
+        float found[N] = {};
+        if (share.first_channel + element < p.rows.length)
+            find(share.first_channel + element, found);
+        UNROLL for (int k = 0; k < N; k++) table[k][element % T::width][element / T::width] = found[k];
+    }
+    __syncthreads();
+    UNROLL for (int k = 0; k < N; k++) EACH_ELEMENT(i) numbers[k].at[i] = table[k][i][threadIdx.x];
 }
 
 /* Calls visit(x, the gradient if it is asked for, the written operand's row) for the thread's pixels. */
@@ -55,22 +75,9 @@ DEVICE void each_pixel(const Parameters &p, const Share &share, Visit visit)
     }
 }
 
-/* Adds over the block's threads whose numbers are equal modulo `columns`. The first `columns` get the sums.
- */
-DEVICE double2 add_down(double2 own, int columns)
+DEVICE double2 added(double2 a, double2 b)
 {
-    __shared__ double2 sums[GH_CUDA_BLOCK];
-    sums[threadIdx.x] = own;
-    NO_UNROLL for (int half = GH_CUDA_BLOCK / 2; half >= columns; half /= 2)
-    {
-        __syncthreads();
-        if (threadIdx.x < half) {
-            own = {own.x + sums[threadIdx.x + half].x, own.y + sums[threadIdx.x + half].y};
-            sums[threadIdx.x] = own;
-        }
-    }
-    __syncthreads();
-    return own;
+    return {a.x + b.x, a.y + b.y};
 }
 
 DEVICE double2 &partial_of(const Parameters &p, int64_t part, int64_t channel)
@@ -82,12 +89,12 @@ DEVICE double2 &partial_of(const Parameters &p, int64_t part, int64_t channel)
 template <class T, class SumsOf>
 DEVICE void store_partials(const Parameters &p, const Share &share, SumsOf sums_of)
 {
-    EACH_ELEMENT(i)
-    {
-        const double2 total = add_down(sums_of(i), p.channel_threads);
-        if (threadIdx.x < p.channel_threads && i < share.count)
-            partial_of(p, share.part, share.channel + i) = total;
-    }
+    double2 sums[T::width];
+    EACH_ELEMENT(i) sums[i] = sums_of(i);
+    merge_columns(sums, added, [&](int element, double2 total) {
+        if (share.first_channel + element < p.rows.length)
+            partial_of(p, share.part, share.first_channel + element) = total;
+    });
 }
 
 /* The sums of x and of its square. */
@@ -118,13 +125,13 @@ template <class T>
 DEVICE void add_gradients(const Parameters &p)
 {
     const Share share = own_share<T>(p);
-    Values<T> mean{}, plain{}, weighted{};
-    EACH_ELEMENT(i) if (i < share.count) mean.at[i] = p.statistics[share.channel + i];
+    Values<T> mean[1], plain{}, weighted{};
+    share_out(p, share, mean, [&](int64_t channel, float *found) { *found = p.statistics[channel]; });
     each_pixel<T, true>(p, share, [&](const Values<T> &x, const Values<T> &grad, char *) {
         EACH_ELEMENT(i)
         {
             plain.at[i] += grad.at[i];
-            weighted.at[i] += grad.at[i] * (x.at[i] - mean.at[i]);
+            weighted.at[i] += grad.at[i] * (x.at[i] - mean->at[i]);
         }
     });
     store_partials<T>(p, share, [&](int i) { return double2{plain.at[i], weighted.at[i]}; });
@@ -134,17 +141,15 @@ DEVICE void add_gradients(const Parameters &p)
 template <class Finish>
 DEVICE void finish_channels(const Parameters &p, Finish finish)
 {
-    constexpr int columns = GH_CUDA_FINISHED_CHANNELS;
-    const int64_t channel = int64_t(blockIdx.x) * columns + threadIdx.x % columns;
+    const int64_t first = int64_t(blockIdx.x) * blockDim.x, channel = first + threadIdx.x;
     const int64_t parts = channel < p.rows.length ? p.parts : 0;
-    double2 total{};
-    for (int64_t part = threadIdx.x / columns; part < parts; part += GH_CUDA_BLOCK / columns) {
-        const double2 partial = partial_of(p, part, channel);
-        total = {total.x + partial.x, total.y + partial.y};
-    }
-    total = add_down(total, columns);
-    if (threadIdx.x < columns && channel < p.rows.length)
-        finish(channel, total);
+    double2 sums[1] = {};
+    for (int64_t part = threadIdx.y; part < parts; part += blockDim.y)
+        *sums = added(*sums, partial_of(p, part, channel));
+    merge_columns(sums, added, [&](int column, double2 total) {
+        if (first + column < p.rows.length)
+            finish(first + column, total);
+    });
 }
 
 DEVICE float value_or(const gh_cuda_operand &vector, int64_t channel, float absent)
@@ -163,23 +168,20 @@ template <class T>
 DEVICE void normalise(const Parameters &p)
 {
     const Share share = own_share<T>(p);
-    Values<T> mean{}, gain{}, bias{};
-    EACH_ELEMENT(i)
-    {
-        const int64_t channel = share.channel + i;
-        if (i >= share.count)
-            continue;
+    enum { MEAN, GAIN, BIAS };
+    Values<T> numbers[3];
+    share_out(p, share, numbers, [&](int64_t channel, float *found) {
         const float inverse_deviation = rsqrtf(value_or(p.variance, channel, 1) + float(p.attrs.eps));
-        mean.at[i] = value_or(p.mean, channel, 0);
-        gain.at[i] = value_or(p.weight, channel, 1) * inverse_deviation;
-        bias.at[i] = value_or(p.bias, channel, 0);
-        if (share.first_pixel == 0) {
-            p.statistics[channel] = mean.at[i];
+        found[MEAN] = value_or(p.mean, channel, 0);
+        found[GAIN] = value_or(p.weight, channel, 1) * inverse_deviation;
+        found[BIAS] = value_or(p.bias, channel, 0);
+        if (share.part == 0) {
+            p.statistics[channel] = found[MEAN];
             p.statistics[p.rows.length + channel] = inverse_deviation;
         }
-    }
+    });
     each_pixel<T, false>(p, share, [&](Values<T> x, const Values<T> &, char *row) {
-        EACH_ELEMENT(i) x.at[i] = (x.at[i] - mean.at[i]) * gain.at[i] + bias.at[i];
+        EACH_ELEMENT(i) x.at[i] = (x.at[i] - numbers[MEAN].at[i]) * numbers[GAIN].at[i] + numbers[BIAS].at[i];
         store<T>(p.operands[WRITTEN], row, share.channel, share.count, x);
     });
 }
@@ -188,25 +190,22 @@ template <class T>
 DEVICE void differentiate(const Parameters &p)
 {
     const Share share = own_share<T>(p);
-    const float per_pixel = __fdividef(1, float(p.rows.count));
-    Values<T> mean{}, gain{}, shift{}, slope{};
-    EACH_ELEMENT(i)
-    {
-        const int64_t channel = share.channel + i;
-        if (i >= share.count)
-            continue;
+    enum { MEAN, GAIN, SHIFT, SLOPE };
+    Values<T> numbers[4];
+    share_out(p, share, numbers, [&](int64_t channel, float *found) {
+        const float per_pixel = __fdividef(1, float(p.rows.count));
         const float inverse_deviation = p.statistics[p.rows.length + channel];
-        mean.at[i] = p.statistics[channel];
-        gain.at[i] = value_or(p.weight, channel, 1) * inverse_deviation;
-        shift.at[i] = p.bias_grad[channel] * per_pixel;
-        slope.at[i] = p.weight_grad[channel] * inverse_deviation * per_pixel;
-    }
+        found[MEAN] = p.statistics[channel];
+        found[GAIN] = value_or(p.weight, channel, 1) * inverse_deviation;
+        found[SHIFT] = p.bias_grad[channel] * per_pixel;
+        found[SLOPE] = p.weight_grad[channel] * inverse_deviation * per_pixel;
+    });
     each_pixel<T, true>(p, share, [&](const Values<T> &x, Values<T> grad, char *row) {
         EACH_ELEMENT(i)
         {
             if (p.attrs.training)
-                grad.at[i] -= shift.at[i] + (x.at[i] - mean.at[i]) * slope.at[i];
-            grad.at[i] *= gain.at[i];
+                grad.at[i] -= numbers[SHIFT].at[i] + (x.at[i] - numbers[MEAN].at[i]) * numbers[SLOPE].at[i];
+            grad.at[i] *= numbers[GAIN].at[i];
         }
         store<T>(p.operands[WRITTEN], row, share.channel, share.count, grad);
     });

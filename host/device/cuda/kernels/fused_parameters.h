@@ -2,7 +2,7 @@
 #pragma once
 #include "device/cuda/kernels/parameters.h"
 
-/* The rows are half rows. Operands: result, x, the incoming gradient, and the side operands cos and sin. */
+/* The rows are half rows. Operands: result, x, the incoming gradient, cos and sin. */
 enum { GH_ROTARY_RESULT, GH_ROTARY_X, GH_ROTARY_GRAD, GH_ROTARY_COS, GH_ROTARY_SIN, GH_ROTARY_OPERANDS };
 typedef struct gh_cuda_rotary {
     gh_cuda_rows rows;

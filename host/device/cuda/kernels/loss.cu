@@ -7,25 +7,43 @@ namespace {
 
 enum { LOGITS, GRADIENT };
 
-/* tanhf would make these kernels wait for arithmetic rather than for memory. */
-template <class T>
-DEVICE Values<T> capped(Values<T> logits, float cap)
+/* For a divisor that is at least 1. */
+DEVICE float reciprocal(float divisor)
 {
-    if (cap == 0)
-        return logits;
-    float inverse = 1 / cap, largest = 0;
-    EACH_ELEMENT(i) largest = fmaxf(largest, fabsf(logits.at[i]));
-    if (largest * inverse * largest * inverse <= GH_TANH_SQUARE_LIMIT) {
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(divisor));
+    return result;
+}
+
+/* cap * tanh(logit / cap). tanhf would make these kernels wait for arithmetic rather than for memory, and
+ * tanh.approx has only 11 bits. */
+struct SoftCap {
+    float cap, inverse;
+
+    MEMBER explicit SoftCap(float limit) : cap(limit), inverse(limit == 0 ? 0 : 1 / limit) {}
+
+    template <class T>
+    MEMBER Values<T> of(const Values<T> &logits) const
+    {
+        if (cap == 0)
+            return logits;
+        Values<T> squares, result;
+        float largest = 0;
         EACH_ELEMENT(i)
         {
-            float x = logits.at[i] * inverse, x2 = x * x;
-            logits.at[i] *= __fdividef(GH_TANH_NUMERATOR(x2), GH_TANH_DENOMINATOR(x2));
+            const float x = logits.at[i] * inverse, x2 = squares.at[i] = x * x;
+            result.at[i] = logits.at[i] * (GH_TANH_NUMERATOR(x2) * reciprocal(GH_TANH_DENOMINATOR(x2)));
+            largest = fmaxf(largest, x2);
         }
-    } else {
-        EACH_ELEMENT(i) logits.at[i] = cap * tanhf(logits.at[i] * inverse);
+        if (largest > GH_TANH_SQUARE_LIMIT)
+            EACH_ELEMENT(i)
+            {
+                const float tanh = 1 - 2 * reciprocal(1 + flushed_exp(2 * inverse * logits.at[i]));
+                result.at[i] = squares.at[i] > GH_TANH_SQUARE_LIMIT ? cap * tanh : result.at[i];
+            }
+        return result;
     }
-    return logits;
-}
+};
 
 DEVICE bool takes_part(const gh_cuda_loss &p, int64_t target)
 {
@@ -40,19 +58,16 @@ DEVICE void row_losses(const gh_cuda_loss &p)
     int64_t target = row.number < p.rows.count ? index_at(p.targets, row.number) : p.ignore_index;
     bool counts = target != p.ignore_index && check_index(target, p.rows.length, p.blame);
 
+    const SoftCap cap(p.cap);
     ExponentialSum total;
-    float at_target = 0;
     each_team_pack<T>(
         counts ? row.length : 0, [&](int64_t column) { return fetch<T>(logits, row.rows[LOGITS], column); },
-        [&](int64_t column, int count, typename T::Bits bits) {
-            Values<T> z = padded<T>(capped<T>(padded<T>(widen<T>(bits), count, 0), p.cap), count, -INFINITY);
-            total.add<T>(z);
-            if (target >= column && target < column + T::width)
-                EACH_ELEMENT(i) at_target = target == column + i ? z.at[i] : at_target;
+        [&](int64_t, int count, typename T::Bits bits) {
+            total.add<T>(padded<T>(cap.of(widen<T>(bits)), count, -INFINITY));
         });
     total.join_team();
-    at_target = team_sum(at_target);
     if (threadIdx.x == 0 && row.number < p.rows.count) {
+        float at_target = counts ? cap.of(load<variants::any>(logits, row.rows[LOGITS], target)).at[0] : 0;
         float log_sum = logf(total.sum);
         p.log_sums[row.number] = counts ? total.highest + log_sum : 0;
         p.losses[row.number] = counts ? total.highest - at_target + log_sum : 0;
@@ -69,7 +84,8 @@ DEVICE void logit_gradients(const gh_cuda_loss &p)
     int64_t target = index_at(p.targets, row.number);
     bool counts = takes_part(p, target);
     float grad = p.grad[p.reduction == GH_REDUCE_NONE ? row.number : 0] / *p.divisor;
-    float log_sum = p.log_sums[row.number], inverse = p.cap == 0 ? 0 : 1 / p.cap;
+    float log_sum = p.log_sums[row.number];
+    const SoftCap cap(p.cap);
 
     each_team_pack<T>(
         row.length,
@@ -77,12 +93,12 @@ DEVICE void logit_gradients(const gh_cuda_loss &p)
             return counts ? fetch<T>(p.operands[LOGITS], row.rows[LOGITS], column) : typename T::Bits{};
         },
         [&](int64_t column, int count, typename T::Bits bits) {
-            Values<T> z = capped<T>(padded<T>(widen<T>(bits), count, 0), p.cap), result;
+            Values<T> z = cap.of(widen<T>(bits)), result;
             int hit = target >= column && target < column + T::width ? int(target - column) : -1;
             EACH_ELEMENT(i)
             {
-                float ratio = p.cap == 0 ? 0 : z.at[i] * inverse,
-                      excess = __expf(z.at[i] - log_sum) - (i == hit ? 1.0f : 0.0f);
+                float ratio = p.cap == 0 ? 0 : z.at[i] * cap.inverse,
+                      excess = flushed_exp(z.at[i] - log_sum) - (i == hit ? 1.0f : 0.0f);
                 result.at[i] = excess * (grad - grad * ratio * ratio);
             }
             store<T>(p.operands[GRADIENT], row.rows[GRADIENT], column, count, counts ? result : Values<T>{});

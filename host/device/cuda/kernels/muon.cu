@@ -41,26 +41,25 @@ template <class T>
 DEVICE void muon_momentum(const gh_cuda_muon &p)
 {
     struct Inputs {
-        SideBits<T> momentum, grad;
+        typename T::Bits momentum, grad;
     };
     float energy = 0;
     each_matrix_pack<T, 3>(
         p,
         [&](const Place<3> &place) {
-            return Inputs{
-                fetch_side<T>(p.operands[MOMENTUM], place.rows[MOMENTUM], place.column, place.count),
-                fetch_side<T>(p.operands[GRAD], place.rows[GRAD], place.column, place.count)};
+            return Inputs{fetch<T>(p.operands[MOMENTUM], place.rows[MOMENTUM], place.column),
+                          fetch<T>(p.operands[GRAD], place.rows[GRAD], place.column)};
         },
         [&](const Place<3> &place, const Inputs &inputs) {
-            Values<T> average = widen_side<T>(p.operands[MOMENTUM], inputs.momentum);
-            Values<T> x = widen_side<T>(p.operands[GRAD], inputs.grad);
+            Values<T> average = widen<T>(inputs.momentum);
+            Values<T> x = widen<T>(inputs.grad);
             EACH_ELEMENT(i)
             {
                 average.at[i] = p.momentum * average.at[i] + p.rate * x.at[i];
                 x.at[i] = p.rate * x.at[i] + p.momentum * average.at[i];
                 energy += i < place.count ? x.at[i] * x.at[i] : 0;
             }
-            store_side<T>(p.operands[MOMENTUM], place.rows[MOMENTUM], place.column, place.count, average);
+            store<T>(p.operands[MOMENTUM], place.rows[MOMENTUM], place.column, place.count, average);
             store<T>(p.operands[DIRECTION], place.rows[DIRECTION], place.column, place.count, x);
         });
     energy = team_sum(energy);
@@ -68,14 +67,14 @@ DEVICE void muon_momentum(const gh_cuda_muon &p)
         p.energies[blockIdx.x] = energy;
 }
 
-/* On the same grid. Every block adds up all the shares of its matrix, which is cheaper than another launch.
+/* Every block adds up all the shares of its matrix, which is cheaper than another launch.
  */
 template <class T>
 DEVICE void muon_normalize(const gh_cuda_muon &p)
 {
-    const float *shares = p.energies + own_matrix(p) * p.matrix_blocks;
+    const float *shares = p.energies + own_matrix(p) * p.matrix_shares;
     float energy = 0;
-    for (uint32_t block = threadIdx.x; block < p.matrix_blocks; block += blockDim.x)
+    for (uint32_t block = threadIdx.x; block < p.matrix_shares; block += blockDim.x)
         energy += shares[block];
     float factor = 1 / (1.01f * sqrtf(team_sum(energy)) + 1e-6f);
     each_matrix_pack<T, 1>(
@@ -96,7 +95,7 @@ DEVICE void muon_update(const gh_cuda_muon &p)
 {
     struct Inputs {
         typename T::Bits direction;
-        SideBits<T> weights;
+        typename T::Bits weights;
     };
     float lr = gh_round_to_dtype(float(*p.lr * p.lr_scale), p.operands[DIRECTION].dtype);
     const float *factors = p.energies + own_matrix(p) * p.lines;
@@ -105,29 +104,28 @@ DEVICE void muon_update(const gh_cuda_muon &p)
         p,
         [&](const Place<2> &place) {
             return Inputs{fetch<T>(p.operands[DIRECTION], place.rows[DIRECTION], place.column),
-                          fetch_side<T>(p.operands[WEIGHTS], place.rows[WEIGHTS], place.column, place.count)};
+                          fetch<T>(p.operands[WEIGHTS], place.rows[WEIGHTS], place.column)};
         },
         [&](const Place<2> &place, const Inputs &inputs) {
-            Values<T> x = widen<T>(inputs.direction),
-                      weights = widen_side<T>(p.operands[WEIGHTS], inputs.weights);
-            Values<T> factor = p.by_rows ? repeated<T>(factors[place.row])
-                                         : load_side<T>(floats, reinterpret_cast<const char *>(factors),
-                                                        place.column, place.count);
+            Values<T> x = widen<T>(inputs.direction), weights = widen<T>(inputs.weights);
+            Values<T> factor = p.by_rows
+                                   ? repeated<T>(factors[place.row])
+                                   : load<T>(floats, reinterpret_cast<const char *>(factors), place.column);
             EACH_ELEMENT(i)
             {
                 float step = x.at[i] * factor.at[i];
                 weights.at[i] -=
                     lr * (step + (step * weights.at[i] >= 0 ? p.weight_decay * weights.at[i] : 0));
             }
-            store_side<T>(p.operands[WEIGHTS], place.rows[WEIGHTS], place.column, place.count, weights);
+            store<T>(p.operands[WEIGHTS], place.rows[WEIGHTS], place.column, place.count, weights);
         });
 }
 
 } // namespace
 
-FLOAT_VARIANTS(muon_momentum, gh_cuda_muon, muon_momentum<T>(p))
-FLOAT_VARIANTS(muon_normalize, gh_cuda_muon, muon_normalize<T>(p))
-FLOAT_VARIANTS(muon_update, gh_cuda_muon, muon_update<T>(p))
+VEC4_VARIANTS(muon_momentum, gh_cuda_muon, muon_momentum<T>(p))
+MIXED_VARIANTS(muon_normalize, gh_cuda_muon, muon_normalize<T>(p))
+VEC4_VARIANTS(muon_update, gh_cuda_muon, muon_update<T>(p))
 
 /* A block for each matrix. It updates the lines' second moments, and replaces each energy by the factor that
  * evens its line out while the matrix keeps its norm. */

@@ -12,17 +12,14 @@ DEVICE void update_pack(const gh_cuda_update &p, Update update)
     Place<4> place = place_of<T, 4>(p.rows, p.operands, thread_number());
     if (!place.count)
         return;
-    SideBits<T> bits[4] = {};
+    typename T::Bits bits[4] = {};
     Values<T> values[4];
     UNROLL for (int k = 0; k < 4; k++)
     {
-        if (k < FIRST_STATE)
-            bits[k].low = fetch<T>(p.operands[k], place.rows[k], place.column);
-        else if (p.operands[k].data)
-            bits[k] = fetch_side<T>(p.operands[k], place.rows[k], place.column, place.count);
+        if (k < FIRST_STATE || p.operands[k].data)
+            bits[k] = fetch<T>(p.operands[k], place.rows[k], place.column);
     }
-    UNROLL for (int k = 0; k < 4; k++) values[k] =
-        k < FIRST_STATE ? widen<T>(bits[k].low) : widen_side<T>(p.operands[k], bits[k]);
+    UNROLL for (int k = 0; k < 4; k++) values[k] = widen<T>(bits[k]);
     EACH_ELEMENT(i)
     update(values[PARAMETER].at[i], values[GRAD].at[i], values[FIRST_STATE].at[i],
            values[SECOND_STATE].at[i]);
@@ -30,7 +27,7 @@ DEVICE void update_pack(const gh_cuda_update &p, Update update)
     UNROLL for (int k = FIRST_STATE; k < 4; k++)
     {
         if (p.operands[k].data)
-            store_side<T>(p.operands[k], place.rows[k], place.column, place.count, values[k]);
+            store<T>(p.operands[k], place.rows[k], place.column, place.count, values[k]);
     }
 }
 
@@ -65,5 +62,5 @@ DEVICE void adam(const gh_cuda_update &p)
 
 } // namespace
 
-FLOAT_VARIANTS(sgd, gh_cuda_update, sgd<T>(p))
-FLOAT_VARIANTS(adam, gh_cuda_update, adam<T>(p))
+MIXED_VARIANTS(sgd, gh_cuda_update, sgd<T>(p))
+MIXED_VARIANTS(adam, gh_cuda_update, adam<T>(p))

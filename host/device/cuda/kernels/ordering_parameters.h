@@ -39,6 +39,7 @@ typedef struct gh_cuda_indexing {
     int64_t length, limit; /* the sizes of the axis in the index and in what it points into */
     int64_t inner;         /* elements under one position of the axis */
     int64_t parts;         /* index_copy: blocks for each slice */
+    bool *rises;           /* index_copy: NULL, or whether each index is above the one before */
     double number;
     bool is_unique;
     gh_cuda_blame blame;

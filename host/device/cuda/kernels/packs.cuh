@@ -6,6 +6,7 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <type_traits>
 
 #define DEVICE static __device__ __forceinline__
 #define MEMBER __device__ __forceinline__
@@ -35,6 +36,10 @@
 #define PACKED_VARIANTS(name, ...)                                                                           \
     VARIANT(name, f32, __VA_ARGS__) VARIANT(name, bf16, __VA_ARGS__) VARIANT(name, f16, __VA_ARGS__)
 #define FLOAT_VARIANTS(name, ...) PACKED_VARIANTS(name, __VA_ARGS__) VARIANT(name, any, __VA_ARGS__)
+/* For operands of several types. Beside eight 16-bit elements, a thread's f32 would take two accesses that
+ * each use half of every sector. */
+#define VEC4_VARIANTS(name, ...) VARIANT(name, vec4, __VA_ARGS__) VARIANT(name, any, __VA_ARGS__)
+#define MIXED_VARIANTS(name, ...) VARIANT(name, bf16, __VA_ARGS__) VEC4_VARIANTS(name, __VA_ARGS__)
 #define SINGLE_VARIANTS(name, ...) VARIANT(name, any, __VA_ARGS__) VARIANT(name, integers, __VA_ARGS__)
 #define ALL_VARIANTS(name, ...) FLOAT_VARIANTS(name, __VA_ARGS__) VARIANT(name, integers, __VA_ARGS__)
 
@@ -48,6 +53,19 @@ struct Packed {
     using Bits = uint4;
 };
 
+struct Quad {
+    uint4 words; /* as many as its type fills */
+    gh_dtype dtype;
+};
+
+template <bool with_bools>
+struct Vec4 {
+    static constexpr bool takes_bools = with_bools;
+    static constexpr int width = 4;
+    using Value = float;
+    using Bits = Quad;
+};
+
 template <class Number>
 struct Single {
     static constexpr int width = 1;
@@ -58,10 +76,14 @@ struct Single {
 using f32 = Packed<GH_F32, 4>;
 using bf16 = Packed<GH_BF16, 8>;
 using f16 = Packed<GH_F16, 8>;
+using vec4 = Vec4<false>;
 using any = Single<float>;
 using integers = Single<int64_t>;
 
 } // namespace variants
+
+template <class T>
+constexpr bool is_vec4 = std::is_same_v<typename T::Bits, variants::Quad>;
 
 template <class T>
 struct Values {
@@ -139,31 +161,82 @@ DEVICE void store_element(char *at, gh_dtype dtype, float value)
 }
 
 template <class T>
+DEVICE variants::Quad fetch_quad(const char *at, gh_dtype dtype)
+{
+    uint4 words{};
+    if (dtype == GH_F32) {
+        words = *reinterpret_cast<const uint4 *>(at);
+    } else if (T::takes_bools && dtype == GH_BOOL) {
+        words.x = *reinterpret_cast<const uint32_t *>(at);
+    } else {
+        const uint2 halves = *reinterpret_cast<const uint2 *>(at);
+        words.x = halves.x;
+        words.y = halves.y;
+    }
+    return {words, dtype};
+}
+
+template <class T>
 DEVICE typename T::Bits fetch(const gh_cuda_operand &operand, const char *row, int64_t column)
 {
     if constexpr (T::width == 1)
         return load_element<typename T::Value>(row + column * operand.step_bytes, operand.dtype);
+    else if constexpr (is_vec4<T>)
+        return fetch_quad<T>(row + column * operand.step_bytes, operand.dtype);
     else
         return *reinterpret_cast<const uint4 *>(row + column * (GH_CUDA_PACK_BYTES / T::width));
+}
+
+/* Zeros, to stand where a pack may not be fetched. Their type is the operand's either way, so it needs no
+ * register. */
+template <class T>
+DEVICE typename T::Bits blank(const gh_cuda_operand &operand)
+{
+    if constexpr (is_vec4<T>)
+        return {{}, operand.dtype};
+    else
+        return {};
+}
+
+template <class T, gh_dtype dtype>
+DEVICE Values<T> widen_words(uint4 bits)
+{
+    const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
+    Values<T> values;
+    EACH_ELEMENT(i)
+    {
+        if constexpr (dtype == GH_F32)
+            values.at[i] = __uint_as_float(words[i]);
+        else if constexpr (dtype == GH_BOOL)
+            values.at[i] = bits.x & 0xffu << 8 * i ? 1 : 0;
+        else if constexpr (dtype == GH_BF16)
+            values.at[i] = __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000u : words[i / 2] << 16);
+        else
+            values.at[i] = widen_half(dtype, i % 2 ? words[i / 2] >> 16 : words[i / 2]);
+    }
+    return values;
 }
 
 template <class T>
 DEVICE Values<T> widen(typename T::Bits bits)
 {
-    if constexpr (T::width == 1) {
+    if constexpr (T::width == 1)
         return {{bits}};
-    } else {
-        const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
-        Values<T> values;
-        EACH_ELEMENT(i)
-        {
-            if constexpr (T::dtype == GH_F32)
-                values.at[i] = __uint_as_float(words[i]);
-            else
-                values.at[i] = widen_half(T::dtype, i % 2 ? words[i / 2] >> 16 : words[i / 2] & 0xffffu);
-        }
-        return values;
-    }
+    else if constexpr (!is_vec4<T>)
+        return widen_words<T, T::dtype>(bits);
+    else if (bits.dtype == GH_BF16)
+        return widen_words<T, GH_BF16>(bits.words);
+    else if (bits.dtype == GH_F32)
+        return widen_words<T, GH_F32>(bits.words);
+    else
+        return bits.dtype == GH_F16 || !T::takes_bools ? widen_words<T, GH_F16>(bits.words)
+                                                       : widen_words<T, GH_BOOL>(bits.words);
+}
+
+template <class T>
+DEVICE Values<T> load(const gh_cuda_operand &operand, const char *row, int64_t column)
+{
+    return widen<T>(fetch<T>(operand, row, column));
 }
 
 /* How many elements of the pack at `column` lie in the row. */
@@ -173,81 +246,72 @@ DEVICE int elements_at(int64_t column, int64_t length)
     return T::width == 1 || length - column >= T::width ? T::width : int(length - column);
 }
 
+/* Stores the first bytes of a pack, fewer than 16, in pieces that are powers of two. */
+DEVICE void store_start(char *at, uint4 words, int size_bytes)
+{
+    if (size_bytes & 8) {
+        *reinterpret_cast<uint2 *>(at) = {words.x, words.y};
+        words.x = words.z;
+        words.y = words.w;
+    }
+    if (size_bytes & 4) {
+        *reinterpret_cast<uint32_t *>(at + (size_bytes & 8)) = words.x;
+        words.x = words.y;
+    }
+    if (size_bytes & 2) {
+        *reinterpret_cast<uint16_t *>(at + (size_bytes & 12)) = uint16_t(words.x);
+        words.x >>= 16;
+    }
+    if (size_bytes & 1)
+        at[size_bytes & 14] = char(words.x);
+}
+
+template <class T, gh_dtype dtype>
+DEVICE uint4 narrow_words(const Values<T> &values)
+{
+    uint32_t words[4] = {};
+    EACH_ELEMENT(i)
+    {
+        if constexpr (dtype == GH_F32)
+            words[i] = __float_as_uint(values.at[i]);
+        else if constexpr (dtype == GH_BOOL)
+            words[0] |= values.at[i] != 0 ? 1u << 8 * i : 0;
+        else if (i % 2)
+            words[i / 2] = narrow_pair(dtype, values.at[i - 1], values.at[i]);
+    }
+    return {words[0], words[1], words[2], words[3]};
+}
+
+template <class T>
+DEVICE void store_quad(char *at, gh_dtype dtype, int size_bytes, const Values<T> &values)
+{
+    const uint4 words = dtype == GH_BF16                     ? narrow_words<T, GH_BF16>(values)
+                        : dtype == GH_F32                    ? narrow_words<T, GH_F32>(values)
+                        : dtype == GH_F16 || !T::takes_bools ? narrow_words<T, GH_F16>(values)
+                                                             : narrow_words<T, GH_BOOL>(values);
+    if (size_bytes == sizeof(uint2))
+        *reinterpret_cast<uint2 *>(at) = {words.x, words.y};
+    else if (size_bytes == sizeof(uint4))
+        *reinterpret_cast<uint4 *>(at) = words;
+    else
+        store_start(at, words, size_bytes);
+}
+
+/* `count` is at least 1. */
 template <class T>
 DEVICE void store(const gh_cuda_operand &operand, char *row, int64_t column, int count,
                   const Values<T> &values)
 {
-    const typename T::Value *v = values.at;
     if constexpr (T::width == 1) {
-        store_element(row + column * operand.step_bytes, operand.dtype, v[0]);
+        store_element(row + column * operand.step_bytes, operand.dtype, values.at[0]);
+    } else if constexpr (is_vec4<T>) {
+        store_quad(row + column * operand.step_bytes, operand.dtype, count * int(operand.step_bytes), values);
     } else {
         constexpr int size = GH_CUDA_PACK_BYTES / T::width;
-        char *at = row + column * size;
-        if (count < T::width) {
-            EACH_ELEMENT(i) if (i < count) store_element(at + i * size, T::dtype, v[i]);
-        } else if constexpr (T::dtype == GH_F32) {
-            *reinterpret_cast<float4 *>(at) = make_float4(v[0], v[1], v[2], v[3]);
-        } else {
-            *reinterpret_cast<uint4 *>(at) =
-                make_uint4(narrow_pair(T::dtype, v[0], v[1]), narrow_pair(T::dtype, v[2], v[3]),
-                           narrow_pair(T::dtype, v[4], v[5]), narrow_pair(T::dtype, v[6], v[7]));
-        }
+        const uint4 words = narrow_words<T, T::dtype>(values);
+        if (count < T::width)
+            store_start(row + column * size, words, count * size);
+        else
+            *reinterpret_cast<uint4 *>(row + column * size) = words;
     }
-}
-
-/* A side operand's pack: two of f32 where it stands beside eight 16-bit elements. */
-template <class T>
-struct SideBits {
-    typename T::Bits low, high;
-};
-
-template <class T>
-DEVICE bool is_double_pack(const gh_cuda_operand &operand)
-{
-    return T::width == 8 && operand.dtype == GH_F32;
-}
-
-template <class T>
-DEVICE SideBits<T> fetch_side(const gh_cuda_operand &operand, const char *row, int64_t column, int count)
-{
-    if constexpr (T::width == 8) {
-        const auto *packs = reinterpret_cast<const uint4 *>(row + column * operand.step_bytes);
-        return {packs[0], is_double_pack<T>(operand) && count > 4 ? packs[1] : uint4{}};
-    } else {
-        return {fetch<T>(operand, row, column), {}};
-    }
-}
-
-template <class T>
-DEVICE Values<T> widen_side(const gh_cuda_operand &operand, const SideBits<T> &bits)
-{
-    if constexpr (T::width == 8) {
-        if (is_double_pack<T>(operand)) {
-            auto low = widen<variants::f32>(bits.low), high = widen<variants::f32>(bits.high);
-            return {
-                {low.at[0], low.at[1], low.at[2], low.at[3], high.at[0], high.at[1], high.at[2], high.at[3]}};
-        }
-    }
-    return widen<T>(bits.low);
-}
-
-template <class T>
-DEVICE Values<T> load_side(const gh_cuda_operand &operand, const char *row, int64_t column, int count)
-{
-    return widen_side<T>(operand, fetch_side<T>(operand, row, column, count));
-}
-
-template <class T>
-DEVICE void store_side(const gh_cuda_operand &operand, char *row, int64_t column, int count,
-                       const Values<T> &values)
-{
-    if constexpr (T::width == 8) {
-        if (is_double_pack<T>(operand)) {
-            const float *v = values.at;
-            store<variants::f32>(operand, row, column, count, {{v[0], v[1], v[2], v[3]}});
-            store<variants::f32>(operand, row, column + 4, count - 4, {{v[4], v[5], v[6], v[7]}});
-            return;
-        }
-    }
-    store<T>(operand, row, column, count, values);
 }

@@ -35,13 +35,13 @@ template <int N>
 DEVICE Offsets<N> offsets_of(const gh_cuda_rows &rows, const gh_cuda_operand *operands, int64_t row)
 {
     Offsets<N> offsets{};
-    NO_UNROLL for (int axis = rows.axes - 1; axis >= 0; axis--)
+    NO_UNROLL for (int axis = rows.axes - 1; axis > 0; axis--)
     {
-        int64_t outer = axis > 0 ? quotient(row, rows.shape[axis]) : 0,
-                position = row - outer * rows.shape[axis];
+        int64_t outer = quotient(row, rows.shape[axis]), position = row - outer * rows.shape[axis];
         UNROLL for (int i = 0; i < N; i++) offsets.bytes[i] += position * operands[i].stride_bytes[axis];
         row = outer;
     }
+    UNROLL for (int i = 0; i < N; i++) offsets.bytes[i] += row * operands[i].stride_bytes[0];
     return offsets;
 }
 
@@ -50,20 +50,25 @@ template <int N>
 struct Place {
     char *rows[N];
     int64_t row, column;
-    int count; /* elements; 0 past the end of the work */
+    int count; /* elements; 0 past the end of the work, where the rest means nothing */
 };
 
 /* Packs are numbered row by row. */
 template <class T, int N>
 DEVICE Place<N> place_of(const gh_cuda_rows &rows, const gh_cuda_operand *operands, int64_t pack)
 {
-    int64_t row_packs = packs_in<T>(rows.length);
     Place<N> place;
-    place.row = rows.count > 1 ? quotient(pack, row_packs) : 0;
-    place.column = (pack - place.row * row_packs) * T::width;
+    Offsets<N> offsets{};
+    place.row = 0;
+    if (rows.count > 1) {
+        const int64_t row_packs = packs_in<T>(rows.length);
+        place.row = quotient(pack, row_packs);
+        pack -= place.row * row_packs;
+        offsets = offsets_of<N>(rows, operands, place.row);
+    }
+    place.column = pack * T::width;
     place.count =
         place.row < rows.count && place.column < rows.length ? elements_at<T>(place.column, rows.length) : 0;
-    Offsets<N> offsets = offsets_of<N>(rows, operands, place.count ? place.row : 0);
     UNROLL for (int i = 0; i < N; i++) place.rows[i] = operands[i].data + offsets.bytes[i];
     return place;
 }

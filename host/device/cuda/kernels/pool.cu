@@ -9,9 +9,13 @@ struct Spot {
     int64_t image, row, column, pack;
 };
 
+/* Winners fill a pack, as the values do. */
+template <class T>
+using Winner = std::conditional_t<T::width == 8, uint16_t, int32_t>;
+
 template <class T>
 struct alignas(T::width == 1 ? 4 : GH_CUDA_PACK_BYTES) Winners {
-    int32_t at[T::width];
+    Winner<T> at[T::width];
 };
 
 DEVICE int64_t take_remainder(int64_t &number, int64_t divisor)
@@ -41,7 +45,7 @@ DEVICE Winners<T> &winners_at(const gh_cuda_pool &p, const Spot &spot)
     const int64_t packs = packs_in<T>(p.channels), pixels = p.pooled_extent[0] * p.pooled_extent[1];
     const int64_t pixel = spot.row * p.pooled_extent[1] + spot.column;
     const int64_t in_image = p.by_channels ? pixel * packs + spot.pack : spot.pack * pixels + pixel;
-    return reinterpret_cast<Winners<T> *>(p.winners)[spot.image * pixels * packs + in_image];
+    return static_cast<Winners<T> *>(p.winners)[spot.image * pixels * packs + in_image];
 }
 
 DEVICE char *pixel_at(const gh_cuda_operand &operand, const Spot &spot)
@@ -53,7 +57,7 @@ DEVICE char *pixel_at(const gh_cuda_operand &operand, const Spot &spot)
 template <class T>
 DEVICE Values<T> load_at(const gh_cuda_operand &operand, const Spot &spot)
 {
-    return widen<T>(fetch<T>(operand, pixel_at(operand, spot), spot.pack * T::width));
+    return load<T>(operand, pixel_at(operand, spot), spot.pack * T::width);
 }
 
 template <class T>
@@ -110,13 +114,20 @@ DEVICE void pool(const gh_cuda_pool &p)
         winners_at<T>(p, window) = winners;
 }
 
-/* The windows from *first up to *end hold this position. */
-DEVICE void windows_over(const gh_cuda_pool &p, int axis, int64_t position, int64_t *first, int64_t *end)
-{
-    const int64_t padded = position + p.padding[axis];
-    *first = padded < p.size[axis] ? 0 : quotient(padded - p.size[axis], p.stride[axis]) + 1;
-    *end = min(quotient(padded, p.stride[axis]) + 1, p.pooled_extent[axis]);
-}
+/* The windows that hold a position. */
+struct Windows {
+    int64_t last;
+    int32_t count, place_in_last;
+
+    MEMBER Windows(const gh_cuda_pool &p, int axis, int64_t position)
+    {
+        const int64_t padded = position + p.padding[axis];
+        last = min(quotient(padded, p.stride[axis]), p.pooled_extent[axis] - 1);
+        place_in_last = int32_t(min(padded - last * p.stride[axis], int64_t(p.size[axis])));
+        const uint32_t room = p.size[axis] - place_in_last, stride = p.stride[axis];
+        count = int32_t(min(int64_t((room + stride - 1) / stride), last + 1));
+    }
+};
 
 template <class T, bool is_max>
 DEVICE void spread(const gh_cuda_pool &p)
@@ -124,15 +135,23 @@ DEVICE void spread(const gh_cuda_pool &p)
     const Spot pixel = own_spot<T>(p, p.image_extent);
     if (pixel.image >= p.images)
         return;
-    Spot first = pixel, end;
-    windows_over(p, 0, pixel.row, &first.row, &end.row);
-    windows_over(p, 1, pixel.column, &first.column, &end.column);
+    const Windows down(p, 0, pixel.row), across(p, 1, pixel.column);
+    const Spot last{pixel.image, down.last, across.last, pixel.pack};
+    const char *last_grad = pixel_at(p.pooled, last);
+    const Winners<T> *last_winners = &winners_at<T>(p, last);
+    const int64_t pixel_winners = p.by_channels ? packs_in<T>(p.channels) : 1;
     Values<T> sum{};
-    for (Spot window = first; window.row < end.row; window.row++) {
-        for (window.column = first.column; window.column < end.column; window.column++) {
-            const Values<T> grad = load_at<T>(p.pooled, window);
-            const Winners<T> winners = is_max ? winners_at<T>(p, window) : Winners<T>{};
-            const int32_t place = place_in_window(p, window, pixel);
+    NO_UNROLL for (int32_t up = down.count - 1; up >= 0; up--)
+    {
+        const char *row_grad = last_grad - up * p.pooled.stride_bytes[1];
+        const Winners<T> *row_winners = last_winners - up * p.pooled_extent[1] * pixel_winners;
+        const int32_t row_place = (down.place_in_last + up * p.stride[0]) * p.size[1] + across.place_in_last;
+        NO_UNROLL for (int32_t left = across.count - 1; left >= 0; left--)
+        {
+            const Values<T> grad =
+                load<T>(p.pooled, row_grad - left * p.pooled.stride_bytes[2], pixel.pack * T::width);
+            const Winners<T> winners = is_max ? row_winners[-left * pixel_winners] : Winners<T>{};
+            const auto place = Winner<T>(row_place + left * p.stride[1]);
             EACH_ELEMENT(i) if (!is_max || winners.at[i] == place) sum.at[i] += grad.at[i];
         }
     }

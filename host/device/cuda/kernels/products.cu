@@ -32,24 +32,23 @@ struct ScoreRow {
         return operand.data + number * p.pitch * operand.step_bytes;
     }
 
-    MEMBER SideBits<T> gather(const gh_cuda_operand &operand, int64_t column) const
+    MEMBER typename T::Bits gather(const gh_cuda_operand &operand, int64_t column) const
     {
         bool is_seen = column <= last && column + T::width > first;
-        return is_seen ? fetch_side<T>(operand, in(operand), column, T::width) : SideBits<T>{};
+        return is_seen ? fetch<T>(operand, in(operand), column) : typename T::Bits{};
     }
 
-    MEMBER Values<T> masked(const gh_cuda_operand &operand, const SideBits<T> &bits, int64_t column,
-                            float hidden) const
+    MEMBER Values<T> masked(const typename T::Bits &bits, int64_t column, float hidden) const
     {
-        Values<T> values = widen_side<T>(operand, bits);
+        Values<T> values = widen<T>(bits);
         if (column < first || column + T::width - 1 > last)
             EACH_ELEMENT(i) values.at[i] = column + i >= first && column + i <= last ? values.at[i] : hidden;
         return values;
     }
 
-    MEMBER Values<T> scores(const SideBits<T> &bits, int64_t column) const
+    MEMBER Values<T> scores(const typename T::Bits &bits, int64_t column) const
     {
-        Values<T> values = masked(p.scores, bits, column, -INFINITY);
+        Values<T> values = masked(bits, column, -INFINITY);
         if (p.sight.mask.data)
             EACH_ELEMENT(i)
         if (column + i >= first && column + i <= last)
@@ -80,9 +79,9 @@ DEVICE void attention_softmax(const gh_cuda_scores &p)
 {
     ScoreRow<T> row(p);
     auto over_scores = [&](auto use) {
-        each_team_pack<T, 2>(
+        each_team_pack<T>(
             row.length, [&](int64_t column) { return row.gather(p.scores, column); },
-            [&](int64_t column, int count, const SideBits<T> &bits) {
+            [&](int64_t column, int count, const typename T::Bits &bits) {
                 use(column, count, row.scores(bits, column));
             });
     };
@@ -103,12 +102,12 @@ template <class T>
 DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
 {
     struct Inputs {
-        SideBits<T> scores, grads;
+        typename T::Bits scores, grads;
     };
     ScoreRow<T> row(p);
     float log_sum = p.log_sums[row.row], expected = 0, total = 0;
     auto over_weights = [&](auto use) {
-        each_team_pack<T, 1>(
+        each_team_pack<T, 2>(
             row.length,
             [&](int64_t column) {
                 return Inputs{row.gather(p.scores, column), row.gather(p.score_grads, column)};
@@ -116,8 +115,7 @@ DEVICE void attention_softmax_backward(const gh_cuda_scores &p)
             [&](int64_t column, int count, const Inputs &inputs) {
                 Values<T> weights = row.scores(inputs.scores, column);
                 EACH_ELEMENT(i) weights.at[i] = __expf(weights.at[i] - log_sum);
-                use(column, count, weights,
-                    row.dropped(row.masked(p.score_grads, inputs.grads, column, 0), column));
+                use(column, count, weights, row.dropped(row.masked(inputs.grads, column, 0), column));
             });
     };
     over_weights([&](int64_t, int, const Values<T> &weights, const Values<T> &grads) {
@@ -154,8 +152,8 @@ DEVICE float value_of(const gh_cuda_matrices &matrices, int64_t batch, int64_t r
 
 } // namespace
 
-PACKED_VARIANTS(attention_softmax, gh_cuda_scores, attention_softmax<T>(p))
-PACKED_VARIANTS(attention_softmax_backward, gh_cuda_scores, attention_softmax_backward<T>(p))
+VARIANT(attention_softmax, vec4, gh_cuda_scores, attention_softmax<T>(p))
+VARIANT(attention_softmax_backward, vec4, gh_cuda_scores, attention_softmax_backward<T>(p))
 
 /* A block for each square tile of the results. It uses no tensor cores. */
 KERNEL(product, gh_cuda_product)

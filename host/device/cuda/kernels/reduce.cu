@@ -1,21 +1,22 @@
 /* Reductions. Parts are cut at places that depend on the shape alone, so results repeat. */
 #define WANTED_BLOCKS 2
-#include "device/cuda/kernels/teams.cuh"
+#include "device/cuda/kernels/columns.cuh"
 
 namespace {
 
-/* All zero is a reducer that has seen nothing. */
+/* All zero is a reducer that has seen nothing. Each is given its elements in order of position.
+ * neutral(the first element of a pack, that of the result) gives a value whose addition changes nothing. */
 template <class Value>
 struct Sum {
     static constexpr bool is_relative = false;
     Value total;
 
+    static MEMBER Value neutral(Value, Value) { return 0; }
     MEMBER void add(const gh_cuda_reduction &p, Value value, int64_t)
     {
-        total += p.squares ? value * value : value;
+        total += value * (p.squares ? value : 1);
     }
     MEMBER void merge(const gh_cuda_reduction &, const Sum &other) { total += other.total; }
-    MEMBER Sum from_lane(int distance) const { return {exchanged(total, distance)}; }
     MEMBER void write(const gh_cuda_reduction &p, char *at) const
     {
         store_element(at, p.result.dtype, p.divisor == 1 ? total : Value(double(total) / p.divisor));
@@ -29,9 +30,14 @@ struct Extreme {
     Value best;
     int64_t ordinal; /* the position, counted from 1 */
 
+    static MEMBER Value neutral(Value seen, Value) { return seen; }
     MEMBER void add(const gh_cuda_reduction &p, Value value, int64_t position)
     {
-        merge(p, {value, position + 1});
+        bool is_no_better = p.seeks_largest ? value <= best : value >= best;
+        if (!ordinal | (!is_no_better & (best == best))) {
+            best = value;
+            ordinal = position + 1;
+        }
     }
     MEMBER void merge(const gh_cuda_reduction &p, const Extreme &other)
     {
@@ -40,10 +46,6 @@ struct Extreme {
             other.best != other.best || (p.seeks_largest ? other.best > best : other.best < best);
         if (other.ordinal && (!ordinal || (is_tie ? other.ordinal < ordinal : is_better)))
             *this = other;
-    }
-    MEMBER Extreme from_lane(int distance) const
-    {
-        return {exchanged(best, distance), exchanged(ordinal, distance)};
     }
     MEMBER void write(const gh_cuda_reduction &p, char *at) const
     {
@@ -62,6 +64,7 @@ struct Variance {
     static constexpr bool is_relative = true;
     double sum, squares;
 
+    static MEMBER Value neutral(Value, Value first) { return first; }
     MEMBER void add(const gh_cuda_reduction &, double distance, int64_t)
     {
         sum += distance;
@@ -71,10 +74,6 @@ struct Variance {
     {
         sum += other.sum;
         squares += other.squares;
-    }
-    MEMBER Variance from_lane(int distance) const
-    {
-        return {exchanged(sum, distance), exchanged(squares, distance)};
     }
     MEMBER void write(const gh_cuda_reduction &p, char *at) const
     {
@@ -95,21 +94,25 @@ DEVICE auto term_of(Value value, Value first)
 }
 
 template <class Reducer>
-DEVICE Reducer team_merge(const gh_cuda_reduction &p, Reducer own)
+DEVICE auto merger(const gh_cuda_reduction &p)
 {
-    return team_combine(
-        own, [](const Reducer &reducer, int distance) { return reducer.from_lane(distance); },
-        [&](Reducer a, const Reducer &b) {
-            a.merge(p, b);
-            return a;
-        });
+    return [&p](Reducer a, const Reducer &b) {
+        a.merge(p, b);
+        return a;
+    };
+}
+
+template <class Reducer>
+DEVICE Words<Reducer> &partial_of(const gh_cuda_reduction &p, int64_t result, int64_t part)
+{
+    return static_cast<Words<Reducer> *>(p.partials)[part * p.results + result];
 }
 
 template <class Reducer>
 DEVICE void deliver(const gh_cuda_reduction &p, const Reducer &reducer, int64_t result, int64_t part)
 {
     if (p.parts > 1)
-        static_cast<Reducer *>(p.partials)[part * p.results + result] = reducer;
+        partial_of<Reducer>(p, result, part) = with_bytes_of<Words<Reducer>>(reducer);
     else
         reducer.write(p, p.result.data + result * p.result.step_bytes);
 }
@@ -120,7 +123,7 @@ DEVICE void reduce_along(const gh_cuda_reduction &p)
 {
     int64_t result = quotient(team_number(), p.parts), part = team_number() - result * p.parts;
     bool has_work = result < p.results;
-    const char *start = p.by_kept.data + offsets_of<1>(p.kept, &p.by_kept, has_work ? result : 0).bytes[0];
+    const int64_t kept_bytes = offsets_of<1>(p.kept, &p.by_kept, result).bytes[0];
     int64_t row_packs = packs_in<T>(p.reduced.length), first = part * p.part_length;
     int64_t packs = has_work ? min(p.part_length, p.reduced.count * row_packs - first) : 0;
 
@@ -133,78 +136,81 @@ DEVICE void reduce_along(const gh_cuda_reduction &p)
     Reducer reducer{};
     typename T::Value origin = 0;
     if (Reducer::is_relative && packs > 0)
-        origin = load_element<typename T::Value>(start, p.by_kept.dtype);
+        origin = load_element<typename T::Value>(p.by_kept.data + kept_bytes, p.by_kept.dtype);
     each_team_pack<variants::any>(
         packs,
         [&](int64_t pack) {
-            int64_t row = p.reduced.count > 1 ? quotient(first + pack, row_packs) : 0;
-            int64_t column = (first + pack - row * row_packs) * T::width;
-            return Fetched{
-                fetch<T>(p.by_reduced, start + offsets_of<1>(p.reduced, &p.by_reduced, row).bytes[0], column),
-                row * p.reduced.length + column, elements_at<T>(column, p.reduced.length)};
+            const Place<1> place = place_of<T, 1>(p.reduced, &p.by_reduced, first + pack);
+            return Fetched{fetch<T>(p.by_reduced, place.rows[0] + kept_bytes, place.column),
+                           place.row * p.reduced.length + place.column, place.count};
         },
         [&](int64_t, int, const Fetched &fetched) {
             Values<T> values = widen<T>(fetched.bits);
-            EACH_ELEMENT(i)
-            if (i < fetched.count)
-                reducer.add(p, term_of<Reducer>(values.at[i], origin), fetched.position + i);
+            values = padded<T>(values, fetched.count, Reducer::neutral(values.at[0], origin));
+            EACH_ELEMENT(i) reducer.add(p, term_of<Reducer>(values.at[i], origin), fetched.position + i);
         });
-    reducer = team_merge(p, reducer);
+    reducer = team_combine(reducer, merger<Reducer>(p));
     if (has_work && threadIdx.x == 0)
         deliver(p, reducer, result, part);
 }
 
-/* A thread for each part of each pack of results. A part is part_length elements. */
+/* A column of threads for each part of each pack of results. A part is part_length elements. */
 template <template <class> class Kind, class T>
 DEVICE void reduce_across(const gh_cuda_reduction &p)
 {
-    int64_t packs = p.kept.count * packs_in<T>(p.kept.length), part = quotient(thread_number(), packs);
-    if (part >= p.parts)
-        return;
-    Place<1> place = place_of<T, 1>(p.kept, &p.by_kept, thread_number() - part * packs);
-    int64_t end = min((part + 1) * p.part_length, p.reduced.count);
+    const int64_t part = quotient(blockIdx.x, p.part_blocks), step = blockDim.y;
+    const int64_t first_pack = (blockIdx.x - part * p.part_blocks) * blockDim.x;
+    const Place<1> place = place_of<T, 1>(p.kept, &p.by_kept, first_pack + threadIdx.x);
+    const int64_t end = place.count ? min((part + 1) * p.part_length, p.reduced.count) : 0;
 
     using Reducer = Kind<typename T::Value>;
     Reducer reducers[T::width] = {};
     Values<T> origins{};
     if (Reducer::is_relative && end > 0)
-        origins = widen<T>(fetch<T>(p.by_kept, place.rows[0], place.column));
-    NO_UNROLL for (int64_t first = part * p.part_length; first < end; first += GH_CUDA_ROW_BATCH)
+        origins = load<T>(p.by_kept, place.rows[0], place.column);
+    NO_UNROLL for (int64_t first = part * p.part_length + threadIdx.y; first < end;
+                   first += GH_CUDA_ROW_BATCH * step)
     {
         typename T::Bits bits[GH_CUDA_ROW_BATCH] = {};
         UNROLL for (int k = 0; k < GH_CUDA_ROW_BATCH; k++)
         {
-            if (first + k < end)
-                bits[k] = fetch<T>(
-                    p.by_kept, place.rows[0] + offsets_of<1>(p.reduced, &p.by_reduced, first + k).bytes[0],
-                    place.column);
+            if (first + k * step < end)
+                bits[k] = fetch<T>(p.by_kept,
+                                   place.rows[0] +
+                                       offsets_of<1>(p.reduced, &p.by_reduced, first + k * step).bytes[0],
+                                   place.column);
         }
         UNROLL for (int k = 0; k < GH_CUDA_ROW_BATCH; k++)
         {
             Values<T> values = widen<T>(bits[k]);
-            EACH_ELEMENT(i)
-            if (first + k < end)
-                reducers[i].add(p, term_of<Reducer>(values.at[i], origins.at[i]), first + k);
+            if (first + k * step < end)
+                EACH_ELEMENT(i)
+            reducers[i].add(p, term_of<Reducer>(values.at[i], origins.at[i]), first + k * step);
         }
     }
-    EACH_ELEMENT(i)
-    if (i < place.count)
-        deliver(p, reducers[i], place.row * p.kept.length + place.column + i, part);
+    merge_columns(reducers, merger<Reducer>(p), [&](int element, const Reducer &reducer) {
+        const Place<1> its = place_of<T, 1>(p.kept, &p.by_kept, first_pack + element / T::width);
+        if (element % T::width < its.count)
+            deliver(p, reducer, its.row * p.kept.length + its.column + element % T::width, part);
+    });
 }
 
-/* A team for each result. */
+/* A column of threads for each result. */
 template <class Reducer>
 DEVICE void finish(const gh_cuda_reduction &p)
 {
-    int64_t result = team_number();
-    Reducer reducer{};
-    each_team_pack<variants::any>(
-        result < p.results ? p.parts : 0,
-        [&](int64_t part) { return static_cast<const Reducer *>(p.partials)[part * p.results + result]; },
-        [&](int64_t, int, const Reducer &partial) { reducer.merge(p, partial); });
-    reducer = team_merge(p, reducer);
-    if (result < p.results && threadIdx.x == 0)
-        reducer.write(p, p.result.data + result * p.result.step_bytes);
+    const int64_t first = int64_t(blockIdx.x) * blockDim.x, own = first + threadIdx.x;
+    const int64_t parts = own < p.results ? p.parts : 0;
+    Reducer reducers[1] = {};
+    _Pragma("unroll 4") for (int64_t part = threadIdx.y; part < parts; part += blockDim.y)
+    {
+        const Words<Reducer> partial = partial_of<Reducer>(p, own, part);
+        reducers->merge(p, with_bytes_of<Reducer>(partial));
+    }
+    merge_columns(reducers, merger<Reducer>(p), [&](int column, const Reducer &reducer) {
+        if (first + column < p.results)
+            reducer.write(p, p.result.data + (first + column) * p.result.step_bytes);
+    });
 }
 
 } // namespace

@@ -38,14 +38,14 @@ struct Column {
 
     MEMBER Pair<T> pair(int operand) const
     {
-        return {widen<T>(fetch<T>(p.operands[operand], rows[operand], column)),
-                widen<T>(fetch<T>(p.operands[operand], rows[operand], column + p.rows.length))};
+        return {load<T>(p.operands[operand], rows[operand], column),
+                load<T>(p.operands[operand], rows[operand], column + p.rows.length)};
     }
 
     MEMBER Angles<T> angles() const
     {
-        return {load_side<T>(p.operands[GH_ROTARY_COS], rows[GH_ROTARY_COS], column, count),
-                load_side<T>(p.operands[GH_ROTARY_SIN], rows[GH_ROTARY_SIN], column, count)};
+        return {load<T>(p.operands[GH_ROTARY_COS], rows[GH_ROTARY_COS], column),
+                load<T>(p.operands[GH_ROTARY_SIN], rows[GH_ROTARY_SIN], column)};
     }
 
     MEMBER void write(const Pair<T> &values) const
@@ -114,6 +114,6 @@ DEVICE void rotary_rms_norm(const gh_cuda_rotary &p)
 
 } // namespace
 
-FLOAT_VARIANTS(rotary, gh_cuda_rotary, rotary<T>(p))
-FLOAT_VARIANTS(rotary_rms_norm, gh_cuda_rotary, rotary_rms_norm<T, false>(p))
-FLOAT_VARIANTS(rotary_rms_norm_backward, gh_cuda_rotary, rotary_rms_norm<T, true>(p))
+MIXED_VARIANTS(rotary, gh_cuda_rotary, rotary<T>(p))
+MIXED_VARIANTS(rotary_rms_norm, gh_cuda_rotary, rotary_rms_norm<T, false>(p))
+MIXED_VARIANTS(rotary_rms_norm_backward, gh_cuda_rotary, rotary_rms_norm<T, true>(p))

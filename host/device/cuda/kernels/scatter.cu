@@ -85,20 +85,23 @@ DEVICE void scatter(const gh_cuda_indexing &p)
     own.put(GH_CUDA_PICKED, index, value);
 }
 
+DEVICE int64_t index_of_slice(const gh_cuda_indexing &p, int64_t slice)
+{
+    const gh_cuda_operand &indices = p.operands[GH_CUDA_INDEX];
+    return load_element<int64_t>(indices.data + slice * p.axis_bytes[GH_CUDA_INDEX], indices.dtype);
+}
+
 /* The rows are those of one slice, and a block takes a part of them, unless a later slice goes to the same
  * place. */
 template <class T>
 DEVICE void copy_slice(const gh_cuda_indexing &p)
 {
-    const gh_cuda_operand &indices = p.operands[GH_CUDA_INDEX];
-    auto index_of = [&](int64_t slice) {
-        return load_element<int64_t>(indices.data + slice * p.axis_bytes[GH_CUDA_INDEX], indices.dtype);
-    };
     int64_t slice = quotient(blockIdx.x, p.parts), part = blockIdx.x - slice * p.parts,
-            index = index_of(slice);
+            index = index_of_slice(p, slice);
     bool is_overwritten = false;
-    for (int64_t later = slice + 1 + threadIdx.x; later < p.length; later += blockDim.x)
-        is_overwritten |= index_of(later) == index;
+    if (!p.rises || !*p.rises)
+        for (int64_t later = slice + 1 + threadIdx.x; later < p.length; later += blockDim.x)
+            is_overwritten |= index_of_slice(p, later) == index;
     if (__syncthreads_or(is_overwritten) || !check_index(index, p.limit, p.blame))
         return;
 
@@ -117,3 +120,14 @@ SINGLE_VARIANTS(gather, gh_cuda_indexing, gather<T>(p))
 SINGLE_VARIANTS(scatter, gh_cuda_indexing, scatter<T, false>(p))
 SINGLE_VARIANTS(scatter_add, gh_cuda_indexing, scatter<T, true>(p))
 ALL_VARIANTS(index_copy, gh_cuda_indexing, copy_slice<T>(p))
+
+/* An index that only rises, as a cache's positions do, has no repeats to look for. */
+KERNEL_OF(GH_CUDA_LONE_BLOCK, index_rises, gh_cuda_indexing)
+{
+    bool rises = true;
+    _Pragma("unroll 4") for (int64_t slice = 1 + threadIdx.x; slice < p.length; slice += blockDim.x) rises &=
+        index_of_slice(p, slice - 1) < index_of_slice(p, slice);
+    rises = __syncthreads_and(rises);
+    if (threadIdx.x == 0)
+        *p.rises = rises;
+}

@@ -273,4 +273,10 @@ end
 case("f", "linear", T({ 3, 16, 264 }), T({ 40, 264 }), T({ 40 }))
 case("f", "matmul", T({ 2, 3, 16, 24 }), T({ 2, 3, 24, 8 }))
 
+-- Tiles of a transposing copy, a row with many sources, and logits far beyond their cap.
+case("fib", "contiguous", T({ 33, 40 }))
+case("f", "to", T({ 3, 300 }), "f32")
+case("fi", "index_add", T({ 2, 40 }), 0, index({ 200 }, 2), T({ 200, 40 }))
+case("f", "cross_entropy", T({ 9, 40 }), index({ 9 }, 40), { softcap = 0.5 })
+
 return list.cases
