@@ -92,6 +92,18 @@ function step_counts.of_step(name)
   return step_counts.of_run("tests/support/counted_steps.lua --counts COUNTS_FILE --step " .. name)
 end
 
+-- The launches of some code, which has `gh`, and `bf16` and `f32` to make a tensor of a shape with no kernel.
+function step_counts.of_code(code)
+  local folder = t.folder()
+  folder:script("s.lua", [[
+local function bf16(...) return gh.empty({ ... }, { dtype = "bf16" }) end
+local function f32(...) return gh.empty({ ... }) end
+]] .. code .. "\ngh.sync()")
+  local ok, launches = pcall(step_counts.of_run, folder:path("s.lua"))
+  folder:remove()
+  return assert(ok, launches) and launches
+end
+
 -- The one exemption from the limits. A brief launch would issue its instructions, and move its sectors with all their
 -- waste, in the microsecond or so that an H100 takes to start any kernel. It waits for latency, not for bandwidth.
 function step_counts.is_brief(launch)
