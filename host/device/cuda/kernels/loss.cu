@@ -1,6 +1,7 @@
 /* Cross-entropy with an optional soft cap. Each pass reads the logits once, and capped logits are never
  * stored.
  */
+#define WANTED_BLOCKS 3
 #include "device/cuda/kernels/teams.cuh"
 
 namespace {
