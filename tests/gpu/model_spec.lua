@@ -159,14 +159,28 @@ gh.metric("nans", q.grad:ne(q.grad):sum():item() + k.grad:ne(k.grad):sum():item(
   end)
 
   it("gets the same products where cuBLASLt has no algorithm, or none with a bias", function()
-    for _, setting in ipairs({ "lt_refuses", "lt_refuses_bias" }) do
-      t.contains(
-        folder:ok(
-          "FAKE_CUDA=" .. setting .. " gpuhost doctor --selftest --only 'operator matmul' --only 'operator linear'"
-        ).out,
-        "2 passed"
-      )
+    -- slow_checks.sh runs all the self-test's products this way.
+    folder:script(
+      "s.lua",
+      [[
+for _, dtype in ipairs({ "f32", "bf16", "f16" }) do
+  local results = {}
+  for i, device in ipairs({ "cpu", "cuda" }) do
+    gh.manual_seed(1)
+    local function small(...)
+      return gh.randint(-2, 3, { ... }, { device = device }):to(dtype):requires_grad_()
     end
+    local x, weight, bias, other = small(2, 17, 19), small(33, 19), small(33), small(2, 17, 5)
+    local y, z = x:linear(weight, bias), x:transpose(1, 2):matmul(other);
+    (y:sum() + z:sum()):backward()
+    results[i] = { y, z, x.grad, weight.grad, bias.grad, other.grad }
+  end
+  for i, expected in ipairs(results[1]) do
+    assert(results[2][i]:to("cpu"):eq(expected):min():item(), dtype .. " " .. i)
+  end
+end]]
+    )
+    folder:ok("FAKE_CUDA=lt_refuses gpuhost run s.lua && FAKE_CUDA=lt_refuses_bias gpuhost run s.lua")
     local file = folder:record(
       "gh.profile(gh.ops.matmul, gh.ones({ 256, 128 }), gh.ones({ 128, 256 }))",
       "",

@@ -13,6 +13,12 @@ for capability in 80 89 100 120; do
     build-package/gpuhost doctor --selftest --only 'training in f32' | grep '^1 passed, 0 failed'
 done
 
+echo "== products that cuBLASLt refuses"
+for setting in lt_refuses lt_refuses_bias; do
+  FAKE_CUDA=$setting LD_LIBRARY_PATH=build/fake_cuda \
+    build/gpuhost doctor --selftest --only 'operator matmul' --only 'operator linear' | grep '^2 passed, 0 failed'
+done
+
 mkdir "$scratch/copy"
 git ls-files --cached --others --exclude-standard -z | xargs -0 cp --parents -t "$scratch/copy"
 cd "$scratch/copy"

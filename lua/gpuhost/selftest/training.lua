@@ -62,7 +62,7 @@ end
 local function trainer(dtype)
   gh.manual_seed(11)
   local model = nanochat.Model(nanochat.config({
-    n_layer = 3,
+    n_layer = 2,
     n_head = 2,
     n_kv_head = 1,
     head_dim = 32,
