@@ -50,7 +50,8 @@ static bool has_bools(const formula *about)
 static gh_variant typed_variant(const formula *about, const gh_array *arrays)
 {
     gh_dtype dtype = arrays->dtype;
-    bool has_kernel = dtype == GH_F32 || dtype == GH_BF16 || (dtype == GH_F16 && has_f16_kernel[about - formulas]);
+    bool has_kernel =
+        dtype == GH_F32 || dtype == GH_BF16 || (dtype == GH_F16 && has_f16_kernel[about - formulas]);
     if (has_bools(about) || !has_kernel)
         return GH_VARIANT_ANY;
     gh_variant variant = gh_variant_with(gh_packed_variant(dtype), arrays);
@@ -119,7 +120,8 @@ gh_status gh_queue_formula(const gh_queue *queue, const gh_launch *launch)
 
     gh_cuda_formula p = {.rows = gh_rows_of(arrays),
                          .operands = {gh_operand_of(arrays)},
-                         .kernel = launch->kernel, .on_integers = launch->on_integers,
+                         .kernel = launch->kernel,
+                         .on_integers = launch->on_integers,
                          .blame = gh_blame_of(queue, launch)};
     for (int32_t i = 0; i < about->input_count; i++) {
         p.operands[1 + i] = gh_operand_of(&arrays[1 + i]);

@@ -68,20 +68,20 @@ DEVICE int64_t math_pow(int64_t base, int64_t exponent)
     return gh_integer_power(base, exponent);
 }
 
-#define DEFINE_FORMULA(name, input_count, kind, flops, ...) \
-    struct Formula_##name { \
-        static constexpr int inputs = input_count; \
-        static constexpr bool takes_integers = GH_FORMULA_##kind != GH_FORMULA_FLOATING; \
-        template <class Number> \
-        DEVICE Number of(Number a, Number b, Number c, Number zero, Number one) \
-        { \
-            return __VA_ARGS__; \
-        } \
-        template <class T> \
-        DEVICE Values<T> apply(const gh_cuda_formula &, const Values<T> (&values)[3]) \
-        { \
-            return each_of<Formula_##name, T>(values); \
-        } \
+#define DEFINE_FORMULA(name, input_count, kind, flops, ...)                                                  \
+    struct Formula_##name {                                                                                  \
+        static constexpr int inputs = input_count;                                                           \
+        static constexpr bool takes_integers = GH_FORMULA_##kind != GH_FORMULA_FLOATING;                     \
+        template <class Number>                                                                              \
+        DEVICE Number of(Number a, Number b, Number c, Number zero, Number one)                              \
+        {                                                                                                    \
+            return __VA_ARGS__;                                                                              \
+        }                                                                                                    \
+        template <class T>                                                                                   \
+        DEVICE Values<T> apply(const gh_cuda_formula &, const Values<T> (&values)[3])                        \
+        {                                                                                                    \
+            return each_of<Formula_##name, T>(values);                                                       \
+        }                                                                                                    \
     };
 
 template <class Formula, class T>
@@ -90,7 +90,8 @@ DEVICE Values<T> each_of(const Values<T> (&values)[3])
     using Value = typename T::Value;
     Values<T> result{};
     if constexpr (Formula::takes_integers || std::is_same_v<Value, float>)
-        EACH_ELEMENT(i) result.at[i] = Formula::of(values[0].at[i], values[1].at[i], values[2].at[i], Value(0), Value(1));
+        EACH_ELEMENT(i)
+        result.at[i] = Formula::of(values[0].at[i], values[1].at[i], values[2].at[i], Value(0), Value(1));
     return result;
 }
 
@@ -104,10 +105,10 @@ struct Chosen {
     template <class T>
     DEVICE Values<T> apply(const gh_cuda_formula &p, const Values<T> (&values)[3])
     {
-#define FORMULA_CASE(name, its_inputs, ...) \
-    case GH_KERNEL_##name: \
-        if constexpr (its_inputs == inputs) \
-            return each_of<Formula_##name, T>(values); \
+#define FORMULA_CASE(name, its_inputs, ...)                                                                  \
+    case GH_KERNEL_##name:                                                                                   \
+        if constexpr (its_inputs == inputs)                                                                  \
+            return each_of<Formula_##name, T>(values);                                                       \
         break;
         switch (p.kernel) {
             GH_FORMULAS(FORMULA_CASE)
@@ -158,7 +159,8 @@ DEVICE void apply_to_packs(const gh_cuda_formula &p)
                                         ? widen<T>(inputs.bits[input - 1])
                                         : constant_input<T>(p, input - 1, place.rows[input]);
             }
-            store<T>(p.operands[0], place.rows[0], place.column, place.count, Formula::template apply<T>(p, values));
+            store<T>(p.operands[0], place.rows[0], place.column, place.count,
+                     Formula::template apply<T>(p, values));
         });
 }
 
@@ -169,8 +171,9 @@ DEVICE void apply_to_element(const gh_cuda_formula &p, const Place<N> &place,
     Values<T> values[3] = {};
     UNROLL for (int input = 1; input < N; input++)
     {
-        values[input - 1] = p.operands[input].data ? load<T>(p.operands[input], place.rows[input], place.column)
-                                                   : repeated<T>(numbers[input - 1]);
+        values[input - 1] = p.operands[input].data
+                                ? load<T>(p.operands[input], place.rows[input], place.column)
+                                : repeated<T>(numbers[input - 1]);
     }
     if constexpr (Formula::inputs == 2 && std::is_same_v<T, variants::integers>)
         if (values[1].at[0] == 0 && (p.kernel == GH_KERNEL_remainder || p.kernel == GH_KERNEL_floor_divide))
@@ -187,8 +190,8 @@ DEVICE void apply_to_elements(const gh_cuda_formula &p)
         Place<N> place = place_of<variants::any, N>(p.rows, p.operands, own_pack(k));
         if (place.count && !p.on_integers)
             apply_to_element<Formula, variants::any>(p, place, p.numbers);
-if (place.count && p.on_integers)
-                apply_to_element<Formula, variants::integers>(p, place, p.integers);
+        if (place.count && p.on_integers)
+            apply_to_element<Formula, variants::integers>(p, place, p.integers);
     }
 }
 
@@ -196,15 +199,15 @@ if (place.count && p.on_integers)
 
 /* Every kernel adds to the time of a build, so only the common cases have their own (parameters.h). */
 #define TYPED(name, variant) VARIANT(name, variant, gh_cuda_formula, apply_to_packs<Formula_##name, T>(p))
-#define VEC4(name, Formula) \
-    KERNEL(name##_vec4, gh_cuda_formula) \
-    { \
-        apply_to_packs<Formula, variants::Vec4<true>>(p); \
+#define VEC4(name, Formula)                                                                                  \
+    KERNEL(name##_vec4, gh_cuda_formula)                                                                     \
+    {                                                                                                        \
+        apply_to_packs<Formula, variants::Vec4<true>>(p);                                                    \
     }
-#define ANY(name, Formula) \
-    KERNEL(name##_any, gh_cuda_formula) \
-    { \
-        apply_to_elements<Formula>(p); \
+#define ANY(name, Formula)                                                                                   \
+    KERNEL(name##_any, gh_cuda_formula)                                                                      \
+    {                                                                                                        \
+        apply_to_elements<Formula>(p);                                                                       \
     }
 
 #define OWN_ARITHMETIC(name) TYPED(name, f32) TYPED(name, bf16)
