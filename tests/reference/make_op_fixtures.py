@@ -44,6 +44,8 @@ def evaluate(case: dict, stored: Callable, dtype: torch.dtype, widen: bool) -> t
     arguments = build(case["args"])
     options = arguments.pop() if isinstance(arguments[-1], dict) else {}
     name = case["op"]
+    if name == "rotary_rms_norm":  # If its tables needed a gradient, the case would not reach the fused kernel.
+        arguments[1:] = [table.detach() for table in arguments[1:]]
     if name.endswith("_") and name[:-1] in SPECIAL:
         results = arguments[0].copy_(SPECIAL[name[:-1]](*arguments, **options))
     else:
