@@ -12,7 +12,8 @@ Usage: scripts/setup.sh COMMAND
   fake-gpu ARGS...   build, then gpuhost ARGS... on an emulated GPU, whose timings mean nothing
   package            make a wheel and a tarball, for every GPU and processor
   test               build, then run the tests
-  test-full          also the slow checks, and comparisons with PyTorch and Nsight (downloads of several GB)
+  test-slow          the few tests that test leaves out for their time
+  test-full          all those, the slow checks, and comparisons with PyTorch and Nsight (downloads of several GB)
   bench [PART...]    time gpuhost beside nsys, PyTorch and others (the same downloads); tests/bench/all.sh names the parts
   sanitize           run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
   lint               run the linters and the type checkers
@@ -176,13 +177,14 @@ make_package() {
   "$root/scripts/package.sh" "$root/build-package"
 }
 
-# run_tests FOLDER [CMAKE OPTION...]
+# run_tests FOLDER [CMAKE OPTION...]: those that the options of ctest in $chosen_tests choose.
+chosen_tests=()
 run_tests() {
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   # The tests run the kernels of each instruction set, and the fake GPU is an sm_90.
   GPUHOST_CUDA_ARCHITECTURES=${GPUHOST_CUDA_ARCHITECTURES:-native;90} build "$1" tests -DGPUHOST_CPU_ISA=all "${@:2}"
   install_compiler "$1" all || die "the tests need NVRTC, nvcc and nvdisasm"
-  ctest --test-dir "$root/$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
+  ctest --test-dir "$root/$1" --parallel "$(nproc)" --output-on-failure --no-tests=error "${chosen_tests[@]}"
   if ! has_cuda "$1"; then
     [[ -z ${GPUHOST_SKIPS_FAIL:-} ]] || die "the cuda device was not tested, for want of the CUDA toolkit"
     echo "Skipped: everything about the cuda device, for want of the CUDA toolkit"
@@ -243,7 +245,9 @@ case $command in
   package)
     make_package
     ;;
-  test)
+  test | test-slow)
+    chosen_tests=(--label-exclude slow)
+    [[ $command == test ]] || chosen_tests=(--label-regex slow)
     find_nsight "${GPUHOST_SKIPS_FAIL:-}"
     run_tests build
     ;;

@@ -90,6 +90,12 @@ add_test(NAME limits/one_thread COMMAND gpuhost run "${CMAKE_CURRENT_SOURCE_DIR}
 set_tests_properties(limits/all_threads limits/one_thread PROPERTIES RUN_SERIAL ON COST 1000
   ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache")
 
+# scripts/setup.sh test leaves these to test-slow, and so stays within five minutes on two cores.
+set_tests_properties(import/analyses_reference import/headroom_reference PROPERTIES LABELS slow)
+if(GPUHOST_HAS_CUDA)
+  set_tests_properties(gpu/gpu_check PROPERTIES LABELS slow)
+endif()
+
 # The longest start first, so that none is left to run alone at the end.
 if(GPUHOST_HAS_CUDA)
   set_tests_properties(gpu/doctor gpu/model gpu/gpu_check PROPERTIES COST 100)

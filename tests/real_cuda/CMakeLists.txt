@@ -17,7 +17,7 @@ add_dependencies(tests threaded_ranges)
 if(NOT GPUHOST_SANITIZE)
   add_specs(real/nsys tests/real_cuda/nsys_spec.lua)
   add_specs(real/tools tests/real_cuda/tools_spec.lua)
-  set_tests_properties(real/tools PROPERTIES COST 100)
+  set_tests_properties(real/tools PROPERTIES COST 100 LABELS slow)
 endif()
 
 # For gpuhost record. It stands for other people's programs, so it has no sanitizer.
