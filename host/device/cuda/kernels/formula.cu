@@ -89,9 +89,10 @@ DEVICE Values<T> each_of(const Values<T> (&values)[3])
 {
     using Value = typename T::Value;
     Values<T> result{};
-    if constexpr (Formula::takes_integers || std::is_same_v<Value, float>)
+    if constexpr (Formula::takes_integers || std::is_same_v<Value, float>) {
         EACH_ELEMENT(i)
         result.at[i] = Formula::of(values[0].at[i], values[1].at[i], values[2].at[i], Value(0), Value(1));
+    }
     return result;
 }
 
